@@ -1,0 +1,1 @@
+"""What the `retrylab` command does for a learner: their copy, progress, start and doctor."""
