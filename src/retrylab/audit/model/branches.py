@@ -1,0 +1,81 @@
+"""Which statements of a block can run, given what is known about some of its conditions."""
+
+import ast
+from collections.abc import Callable, Sequence
+
+from ..source import syntax
+from ..source.syntax import Loop
+
+# True, False, or None where it could be either.
+Decide = Callable[[ast.expr], bool | None]
+
+
+def truth(test: ast.expr, decide: Decide) -> bool | None:
+    match test:
+        case ast.Constant():
+            return bool(test.value)
+        case ast.UnaryOp(ast.Not(), operand):
+            value = truth(operand, decide)
+            return None if value is None else not value
+        case ast.BoolOp(op, operands):
+            decisive = isinstance(op, ast.Or)
+            values = {truth(operand, decide) for operand in operands}
+            return decisive if decisive in values else None if None in values else not decisive
+    return decide(test)
+
+
+class Branches:
+    """Runs over a block. `completes` says whether control can fall off its end."""
+
+    def __init__(
+        self,
+        block: Sequence[ast.stmt],
+        decide: Decide,
+        always_raises: Callable[[ast.stmt], bool] = lambda statement: False,
+    ) -> None:
+        self._decide = decide
+        self._always_raises = always_raises
+        self.reached: list[ast.stmt] = []
+        self.completes = self._run(block)
+        self.jumps = [s for s in self.reached if _jumps_out(s, block)]
+
+    def _run(self, block: Sequence[ast.stmt]) -> bool:
+        for statement in block:
+            self.reached.append(statement)
+            if not self._step(statement):
+                return False
+        return True
+
+    def _step(self, statement: ast.stmt) -> bool:
+        match statement:
+            case ast.If(test, body, orelse):
+                value = truth(test, self._decide)
+                taken = value is not False and self._run(body)
+                return (value is not True and self._run(orelse)) or taken
+            case ast.With() | ast.AsyncWith():
+                return self._run(statement.body)
+            case ast.For() | ast.AsyncFor() | ast.While():
+                self._run(statement.body)
+                self._run(statement.orelse)
+                return True
+            case ast.Try() | ast.TryStar():
+                ends = [self._run(statement.body) and self._run(statement.orelse)]
+                ends += [self._run(handler.body) for handler in statement.handlers]
+                return self._run(statement.finalbody) and any(ends)
+            case ast.Match(cases=cases):
+                ends = [self._run(case.body) for case in cases]
+                return any(ends) or not _matches_anything(cases[-1])
+        leaves = isinstance(statement, ast.Return | ast.Raise | ast.Break | ast.Continue)
+        return not self._always_raises(statement) and not leaves
+
+
+def _matches_anything(case: ast.match_case) -> bool:
+    return isinstance(case.pattern, ast.MatchAs) and not (case.pattern.pattern or case.guard)
+
+
+def _jumps_out(statement: ast.stmt, block: Sequence[ast.stmt]) -> bool:
+    """A `return`, or a `break` or `continue` whose loop lies outside the block."""
+    if isinstance(statement, ast.Break | ast.Continue):
+        loops = [above for above, _ in syntax.enclosing(statement) if isinstance(above, Loop)]
+        return not any(syntax.contains(part, loop) for part in block for loop in loops[:1])
+    return isinstance(statement, ast.Return)

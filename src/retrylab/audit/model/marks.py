@@ -1,0 +1,144 @@
+"""Dedupe marks in Redis or a cache, and how a function behaves once its mark is set."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..source import syntax
+from ..source.syntax import Def
+from .branches import Branches, truth
+from .origins import Origins
+
+_SETTERS = {"sadd", "set", "setex", "setnx", "hset", "hsetnx", "add"}
+_CHECKS = {"sismember", "exists", "hexists", "get", "hget", "has_key"}
+_CLEARS = {"srem", "smove", "delete", "unlink", "hdel", "getdel", "expire"}
+_CLEARING_HELPER = re.compile(r"release|unmark|unlock|unclaim|forget|clear")
+# Following every call into another module would parse most of a project.
+_MARKING_HELPER = re.compile(r"seen|claim|mark|lock|dup|acquire|first|already|once|new|visit")
+
+
+@dataclass(frozen=True)
+class Mark:
+    setter: ast.Call
+    site: ast.Call  # in the task: the setter itself, or the call of the helper that holds it
+
+    @property
+    def key(self) -> str:
+        return ast.unparse(self.setter.args[0])
+
+    @property
+    def lifetime(self) -> ast.expr | None:
+        """The expression for its expiry in seconds, or for `px=` in milliseconds."""
+        name, args = syntax.last_name(self.setter), self.setter.args
+        given = [syntax.keyword(self.setter, k) for k in ("ex", "px", "timeout", "time")]
+        given += {"setex": args[1:2], "set": args[2:3], "add": args[2:3]}.get(name, [])
+        return next((v for v in given if v and not syntax.is_constant(v, None)), None)
+
+
+class Marks:
+    def __init__(self, origins: Origins) -> None:
+        self.origins = origins
+
+    def set_in(self, function: Def) -> Iterator[Mark]:
+        for site in syntax.calls_in(function.body):
+            for call in self._with_helper_calls(site):
+                if _is_store_call(call, _SETTERS) and not self._varies_by_attempt(call.args[0]):
+                    yield Mark(call, site)
+
+    def clears(self, call: ast.Call, mark: Mark) -> bool:
+        if _CLEARING_HELPER.search(syntax.last_name(call)):
+            return True
+        same_scope = syntax.function_of(call) is syntax.function_of(mark.setter)
+        return any(
+            _is_store_call(inner, _CLEARS)
+            and (inner is not call or not same_scope or mark.key in map(ast.unparse, call.args))
+            for inner in self._with_helper_calls(call)
+        )
+
+    def reached(self, function: Def, mark: Mark, marked: bool) -> list[ast.stmt]:
+        """The statements that can run, on an attempt that finds the mark set or not."""
+        return Branches(function.body, lambda test: self._decide(test, mark, marked)).reached
+
+    def _decide(self, test: ast.expr, mark: Mark, marked: bool, depth: int = 0) -> bool | None:
+        def inner(node: ast.expr) -> bool | None:
+            if depth > 5:
+                return None
+            return truth(node, lambda part: self._decide(part, mark, marked, depth + 1))
+
+        if (assumed := self._leads_to_mark(test, mark)) is not None:
+            return assumed
+        match test:
+            case ast.Call() if test is mark.setter and _is_claim(test):
+                return not marked
+            case ast.Call() if _is_store_call(test, _CHECKS) and self._checks(test, mark):
+                return marked
+            case ast.Call(ast.Name("bool"), [value]) | ast.NamedExpr(value=value):
+                return inner(value)
+            case ast.Compare(left, [op], [ast.Constant(constant)]) if constant in (0, 1, None):
+                value_is_true = inner(left)
+                equal = isinstance(op, ast.Eq | ast.Is)
+                if value_is_true is not None and not isinstance(op, ast.Lt | ast.LtE | ast.GtE):
+                    return (value_is_true == bool(constant)) == equal
+            case ast.Name():
+                values = syntax.assigned_values(test)
+                return inner(values[0]) if len(values) == 1 else None
+            case ast.Call():
+                for helper in self._helpers(test):
+                    body = Branches(helper.body, inner)
+                    returns = [j.value for j in body.jumps if isinstance(j, ast.Return)]
+                    answers = {inner(value) if value else False for value in returns}
+                    answers |= {False} if body.completes else set()
+                    return answers.pop() if len(answers) == 1 else None
+        return None
+
+    def _leads_to_mark(self, test: ast.expr, mark: Mark) -> bool | None:
+        """A condition that let the first attempt set the mark lets the retry meet it."""
+        if syntax.contains(test, mark.site) or self._varies_by_attempt(test, "id"):
+            return None
+        value, node = True, test
+        while isinstance(above := syntax.parent(node), ast.UnaryOp):
+            value, node = not value, above
+        if isinstance(above, ast.BoolOp) and syntax.contains(above, mark.site):
+            return value == isinstance(above.op, ast.And)
+        if isinstance(above, ast.If) and any(syntax.contains(s, mark.site) for s in above.body):
+            parts = [test, *self.origins.of(test)]
+            calls = syntax.calls_in(part for part in parts if isinstance(part, ast.expr))
+            probes = (c for call in calls for c in self._with_helper_calls(call))
+            return None if any(_is_store_call(call, _CHECKS) for call in probes) else value
+        return None
+
+    def _checks(self, check: ast.Call, mark: Mark) -> bool:
+        count = 2 if syntax.last_name(check) in {"sismember", "hexists", "hget"} else 1
+        if syntax.function_of(check) is not syntax.function_of(mark.setter):
+            count = 1  # helpers may name the member differently
+        keys = [list(map(ast.unparse, call.args[:count])) for call in (check, mark.setter)]
+        return keys[0] == keys[1]
+
+    def _varies_by_attempt(self, node: ast.expr, *also: str) -> bool:
+        names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+        values = [node, *(value for name in names for value in syntax.assigned_values(name))]
+        spelled = " ".join(map(ast.unparse, values))
+        telling = ["retries", "attempt", "uuid", "now(", "time(", *(f"request.{a}" for a in also)]
+        return any(word in spelled for word in telling)
+
+    def _helpers(self, call: ast.Call) -> list[Def]:
+        module, name = syntax.module_of(call), syntax.last_name(call)
+        if _MARKING_HELPER.search(name) or f"def {name}(" in module.text:
+            return [f for f in self.origins.functions(call.func) if isinstance(f, Def)]
+        return []
+
+    def _with_helper_calls(self, call: ast.Call) -> list[ast.Call]:
+        return [call, *(c for helper in self._helpers(call) for c in syntax.calls_in(helper.body))]
+
+
+def _is_store_call(call: ast.Call, methods: set[str]) -> bool:
+    if not (isinstance(call.func, ast.Attribute) and call.func.attr in methods and call.args):
+        return False
+    return call.func.attr != "add" or "cache" in ast.unparse(call.func.value).lower()
+
+
+def _is_claim(setter: ast.Call) -> bool:
+    """Whether it answers true only to the first caller."""
+    name = syntax.last_name(setter)
+    return name in {"sadd", "setnx", "hsetnx", "add"} or bool(syntax.keyword(setter, "nx"))

@@ -1,0 +1,215 @@
+"""Where a value comes from: names followed back through assignments, imports and returns."""
+
+import ast
+import operator
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ..source import syntax
+from ..source.module import Module
+from ..source.project import Project
+from ..source.syntax import Def, Function
+from .memo import Memo
+
+
+@dataclass(frozen=True)
+class Package:
+    """A module or package of the audited code, which need not have been parsed."""
+
+    stem: str
+
+
+# A string is the dotted name of something outside the audited code, or of an undefined name.
+# A node is a definition, a parameter, or an expression that cannot be followed any further.
+Origin = ast.AST | Package | str
+
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+
+
+class Origins:
+    """Ignores the order of statements: a name may hold anything that its scope assigns to it."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.of: Memo[ast.AST, Origin] = Memo(self._of)
+        self.lineage: Memo[ast.ClassDef, ast.ClassDef | str] = Memo(self._lineage)
+        self._exported: Memo[tuple[Package, str], Origin] = Memo(self._export)
+        self._numbers: Memo[ast.AST, float] = Memo(self._evaluate)
+
+    def of_all(self, nodes: Iterable[ast.AST]) -> list[Origin]:
+        return [origin for node in nodes for origin in self.of(node)]
+
+    def external_names(self, node: ast.AST) -> set[str]:
+        return {origin for origin in self.of(node) if isinstance(origin, str)}
+
+    def functions(self, callee: ast.AST) -> list[Function]:
+        return [origin for origin in self.of(callee) if isinstance(origin, Function)]
+
+    def number(self, node: ast.AST) -> float | None:
+        values = self._numbers(node)
+        return values[0] if len(values) == 1 else None
+
+    def classes(self, origin: Origin) -> list[ast.ClassDef]:
+        """The classes that this is, or is an instance of."""
+        candidates: list[Origin] = [origin]
+        if isinstance(origin, ast.Call):
+            candidates = self.of(origin.func)
+        elif isinstance(origin, ast.arg):
+            function = syntax.owner_of(origin)
+            if origin is syntax.self_parameter(function):
+                candidates = [syntax.class_of(function) or origin]
+            else:
+                candidates = self.annotated(origin)
+        return [found for found in candidates if isinstance(found, ast.ClassDef)]
+
+    def annotated(self, parameter: ast.arg) -> list[Origin]:
+        """What an annotation names, looking into unions."""
+        parts = syntax.executed([parameter.annotation] if parameter.annotation else [])
+        return self.of_all(part for part in parts if isinstance(part, ast.Name | ast.Attribute))
+
+    def member(self, owner: Origin, name: str) -> list[Origin]:
+        if isinstance(owner, str):
+            return [f"{owner}.{name}"]
+        if isinstance(owner, Package):
+            return self._exported((owner, name))
+        if isinstance(owner, ast.Call) and syntax.last_name(owner) == "super":
+            classes = (s for s in syntax.scopes(owner) if isinstance(s, ast.ClassDef))
+            lineages = [self.lineage(cls)[1:] for cls in classes]
+        else:
+            lineages = [self.lineage(cls) for cls in self.classes(owner)]
+        return [found for lineage in lineages for found in self._inherited(lineage, name)]
+
+    def _of(self, node: ast.AST) -> Iterable[Origin]:
+        match node:
+            case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
+                return self._assigned(node)
+            case ast.Name(ctx=ast.Load()):
+                return self._look_up(node)
+            case ast.Attribute():
+                owners = self.of(node.value)
+                return [m for owner in owners for m in self.member(owner, node.attr)] or [node]
+            case ast.alias():
+                return self._imported(node)
+            case ast.Call():
+                return [node, *self.of_all(self._returned(node))]
+            case ast.Subscript():
+                return [node, *self._elements(node.value)]
+            case ast.BoolOp():
+                return self.of_all(node.values)
+            case ast.IfExp():
+                return self.of_all([node.body, node.orelse])
+            case ast.NamedExpr() | ast.Await():
+                return self.of(node.value)
+        return [node]
+
+    def _look_up(self, name: ast.Name) -> list[Origin]:
+        if bindings := syntax.bindings_of(name):
+            return self.of_all(bindings)
+        return self._star_imported(syntax.module_of(name), name.id) or [name.id]
+
+    def _assigned(self, target: ast.AST) -> list[Origin]:
+        match statement := syntax.parent(target):
+            case ast.Assign() | ast.AnnAssign() | ast.NamedExpr() if statement.value:
+                return self.of(statement.value)
+            case ast.withitem():
+                return self.of(statement.context_expr)
+            case ast.For() | ast.comprehension():
+                return self._elements(statement.iter) or [target]
+            case ast.Tuple(elts=targets):
+                match syntax.parent(statement):
+                    case ast.Assign(value=ast.Tuple(elts=values)) if len(values) == len(targets):
+                        return self.of_all(
+                            v for t, v in zip(targets, values, strict=True) if t is target
+                        )
+        return [target]
+
+    def _elements(self, container: ast.expr) -> list[Origin]:
+        items: list[ast.expr] = []
+        for origin in self.of(container):
+            if isinstance(origin, ast.List | ast.Tuple | ast.Set):
+                items += origin.elts
+                for mention in syntax.module_of(origin).mentions.get("append", []):
+                    match syntax.call_of(mention):
+                        case ast.Call(ast.Attribute(receiver), [item]) if syntax.last_name(
+                            receiver
+                        ) == syntax.last_name(container) and origin in self.of(receiver):
+                            items.append(item)
+            elif isinstance(origin, ast.ListComp | ast.SetComp | ast.GeneratorExp):
+                items.append(origin.elt)
+            elif isinstance(origin, ast.DictComp) and origin.value:
+                items.append(origin.value)
+        return self.of_all(items)
+
+    def _returned(self, call: ast.Call) -> Iterator[ast.expr]:
+        for function in self.functions(call.func):
+            if isinstance(function, Def):
+                for node in syntax.executed(function.body):
+                    if isinstance(node, ast.Return) and node.value:
+                        yield node.value
+
+    def _imported(self, alias: ast.alias) -> list[Origin]:
+        statement = syntax.parent(alias)
+        if isinstance(statement, ast.ImportFrom):
+            return self.member(self._import_source(statement), alias.name)
+        bound = alias.name if alias.asname else alias.name.partition(".")[0]
+        root = self.project.import_root(alias.name, syntax.module_of(alias).path)
+        return [Package(os.path.join(root, *bound.split("."))) if root else bound]
+
+    def _import_source(self, statement: ast.ImportFrom) -> Package | str:
+        path, dotted = syntax.module_of(statement).path, statement.module or ""
+        if statement.level:
+            root: str | None = os.path.abspath(os.path.join(path, *[os.pardir] * statement.level))
+        else:
+            root = self.project.import_root(dotted, path)
+        stem = root and os.path.normpath(os.path.join(root, *dotted.split(".")))
+        return Package(stem) if stem and self.project.has(stem) else "." * statement.level + dotted
+
+    def _star_imported(self, module: Module, name: str) -> list[Origin]:
+        statements = map(syntax.parent, module.bindings.get((module.tree, "*"), []))
+        sources = [self._import_source(s) for s in statements if isinstance(s, ast.ImportFrom)]
+        return [o for s in sources if isinstance(s, Package) for o in self.member(s, name)]
+
+    def _export(self, question: tuple[Package, str]) -> list[Origin]:
+        package, name = question
+        found: list[Origin] = []
+        if path := self.project.files.get(package.stem):
+            text = self.project.text(path)
+            if (name in text or "import *" in text) and (module := self.project.module(path)):
+                bindings = module.bindings.get((module.tree, name), [])
+                found = self.of_all(bindings) or self._star_imported(module, name)
+        submodule = os.path.join(package.stem, name)
+        return found or ([Package(submodule)] if self.project.has(submodule) else [])
+
+    def _lineage(self, cls: ast.ClassDef) -> Iterator[ast.ClassDef | str]:
+        yield cls
+        for base in self.of_all(b.value if isinstance(b, ast.Subscript) else b for b in cls.bases):
+            if isinstance(base, ast.ClassDef):
+                yield from self.lineage(base)
+            elif isinstance(base, str):
+                yield base
+            elif isinstance(base, ast.Attribute):  # such as `app.Task`
+                yield f"?.{base.attr}"
+
+    def _inherited(self, lineage: list[ast.ClassDef | str], name: str) -> list[Origin]:
+        for cls in lineage:
+            if isinstance(cls, ast.ClassDef):
+                module = syntax.module_of(cls)
+                bindings = module.bindings.get((cls, name), []) + [
+                    target
+                    for target in module.bindings.get((module.tree, "." + name), [])
+                    if syntax.contains(cls, target) and ast.unparse(target) == f"self.{name}"
+                ]
+                if bindings:
+                    return self.of_all(bindings)
+        return []
+
+    def _evaluate(self, node: ast.AST) -> Iterator[float]:
+        for origin in self.of(node):
+            match origin:
+                case ast.Constant(value=int() | float() as value):
+                    yield value
+                case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                    a, b = self.number(left), self.number(right)
+                    if a is not None and b is not None and max(abs(a), abs(b)) < 1e12:
+                        yield _ARITHMETIC[type(op)](a, b)

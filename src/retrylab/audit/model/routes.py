@@ -1,0 +1,188 @@
+"""The ways out of a function: through its decorators, to its callers, and at last to the worker."""
+
+import ast
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from ..source import syntax
+from ..source.syntax import Arguments, Def, Function
+from .memo import Memo
+from .tasks import Tasks
+
+Obstacle = TypeVar("Obstacle")
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """Where a decorator, context manager or helper runs the code that it was handed."""
+
+    points: Sequence[ast.AST]
+    arguments: Arguments = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    passages: Sequence[Passage]
+    to: ast.AST  # a call, or the function itself where the worker is its caller
+
+
+@dataclass(frozen=True)
+class Route(Generic[Obstacle]):
+    trail: tuple[ast.AST, ...]  # from the start outwards
+    obstacle: Obstacle | None = None
+    task: Function | None = None  # set where the route reaches the worker
+
+
+class Routes:
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks
+        self.uses = tasks.uses
+        self.origins = tasks.origins
+        self._exits: Memo[tuple[Function, ast.expr | None], Exit] = Memo(self._find_exits)
+
+    def outward(
+        self, start: ast.Call, obstacle_at: Callable[[ast.AST, Arguments], Obstacle | None]
+    ) -> Iterator[Route[Obstacle]]:
+        """The shortest route to each place on the way out. A route ends at an obstacle."""
+        pending: deque[tuple[ast.AST, ...]] = deque([(start,)])
+        visited: set[ast.AST] = set()
+        while pending:
+            trail = pending.popleft()
+            obstacle = obstacle_at(trail[-1], {})
+            yield Route(trail, obstacle)
+            function = syntax.function_of(trail[-1])
+            if obstacle or not function or function in visited:
+                continue
+            visited.add(function)
+            for way in self._exits((function, None)):
+                if len(trail) == 1 and _withholds_receiver(way.to, function, start):
+                    continue
+                for passage in way.passages:
+                    met = [(p, obstacle_at(p, passage.arguments)) for p in passage.points]
+                    yield from (Route((*trail, point), o) for point, o in met if o)
+                    if met and all(o for _, o in met):
+                        break
+                else:
+                    if isinstance(way.to, Function):
+                        yield Route(trail, task=way.to)
+                    else:
+                        pending.append((*trail, way.to))
+
+    def passages_around(self, function: Function, after: ast.expr | None = None) -> list[Passage]:
+        """Those of its decorators, innermost first, and then that of its task class."""
+        decorators = function.decorator_list[::-1] if isinstance(function, Def) else []
+        passages: list[Passage] = []
+        for decorator in decorators[decorators.index(after) + 1 if after else 0 :]:
+            passages.append(self._decorator_passage(decorator))
+            if self.tasks.makers(decorator):
+                break  # decorators above this one are not part of what the worker runs
+        return passages + self._class_passages(function)
+
+    def context_passage(self, manager: ast.expr) -> Passage:
+        """The `yield` of a @contextmanager, at which the block's exception is raised."""
+        for call in self.origins.of(manager):
+            if not isinstance(call, ast.Call):
+                continue
+            for function in self.origins.functions(call.func):
+                if isinstance(function, Def) and any(
+                    syntax.last_name(d).endswith("contextmanager") for d in function.decorator_list
+                ):
+                    body = syntax.executed(function.body)
+                    yields = [node for node in body if isinstance(node, ast.Yield)]
+                    return Passage(yields, syntax.bind(function, call))
+        return Passage([])
+
+    def _find_exits(self, question: tuple[Function, ast.expr | None]) -> Iterator[Exit]:
+        """From inside the function, or else from the wrapper that one of its decorators made."""
+        function, after = question
+        passages = self.passages_around(function, after)
+        if self.tasks.is_task(function):
+            yield Exit(passages, function)
+            if not self.tasks.is_run_method(function):
+                return  # a task that is called directly publishes no retry
+        for use in self.uses.of(function):
+            yield from (Exit([*passages, *w.passages], w.to) for w in self._exits_at(use, function))
+
+    def _exits_at(self, use: ast.expr, function: Function) -> Iterator[Exit]:
+        above = syntax.parent(use)
+        if isinstance(above, ast.keyword):
+            above = syntax.parent(above)
+        if call := syntax.call_of(use):
+            yield Exit([], call)
+            return
+        if isinstance(above, ast.Call) and (points := self._callback_points(use, above)):
+            yield Exit([Passage(points)], above)
+        elif any(isinstance(node, ast.Return) for node, _ in syntax.enclosing(use)):
+            for decorated in self.uses.decorated_with(function):
+                yield from self._exits(decorated)
+
+    def _callback_points(self, callback: ast.expr, call: ast.Call) -> list[ast.AST]:
+        return [
+            point
+            for helper in self.origins.functions(call.func)
+            for parameter, argument in syntax.bind(helper, call).items()
+            if argument is callback
+            for point in self._calls_of(parameter)
+            if syntax.function_of(point) is helper
+        ]
+
+    def _calls_of(self, parameter: ast.arg) -> list[ast.AST]:
+        mentions = syntax.module_of(parameter).mentions.get(parameter.arg, [])
+        calls = (syntax.call_of(m) for m in mentions if isinstance(m, ast.Name))
+        return [call for call in calls if call and parameter in self.origins.of(call.func)]
+
+    def _decorator_passage(self, decorator: ast.expr) -> Passage:
+        call = decorator if isinstance(decorator, ast.Call) else None
+        if call and (passage := self.context_passage(call)).points:
+            return passage
+        for origin in self.origins.of(call.func if call else decorator):
+            if isinstance(origin, Def):
+                nested = [n for n in ast.walk(origin) if isinstance(n, Def) and n is not origin]
+                points = self._wrapped_calls(nested if call else [origin, *nested])
+                return Passage(points or self._wrapped_calls([origin]), syntax.bind(origin, call))
+            if isinstance(origin, ast.ClassDef):
+                methods = [m for m in self.origins.member(origin, "__call__") if isinstance(m, Def)]
+                return Passage(self._wrapped_calls(methods), self.constructor_arguments(call))
+        return Passage([])
+
+    def constructor_arguments(self, call: ast.Call | None) -> Arguments:
+        for cls in self.origins.classes(call) if call else []:
+            for init in self.origins.member(cls, "__init__"):
+                if isinstance(init, Def):
+                    return syntax.bind(init, call)
+        return {}
+
+    def _wrapped_calls(self, decorators: Sequence[Def]) -> list[ast.AST]:
+        """Calls of the function that any of these receives as its first argument."""
+        points: list[ast.AST] = []
+        for decorator in decorators:
+            skip = 1 if syntax.self_parameter(decorator) else 0
+            for parameter in syntax.positional_parameters(decorator)[skip : skip + 1]:
+                points += self._calls_of(parameter)
+        return points
+
+    def _class_passages(self, task: Function) -> list[Passage]:
+        """A task class's own `__call__` runs around the task."""
+        passages = []
+        for cls in self.tasks.task_classes(task):
+            for method in self.origins.member(cls, "__call__"):
+                if isinstance(method, Def):
+                    calls = syntax.calls_in(method.body)
+                    inner = [c for c in calls if syntax.last_name(c) in {"__call__", "run"}]
+                    passages.append(Passage(inner))
+        return passages
+
+
+def _withholds_receiver(caller: ast.AST, function: Function, start: ast.Call) -> bool:
+    """`helper(url)` cannot reach the `task.retry()` in `def helper(url, task=None)`."""
+    match caller, start.func:
+        case ast.Call() as call, ast.Attribute(ast.Name(receiver)):
+            return any(
+                parameter.arg == receiver
+                and syntax.is_constant(argument, None)
+                and len(syntax.module_of(function).bindings[function, receiver]) == 1
+                for parameter, argument in syntax.bind(function, call).items()
+            )
+    return False

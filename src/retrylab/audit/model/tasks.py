@@ -1,0 +1,220 @@
+"""What is Celery's: which functions are tasks, and which calls are a task's retry."""
+
+import ast
+from collections.abc import Iterator
+
+from ..source import syntax
+from ..source.module import Module
+from ..source.syntax import Def, Function
+from .memo import Memo
+from .origins import Origin, Package
+from .uses import Uses
+
+_TASK_MAKERS = {"task", "shared_task", "periodic_task"}
+_CURRENT_TASK = {"current_task", "get_current_task", "current_worker_task"}
+_TELLTALE_OPTIONS = {"bind", "autoretry_for", "acks_late", "default_retry_delay", "ignore_result"}
+_TELLTALE_RETRY_KEYWORDS = {"countdown", "exc", "eta", "throw"}
+
+
+def _is_celerys(dotted: str) -> bool:
+    return "celery" in dotted.lower()
+
+
+class Tasks:
+    def __init__(self, uses: Uses) -> None:
+        self.uses = uses
+        self.origins = uses.origins
+        # The expressions that carry a task's options, if this decorator makes a task.
+        self.makers: Memo[ast.expr, ast.expr] = Memo(self._makers)
+
+    def is_task(self, function: Function) -> bool:
+        return bool(self._declarations(function)) or self.is_run_method(function)
+
+    def is_run_method(self, function: Function) -> bool:
+        cls = syntax.class_of(function)
+        return syntax.last_name(function) == "run" and bool(cls and self.is_task_class(cls))
+
+    def is_task_class(self, cls: ast.ClassDef) -> bool:
+        return any(_names_task_class(base) for base in self.origins.lineage(cls))
+
+    def task_classes(self, function: Function) -> list[ast.ClassDef]:
+        """The class that a `run` method belongs to, or the one given as `base=`."""
+        if (cls := syntax.class_of(function)) and self.is_run_method(function):
+            return [cls]
+        bases = self.origins.of_all(self._given(function, "base"))
+        return [base for base in bases if isinstance(base, ast.ClassDef)]
+
+    def option(self, function: Function, name: str) -> ast.AST | None:
+        """A task option, from the decorator or else from the task's class."""
+        if given := self._given(function, name):
+            return given[0]
+        members = (m for cls in self.task_classes(function) for m in self.origins.member(cls, name))
+        return next((member for member in members if isinstance(member, ast.AST)), None)
+
+    def retries_in(self, module: Module) -> list[ast.Call]:
+        """Including those made through a local name, after `again = self.retry`."""
+        names = {"retry"}
+        for mention in module.mentions.get("retry", []):
+            if isinstance(assignment := syntax.parent(mention), ast.Assign):
+                names.add(syntax.last_name(assignment.targets[0]))
+        calls = (syntax.call_of(m) for name in sorted(names) for m in module.mentions.get(name, []))
+        return [call for call in calls if call and self.is_retry(call)]
+
+    def is_retry(self, call: ast.Call) -> bool:
+        callees = [call.func]
+        if isinstance(call.func, ast.Name):
+            callees = [o for o in self.origins.of(call.func) if isinstance(o, ast.expr)]
+        return any(
+            isinstance(callee, ast.Attribute)
+            and callee.attr == "retry"
+            and self._is_task_object(callee.value, call)
+            for callee in callees
+        )
+
+    def _is_task_object(self, receiver: ast.expr, retry: ast.Call) -> bool:
+        if syntax.last_name(receiver) == "super":
+            classes = (s for s in syntax.scopes(receiver) if isinstance(s, ast.ClassDef))
+            return any(map(self.is_task_class, classes))
+        if any(map(self.is_a_task, self.origins.of(receiver))):
+            return True  # without the search for callers
+        values = self.uses.values(receiver)
+        if any(map(self.is_a_task, values)):
+            return True
+        return not any(map(self._is_foreign, values)) and _reads_like_celery(receiver, retry)
+
+    def is_a_task(self, value: Origin) -> bool:
+        match value:
+            case str():
+                return value.rpartition(".")[2] == "current_task" and "asyncio" not in value
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                return self.is_task(value)
+            case ast.Attribute() if value.attr in _CURRENT_TASK:
+                return True
+            case ast.Call() if any(
+                _is_celerys(name) and name.rpartition(".")[2] in _CURRENT_TASK
+                for name in self.origins.external_names(value.func)
+            ):
+                return True
+            case ast.Subscript(ast.Name() as args, ast.Constant(0)):
+                return any(
+                    isinstance(origin, ast.arg) and self._receives_task(origin)
+                    for origin in self.origins.of(args)
+                )
+            case ast.arg() if self._receives_task(value) or any(
+                map(_names_task_class, self.origins.annotated(value))
+            ):
+                return True
+        return any(map(self.is_task_class, self.origins.classes(value)))
+
+    def _receives_task(self, parameter: ast.arg) -> bool:
+        """The first parameter of a bound task, or of a decorator's wrapper around one."""
+        function = syntax.owner_of(parameter)
+        if parameter is not [*syntax.positional_parameters(function), function.args.vararg][0]:
+            return False
+        return self._is_bound(function) or (
+            syntax.function_of(function) is not None
+            and any(self._is_bound(task) for task, _ in self.uses.decorated_with(function))
+        )
+
+    def _is_bound(self, function: Function) -> bool:
+        if any(not syntax.is_constant(bind, False) for bind in self._given(function, "bind")):
+            return True
+        first = next(iter(syntax.positional_parameters(function)), None)
+        return bool(first and first.arg == "self" and self.is_task(function))
+
+    def _is_foreign(self, value: Origin) -> bool:
+        """Known to have a `retry` that is not Celery's."""
+        if isinstance(value, str):
+            return "." not in value
+        if isinstance(value, ast.Call) and syntax.last_name(value)[:1].isupper():
+            return True
+        return isinstance(value, Package) or bool(self.origins.member(value, "retry"))
+
+    def _declarations(self, function: Function) -> list[ast.expr]:
+        if isinstance(function, ast.Lambda):
+            return []
+        decorators = list(function.decorator_list)
+        for mention in syntax.module_of(function).mentions.get(function.name, []):
+            match syntax.parent(mention):  # `app.task(f, bind=True)` or `app.task(bind=True)(f)`
+                case ast.Call(args=[first]) as call if (
+                    first is mention
+                    and syntax.last_name(call) in _TASK_MAKERS
+                    and function in self.origins.of(mention)
+                ):
+                    decorators.append(call)
+        return [maker for decorator in decorators for maker in self.makers(decorator)]
+
+    def _given(self, function: Function, name: str) -> list[ast.expr]:
+        calls = [call for call in self._declarations(function) if isinstance(call, ast.Call)]
+        return [value for call in calls for value in self.keywords(call).get(name, [])]
+
+    def keywords(self, call: ast.Call) -> dict[str, list[ast.expr]]:
+        """A call's keywords, with those of a `**options` whose dict can be seen."""
+        pairs = [(given.arg, given.value) for given in call.keywords]
+        for spread in self.origins.of_all(value for name, value in list(pairs) if name is None):
+            if isinstance(spread, ast.Dict):
+                pairs += [
+                    (str(key.value), value)
+                    for key, value in zip(spread.keys, spread.values, strict=True)
+                    if isinstance(key, ast.Constant)
+                ]
+            elif isinstance(spread, ast.Call) and syntax.last_name(spread) == "dict":
+                pairs += [(given.arg, given.value) for given in spread.keywords]
+        return {name: [value] for name, value in pairs if name}
+
+    def _makers(self, decorator: ast.expr) -> Iterator[ast.expr]:
+        if isinstance(decorator, ast.Call):
+            inner = self.makers(decorator.func)
+            if inner or any(given.arg in _TELLTALE_OPTIONS for given in decorator.keywords):
+                yield from [decorator, *inner]
+            return
+        for origin in self.origins.of(decorator):
+            if self._is_task_decorator(origin):
+                yield decorator
+            elif isinstance(origin, ast.Call):  # `job = app.task(bind=True)`, or a partial
+                is_partial = syntax.last_name(origin) == "partial" and origin.args
+                if inner := self.makers(origin.args[0] if is_partial else origin.func):
+                    yield from [origin, *inner]
+            elif isinstance(origin, Def):  # a project's own wrapper
+                for node in ast.walk(origin):
+                    if isinstance(node, ast.Name | ast.Attribute) and _may_make_task(node):
+                        yield from self.makers(syntax.call_of(node) or node)
+
+    def _is_task_decorator(self, origin: Origin) -> bool:
+        if isinstance(origin, str):
+            owner, _, name = origin.rpartition(".")
+            return name in _TASK_MAKERS and (
+                _is_celerys(owner) or owner.endswith("app") or name == "shared_task"
+            )
+        if not (isinstance(origin, ast.Attribute) and origin.attr == "task"):
+            return False
+        constructors = [
+            name
+            for app in self.origins.of(origin.value)
+            if isinstance(app, ast.Call)
+            for name in self.origins.external_names(app.func)
+            if name.rpartition(".")[2][:1].isupper()
+        ]
+        return not constructors or any(map(_is_celerys, constructors))
+
+
+def _may_make_task(node: ast.Name | ast.Attribute) -> bool:
+    used = syntax.call_of(node) or isinstance(syntax.parent(node), Def)
+    return bool(used) and syntax.last_name(node).endswith("task")
+
+
+def _names_task_class(origin: Origin) -> bool:
+    if not isinstance(origin, str):
+        return False
+    owner, _, name = origin.rpartition(".")
+    if _is_celerys(owner):
+        return name.endswith("Task") or name in {"QueueOnce", "Singleton", "Batches"}
+    return name == "Task" and (owner == "?" or owner.endswith("app"))
+
+
+def _reads_like_celery(receiver: ast.expr, retry: ast.Call) -> bool:
+    """For a receiver whose origin is out of sight, as in a library's helper or a mixin."""
+    if any(given.arg in _TELLTALE_RETRY_KEYWORDS for given in retry.keywords):
+        return True
+    text, spelled = syntax.module_of(retry).text, ast.unparse(receiver)
+    return f"{spelled}.request.retries" in text or f"{spelled}.MaxRetriesExceededError" in text

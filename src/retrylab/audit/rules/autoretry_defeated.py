@@ -1,0 +1,103 @@
+"""A handler that keeps the exceptions of autoretry_for from leaving the task's main work."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+
+from ..model import Model
+from ..model.exceptions import BROAD, Kind, classes_named, kind_of, short_name
+from ..model.flow import MAX_HELPER_DEPTH, Catch, Fate
+from ..model.work import work_in
+from ..source import syntax
+from ..source.syntax import Arguments, Def, Loop, Try
+from .rule import Fault, Rule, describe
+
+
+def check(model: Model) -> Iterator[Fault]:
+    for task, option in model.autoretry_tasks:
+        listed = classes_named(model.origins, option, {})
+        for cls in listed:
+            search = _Search(model, kind_of(model.origins, cls), frozenset(listed))
+            for handler, work in search.defeats(task):
+                yield Fault(
+                    handler,
+                    f"{describe(handler)} stops {short_name(cls)} before autoretry_for can see it, "
+                    f"so {task.name} is not retried when its work fails.",
+                    "Let the listed exceptions through: narrow the handler, or end it in `raise`.",
+                    [(option, "autoretry_for is set here"), (work, "this work is never retried")],
+                )
+
+
+class _Search:
+    def __init__(self, model: Model, kind: Kind, listed: Kind) -> None:
+        self.model = model
+        self.kind = kind
+        self.listed = listed
+
+    def defeats(self, function: Def, depth: int = 0) -> Iterator[tuple[ast.AST, ast.Call]]:
+        """The handler around most of the function's work, with the first call that it covers."""
+        work = [call for call in work_in(function.body) if not _is_recovery(call)]
+        handlers = {call: self._handler_of(call, function) for call in work}
+        for handler, covered in Counter(filter(None, handlers.values())).items():
+            rest = [c for c in work if handlers[c] is not handler and not _skipped_by(handler, c)]
+            if covered > len(rest):
+                yield handler, next(call for call in work if handlers[call] is handler)
+        if len(work) == 1 and not handlers[work[0]] and depth < MAX_HELPER_DEPTH:
+            for helper in self.model.origins.functions(work[0].func):
+                if isinstance(helper, Def) and not _in_loop(work[0]):
+                    yield from self.defeats(helper, depth + 1)
+
+    def _handler_of(self, work: ast.Call, function: Def) -> ast.AST | None:
+        places: list[tuple[ast.AST, Arguments]] = [(work, {})]
+        for passage in self.model.routes.passages_around(function):
+            places += [(point, passage.arguments) for point in passage.points]
+        for place, arguments in places:
+            for catch in self.model.flow.catches(place, self.kind, arguments):
+                if Fate.RETRIED in catch.handling.fates:
+                    return None
+                if self._stops(catch) and not _in_loop(catch.node):  # in a loop, it is one item's
+                    return catch.node
+        return None
+
+    def _stops(self, catch: Catch) -> bool:
+        fates = catch.handling.fates
+        match fates.get(Fate.REPLACED):
+            case ast.Raise(exc=ast.Call(func=raised) | (ast.Name() as raised)):
+                # Turning one named error into a final one is a decision; a broad handler is not.
+                origins = self.model.origins
+                kinds = [kind_of(origins, cls) for cls in classes_named(origins, raised, {})]
+                return (
+                    Fate.RERAISED not in fates
+                    and bool(kinds)
+                    and all(map(self.listed.isdisjoint, kinds))
+                    and self._is_broad(catch.node)
+                )
+        return set(fates) == {Fate.SWALLOWED}
+
+    def _is_broad(self, handler: ast.AST) -> bool:
+        classes = getattr(handler, "type", None)
+        return classes is None or self.model.flow.matches(classes, BROAD, {})
+
+
+def _in_loop(node: ast.AST) -> bool:
+    return any(isinstance(above, Loop) for above, _ in syntax.enclosing(node))
+
+
+def _is_recovery(call: ast.Call) -> bool:
+    return any(
+        isinstance(above, Try) and (child in above.handlers or child in above.finalbody)
+        for above, child in syntax.enclosing(call)
+    )
+
+
+def _skipped_by(handler: ast.AST, call: ast.Call) -> bool:
+    """Whether the call only follows up on the guarded work, and does not run if that failed."""
+    block = syntax.parent(handler)
+    if not (isinstance(handler, ast.ExceptHandler) and isinstance(block, Try)):
+        return False
+    if isinstance(handler.body[-1], ast.Return | ast.Raise):
+        return syntax.position(call) > syntax.position(handler)
+    return any(syntax.contains(statement, call) for statement in block.orelse)
+
+
+RULE = Rule("autoretry-defeated", "autoretry_for", "09-autoretry.ipynb", check)

@@ -1,0 +1,112 @@
+"""Waiting on a Celery result inside a task."""
+
+import ast
+from collections.abc import Iterator
+
+from ..model import Model
+from ..model.origins import Origin
+from ..source import syntax
+from ..source.syntax import Arguments, With
+from .rule import Fault, Rule, call_path
+
+WAITS = ("get", "wait", "join", "join_native")
+WAIT_KEYWORDS = ("timeout", "propagate", "interval", "disable_sync_subtasks", "on_message")
+_RESULT_CLASSES = {"AsyncResult", "GroupResult", "ResultSet"}
+_SENDERS = {"delay", "apply_async", "send_task"}
+_CANVAS = {"chain", "chord", "group", "signature"}
+
+_RAISES = (
+    "On the prefork pool it raises RuntimeError (Never call result.get() within a task!), "
+    "while the other task still runs."
+)
+_DEADLOCKS = "The wait holds a pool slot, and the pool deadlocks once every slot is waiting."
+
+
+def check(model: Model) -> Iterator[Fault]:
+    def permission(node: ast.AST, arguments: Arguments) -> bool | None:
+        return _allows_join(model, node) or None
+
+    for call in _waits(model):
+        unchecked = syntax.is_constant(syntax.keyword(call, "disable_sync_subtasks"), False)
+        for route in model.routes.outward(call, permission):
+            if route.task:
+                yield Fault(
+                    call,
+                    f"{syntax.last_name(call)}() waits for a result inside the task "
+                    f"{syntax.last_name(route.task)}. {_DEADLOCKS if unchecked else _RAISES}",
+                    "Make the rest of the work a task of its own, joined by a chain or a chord.",
+                    call_path(route.trail, "waits here") if len(route.trail) > 1 else [],
+                )
+                break
+
+
+def _waits(model: Model) -> Iterator[ast.Call]:
+    for module in model.modules:
+        for mention in (m for name in WAITS for m in module.mentions.get(name, [])):
+            call = syntax.call_of(mention)
+            if not (call and isinstance(mention, ast.Attribute) and _has_wait_arguments(call)):
+                continue
+            if any(_is_result(model, value) for value in model.uses.values(mention.value)):
+                yield call
+
+
+def _has_wait_arguments(call: ast.Call) -> bool:
+    """Rules out `d.get("key")` and `objects.get(pk=1)` without following any name."""
+    match call.args:
+        case []:
+            return not call.keywords or any(k.arg in WAIT_KEYWORDS for k in call.keywords)
+        case [ast.Constant(value), *_]:
+            return not isinstance(value, str | bytes)
+    return "timeout" in syntax.last_name(call.args[0]).lower()
+
+
+def _is_result(model: Model, value: Origin) -> bool:
+    if isinstance(value, ast.arg):
+        return any(_is_celerys(name, _RESULT_CLASSES) for name in model.origins.annotated(value))
+    if not isinstance(value, ast.Call):
+        return False
+    if any(_is_celerys(name, _RESULT_CLASSES) for name in model.origins.of(value.func)):
+        return True
+    if isinstance(value.func, ast.Attribute) and not model.origins.functions(value.func):
+        receivers = model.origins.of(value.func.value)
+        if value.func.attr == "apply":
+            return any(_is_signature(model, r) or model.tasks.is_a_task(r) for r in receivers)
+        if value.func.attr in _SENDERS | _RESULT_CLASSES:
+            return not any(map(_is_process_pool, [value.func.value, *receivers]))
+    return any(_is_signature(model, callee) for callee in model.origins.of(value.func))
+
+
+def _is_signature(model: Model, value: Origin) -> bool:
+    match value:
+        case ast.Call(ast.Attribute(attr="s" | "si")):
+            return True
+        case ast.Call():
+            return any(_is_celerys(name, _CANVAS) for name in model.origins.of(value.func))
+        case ast.BinOp(op=ast.BitOr()):
+            return isinstance(value.right, ast.Call) and _is_signature(model, value.right)
+    return False
+
+
+def _is_celerys(origin: Origin, names: set[str]) -> bool:
+    owner, _, name = origin.rpartition(".") if isinstance(origin, str) else ("", "", "")
+    return name in names and (owner.startswith("celery") or not owner)
+
+
+def _is_process_pool(value: Origin) -> bool:
+    """multiprocessing and gevent pools have an apply_async() too."""
+    return isinstance(value, ast.AST) and syntax.last_name(value).lower().endswith("pool")
+
+
+def _allows_join(model: Model, node: ast.AST) -> bool:
+    blocks = [block for block, _ in syntax.enclosing(node) if isinstance(block, With)]
+    managers = [item.context_expr for block in blocks for item in block.items]
+    managers += getattr(syntax.function_of(node), "decorator_list", [])
+    return any(
+        name.endswith("allow_join_result")
+        for manager in managers
+        if isinstance(manager, ast.Call)
+        for name in model.origins.external_names(manager.func)
+    )
+
+
+RULE = Rule("get-in-task", "Where not to call get()", "03-where-not-to-get.ipynb", check)

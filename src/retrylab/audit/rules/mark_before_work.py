@@ -1,0 +1,110 @@
+"""A dedupe mark that makes the task's own retry skip itself."""
+
+import ast
+from collections.abc import Iterator
+
+from ..model import Model
+from ..model.marks import Mark, Marks
+from ..model.work import work_in
+from ..source import syntax
+from ..source.syntax import Def, Try
+from .rule import Fault, Rule, call_path
+
+DEFAULT_RETRY_DELAY = 180
+_MESSAGE = (
+    "The retry finds the mark that this attempt set, takes itself for a duplicate and skips the "
+    "work, which is never done."
+)
+_REPAIR = "Set the mark after the work, clear it before retrying, or let it hold the task's id."
+
+
+def check(model: Model) -> Iterator[Fault]:
+    marks = Marks(model.origins)
+    for retry in model.retries:
+        if retry.args or syntax.keyword(retry, "args") or syntax.keyword(retry, "kwargs"):
+            continue  # new arguments may make a new key
+        for route in model.routes.outward(retry, _no_obstacle):
+            for mark in _marks_that_skip(marks, route.trail):
+                if not _expires_first(model, mark, retry):
+                    notes = [(mark.setter, "the mark is set here")]
+                    path = call_path(route.trail, "retries") if len(route.trail) > 1 else []
+                    yield Fault(retry, _MESSAGE, _REPAIR, [*notes, *path])
+    for task, option in model.autoretry_tasks:
+        for work in work_in(task.body):
+            for mark in _marks_that_skip(marks, (work,)):
+                earlier = [call for call in work_in(task.body) if _runs_before(call, mark.site)]
+                if not earlier and not mark.lifetime:
+                    yield Fault(option, _MESSAGE, _REPAIR, [(mark.setter, "the mark is set here")])
+
+
+def _no_obstacle(node: ast.AST, arguments: syntax.Arguments) -> bool:
+    return False
+
+
+def _marks_that_skip(marks: Marks, trail: tuple[ast.AST, ...]) -> Iterator[Mark]:
+    """Marks that are still set at the end of the trail, and that bar the way to it next time."""
+    point = trail[-1]
+    function = syntax.function_of(point)
+    if not isinstance(function, Def):
+        return
+    statement = next(above for above, _ in syntax.ancestors(point) if isinstance(above, ast.stmt))
+    for mark in marks.set_in(function):
+        if (
+            _runs_before(mark.site, point)
+            and statement in marks.reached(function, mark, marked=False)
+            and statement not in marks.reached(function, mark, marked=True)
+            and not any(_is_cleared_at(step, mark, marks) for step in trail)
+        ):
+            yield mark
+
+
+def _is_cleared_at(step: ast.AST, mark: Mark, marks: Marks) -> bool:
+    function = syntax.function_of(step)
+    calls = syntax.calls_in(function.body) if isinstance(function, Def) else []
+    candidates = [call for call in calls if _runs_before(call, step)]
+    for block, child in syntax.enclosing(step):  # or as the exception leaves
+        if isinstance(block, Try):
+            candidates += syntax.calls_in(block.finalbody)
+            candidates += syntax.calls_in(block.handlers if child in block.body else [])
+    return any(marks.clears(call, mark) for call in candidates)
+
+
+def _runs_before(first: ast.AST, second: ast.AST) -> bool:
+    """Whether one run of the function can pass through both, in this order."""
+    if syntax.position(first) >= syntax.position(second):
+        return False
+    for block, child in syntax.enclosing(first):
+        suites = [getattr(block, name, None) for name in ("body", "orelse")]
+        suite = next((s for s in suites if isinstance(s, list) and child in s), [])
+        if not syntax.contains(block, second):
+            if suite and isinstance(suite[-1], ast.Return | ast.Raise | ast.Continue):
+                return False
+        elif any(syntax.contains(statement, second) for statement in suite):
+            return True
+        elif isinstance(block, Try) and any(syntax.contains(h, second) for h in block.handlers):
+            # A handler follows only what came before the work that failed.
+            failed_first = (
+                c for c in work_in(suite) if syntax.position(c) < syntax.position(first)
+            )
+            return suite is block.body and not any(failed_first)
+        else:
+            return not (suite and isinstance(block, ast.If))
+    return True
+
+
+def _expires_first(model: Model, mark: Mark, retry: ast.Call) -> bool:
+    """True also where the mark has an expiry that cannot be compared with the delay."""
+    if mark.lifetime is None:
+        return False
+    lifetime = model.origins.number(mark.lifetime)
+    if lifetime and syntax.keyword(mark.setter, "px"):
+        lifetime /= 1000
+    function = syntax.function_of(mark.site)
+    countdown = syntax.keyword(retry, "countdown") or syntax.keyword(retry, "eta")
+    given = countdown or (function and model.tasks.option(function, "default_retry_delay"))
+    delay = model.origins.number(given) if given else DEFAULT_RETRY_DELAY
+    # A delay that is worked out at run time is taken to be under an hour.
+    return lifetime is None or lifetime <= (3599 if delay is None else delay)
+
+
+RULE = Rule("mark-before-work", "The dedupe mark", "08-dedupe-mark.ipynb", check)

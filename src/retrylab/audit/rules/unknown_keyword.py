@@ -1,0 +1,59 @@
+"""A keyword that retry() accepts without complaint, and that does not do what it seems to."""
+
+import ast
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from ..model import Model
+from .rule import Fault, Rule
+
+_OWN = ["args", "kwargs", "exc", "throw", "eta", "countdown", "max_retries"]
+# What retry() hands on to apply_async(), the message and the producer, with a real effect.
+_OPTIONS = """
+    add_to_parent argsrepr chain chord compression confirm_timeout connection content_encoding
+    content_type correlation_id declare delivery_mode exchange exchange_type expiration expires
+    group_id group_index headers ignore_result immediate kwargsrepr link link_error mandatory
+    parent_id priority producer publisher queue reply_to result_cls retry retry_policy root_id
+    route_name router routing_key serializer shadow soft_time_limit stamped_headers task_id
+    time_limit MessageGroupId MessageDeduplicationId
+"""
+_VALID = {*_OWN, *_OPTIONS.split()}
+_MEANT = {
+    "countdown": ("timeout", "delay", "wait", "backoff", "seconds", "after", "interval", "sleep"),
+    "max_retries": ("tries", "attempts", "limit"),
+    "exc": ("exc", "err", "cause", "reason"),
+}
+_EFFECTS = {
+    "countdown": "The retry waits for default_retry_delay, 180 s unless the task sets it.",
+    "max_retries": "The task's own max_retries applies.",
+    "exc": "The error is lost: when retries run out, the task raises MaxRetriesExceededError.",
+}
+
+
+def check(model: Model) -> Iterator[Fault]:
+    for call in model.retries:
+        if model.origins.functions(call.func):  # an override has its own signature
+            continue
+        given = model.tasks.keywords(call)
+        for name in [name for name in given if name not in _VALID]:
+            yield _fault(call, name, already_given=set(given))
+
+
+def _fault(call: ast.Call, name: str, already_given: set[str]) -> Fault:
+    message = f"`{name}=` is not a parameter of retry(), which accepts it without an error."
+    meant = _meant(name)
+    if meant is None:
+        return Fault(call, message, "Remove it. The task's own arguments go in `kwargs={...}`.")
+    if meant in already_given:
+        return Fault(call, message, f"Remove it: `{meant}=` is the one that counts.")
+    return Fault(call, f"{message} {_EFFECTS.get(meant, '')}".strip(), f"Use `{meant}=`.")
+
+
+def _meant(name: str) -> str | None:
+    if name in {"e", "ex"}:
+        return "exc"
+    hinted = [meant for meant, hints in _MEANT.items() if any(hint in name for hint in hints)]
+    return next(iter(hinted or get_close_matches(name, _OWN, cutoff=0.75)), None)
+
+
+RULE = Rule("unknown-keyword", "Three ways to call retry", "07-calling-retry.ipynb", check)

@@ -1,0 +1,1 @@
+"""Finding, screening and parsing Python files. Knows nothing about Celery."""

@@ -1,0 +1,159 @@
+"""Questions about a node that its own tree can answer."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from .module import SCOPES, Module
+
+Def = ast.FunctionDef | ast.AsyncFunctionDef
+Function = Def | ast.Lambda
+Try = ast.Try | ast.TryStar
+With = ast.With | ast.AsyncWith
+Loop = ast.For | ast.AsyncFor | ast.While
+Arguments = dict[ast.arg, ast.expr]
+
+
+def parent(node: ast.AST) -> ast.AST | None:
+    above: ast.AST | None = vars(node)["parent"]
+    return above
+
+
+def ancestors(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """Each node above this one, with the child that leads down to it."""
+    while above := parent(node):
+        yield above, node
+        node = above
+
+
+def module_of(node: ast.AST) -> Module:
+    while above := parent(node):
+        node = above
+    module: Module = vars(node)["module"]
+    return module
+
+
+def scopes(node: ast.AST) -> Iterator[ast.AST]:
+    """Innermost first. A decorator or a base class belongs to the scope around its statement."""
+    for above, child in ancestors(node):
+        if isinstance(above, ast.Lambda):
+            if child is above.body:
+                yield above
+        elif isinstance(above, SCOPES) and isinstance(child, ast.stmt):
+            yield above
+
+
+def bindings_of(name: ast.Name) -> list[ast.AST]:
+    """The assignments, imports, parameters and definitions that this name may refer to."""
+    module = module_of(name)
+    for depth, scope in enumerate(scopes(name)):
+        visible = depth == 0 or not isinstance(scope, ast.ClassDef)
+        if visible and (bindings := module.bindings.get((scope, name.id))):
+            return bindings
+    return []
+
+
+def assigned_values(name: ast.Name) -> list[ast.expr]:
+    statements = map(parent, bindings_of(name))
+    assignments = (ast.Assign, ast.AnnAssign, ast.NamedExpr)
+    return [s.value for s in statements if isinstance(s, assignments) and s.value]
+
+
+def function_of(node: ast.AST) -> Function | None:
+    return next((scope for scope in scopes(node) if isinstance(scope, Function)), None)
+
+
+def class_of(function: ast.AST) -> ast.ClassDef | None:
+    scope = next(scopes(function), None)
+    return scope if isinstance(scope, ast.ClassDef) else None
+
+
+def enclosing(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """The ancestors that lie within the node's own function."""
+    for above, child in ancestors(node):
+        if isinstance(above, Function):
+            return
+        yield above, child
+
+
+def contains(outer: ast.AST, node: ast.AST) -> bool:
+    return node is outer or any(above is outer for above, _ in ancestors(node))
+
+
+def executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """These nodes and all beneath them, in order, without functions that are only defined."""
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
+        if not isinstance(node, Function | ast.ClassDef):
+            yield node
+            pending.extend(list(ast.iter_child_nodes(node))[::-1])
+
+
+def calls_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
+    return [node for node in executed(nodes) if isinstance(node, ast.Call)]
+
+
+def call_of(callee: ast.AST) -> ast.Call | None:
+    call = parent(callee)
+    return call if isinstance(call, ast.Call) and call.func is callee else None
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` for `a.b.c`, for `a.b.c()` and for `def c`."""
+    match node:
+        case ast.Call():
+            return last_name(node.func)
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name):
+            return name
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+    return ""
+
+
+def keyword(call: ast.Call, name: str) -> ast.expr | None:
+    return next((given.value for given in call.keywords if given.arg == name), None)
+
+
+def is_constant(node: ast.AST | None, value: bool | None) -> bool:
+    return isinstance(node, ast.Constant) and node.value is value
+
+
+def position(node: ast.AST) -> tuple[int, int]:
+    return vars(node)["lineno"], vars(node)["col_offset"]
+
+
+def positional_parameters(function: Function) -> list[ast.arg]:
+    return function.args.posonlyargs + function.args.args
+
+
+def owner_of(parameter: ast.arg) -> Function:
+    return next(above for above, _ in ancestors(parameter) if isinstance(above, Function))
+
+
+def self_parameter(function: Function) -> ast.arg | None:
+    """The parameter that a method's instance or class arrives in."""
+    if isinstance(function, ast.Lambda) or not class_of(function):
+        return None
+    if any(last_name(decorator) == "staticmethod" for decorator in function.decorator_list):
+        return None
+    return next(iter(positional_parameters(function)), None)
+
+
+def bind(function: Function, call: ast.Call | None) -> Arguments:
+    """What each parameter receives from this call. One that may come from a `*` is left out."""
+    parameters = positional_parameters(function)
+    spec = function.args
+    given, keywords = (call.args, call.keywords) if call else ([], [])
+    bound: Arguments = {}
+    if not any(isinstance(a, ast.Starred) for a in given) and all(k.arg for k in keywords):
+        bound.update(zip(reversed(parameters), reversed(spec.defaults), strict=False))
+        bound.update((p, d) for p, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d)
+    if self_parameter(function):
+        parameters = parameters[1:]
+    for parameter, value in zip(parameters, given, strict=False):
+        if isinstance(value, ast.Starred):
+            break
+        bound[parameter] = value
+    by_name = {parameter.arg: parameter for parameter in parameters + spec.kwonlyargs}
+    bound.update((by_name[k.arg], k.value) for k in keywords if k.arg in by_name)
+    return bound
