@@ -1,0 +1,24 @@
+#!/bin/sh
+# Compose's entry point: gives up root, then runs a command against the lab's Redis.
+# Compose cannot tell who started it, so the learner is whoever owns the mount at /run/owner.
+set -eu
+owner=$(stat -c %u:%g /run/owner)
+
+# Docker makes a missing lessons folder as root.
+if [ "$(stat -c %u .)" = 0 ] && [ -z "$(ls -A)" ]; then
+    chown "$owner" .
+fi
+
+keep=-all
+if [ "${owner%:*}" = 0 ]; then
+    # The learner is root. Run as an ordinary user who may still write root's files. Everything
+    # but the lessons and /tmp is mounted read-only.
+    owner=1000:1000
+    keep=-all,+dac_override
+fi
+
+RETRYLAB_REDIS_URL="redis://:$(cat /run/redis/password)@redis:6379"
+export RETRYLAB_REDIS_URL HOME=/tmp
+exec setpriv --reuid "${owner%:*}" --regid "${owner#*:}" --clear-groups \
+    --securebits +no_setuid_fixup --inh-caps "$keep" --ambient-caps "$keep" --bounding-set "$keep" \
+    dumb-init --single-child -- "$@"

@@ -1,0 +1,93 @@
+# The whole course in containers:  docker compose -f docker/compose.yaml up --build
+# `retrylab start --docker` runs only redis and worker from this file.
+name: retrylab
+
+x-locked-down: &locked-down
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: on-failure
+
+x-course: &course
+  <<: *locked-down
+  image: ${RETRYLAB_IMAGE:-retrylab}
+  pull_policy: never
+  # as-learner.sh needs these to become the learner, and drops them before it runs anything.
+  user: "0:0"
+  cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETPCAP, SETUID]
+  entrypoint: [as-learner.sh]
+  # The worker runs in the notebook's folder, so both must see it at the same path.
+  working_dir: ${RETRYLAB_FOLDER:-/lessons}
+  volumes:
+    - type: bind
+      source: ${RETRYLAB_FOLDER:-../my-lessons}
+      target: ${RETRYLAB_FOLDER:-/lessons}
+      bind: {create_host_path: true}
+    - type: bind
+      source: ${RETRYLAB_FOLDER:-.}
+      target: /run/owner
+      read_only: true
+    - password:/run/redis:ro
+  tmpfs: ["/tmp:mode=1777"]
+
+services:
+  redis:
+    <<: *locked-down
+    image: ${RETRYLAB_REDIS_IMAGE:-redis:7.4-bookworm}
+    user: redis
+    # The settings go in on standard input, which keeps the password off command lines.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        [ -s /data/password ] || od -An -N24 -tx1 -w24 /dev/urandom | tr -d ' ' > /data/password
+        exec redis-server - <<SETTINGS
+        requirepass $$(cat /data/password)
+        databases 4096
+        save ""
+        maxmemory 256mb
+        rename-command FLUSHALL ""
+        loglevel warning
+        SETTINGS
+    volumes: ["password:/data"]
+    ports: ["127.0.0.1:${RETRYLAB_REDIS_PORT:-}:6379"]
+    healthcheck:
+      test: REDISCLI_AUTH=$$(cat /data/password) redis-cli ping | grep -qx PONG
+      interval: 1s
+      start_period: 30s
+
+  worker:
+    <<: *course
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      args: [CELERY, RETRYLAB_PYTHON_IMAGE, RETRYLAB_REDIS_IMAGE]
+    # -P: a learner's own redis.py or celery.py must not break the runner.
+    command: [python, -P, -m, retrylab.worker.runner]
+    environment: {RETRYLAB_KIND: a container}
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: >-
+        REDISCLI_AUTH=$$(cat /run/redis/password)
+        redis-cli -h redis pubsub numsub retrylab:runner | grep -qx 1
+      interval: 1s
+      start_period: 30s
+
+  jupyter:
+    <<: *course
+    command:
+      - sh
+      - -ec
+      - retrylab copy . && exec jupyter lab "$$@"
+      - sh
+      - --no-browser
+      - --ip=0.0.0.0
+      - --port=${RETRYLAB_PORT:-8888}
+      - --ServerApp.custom_display_url=http://127.0.0.1:${RETRYLAB_PORT:-8888}
+    ports: ["127.0.0.1:${RETRYLAB_PORT:-8888}:${RETRYLAB_PORT:-8888}"]
+    depends_on:
+      worker: {condition: service_healthy}
+
+volumes:
+  password:

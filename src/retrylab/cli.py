@@ -1,0 +1,109 @@
+"""The `retrylab` command. Each subcommand imports its own code, so the audit loads no lab."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from retrylab.audit import command as audit
+from retrylab.errors import LabError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        if sys.platform == "win32" and args.run in (_start, _doctor):
+            raise LabError(
+                "Celery's worker does not run on native Windows; "
+                "run the course in WSL, or wholly in Docker Compose."
+            )
+        return int(args.run(args))
+    except LabError as error:
+        print(f"retrylab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="retrylab", description="A hands-on course on Celery's results and retries."
+    )
+    parser.add_argument("--version", action="version", version=f"retrylab {version('retrylab')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, run, summary in [
+        ("start", _start, "copy the lessons and open JupyterLab on them"),
+        ("doctor", _doctor, "send one task through a real worker"),
+        ("progress", _progress, "list what you have solved and what comes next"),
+        ("copy", _copy, "copy the lessons without opening JupyterLab"),
+        ("fresh", _fresh, "get a fresh copy of one lesson, and keep the old"),
+        ("audit", audit.run, "find retry pitfalls in your own code"),
+    ]:
+        commands.add_parser(name, help=summary, description=summary).set_defaults(run=run)
+
+    command = commands.choices
+    audit.add_arguments(command["audit"])
+    command["fresh"].add_argument("lesson", metavar="LESSON", help="its number or its name")
+    for name in ("start", "progress", "copy", "fresh"):
+        command[name].add_argument(
+            "folder",
+            metavar="DIR",
+            nargs="?",
+            type=Path,
+            help="your copy of the lessons (default: the copy you are in, else my-lessons)",
+        )
+    for name in ("start", "doctor"):
+        command[name].add_argument(
+            "--docker", action="store_true", help="run Redis and the worker in containers"
+        )
+    command["start"].add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
+    return parser
+
+
+def _start(args: argparse.Namespace) -> int:
+    from retrylab.learner.start import start_locally, start_with_containers
+    from retrylab.learner.working_copy import choose_folder
+
+    _copy(args)
+    start = start_with_containers if args.docker else start_locally
+    return start(choose_folder(args.folder), args.browser)
+
+
+def _doctor(args: argparse.Namespace) -> int:
+    from retrylab.learner.doctor import examine
+
+    print(f"{examine(args.docker)}\nA task went through the worker and came back. You are ready.")
+    return 0
+
+
+def _progress(args: argparse.Namespace) -> int:
+    from retrylab.learner.progress import read_solved
+    from retrylab.learner.report import progress_report
+    from retrylab.learner.shipped import read_lessons
+    from retrylab.learner.working_copy import choose_folder, require_copy
+
+    folder = choose_folder(args.folder)
+    require_copy(folder)
+    print(progress_report(read_lessons(), read_solved(folder)))
+    return 0
+
+
+def _copy(args: argparse.Namespace) -> int:
+    from retrylab.learner.working_copy import add_missing, choose_folder
+
+    folder = choose_folder(args.folder)
+    added = add_missing(folder)
+    print(f"Your lessons are in {folder} (files added: {len(added)}).")
+    return 0
+
+
+def _fresh(args: argparse.Namespace) -> int:
+    from retrylab.learner.working_copy import choose_folder, refresh_lesson
+
+    fresh, kept = refresh_lesson(choose_folder(args.folder), args.lesson)
+    print(f"{fresh} is a fresh copy." + (f" Your old one is now {kept.name}." if kept else ""))
+    return 0

@@ -1,0 +1,148 @@
+"""Redis and the worker in containers, run by Docker Compose from `docker/`."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import redis
+
+from retrylab.errors import LabError
+from retrylab.lab.lease import connect, runner_is_listening
+from retrylab.learner.shipped import PACKAGE, SHIPPED
+
+WITHOUT_DOCKER = "or run the course without containers (`make learn`, `retrylab start`)"
+
+
+@dataclass
+class ContainerLab:
+    project: str
+    folder: Path
+    image: str
+    port: int
+
+    @cached_property
+    def url(self) -> str:
+        password = self.compose("exec", "-T", "redis", "cat", "/data/password").strip()
+        return f"redis://:{password}@127.0.0.1:{self.port}"
+
+    def up(self) -> None:
+        """Start whichever container is not running, and wait until both are healthy."""
+        self.compose("up", "--no-build", "--wait", "--wait-timeout=60", "redis", "worker")
+
+    def is_healthy(self) -> bool:
+        try:
+            with connect(self.url) as client:
+                return runner_is_listening(client)
+        except redis.RedisError:
+            return False
+
+    def compose(self, *arguments: str) -> str:
+        return _run(
+            self.command(*arguments),
+            "Docker could not start the lab ({reason}); put that right and try again, "
+            f"{WITHOUT_DOCKER}.",
+            self.environment(),
+        )
+
+    def command(self, *arguments: str) -> list[str]:
+        file = SHIPPED / "docker" / "compose.yaml"
+        return ["docker", "compose", f"--file={file}", f"--project-name={self.project}", *arguments]
+
+    def environment(self) -> dict[str, str]:
+        return {
+            **os.environ,
+            "RETRYLAB_IMAGE": self.image,
+            "RETRYLAB_FOLDER": str(self.folder),
+            "RETRYLAB_REDIS_PORT": str(self.port),
+        }
+
+
+@contextmanager
+def container_lab(folder: Path) -> Iterator[ContainerLab]:
+    """A healthy lab whose worker sees `folder`. Its containers are removed afterwards."""
+    require_docker()
+    lab = ContainerLab(f"retrylab-{secrets.token_hex(4)}", folder, build_image(), free_port())
+    # This waits for its input to close, which happens even if we are killed outright.
+    remover = ["sh", "-c", 'cat; exec "$@"', "sh", *lab.command("down", "--volumes", "--timeout=3")]
+    with subprocess.Popen(
+        remover,
+        env=lab.environment() | {"COMPOSE_PROGRESS": "quiet"},
+        cwd="/",
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    ):
+        print(f"Starting Redis and the worker as the Compose project {lab.project}.", flush=True)
+        lab.up()
+        yield lab
+
+
+def require_docker() -> None:
+    if shutil.which("docker") is None:
+        raise LabError(f"Docker is not installed; install it, {WITHOUT_DOCKER}.")
+    _run(
+        ["docker", "version"],
+        "The Docker engine does not answer ({reason}); start it and check that your user may "
+        f"use it, {WITHOUT_DOCKER}.",
+    )
+    _run(
+        ["docker", "compose", "version"],
+        f"Docker has no `compose` command; install the Docker Compose plugin, {WITHOUT_DOCKER}.",
+    )
+
+
+def build_image() -> str:
+    """Build the course's image, with the Celery that is installed here, and return its name."""
+    celery = version("celery")
+    image = f"retrylab:celery-{celery}"
+    print(f"Building {image}. The first time takes a minute or two.", flush=True)
+    with tempfile.TemporaryDirectory(prefix="retrylab-") as context:
+        _lay_out_checkout(Path(context))
+        _run(
+            [
+                *("docker", "build", f"--tag={image}", f"--file={context}/docker/Dockerfile"),
+                f"--build-arg=CELERY={celery}",
+                # With no value, Docker takes these from the environment if they are set.
+                "--build-arg=RETRYLAB_PYTHON_IMAGE",
+                "--build-arg=RETRYLAB_REDIS_IMAGE",
+                context,
+            ],
+            "Docker could not build the course's image ({reason}); check that it can reach its "
+            f"image registry and your Python package index, {WITHOUT_DOCKER}.",
+        )
+    return image
+
+
+def free_port() -> int:
+    # Chosen here, because a port that Docker chooses changes when the container restarts.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _lay_out_checkout(context: Path) -> None:
+    """Gather what the Dockerfile copies. Installed from a wheel, there is no checkout to use."""
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "shipped")
+    shutil.copytree(PACKAGE, context / "src" / "retrylab", ignore=unwanted)
+    for folder in ("docker", "notebooks"):
+        shutil.copytree(SHIPPED / folder, context / folder, ignore=unwanted)
+    for file in ("pyproject.toml", "README.md"):
+        shutil.copy(SHIPPED / file, context)
+
+
+def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
+    """The command's output, or LabError with Docker's last line as `{reason}` in `failure`."""
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        reason = done.stderr.strip().rpartition("\n")[2].strip()
+        raise LabError(failure.format(reason=reason))
+    return done.stdout

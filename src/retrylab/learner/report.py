@@ -1,0 +1,27 @@
+"""What `retrylab progress` prints."""
+
+from retrylab.learner.shipped import Lesson
+
+
+def next_lesson(lessons: list[Lesson], solved: set[str]) -> Lesson | None:
+    return next((lesson for lesson in lessons if not solved.issuperset(lesson.exercises)), None)
+
+
+def progress_report(lessons: list[Lesson], solved: set[str]) -> str:
+    lines = []
+    for lesson in lessons:
+        done = len(solved.intersection(lesson.exercises))
+        mark = "[x]" if done == len(lesson.exercises) else "[ ]"
+        count = f"{done}/{len(lesson.exercises)}"
+        if not lesson.exercises:
+            mark = count = "   "
+        lines.append(f"{mark} {count}  {lesson.path.name.partition('-')[0]}  {lesson.title}")
+
+    exercises = {name for lesson in lessons for name in lesson.exercises}
+    lines += ["", f"Solved {len(exercises & solved)} of {len(exercises)} exercises."]
+    if lesson_to_do := next_lesson(lessons, solved):
+        unsolved = ", ".join(name for name in lesson_to_do.exercises if name not in solved)
+        lines.append(f"Next: {lesson_to_do.path.name} ({unsolved})")
+    else:
+        lines.append("That is the whole course. Try `retrylab audit` on your own code.")
+    return "\n".join(lines)

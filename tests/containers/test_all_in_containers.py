@@ -1,0 +1,41 @@
+"""The README's `docker compose` command, for someone with Docker and no Python."""
+
+import os
+import secrets
+
+import requests
+
+from benchmarks._docker import docker, inspect
+from benchmarks._jupyter import running
+from retrylab.learner.containers import free_port
+from retrylab.learner.shipped import read_lessons
+
+
+def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
+    owner = os.getuid() or 4321
+    if os.getuid() == 0:
+        os.chown(checkout / "docker", owner, owner)
+    project = f"retrylab-{secrets.token_hex(4)}"
+    compose = ["compose", f"--file={checkout}/docker/compose.yaml", f"--project-name={project}"]
+    settings = {"RETRYLAB_PORT": str(free_port()), "RETRYLAB_IMAGE": project}
+    try:
+        with running(["docker", *compose, "up", "--build"], checkout, settings) as up:
+            jupyter = up.jupyter()
+            assert requests.get(f"{jupyter.url}/api/contents").status_code == 403
+            ports = inspect(f"{project}-jupyter-1")["NetworkSettings"]["Ports"].values()
+            assert {binding["HostIp"] for bindings in ports for binding in bindings} == {
+                "127.0.0.1"
+            }
+
+            notebook = jupyter.open_notebook()
+            assert notebook.first_result() == "5"
+            notebook.run("%%worker\n@app.task\ndef save():\n    open('saved', 'w').close()")
+            notebook.run("save.delay().get(timeout=30)")
+    finally:
+        docker(*compose, "down", "--volumes")
+        docker("image", "rm", "--force", project)
+
+    lessons = checkout / "my-lessons"
+    assert (lessons / "saved").exists()
+    assert (lessons / read_lessons()[0].path.name).exists()
+    assert {path.stat().st_uid for path in [lessons, *lessons.rglob("*")]} == {owner}

@@ -1,0 +1,141 @@
+"""Redis and the worker in containers, with the notebook on this machine."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+import redis
+
+from benchmarks._docker import docker, inspect, leftovers
+from benchmarks._jupyter import running, wait_for
+from retrylab.errors import LabError
+from retrylab.learner.containers import ContainerLab, container_lab
+from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
+
+RETRYLAB = Path(sys.executable).with_name("retrylab")
+PROJECT = r"Compose project (retrylab-\w+)"
+
+SHARED_DATABASE = """%%worker
+import os, sqlite3, mine
+
+@app.task
+def insert(path):
+    with sqlite3.connect(path) as db:
+        db.execute("create table if not exists pages (n)")
+        db.execute("insert into pages values (?)", [mine.ANSWER])
+    return os.getuid()
+"""
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with container_lab(NOTEBOOKS) as lab:
+        yield lab
+
+
+def test_the_stored_outputs_hold_on_the_containerised_worker(lab):
+    check = [sys.executable, "-m", "pytest", "-n2", "--dist=loadscope", NOTEBOOKS]
+    environment = os.environ | {"RETRYLAB_REDIS_URL": lab.url}
+    assert subprocess.run(check, cwd=SHIPPED, env=environment).returncode == 0
+    with redis.Redis.from_url(lab.url) as client:
+        assert int(client.get("retrylab:lent")) > 0, "the notebooks used some other lab"
+
+
+def test_redis_wants_its_password_and_has_the_lab_settings(lab):
+    with redis.Redis(host="127.0.0.1", port=lab.port) as stranger:
+        pytest.raises(redis.AuthenticationError, stranger.ping)
+    with redis.Redis.from_url(lab.url) as client:
+        settings = client.config_get("databases", "save", "maxmemory")
+        assert settings == {"databases": "4096", "save": "", "maxmemory": str(256 * 2**20)}
+        with pytest.raises(redis.ResponseError, match="unknown command"):
+            client.flushall()
+
+
+def test_only_redis_is_published_and_only_on_loopback(lab):
+    published = [
+        (binding["HostIp"], binding["HostPort"])
+        for container in lab.compose("ps", "--quiet").split()
+        for bindings in inspect(container)["NetworkSettings"]["Ports"].values()
+        for binding in bindings or []
+    ]
+    assert published == [("127.0.0.1", str(lab.port))]
+
+
+def test_the_password_is_on_no_command_line(lab):
+    password = urlsplit(lab.url).password
+    assert len(password) >= 32
+    for container in lab.compose("ps", "--quiet").split():
+        assert password not in str(inspect(container)) + docker("top", container)
+
+
+@pytest.mark.parametrize("service", ["redis", "worker"])
+def test_a_container_is_not_root_and_cannot_change_its_image(lab, service):
+    status = lab.compose("exec", "-T", service, "cat", "/proc/1/status")
+    fields = dict(line.split(":", 1) for line in status.splitlines())
+    assert "0" not in fields["Uid"].split()
+    assert fields["NoNewPrivs"].strip() == "1"
+    dac_override = 1 << 1
+    assert int(fields["CapBnd"], 16) in (0, dac_override)
+    assert inspect(lab.compose("ps", "--quiet", service).strip())["HostConfig"]["ReadonlyRootfs"]
+
+
+def test_a_busy_port_is_named(tmp_path, image):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        lab = ContainerLab(f"retrylab-busy-{port}", tmp_path, image, port)
+        try:
+            with pytest.raises(LabError, match=rf"{port}.*in use.*try again"):
+                lab.up()
+        finally:
+            lab.compose("down", "--volumes")
+
+
+def test_start_shares_the_folder_revives_containers_and_cleans_up(tmp_path):
+    folder = tmp_path / ("a long name with spaces " * 6) / "it's $HOME, ünï"
+    folder.mkdir(mode=0o700, parents=True)
+    (folder / "mine.py").write_text("ANSWER = 42")
+    (folder / "redis.py").write_text("raise SystemExit('A learner may choose this name.')")
+    with running([RETRYLAB, "start", folder, "--docker", "--no-browser"], tmp_path) as start:
+        project = start.printed(PROJECT)[1]
+        jupyter = start.jupyter()
+        (folder / "redis.py").unlink()
+        notebook = jupyter.open_notebook()
+        assert notebook.first_result() == "5"
+        described = notebook.run("from retrylab.lab.connection import *; current_lab().describe()")
+        assert f"a container, on Celery {version('celery')}." in described
+
+        notebook.run(SHARED_DATABASE)
+        notebook.run("insert('made-here.db')")
+        for database in ("made-here.db", "made-there.db"):
+            user = notebook.run(f"insert.delay({database!r}).get(timeout=30)")
+            assert int(user) == (os.getuid() or 1000)
+        count = "sqlite3.connect('made-here.db').execute('select n from pages').fetchall()"
+        assert notebook.run(count) == "[(42,), (42,)]"
+
+        for service in ("worker", "redis"):
+            container = f"{project}-{service}-1"
+            docker("kill", container)
+            start.printed(rf"(?s)(running again.*){{{1 + (service == 'redis')}}}", 120)
+            assert notebook.first_result() == "5"
+
+        assert start.press_ctrl_c() == 0
+    assert leftovers(project) == []
+
+
+@pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGKILL], ids=["hangup", "kill"])
+def test_nothing_outlives_a_start_that_is_ended_rudely(tmp_path, how):
+    with running([RETRYLAB, "start", "--docker", "--no-browser"], tmp_path) as start:
+        project = start.printed(PROJECT)[1]
+        start.jupyter()
+        children = psutil.Process(start.process.pid).children(recursive=True)
+        assert leftovers(project)
+        os.killpg(start.process.pid, how)
+        wait_for(lambda: not leftovers(project))
+        assert psutil.wait_procs(children, timeout=30)[1] == []

@@ -1,0 +1,29 @@
+"""The course installed from a wheel, with the checkout gone."""
+
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+
+from benchmarks._jupyter import running
+from retrylab.learner.shipped import read_lessons
+
+
+def test_doctor_and_start_need_no_checkout(checkout, tmp_path):
+    def run(*command):
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    uv = (sys.executable, "-m", "uv", "--quiet")
+    run(*uv, "build", "--wheel", "--out-dir=dist", checkout)
+    shutil.rmtree(checkout)
+    [wheel] = tmp_path.glob("dist/*.whl")
+    run(*uv, "venv", f"--python={sys.executable}", "env")
+    run(*uv, "pip", "install", "--python=env/bin/python", wheel, f"celery=={version('celery')}")
+
+    retrylab = tmp_path / "env/bin/retrylab"
+    assert "a private process" in run(retrylab, "doctor")
+    assert "a container" in run(retrylab, "doctor", "--docker")
+    with running([retrylab, "start", "--no-browser"], tmp_path) as start:
+        assert start.jupyter().open_notebook().first_result() == "5"
+    copied = sorted(path.name for path in tmp_path.glob("my-lessons/*.ipynb"))
+    assert copied == [lesson.path.name for lesson in read_lessons()]

@@ -1,0 +1,108 @@
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from retrylab.errors import LabError
+from retrylab.learner.report import progress_report
+from retrylab.learner.shipped import read_lessons
+from retrylab.learner.working_copy import add_missing, choose_folder, refresh_lesson
+
+
+def write_lesson(path, title, *exercises):
+    spoiler = new_output("stream", text="the answer")
+    cells = [
+        new_code_cell("# A comment, not a title", execution_count=1, outputs=[spoiler]),
+        new_markdown_cell(f"# {title}\n\n%%exercise only/prose"),
+        *(new_code_cell(f"%%exercise {name}\npass") for name in exercises),
+    ]
+    nbformat.write(new_notebook(cells=cells), path)
+
+
+@pytest.fixture
+def course(tmp_path):
+    course = tmp_path / "course"
+    for name in ("helpers/tasks.py", "helpers/__pycache__/tasks.pyc", ".ipynb_checkpoints/old"):
+        (course / name).parent.mkdir(parents=True, exist_ok=True)
+        (course / name).write_text("original")
+    write_lesson(course / "01-first.ipynb", "First", "first/a")
+    write_lesson(course / "02-second.ipynb", "Second", "second/a", "second/b")
+    return course
+
+
+@pytest.fixture
+def copy(tmp_path, course):
+    add_missing(tmp_path / "my lessons", course)
+    return tmp_path / "my lessons"
+
+
+def test_the_copy_has_lessons_and_their_files_but_no_caches(tmp_path, course):
+    added = add_missing(tmp_path / "copy", course)
+    names = [path.relative_to(tmp_path / "copy").as_posix() for path in added]
+    assert names == ["01-first.ipynb", "02-second.ipynb", "helpers/tasks.py"]
+    assert added[2].read_text() == "original"
+
+
+def test_the_copy_spoils_no_prediction(copy):
+    cell = nbformat.read(copy / "01-first.ipynb", as_version=4).cells[0]
+    assert (cell.source, cell.outputs) == ("# A comment, not a title", [])
+    assert cell.execution_count is None
+
+
+def test_an_upgrade_adds_lessons_and_overwrites_nothing(copy, course):
+    edited = [copy / "01-first.ipynb", copy / "helpers/tasks.py"]
+    for path in edited:
+        path.write_text("mine")
+    write_lesson(course / "01-first.ipynb", "First, rewritten")
+    write_lesson(course / "03-third.ipynb", "Third")
+    assert add_missing(copy, course) == [copy / "03-third.ipynb"]
+    assert [path.read_text() for path in edited] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("name", ["1", "01", "first", "01-first", "my lessons/01-first.ipynb"])
+def test_a_fresh_copy_keeps_every_old_one(copy, course, name):
+    lesson = copy / "01-first.ipynb"
+    pristine = lesson.read_bytes()
+    kept = []
+    for edit in ("one try", "another"):
+        lesson.write_text(edit)
+        kept.append(refresh_lesson(copy, name, course)[1])
+    assert lesson.read_bytes() == pristine
+    assert [path.read_text() for path in kept] == ["one try", "another"]
+
+
+def test_an_unknown_lesson_gets_the_list(copy, course):
+    with pytest.raises(LabError, match=r"no lesson '9'.*01-first, 02-second"):
+        refresh_lesson(copy, "9", course)
+
+
+def test_a_file_in_the_way_is_kept(tmp_path, course):
+    (tmp_path / "taken").write_text("mine")
+    with pytest.raises(LabError, match="Cannot put the lessons"):
+        add_missing(tmp_path / "taken", course)
+    assert (tmp_path / "taken").read_text() == "mine"
+
+
+def test_the_originals_are_no_place_to_work(course):
+    with pytest.raises(LabError, match="originals"):
+        add_missing(course / "mine", course)
+
+
+def test_inside_a_copy_no_second_one_is_made(copy, monkeypatch):
+    monkeypatch.chdir(copy / "helpers")
+    assert choose_folder(None) == copy
+
+
+def test_the_report_names_what_is_solved_and_what_comes_next(course):
+    report = progress_report(read_lessons(course), {"first/a", "second/a", "removed/a"})
+    assert report.splitlines() == [
+        "[x] 1/1  01  First",
+        "[ ] 1/2  02  Second",
+        "",
+        "Solved 2 of 3 exercises.",
+        "Next: 02-second.ipynb (second/b)",
+    ]
+
+
+def test_the_report_ends_with_the_course(course):
+    report = progress_report(read_lessons(course), {"first/a", "second/a", "second/b"})
+    assert "Solved 3 of 3 exercises.\nThat is the whole course." in report
