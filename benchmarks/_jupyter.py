@@ -36,6 +36,11 @@ def wait_for(condition: Callable[[], T | None], seconds: float = 60) -> T:
     raise TimeoutError(f"Waited {seconds} s for {condition}")
 
 
+def text_of(output: Mapping[str, Any]) -> str:
+    """What an output shows as plain text, whether it is live or stored in a notebook."""
+    return str(output.get("text") or output.get("data", {}).get("text/plain", "") + "\n")
+
+
 class CellFailed(Exception):
     pass
 
@@ -72,10 +77,8 @@ class Kernel:
             if message["parent_header"].get("msg_id") != self._request:
                 continue
             match message["msg_type"]:
-                case "stream":
-                    text += content["text"]
-                case "display_data" | "execute_result":
-                    text += content["data"].get("text/plain", "") + "\n"
+                case "stream" | "display_data" | "execute_result":
+                    text += text_of(content)
                 case "error":
                     error = f"{content['ename']}: {content['evalue']}"
                 case "status" if content["execution_state"] == "idle":

@@ -5,8 +5,8 @@ import secrets
 
 import requests
 
-from benchmarks._docker import docker, inspect
-from benchmarks._jupyter import running
+from _docker import docker, inspect
+from _jupyter import running
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import read_lessons
 

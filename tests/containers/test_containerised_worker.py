@@ -13,8 +13,8 @@ import psutil
 import pytest
 import redis
 
-from benchmarks._docker import docker, inspect, leftovers
-from benchmarks._jupyter import running, wait_for
+from _docker import docker, inspect, leftovers
+from _jupyter import running, wait_for
 from retrylab.errors import LabError
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
@@ -49,8 +49,8 @@ def test_the_stored_outputs_hold_on_the_containerised_worker(lab):
 
 
 def test_redis_wants_its_password_and_has_the_lab_settings(lab):
-    with redis.Redis(host="127.0.0.1", port=lab.port) as stranger:
-        pytest.raises(redis.AuthenticationError, stranger.ping)
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis(host="127.0.0.1", port=lab.port).ping()
     with redis.Redis.from_url(lab.url) as client:
         settings = client.config_get("databases", "save", "maxmemory")
         assert settings == {"databases": "4096", "save": "", "maxmemory": str(256 * 2**20)}

@@ -6,9 +6,9 @@ import sys
 import pytest
 import requests
 
-from benchmarks._docker import docker, inspect
-from benchmarks._jupyter import CellFailed, Jupyter, running, wait_for
-from benchmarks._lesson import run_lesson
+from _docker import docker, inspect
+from _jupyter import CellFailed, Jupyter, running, wait_for
+from _lesson import run_lesson
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import SHIPPED
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-from benchmarks._jupyter import running
+from _jupyter import running
 from retrylab.learner.shipped import read_lessons
 
 

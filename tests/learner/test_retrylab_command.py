@@ -9,7 +9,7 @@ import psutil
 import pytest
 import requests
 
-from benchmarks._jupyter import running
+from _jupyter import running
 from retrylab.cli import main
 from retrylab.learner.containers import free_port
 from retrylab.learner.progress import progress_file

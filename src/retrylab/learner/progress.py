@@ -65,5 +65,5 @@ def record_solved(exercise: str) -> None:
             draft.replace(path)
     except OSError as error:
         raise LabError(
-            f"Your progress was not saved ({error}); make {path.parent} writable and rerun the cell."
+            f"Your progress was not saved ({error}); make {path.parent} writable and rerun."
         ) from error
