@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import nbformat
-
 from _jupyter import CellFailed, Jupyter, text_of
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -22,7 +21,9 @@ def run_lesson(jupyter: Jupyter, lesson: Path = LESSON) -> None:
         try:
             shown = kernel.run(cell.source)
         except CellFailed as error:
-            if any(str(error) == f"{out.get('ename')}: {out.get('evalue')}" for out in cell.outputs):
+            if any(
+                str(error) == f"{out.get('ename')}: {out.get('evalue')}" for out in cell.outputs
+            ):
                 continue
             raise
         if _masked(shown) != _masked("".join(map(text_of, cell.outputs))):

@@ -12,12 +12,15 @@ from pathlib import Path
 from _docker import docker
 from _jupyter import Jupyter, running
 from _lesson import LESSON, ROOT, run_lesson
+
 from retrylab.learner.containers import build_image, free_port, require_docker
 
 CLASS_SIZE = 30
 HUB_AND_SYSTEM_GB = 2
 # The second name is cgroup v1's.
-PEAK_MEMORY = "cd /sys/fs/cgroup; cat memory.peak 2>/dev/null || cat memory/memory.max_usage_in_bytes"
+PEAK_MEMORY = (
+    "cd /sys/fs/cgroup; cat memory.peak 2>/dev/null || cat memory/memory.max_usage_in_bytes"
+)
 
 
 def learner_command(name: str, image: str) -> list[str]:
@@ -54,7 +57,9 @@ def main() -> None:
     print(f"{len(seconds)} learners ran {args.lesson.name} at once on {os.cpu_count()} cores.")
     print(f"All passed, in {min(seconds):.0f} to {max(seconds):.0f} s.")
     print(f"Peak memory per learner, file cache included: {min(peaks):.0f} to {max(peaks):.0f} MB.")
-    print(f"A class of {CLASS_SIZE} needs {host} GB, {HUB_AND_SYSTEM_GB} of them for hub and system.")
+    print(
+        f"A class of {CLASS_SIZE} needs {host} GB, {HUB_AND_SYSTEM_GB} of them for hub and system."
+    )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import psutil
-
 from _docker import docker, leftovers
 from _jupyter import CellFailed, Command, Kernel, running, wait_for
 

@@ -4,9 +4,9 @@ import os
 import secrets
 
 import requests
-
 from _docker import docker, inspect
 from _jupyter import running
+
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import read_lessons
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 import redis
-
 from _docker import docker, inspect, leftovers
 from _jupyter import running, wait_for
+
 from retrylab.errors import LabError
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED

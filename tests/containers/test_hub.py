@@ -5,10 +5,10 @@ import sys
 
 import pytest
 import requests
-
 from _docker import docker, inspect
 from _jupyter import CellFailed, Jupyter, running, wait_for
 from _lesson import run_lesson
+
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import SHIPPED
 

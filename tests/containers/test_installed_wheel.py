@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import version
 
 from _jupyter import running
+
 from retrylab.learner.shipped import read_lessons
 
 

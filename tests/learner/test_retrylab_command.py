@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
-
 from _jupyter import running
+
 from retrylab.cli import main
 from retrylab.learner.containers import free_port
 from retrylab.learner.progress import progress_file
