@@ -1,0 +1,63 @@
+"""This process's connection to the lab: the configured one, or else a private one."""
+
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import redis
+
+from retrylab.errors import LabError
+from retrylab.lab.lease import RUNNER, URL_VARIABLE, connect, runner_is_listening
+from retrylab.lab.private import PrivateLab
+
+_private = PrivateLab()
+_starting = threading.Lock()
+atexit.register(_private.stop)
+
+
+def lost(what: str) -> str:
+    """The cause and the remedy, for when a part of the lab has gone."""
+    restart = "restart the lab's containers if they are down, then " if _configured() else ""
+    return f"{what}: {restart}run the cell that starts the worker again."
+
+
+@contextlib.contextmanager
+def explaining_lost_redis() -> Iterator[None]:
+    try:
+        yield
+    except (redis.ConnectionError, redis.TimeoutError):
+        raise LabError(lost("The lab's Redis is not answering")) from None
+    except redis.OutOfMemoryError:
+        raise LabError("The lab's Redis is full (256 MB): restart the kernel.") from None
+
+
+@dataclass(frozen=True)
+class Lab:
+    url: str
+    kind: str
+    celery: str
+
+    def describe(self) -> str:
+        text = f"Your worker runs in {self.kind}, on Celery {self.celery}."
+        if (ours := version("celery")) != self.celery:
+            text += f" This notebook has Celery {ours}, so the two may behave differently."
+        return text
+
+
+def current_lab() -> Lab:
+    """Return a lab that is answering. A private one is started, or restarted, as needed."""
+    with _starting:
+        url = _configured() or _private.start()
+    with explaining_lost_redis(), connect(url) as client:
+        if not runner_is_listening(client):
+            raise LabError(lost("The worker's container is not running"))
+        runner = client.hgetall(RUNNER)
+    return Lab(url, runner["kind"], runner["celery"])
+
+
+def _configured() -> str:
+    return os.environ.get(URL_VARIABLE, "").rstrip("/")

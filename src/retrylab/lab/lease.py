@@ -1,0 +1,105 @@
+"""A lease: one notebook's (or one experiment's) private share of the lab's Redis.
+
+Database 0 holds the lab's own keys. The others are lent out by name, one at a time, so that a
+learner's keys look as they do in production.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from retrylab.errors import LabError
+
+URL_VARIABLE = "RETRYLAB_REDIS_URL"
+RUNNER = "retrylab:runner"  # the channel that it listens on, and the key that describes it
+LEASES = "retrylab:leases"
+DATABASES = 4096
+DEFAULT_DATABASE = "localhost:6379/0"
+
+# Unused databases go first, so that a handle that outlives its lease meets nobody else's keys.
+_LEND = """
+local lent = redis.call('HGET', KEYS[1], ARGV[1])
+if lent then return tonumber(lent) end
+lent = redis.call('INCR', 'retrylab:lent')
+if lent >= tonumber(ARGV[2]) then lent = tonumber(redis.call('LPOP', 'retrylab:returned')) end
+if lent then redis.call('HSET', KEYS[1], ARGV[1], lent) end
+return lent
+"""
+
+
+def connect(url: str, kind: type[redis.Redis] = redis.Redis, timeout: float | None = 10) -> Any:
+    """A client that reports a lost Redis at once. `Any`: redis-py types replies as awaitable."""
+    return kind.from_url(
+        url,
+        decode_responses=True,
+        socket_connect_timeout=3,
+        socket_timeout=timeout,
+        retry=Retry(NoBackoff(), 1),
+    )
+
+
+def has_listener(client: Any, channel: str) -> bool:
+    """Presence is a subscription: it ends with its process, and survives a laptop's sleep."""
+    [(_, listeners)] = client.pubsub_numsub(channel)
+    return bool(listeners)
+
+
+def runner_is_listening(client: Any) -> bool:
+    return has_listener(client, RUNNER)
+
+
+@dataclass(eq=False)
+class Lease:
+    url: str = field(repr=False)
+    id: str
+
+    def __post_init__(self) -> None:
+        self.redis = connect(self.url)
+        self._databases: dict[str, str] = {}
+        self._clients: dict[str, Any] = {}
+
+    def key(self, *names: str) -> str:
+        return ":".join(["retrylab", self.id, *names])
+
+    def database_url(self, name: str) -> str:
+        if name not in self._databases:
+            number = self.redis.eval(_LEND, 1, self.key("databases"), name, DATABASES)
+            if number is None:
+                raise LabError("The lab has no Redis database left: shut down some notebooks.")
+            self._databases[name] = f"{self.url}/{number}"
+        return self._databases[name]
+
+    def database(self, name: str) -> Any:
+        if name not in self._clients:
+            self._clients[name] = connect(self.database_url(name))
+        return self._clients[name]
+
+    def close(self) -> None:
+        for client in (self.redis, *self._clients.values()):
+            client.close()
+
+    def _lent(self) -> list[str]:
+        return list(self.redis.hvals(self.key("databases")))
+
+    def discard_messages(self) -> None:
+        """Empty the queues, so that no old message reaches new code. Results stay."""
+        for number in self._lent():
+            with connect(f"{self.url}/{number}") as client:
+                doomed = ["unacked", "unacked_index"]
+                for exchange in client.keys("_kombu.binding.*"):
+                    for binding in client.smembers(exchange):
+                        queue = binding.rpartition("\x06\x16")[2]
+                        doomed += [queue, *(f"{queue}\x06\x16{p}" for p in range(1, 10))]
+                client.delete(*doomed)
+
+    def free(self) -> None:
+        for number in self._lent():
+            with connect(f"{self.url}/{number}") as client:
+                client.flushdb()
+            self.redis.rpush("retrylab:returned", number)
+        if keys := self.redis.keys(self.key("*")):
+            self.redis.delete(*keys)
+        self.redis.srem(LEASES, self.id)

@@ -1,0 +1,33 @@
+"""Tie a process group's life to this process, however this process ends."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+
+class Tether:
+    """A tiny shell waits on a pipe from us. If we die, even by SIGKILL, it kills the group."""
+
+    def __init__(self, group: int) -> None:
+        self.group = group
+        self._watcher = subprocess.Popen(
+            ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def close_pipe(self) -> None:
+        """A forked child calls this, or its copy of the pipe would keep the watcher waiting."""
+        assert self._watcher.stdin
+        self._watcher.stdin.close()
+
+    def kill(self) -> None:
+        self._watcher.kill()
+        self._watcher.wait()
+        self.close_pipe()
+        # macOS answers with PermissionError when only zombies are left.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.group, signal.SIGKILL)

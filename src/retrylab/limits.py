@@ -1,0 +1,15 @@
+"""Where the lab stops runaway code. book/lab.md states these for learners."""
+
+import os
+
+ATTEMPT_SECONDS = float(os.environ.get("RETRYLAB_ATTEMPT_SECONDS", "30"))
+ATTEMPTS_PER_TASK = 50
+ATTEMPTS_PER_CALL = 500  # a task, and every task that it sends in turn
+LOG_LINES_PER_ATTEMPT = 200
+STEPS_PER_ATTEMPT = 500
+POOL_PROCESSES = 16
+WORKER_START_SECONDS = 30
+VALUE_CHARACTERS = 200
+
+# A message with a longer delay is shown as scheduled, and not waited for.
+LONGEST_AWAITED_DELAY = 10

@@ -1,0 +1,41 @@
+"""Copy the worker's log into the trace, under the attempt that each line is about."""
+
+import logging
+import re
+from typing import Any
+
+from celery import signals
+
+from retrylab.probes.describe import shorten
+from retrylab.probes.recorder import current_recorder
+from retrylab.trace import events as ev
+
+LINE_CHARACTERS = 500
+
+
+class TraceHandler(logging.Handler):
+    def handle(self, record: logging.LogRecord) -> bool:
+        recorder = current_recorder()
+        if recorder.strand == ev.CALLER:  # start-up and pool chatter, full of hosts and pids
+            return False
+        try:
+            text = record.getMessage()
+        except (TypeError, ValueError):  # bad format arguments must not fail the task
+            text = str(record.msg)
+        printed = record.name == "celery.redirected"
+        if record.name.startswith("celery.") and not printed:
+            # The rest is advice or a traceback. Tasks that share a worker all read as `cell`.
+            text = re.sub(r"\bcell_\d+\.", "cell.", text.partition("\n")[0])
+        if text.strip():
+            text = shorten(text.rstrip("\n"), LINE_CHARACTERS)
+            recorder.record(ev.Logged(record.levelname, text, printed))
+        return True
+
+
+def install() -> None:
+    signals.after_setup_logger.connect(_attach)
+    signals.after_setup_task_logger.connect(_attach)
+
+
+def _attach(logger: logging.Logger, **_: Any) -> None:
+    logger.addHandler(TraceHandler())

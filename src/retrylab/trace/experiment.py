@@ -1,0 +1,24 @@
+"""An experiment, and the record of one run of it."""
+
+from dataclasses import dataclass
+
+from retrylab.limits import ATTEMPTS_PER_CALL
+from retrylab.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class Experiment:
+    code: str  # the body of a %%worker cell
+    caller: str  # sees that cell's names, all of retrylab.crawler, and settle()
+    options: str = ""  # for `celery worker`
+    settles: bool = True  # False: take the trace as soon as the caller ends, as for a deadlock
+    seconds: float = 20  # how long to wait for it to settle
+    most_attempts: int = ATTEMPTS_PER_CALL  # stop waiting once there are more
+
+
+@dataclass(frozen=True)
+class Run:
+    experiment: Experiment
+    trace: Trace
+    printed: str  # by the caller
+    error: str | None  # the exception that ended the caller

@@ -1,0 +1,1 @@
+"""What runs on the worker's side of Redis. Nothing here imports Jupyter."""

@@ -1,0 +1,142 @@
+"""Load a cell as a module, the same way in the notebook and in the worker."""
+
+import ast
+import contextlib
+import functools
+import importlib
+import linecache
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from celery import Celery, _state
+
+import retrylab
+from retrylab.errors import CellError, LabError
+from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.probes import caller
+from retrylab.probes.bookkeeping import bookkeeping_client
+from retrylab.probes.recorder import current_recorder
+
+_PACKAGE = Path(retrylab.__file__).parent
+_loading = threading.RLock()
+_sending_is_off = ContextVar("sending_is_off", default=False)
+
+
+class _WouldSend(BaseException):
+    """Not an Exception, so that the cell's own handlers let it through."""
+
+
+def _refuse_while_loading(app: Any, name: str) -> None:
+    if _sending_is_off.get():
+        raise _WouldSend
+
+
+caller.before_sending.insert(0, _refuse_while_loading)
+
+
+def provided_app() -> Any:
+    url = f"redis://{DEFAULT_DATABASE}"
+    with _loading:  # or a cell loading in another thread would take it for one of its own
+        return Celery("cell", broker=url, backend=url, set_as_current=False)
+
+
+@functools.cache
+def is_learners_file(file: str) -> bool:
+    """Whether it is a cell, or a module in the learner's folder that they did not install."""
+    if file.startswith("<"):
+        return file.startswith("<cell")
+    path = Path(file)
+    installed = "site-packages" in path.parts or path.is_relative_to(_PACKAGE)
+    standard = path.is_relative_to(Path(os.__file__).parent)
+    return path.is_relative_to(Path.cwd()) and not installed and not standard
+
+
+def forget_learners_modules() -> None:
+    """A fresh worker reads their latest edits, so the notebook must too."""
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if file and is_learners_file(file) and name not in ("__main__", "cell"):
+            del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+class Cell:
+    def __init__(self, source: str, app: Any) -> None:
+        scope = current_recorder().scope
+        self.source = source
+        self.app = app
+        self.apps = [app]  # and any that the cell builds or imports
+        self.module = ModuleType(f"cell_{scope}" if scope else "cell")
+        self.file = f"<{self.module.__name__}>"
+        vars(self.module).update(app=app, redis_client=bookkeeping_client())
+
+    def load(self) -> Self:
+        with self._as_module():
+            exec(compile(self.source, self.file, "exec"), vars(self.module))
+        return self
+
+    def load_without_sending(self) -> Self:
+        """Skip the statements that send a task, or use what one returned: they are the caller's."""
+        skipped = False
+        token = _sending_is_off.set(True)
+        try:
+            with self._as_module(lasting=False):
+                for statement in ast.parse(self.source, self.file).body:
+                    try:
+                        code = compile(ast.Module([statement], []), self.file, "exec")
+                        exec(code, vars(self.module))
+                    except _WouldSend:
+                        skipped = True
+                    except Exception:
+                        if not skipped:
+                            raise
+        finally:
+            _sending_is_off.reset(token)
+        return self
+
+    @contextlib.contextmanager
+    def _as_module(self, lasting: bool = True) -> Iterator[None]:
+        name = self.module.__name__
+        with _loading:
+            shared_tasks, apps = set(_state._on_app_finalizers), set(_state._apps)
+            replaced, sys.modules[name] = sys.modules.get(name), self.module
+            lines = self.source.splitlines(keepends=True)
+            linecache.cache[self.file] = (len(self.source), None, lines, self.file)
+            self.app.set_current()
+            try:
+                yield
+                self._choose_app(built=set(_state._apps) - apps)
+            except LabError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise CellError(learners_traceback(error)) from None
+            finally:
+                # Celery would add this cell's tasks to every later app, in place of their own.
+                _state._on_app_finalizers.intersection_update(shared_tasks)
+                if replaced and not lasting:
+                    sys.modules[name] = replaced
+
+    def _choose_app(self, built: set[Any]) -> None:
+        named = vars(self.module).get("app")
+        self.apps += built
+        self.app = (
+            named if isinstance(named, Celery) and named in built else _state.get_current_app()
+        )
+        for app in self.apps:
+            app.finalize()
+
+
+def learners_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in report.stack if is_learners_file(frame.filename)]
+    text = "".join([*traceback.format_list(frames), *report.format_exception_only()])
+    if isinstance(error, NameError):
+        text += "A %%worker cell is a module of its own: define or import each name inside it.\n"
+    return text.replace('File "<cell>", line', "Cell, line").replace(", in <module>", "").rstrip()
