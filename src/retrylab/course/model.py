@@ -1,0 +1,63 @@
+"""The kinds of thing that a lesson's module defines. Exercises are in `retrylab.grading`."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from retrylab.trace.experiment import Experiment, Run
+
+Setting = tuple[str, ...]  # one option of each toggle
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """For the workshop and the symptom index. Each module has one, named `lesson`."""
+
+    minutes: int  # an estimate, with the exercise
+    show_live: str
+    wrong_predictions: str
+    discuss: str
+    cut_when_late: str
+    # What someone sees on call, and its cause. Text in `backticks` must occur in the notebook.
+    symptoms: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Choice:
+    text: str
+    reply: str
+    # A regular expression for what the folded result would show, were this choice right.
+    # The tests look for it in the outputs that nbval checks.
+    shows: str
+    right: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    choices: Sequence[Choice]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str  # two or three words, for a cell of the grid
+    tone: Literal["good", "bad", "open", "plain"] = "plain"
+
+
+@dataclass(frozen=True)
+class Explorer:
+    toggles: Mapping[str, Sequence[str]]
+    experiment: Callable[..., Experiment]  # takes one option of each toggle
+    outcome: Callable[[Run], Outcome]  # reads the run, and never learns the setting
+    # Much faster, for settings that leave `app` as it is and give no task an explicit name.
+    share_workers: bool = False
+    timeline: bool = True
+
+    @property
+    def settings(self) -> list[Setting]:
+        return list(itertools.product(*self.toggles.values()))
+
+    def positions(self, setting: Setting) -> tuple[int, ...]:
+        pairs = zip(self.toggles.values(), setting, strict=True)
+        return tuple(options.index(option) for options, option in pairs)

@@ -1,0 +1,69 @@
+"""Templates, and the object that shows their HTML in a notebook. All text is escaped."""
+
+import functools
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from pygments.lexers.python import PythonLexer
+from pygments.token import Comment, Keyword, String
+
+_TOKEN_TAGS: Any = ((Keyword, "b"), (String, "u"), (Comment, "i"))
+
+
+def prose(text: str) -> Markup:
+    """Plain text in which `backticks` mark code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def highlighted_lines(source: str) -> list[Markup]:
+    # Three one-letter tags, because an explorer's page holds dozens of listings.
+    lines = [Markup()]
+    for token, text in PythonLexer(stripnl=False).get_tokens(source.rstrip()):
+        tag = next((tag for kind, tag in _TOKEN_TAGS if token in kind), None)
+        for index, part in enumerate(text.split("\n")):
+            lines += [Markup()] * (index > 0)
+            lines[-1] += Markup("<{0}>{1}</{0}>").format(tag, part) if tag and part else part
+    return [Markup(line.replace(Markup("</u><u>"), "")) for line in lines[:-1]]
+
+
+_templates = Environment(
+    loader=PackageLoader("retrylab.draw"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(prose=prose, highlighted_lines=highlighted_lines)
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_templates.get_template(f"{template}.html").render(values))
+
+
+@functools.cache
+def _style(name: str) -> str:
+    css = files("retrylab.draw").joinpath("styles", f"{name}.css").read_text("utf-8")
+    return " ".join(re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL).split())
+
+
+@dataclass(frozen=True, repr=False)
+class Figure:
+    """A picture, and the same in text for terminals and for nbval's diffs."""
+
+    body: Markup
+    text: str
+    styles: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        # Each output carries its own style: JupyterLab unloads cells that are out of view.
+        css = " ".join(map(_style, ("base", *self.styles)))
+        classes = "rl tex2jax_ignore mathjax_ignore"
+        return f'<style>{css}</style>\n<div class="{classes}">\n{self.body}\n</div>'

@@ -1,0 +1,51 @@
+"""From the runs of an exercise's situations to its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from retrylab.grading.exercise import Exercise, Situation
+from retrylab.trace.experiment import Run
+
+
+class Result(Enum):
+    FAILED = "failed"
+    UNCHECKED = "could not check"
+    PASSED = "passed"
+
+
+@dataclass(frozen=True)
+class Case:
+    situation: str
+    result: Result
+    reason: str = ""
+    run: Run | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    cases: Sequence[Case]
+
+    @property
+    def result(self) -> Result:
+        return next(result for result in Result if any(c.result is result for c in self.cases))
+
+
+def grade(exercise: Exercise, runs: Sequence[Run]) -> Verdict:
+    pairs = zip(exercise.situations, runs, strict=True)
+    return Verdict([Case(situation.name, *_judge(situation, run), run) for situation, run in pairs])
+
+
+def _judge(situation: Situation, run: Run) -> tuple[Result, str]:
+    if run.trace.problem:
+        return Result.UNCHECKED, run.trace.problem
+    if len(run.trace.attempts) > situation.most_attempts:
+        return Result.FAILED, f"it was still going after {situation.most_attempts} attempts"
+    if run.error == "TimeoutError":
+        return Result.UNCHECKED, "The grader's own get() timed out."
+    if run.error:
+        return Result.FAILED, f"calling your task raised {run.error}"
+    for promise in situation.promises:
+        if broken := promise(run):
+            return Result.FAILED, broken
+    return Result.PASSED, ""

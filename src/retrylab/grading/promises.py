@@ -1,0 +1,86 @@
+"""Promises that more than one exercise makes."""
+
+from retrylab.grading.exercise import Promise
+from retrylab.trace import events as ev
+from retrylab.trace.experiment import Run
+from retrylab.trace.trace import Whereabouts
+
+PAGE_GIVEN = {"ok", "slow", "hold"}
+
+
+def fetched(url: str) -> Promise:
+    def promise(run: Run) -> str | None:
+        return None if PAGE_GIVEN & set(run.trace.answers(url)) else "the page was never fetched"
+
+    return promise
+
+
+def marked(url: str, status: str) -> Promise:
+    """The URL's last mark is `status`."""
+
+    def promise(run: Run) -> str | None:
+        marks = run.trace.marks(url)
+        if not marks:
+            return f"the URL was never marked {status}"
+        return None if marks[-1] == status else f"the URL ended up marked {marks[-1]}"
+
+    return promise
+
+
+def requested(url: str, at_least: int = 1, at_most: int | None = None) -> Promise:
+    def promise(run: Run) -> str | None:
+        count = len(run.trace.answers(url))
+        asked = f"the site was asked {_times(count)}"
+        if count < at_least:
+            return f"{asked}, and should be asked at least {_times(at_least)}"
+        if at_most is not None and count > at_most:
+            return f"{asked}, and should be asked at most {_times(at_most)}"
+        return None
+
+    return promise
+
+
+def result_is(state: str, value: str | None = None) -> Promise:
+    """The backend's word on the first task sent. `value` is a repr, or an exception's text."""
+
+    def promise(run: Run) -> str | None:
+        stored = run.trace.result
+        if stored.state == state and value in (None, stored.value):
+            return None
+        return f"the backend says {stored}, not {state} {value or ''}".strip()
+
+    return promise
+
+
+def retried(run: Run) -> str | None:
+    return None if run.trace.retries else "no retry was sent to the queue"
+
+
+def not_failed_while_retrying(run: Run) -> str | None:
+    for attempt in run.trace.attempts:
+        if attempt.retries_sent and any(m.status == "failed" for m in attempt.of(ev.Marked)):
+            return "the URL was marked failed while a retry was on its way"
+    return None
+
+
+def no_retry_swallowed(run: Run) -> str | None:
+    for attempt in run.trace.attempts:
+        if attempt.retries_sent and attempt.ending and attempt.ending.value != "Retry":
+            return f"an attempt sent a retry, and then {attempt.ending.how} {attempt.ending.value}"
+    return None
+
+
+def one_retry_at_a_time(run: Run) -> str | None:
+    most = max((len(attempt.retries_sent) for attempt in run.trace.attempts), default=0)
+    return f"one attempt sent {most} retries" if most > 1 else None
+
+
+def nothing_left_waiting(run: Run) -> str | None:
+    for message, where in run.trace.unfinished.items():
+        if where is Whereabouts.SCHEDULED:
+            return f"the retry is {message.delay:g} s away"
+    return None
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")

@@ -1,0 +1,38 @@
+"""Notes for someone at a live notebook, such as progress. They depend on the machine."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from IPython import display as ipython
+from markupsafe import Markup
+
+# tools/record.py leaves outputs with this metadata out of the stored notebooks.
+LIVE_ONLY = {"retrylab": "live"}
+
+
+class LiveNote:
+    def __init__(self) -> None:
+        # Empty at first, then updated: nbval compares outputs as they are first displayed.
+        display: Any = ipython.display
+        self._handle = display({}, raw=True, metadata=LIVE_ONLY, display_id=True)
+
+    def show(self, html: Markup) -> None:
+        self._handle.update({"text/html": str(html)} if html else {}, raw=True, metadata=LIVE_ONLY)
+
+
+@contextlib.contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yield a function to call as each of `total` things is done."""
+    note = LiveNote()
+    counts = iter(range(total + 1))
+    bar = Markup('<progress value="{0}" max="{1}"></progress> {0} of {1} {2} run on a worker')
+
+    def advance() -> None:
+        note.show(bar.format(next(counts), total, what))
+
+    advance()
+    try:
+        yield advance
+    finally:
+        note.show(Markup())

@@ -1,0 +1,50 @@
+"""`%load_ext retrylab`, `%%worker` and `%%exercise`."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from retrylab import course
+from retrylab.draw.markup import Figure
+from retrylab.draw.verdict import verdict_figure
+from retrylab.errors import LabError
+from retrylab.grading.exercise import Exercise
+from retrylab.grading.grade import Result
+from retrylab.lab.grader import check
+from retrylab.learner.progress import record_solved
+from retrylab.notebook.live import LiveNote, progress
+from retrylab.notebook.session import session
+
+# The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
+MAGIC_LINE = "\n"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    def worker(line: str, cell: str) -> None:
+        """Run this cell here and in a fresh Celery worker. Takes `celery worker` options."""
+        # IPython counts a cell as it begins, so the count is already the next cell's.
+        shell.push(session.run_cell(line, MAGIC_LINE + cell, shell.execution_count - 1))
+
+    def keep_events(_: object) -> None:
+        session.journals[-1].read()  # so that timelines outlive Redis
+
+    lab = session.connect()
+    for magic in (worker, exercise):
+        magic.__dict__["_ipython_magic_no_var_expand"] = True  # "$" and "{" stay text
+        shell.register_magic_function(magic, "cell")
+    shell.events.register("post_run_cell", keep_events)
+    LiveNote().show(Markup("<small>{}</small>").format(lab.describe()))
+
+
+def exercise(line: str, cell: str) -> Figure:
+    """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
+    name = line.strip()
+    found = course.find(name, Exercise)
+    with progress("situations", len(found.situations)) as advance:
+        verdict = check(found, MAGIC_LINE + cell, advance)
+    if verdict.result is Result.PASSED:
+        try:
+            record_solved(name)
+        except LabError as error:
+            LiveNote().show(Markup("<b>Your progress was not saved.</b> {}").format(str(error)))
+    return verdict_figure(verdict)

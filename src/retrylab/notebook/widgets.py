@@ -1,0 +1,118 @@
+"""Questions and explorers: ipywidgets in a live notebook, and plain HTML everywhere else."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets
+from markupsafe import Markup
+
+from retrylab import course
+from retrylab.course.model import Explorer, Question, Setting
+from retrylab.draw import boards
+from retrylab.draw.markup import Figure, prose
+from retrylab.errors import LabError
+from retrylab.lab.experiments import run_experiments
+from retrylab.notebook.live import progress
+from retrylab.trace.experiment import Run
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+@dataclass(repr=False)
+class TwoFaced:
+    widget: Any
+    twin: Figure
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {
+            WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW],
+            "text/html": self.twin._repr_html_(),
+            "text/plain": self.twin.text,
+        }
+
+
+def predict(name: str) -> TwoFaced:
+    """Ask one of a lesson's questions."""
+    question = course.find(name, Question)
+    heading = _html(Markup("<b>{}</b>").format(prose(question.text)))
+    labels = [(_plain(choice.text), index) for index, choice in enumerate(question.choices)]
+    choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
+    answer = ipywidgets.HTML()
+    choices.observe(lambda c: _show(answer, boards.reply(question, c["new"])), "value")
+    return TwoFaced(_column(heading, choices, answer), boards.question_board(question))
+
+
+def explore(name: str) -> TwoFaced:
+    """Run every setting of one of a lesson's explorers, and show its toggles."""
+    explorer = course.find(name, Explorer)
+    experiments = [explorer.experiment(*setting) for setting in explorer.settings]
+    with progress("settings", len(experiments)) as advance:
+        results = run_experiments(experiments, explorer.share_workers, advance)
+    if problem := next((run.trace.problem for run in results if run.trace.problem), None):
+        raise LabError(f"The explorer could not finish. {problem}")
+    runs = dict(zip(explorer.settings, results, strict=True))
+    return TwoFaced(LiveExplorer(explorer, runs).widget, boards.explorer_board(explorer, runs))
+
+
+class LiveExplorer:
+    def __init__(self, explorer: Explorer, runs: dict[Setting, Run]) -> None:
+        self._explorer = explorer
+        self._runs = dict(runs)
+        self._panel, self._grid = ipywidgets.HTML(), ipywidgets.HTML()
+        self._thread = ThreadPoolExecutor(1)  # keeps the kernel free, and the runs in order
+        self._toggles = []
+        controls = []
+        for name, options in explorer.toggles.items():
+            labels = [(_plain(option), option) for option in options]
+            toggle = ipywidgets.ToggleButtons(options=labels, style={"button_width": "auto"})
+            toggle.observe(self._toggled, "value")
+            self._toggles.append(toggle)
+            controls += [_html(Markup("<b>{}</b>").format(prose(name))), toggle]
+        self.widget = _column(*controls, self._panel, self._grid)
+        self._draw(self._setting(), "Ran with this cell")
+
+    def _setting(self) -> Setting:
+        return tuple(toggle.value for toggle in self._toggles)
+
+    def _toggled(self, _: object) -> None:
+        self._draw(self._setting(), "Its last run. Running it again on the worker…")
+        self._thread.submit(self._run, self._setting())
+
+    def _run(self, setting: Setting) -> None:
+        if setting != self._setting():  # toggled again since
+            return
+        try:
+            [run] = run_experiments([self._explorer.experiment(*setting)])
+            if run.trace.problem:
+                raise LabError(run.trace.problem)
+        except LabError as error:
+            _show(self._panel, Markup('<p class="rl-say open">{}</p>').format(str(error)))
+            return
+        self._runs[setting] = run
+        if setting == self._setting():
+            self._draw(setting, "Ran on the worker just now")
+
+    def _draw(self, setting: Setting, origin: str) -> None:
+        _show(self._panel, boards.panel(self._explorer, self._runs[setting], origin))
+        _show(self._grid, boards.grid(self._explorer, self._runs, chosen=setting))
+
+
+def _plain(text: str) -> str:
+    return text.replace("`", "")
+
+
+def _show(widget: Any, body: Markup) -> None:
+    widget.value = Figure(body, "", ("board", "timeline", "widgets"))._repr_html_()
+
+
+def _html(body: Markup) -> Any:
+    widget = ipywidgets.HTML()
+    _show(widget, body)
+    return widget
+
+
+def _column(*children: Any) -> Any:
+    box = ipywidgets.VBox(children)
+    box.add_class("rl-live")
+    return box
