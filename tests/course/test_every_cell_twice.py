@@ -1,0 +1,32 @@
+"""Running a cell a second time tells the same story."""
+
+import contextlib
+import re
+import shutil
+
+import pytest
+from kernels import Kernel
+from lessons import NOTEBOOKS, ROOT, output_text
+from nbval.plugin import coalesce_streams, get_sanitize_patterns
+
+MASKS = get_sanitize_patterns((ROOT / "tests/nbval-masks.cfg").read_text())
+
+
+def story(outputs):
+    text = output_text(coalesce_streams([out for out in outputs if out.get("data", True)]))
+    for pattern, mask in MASKS:
+        text = re.sub(pattern, mask, text)
+    return text
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
+def test_each_second_run_shows_the_stored_output(notebook, tmp_path):
+    folder = shutil.copytree(notebook.path.parent, tmp_path / "my lessons")
+    with contextlib.closing(Kernel(folder)) as kernel:
+        for cell in notebook.code_cells:
+            kernel.outputs(cell.source)
+            again = story(kernel.outputs(cell.source))
+            if cell.source.startswith("%load_ext"):
+                assert "already loaded" in again
+            else:
+                assert again == story(cell.outputs), cell.source

@@ -1,0 +1,72 @@
+"""What every lesson must have, and what would let a stored output escape nbval."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, magic_body, output_text
+
+from retrylab.course.model import Explorer, Lesson, Question
+from retrylab.grading.exercise import Exercise
+
+pytestmark = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
+
+
+def test_it_has_a_title_a_question_an_exercise_and_notes(notebook):
+    assert notebook.cells[0].source.startswith("# ")
+    assert notebook.uses(QUESTION), "add a predict(...) cell"
+    assert notebook.uses(EXERCISE), "add an %%exercise cell"
+    assert isinstance(notebook.module.lesson, Lesson)
+
+
+def test_it_uses_all_that_its_module_defines(notebook):
+    for pattern, kind in ((QUESTION, Question), (EXPLORER, Explorer), (EXERCISE, Exercise)):
+        defined = {key for key, value in vars(notebook.module).items() if isinstance(value, kind)}
+        assert {f"{notebook.slug}/{key}".replace("_", "-") for key in defined} == set(
+            notebook.uses(pattern)
+        )
+
+
+def test_no_cell_is_exempt_from_nbval(notebook):
+    for cell in notebook.code_cells:
+        tags = cell.metadata.get("tags", [])
+        assert cell.execution_count, "nbval passes a cell that was never run: `make record`"
+        assert not re.search("NBVAL|PYTEST_VALIDATE", cell.source)
+        assert not [tag for tag in tags if tag.startswith("nbval")]
+        raised = any(output.output_type == "error" for output in cell.outputs)
+        assert raised == ("raises-exception" in tags)
+        for output in cell.outputs:
+            assert set(output.get("data", ())) <= {"text/plain", "text/html"}
+
+
+def test_every_get_has_a_timeout(notebook):
+    for cell in notebook.code_cells:
+        for line in cell.source.splitlines():
+            assert not re.search(r"\.get\((propagate=\w+)?\)", line.partition("#")[0]), line
+
+
+def test_it_names_no_folder_of_the_machine_that_recorded_it(notebook):
+    text = notebook.path.read_text()
+    assert "site-packages" not in text
+    assert f"{ROOT}/notebooks" not in text
+
+
+def test_the_texts_that_its_symptoms_quote_are_in_it(notebook):
+    outputs = output_text(output for cell in notebook.code_cells for output in cell.outputs)
+    text = outputs + "\n".join(cell.source for cell in notebook.cells)
+    for symptom in notebook.module.lesson.symptoms:
+        for quoted in re.findall("`(.+?)`", symptom):
+            assert quoted in text
+
+
+def test_its_magic_cells_pass_ruff(notebook, tmp_path):
+    for index, cell in enumerate(notebook.code_cells):
+        if cell.source.startswith(("%%worker", "%%exercise")):
+            (tmp_path / f"cell_{index}.py").write_text(magic_body(cell) + "\n")
+    # A cell imports for the plain cells after it, and a bare `except:` is a fault on show.
+    rules = ["--select=E,F,W", "--ignore=F401,E722", "--line-length=100"]
+    provided = "--config=builtins=['app', 'redis_client']"
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", *rules, provided]
+    ruff = subprocess.run([*command, tmp_path], capture_output=True, text=True)
+    assert ruff.returncode == 0, ruff.stdout
