@@ -20,7 +20,7 @@ def audit(paths: Iterable[str | os.PathLike[str]], exclude: Sequence[str] = ()) 
     files = python_files(named, exclude, problems)
     project = Project(files, could_start_a_finding, problems)
     # A file that was asked for by name is never called clean without being parsed.
-    starts = sorted({*project.seeds, *set(named).intersection(project.files.values())})
+    starts = sorted({*project.seeds, *set(named).intersection(project.layout.files.values())})
     model = Model(project, [module for path in starts if (module := project.module(path))])
     findings = [finding for rule in RULES for finding in findings_of(rule, rule.check(model))]
     return Report(sorted(findings), sorted(set(problems)), len(files))

@@ -127,7 +127,8 @@ class _HandlerReader:
             case ast.Call(ast.Attribute(value, "with_traceback")):
                 return self.is_caught(value)
             case ast.Name():
-                return not self.caught.isdisjoint(self.flow.origins.of(node))
+                copied = (v for v in syntax.assigned_values(node) if isinstance(v, ast.Name))
+                return any(self.caught.intersection(syntax.bindings_of(n)) for n in [node, *copied])
         return False
 
     def decide(self, test: ast.expr) -> bool | None:
@@ -144,12 +145,13 @@ class _HandlerReader:
                 return False if "Retry" in self.kind else None
             case ast.Compare(value, [op], [ast.Constant(None)]) if self.is_caught(value):
                 return isinstance(op, ast.IsNot | ast.NotEq)
-        self.handling.inspected |= self._depends_on_caught(test)
+        if self.caught and not self.handling.inspected:
+            self.handling.inspected = self._depends_on_caught(test)
         return None
 
     def _depends_on_caught(self, test: ast.expr) -> bool:
         names = [node for node in ast.walk(test) if isinstance(node, ast.Name)]
-        sources = [o for o in self.flow.origins.of_all(names) if isinstance(o, ast.expr)]
+        sources = [value for name in names for value in syntax.assigned_values(name)]
         return any(self.is_caught(n) for source in [test, *sources] for n in ast.walk(source))
 
     def _always_raises(self, statement: ast.stmt) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ..source import syntax
 from ..source.syntax import Def
-from .branches import Branches, truth
+from .branches import Branches, Decide, truth
+from .memo import Memo
 from .origins import Origins
 
 _SETTERS = {"sadd", "set", "setex", "setnx", "hset", "hsetnx", "add"}
@@ -39,9 +40,10 @@ class Mark:
 class Marks:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
+        self.set_in: Memo[Def, Mark] = Memo(self._set_in)
 
-    def set_in(self, function: Def) -> Iterator[Mark]:
-        for site in syntax.calls_in(function.body):
+    def _set_in(self, function: Def) -> Iterator[Mark]:
+        for site in syntax.body_calls(function):
             for call in self._with_helper_calls(site):
                 if _is_store_call(call, _SETTERS) and not self._varies_by_attempt(call.args[0]):
                     yield Mark(call, site)
@@ -81,8 +83,7 @@ class Marks:
                 if value_is_true is not None and not isinstance(op, ast.Lt | ast.LtE | ast.GtE):
                     return (value_is_true == bool(constant)) == equal
             case ast.Name():
-                values = syntax.assigned_values(test)
-                return inner(values[0]) if len(values) == 1 else None
+                return _latest(test, inner)
             case ast.Call():
                 for helper in self._helpers(test):
                     body = Branches(helper.body, inner)
@@ -124,12 +125,22 @@ class Marks:
 
     def _helpers(self, call: ast.Call) -> list[Def]:
         module, name = syntax.module_of(call), syntax.last_name(call)
-        if _MARKING_HELPER.search(name) or f"def {name}(" in module.text:
+        if _MARKING_HELPER.search(name) or any(f.name == name for f in module.functions):
             return [f for f in self.origins.functions(call.func) if isinstance(f, Def)]
         return []
 
     def _with_helper_calls(self, call: ast.Call) -> list[ast.Call]:
-        return [call, *(c for helper in self._helpers(call) for c in syntax.calls_in(helper.body))]
+        return [call, *(c for helper in self._helpers(call) for c in syntax.body_calls(helper))]
+
+
+def _latest(name: ast.Name, decide: Decide) -> bool | None:
+    """Judges a local name by the last value that was assigned to it."""
+    values = syntax.assigned_values(name)
+    earlier = [value for value in values if syntax.position(value) < syntax.position(name)]
+    if not earlier:
+        return None
+    # A constant is a default or a flag, and other assignments may have run in its place.
+    return None if isinstance(earlier[-1], ast.Constant) else decide(earlier[-1])
 
 
 def _is_store_call(call: ast.Call, methods: set[str]) -> bool:

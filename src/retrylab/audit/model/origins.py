@@ -153,17 +153,13 @@ class Origins:
         if isinstance(statement, ast.ImportFrom):
             return self.member(self._import_source(statement), alias.name)
         bound = alias.name if alias.asname else alias.name.partition(".")[0]
-        root = self.project.import_root(alias.name, syntax.module_of(alias).path)
+        root = self.project.layout.import_root(alias.name, syntax.module_of(alias).path)
         return [Package(os.path.join(root, *bound.split("."))) if root else bound]
 
     def _import_source(self, statement: ast.ImportFrom) -> Package | str:
-        path, dotted = syntax.module_of(statement).path, statement.module or ""
-        if statement.level:
-            root: str | None = os.path.abspath(os.path.join(path, *[os.pardir] * statement.level))
-        else:
-            root = self.project.import_root(dotted, path)
-        stem = root and os.path.normpath(os.path.join(root, *dotted.split(".")))
-        return Package(stem) if stem and self.project.has(stem) else "." * statement.level + dotted
+        source = "." * statement.level + (statement.module or "")
+        stem = self.project.layout.locate(source, syntax.module_of(statement).path)
+        return Package(stem) if stem else source
 
     def _star_imported(self, module: Module, name: str) -> list[Origin]:
         statements = map(syntax.parent, module.bindings.get((module.tree, "*"), []))
@@ -173,13 +169,13 @@ class Origins:
     def _export(self, question: tuple[Package, str]) -> list[Origin]:
         package, name = question
         found: list[Origin] = []
-        if path := self.project.files.get(package.stem):
-            text = self.project.text(path)
-            if (name in text or "import *" in text) and (module := self.project.module(path)):
+        if path := self.project.layout.files.get(package.stem):
+            may_hold = path in self.project.star_importers or name in self.project.text(path)
+            if may_hold and (module := self.project.module(path)):
                 bindings = module.bindings.get((module.tree, name), [])
                 found = self.of_all(bindings) or self._star_imported(module, name)
         submodule = os.path.join(package.stem, name)
-        return found or ([Package(submodule)] if self.project.has(submodule) else [])
+        return found or ([Package(submodule)] if submodule in self.project.layout.stems else [])
 
     def _lineage(self, cls: ast.ClassDef) -> Iterator[ast.ClassDef | str]:
         yield cls

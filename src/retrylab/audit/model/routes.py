@@ -169,7 +169,7 @@ class Routes:
         for cls in self.tasks.task_classes(task):
             for method in self.origins.member(cls, "__call__"):
                 if isinstance(method, Def):
-                    calls = syntax.calls_in(method.body)
+                    calls = syntax.body_calls(method)
                     inner = [c for c in calls if syntax.last_name(c) in {"__call__", "run"}]
                     passages.append(Passage(inner))
         return passages

@@ -1,13 +1,12 @@
 """Where a function or class is used: the reverse of origins, and what decides what is parsed."""
 
 import ast
-import os
 import re
 from collections.abc import Iterator
 
 from ..source import syntax
 from ..source.module import Module
-from ..source.project import stem_of
+from ..source.spread import spread
 from ..source.syntax import Def, Function
 from .memo import Memo
 from .origins import Origin, Origins
@@ -84,51 +83,18 @@ class Uses:
             cls in lineage for cls in self.origins.classes(receiver)
         )
 
-    def _names_for(self, definition: ast.AST, method: str = "") -> list[tuple[Module, str]]:
-        """Each module that may use the definition, with the name that it would use.
-
-        For the sake of a method, a subclass, an instance or a factory stands for its class.
-        """
-        home = syntax.module_of(definition)
+    def _names_for(self, definition: ast.AST, method: str = "") -> Iterator[tuple[Module, str]]:
+        """Each module that may use the definition or its method, and the name it would use."""
+        path = syntax.module_of(definition).path
         name = syntax.last_name(definition) or _assigned_name(definition)
-        found = {(home, name): None}
-        pending = [(home, name, isinstance(next(syntax.scopes(definition)), ast.Module))]
-        while pending:
-            module, name, importable = pending.pop()
-            new = [(module, *alias) for alias in _aliases(module, name, bool(method))]
-            if importable:
-                new += [
-                    (importer, name, _passes_on(importer, name))
-                    for importer in self._importers(module, name, method)
-                ]
-            for module, name, importable in new:
-                if (module, name) not in found:
-                    found[module, name] = None
-                    pending.append((module, name, importable))
-        return list(found)
-
-    def _importers(self, module: Module, name: str, method: str) -> Iterator[Module]:
-        module_name = os.path.basename(stem_of(module.path))
-        candidates = self.project.importers(name) + self.project.importers(module_name)
-        for path in dict.fromkeys(candidates):
-            text = self.project.text(path)
-            is_package = path.endswith("__init__.py")
-            if name not in text and not (is_package and f"{module_name} import *" in text):
-                continue
-            if method and not (is_package or f".{method}" in text or _builds_on(name, text)):
-                continue
-            if importer := self.project.module(path):
-                yield importer
-
-
-def _builds_on(cls: str, text: str) -> bool:
-    """Whether the text has a subclass of it, or an instance at the top level."""
-    return bool(re.search(rf"\n(class \w+\([^)]*|\w+ = [\w.]*)\b{re.escape(cls)}\b", text))
-
-
-def _passes_on(module: Module, name: str) -> bool:
-    bindings = module.bindings.get((module.tree, name)) or module.bindings.get((module.tree, "*"))
-    return any(isinstance(binding, ast.alias) for binding in bindings or [])
+        if isinstance(next(syntax.scopes(definition)), ast.Module) and name:
+            places = spread(self.project, path, name, as_class=bool(method))
+        else:
+            places = [(path, name)]
+        for path, name in places:
+            wanted = not method or re.search(rf"\.{method}\b", self.project.text(path))
+            if wanted and (module := self.project.module(path)):
+                yield module, name
 
 
 def _assigned_name(value: ast.AST) -> str:
@@ -136,19 +102,3 @@ def _assigned_name(value: ast.AST) -> str:
         case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
             return syntax.last_name(target)
     return ""
-
-
-def _aliases(module: Module, name: str, as_class: bool) -> Iterator[tuple[str, bool]]:
-    """Other names for `name` in this module, and whether each can be imported from it."""
-    for alias in module.imports:
-        if alias.name == name and alias.asname:
-            yield alias.asname, True
-    for mention in module.mentions.get(name, []):
-        value = (as_class and syntax.call_of(mention)) or mention
-        above, scope = syntax.parent(value), next(syntax.scopes(value))
-        if assigned := _assigned_name(value):
-            yield assigned, scope is module.tree
-        elif as_class and isinstance(above, ast.ClassDef):
-            yield above.name, True
-        elif as_class and isinstance(above, ast.Return):
-            yield syntax.last_name(scope), not syntax.class_of(scope)

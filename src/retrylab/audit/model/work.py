@@ -6,19 +6,21 @@ import re
 from collections.abc import Iterable
 
 from ..source import syntax
+from ..source.syntax import Try
 
 _INCIDENTAL_NAME = re.compile(
     r"""^_*(
-        [A-Z].*  # a constructor
-      | (get|make|build|init|is|has|should|can|to|as|log|mark|record|track|emit|setup)_.*
+        (is|has|should|can|to|as|log|mark|record|track|emit)_.*
       | (.*_)?(clean|cleanup|close|release|acquire|lock|unlock|status|state|progress|metrics?)(_.*)?
       | debug|info|warn|warning|error|exception|critical|log|capture_.*|retry|sleep|suppress
       | unlink|rmtree|exists|refresh_from_db|atomic|now|utcnow|total_seconds|isoformat|strftime
       | append|extend|items|keys|values|pop|setdefault|copy|format|join|split|strip|lower|upper
-      | replace|startswith|endswith|encode|decode|hexdigest|md5|sha1|sha256|incr|sadd|sismember
+      | replace|startswith|endswith|encode|decode|hexdigest|md5|sha1|sha256
+      | incr|sadd|sismember|setnx
     )$""",
     re.VERBOSE,
 )
+_PREPARATION = re.compile(r"_*([A-Z]|(get|load|make|build|init|setup)_|(start_)?span$|closing$)")
 _INCIDENTAL_OWNER = re.compile(
     r"^_*(.*log|.*logger|logging|.*metrics|statsd|.*cache|redis.*|os|path|json|time|datetime|re"
     r"|uuid|kwargs|settings|span|scope)$",
@@ -28,7 +30,16 @@ _QUERY_WRITES = {"create", "update", "delete", "bulk_create", "bulk_update", "up
 
 
 def work_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
-    return [call for call in syntax.calls_in(nodes) if _is_work(call)]
+    """Getters and constructors prepare the work, unless they are all that there is."""
+    calls = [call for call in syntax.calls_in(nodes) if _is_work(call) and not _is_recovery(call)]
+    return [call for call in calls if not _PREPARATION.match(syntax.last_name(call))] or calls
+
+
+def _is_recovery(call: ast.Call) -> bool:
+    return any(
+        isinstance(above, Try) and (child in above.handlers or child in above.finalbody)
+        for above, child in syntax.enclosing(call)
+    )
 
 
 def _is_work(call: ast.Call) -> bool:

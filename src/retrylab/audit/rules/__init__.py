@@ -23,22 +23,20 @@ RULES = (
 )
 
 # Each pattern begins with plain text, which makes the search fast.
-_RETRY = re.compile(rb"retry(?:(?<=\.retry)\b(?![.]| import)|(?<=autoretry)_for)")
+_RETRY = re.compile(rb"retry(?:(?<=\.retry)[ \t]*[(\r\n#]|(?<=autoretry)_for)")
 _WAIT = re.compile(
     rb"\.(?:%b)\s*\(\s*(?:[)\d]|None|(?i:[\w.]*timeout)|%b)"
     % ("|".join(get_in_task.WAITS).encode(), "|".join(get_in_task.WAIT_KEYWORDS).encode())
 )
-_RESULT_HINTS = (
-    b"celery",
-    b".delay",
-    b"apply_async",
-    b"send_task",
-    b"AsyncResult",
-    b"result.get(t",
+# Searched only in the few files that seem to wait.
+_HOLDS_A_RESULT = re.compile(
+    rb"""@[\w.]*task | Task\) | (Async|Group)Result | send_task | result\.get\(time | \.si?\(
+    | (return\ |[=,(\[]\s*)[\w.]+\.(delay|apply_async)\(  # not a statement that drops the result
+    | [)\]]\s*\.(delay|apply_async)\(
+    | \.(delay|apply_async)\(.*\)\.""",
+    re.VERBOSE,
 )
 
 
 def could_start_a_finding(source: bytes) -> bool:
-    if _RETRY.search(source):
-        return True
-    return any(hint in source for hint in _RESULT_HINTS) and bool(_WAIT.search(source))
+    return bool(_RETRY.search(source) or (_WAIT.search(source) and _HOLDS_A_RESULT.search(source)))

@@ -21,8 +21,8 @@ def check(model: Model) -> Iterator[Fault]:
             for handler, work in search.defeats(task):
                 yield Fault(
                     handler,
-                    f"{describe(handler)} stops {short_name(cls)} before autoretry_for can see it, "
-                    f"so {task.name} is not retried when its work fails.",
+                    f"{describe(handler)} keeps {short_name(cls)} from leaving {task.name}, so "
+                    "autoretry_for never sees it and the failed work is not retried.",
                     "Let the listed exceptions through: narrow the handler, or end it in `raise`.",
                     [(option, "autoretry_for is set here"), (work, "this work is never retried")],
                 )
@@ -36,7 +36,7 @@ class _Search:
 
     def defeats(self, function: Def, depth: int = 0) -> Iterator[tuple[ast.AST, ast.Call]]:
         """The handler around most of the function's work, with the first call that it covers."""
-        work = [call for call in work_in(function.body) if not _is_recovery(call)]
+        work = work_in(function.body)
         handlers = {call: self._handler_of(call, function) for call in work}
         for handler, covered in Counter(filter(None, handlers.values())).items():
             rest = [c for c in work if handlers[c] is not handler and not _skipped_by(handler, c)]
@@ -81,13 +81,6 @@ class _Search:
 
 def _in_loop(node: ast.AST) -> bool:
     return any(isinstance(above, Loop) for above, _ in syntax.enclosing(node))
-
-
-def _is_recovery(call: ast.Call) -> bool:
-    return any(
-        isinstance(above, Try) and (child in above.handlers or child in above.finalbody)
-        for above, child in syntax.enclosing(call)
-    )
 
 
 def _skipped_by(handler: ast.AST, call: ast.Call) -> bool:

@@ -14,6 +14,7 @@ WAIT_KEYWORDS = ("timeout", "propagate", "interval", "disable_sync_subtasks", "o
 _RESULT_CLASSES = {"AsyncResult", "GroupResult", "ResultSet"}
 _SENDERS = {"delay", "apply_async", "send_task"}
 _CANVAS = {"chain", "chord", "group", "signature"}
+_WEB_REQUEST_FIELDS = {"GET", "POST", "FILES", "META", "session", "query_params", "form"}
 
 _RAISES = (
     "On the prefork pool it raises RuntimeError (Never call result.get() within a task!), "
@@ -23,12 +24,12 @@ _DEADLOCKS = "The wait holds a pool slot, and the pool deadlocks once every slot
 
 
 def check(model: Model) -> Iterator[Fault]:
-    def permission(node: ast.AST, arguments: Arguments) -> bool | None:
-        return _allows_join(model, node) or None
+    def is_harmless(node: ast.AST, arguments: Arguments) -> bool:
+        return _allows_join(model, node) or _serves_web_request(model, node)
 
     for call in _waits(model):
         unchecked = syntax.is_constant(syntax.keyword(call, "disable_sync_subtasks"), False)
-        for route in model.routes.outward(call, permission):
+        for route in model.routes.outward(call, is_harmless):
             if route.task:
                 yield Fault(
                     call,
@@ -106,6 +107,21 @@ def _allows_join(model: Model, node: ast.AST) -> bool:
         for manager in managers
         if isinstance(manager, ast.Call)
         for name in model.origins.external_names(manager.func)
+    )
+
+
+def _serves_web_request(model: Model, node: ast.AST) -> bool:
+    """No task calls a view, so its callers, often half a project, need not be parsed."""
+    function = syntax.function_of(node)
+    return bool(
+        function
+        and any(
+            isinstance(part, ast.Attribute)
+            and part.attr in _WEB_REQUEST_FIELDS
+            and syntax.last_name(part.value) == "request"
+            for part in ast.walk(function)
+        )
+        and not model.tasks.is_task(function)
     )
 
 

@@ -30,10 +30,9 @@ def check(model: Model) -> Iterator[Fault]:
                     path = call_path(route.trail, "retries") if len(route.trail) > 1 else []
                     yield Fault(retry, _MESSAGE, _REPAIR, [*notes, *path])
     for task, option in model.autoretry_tasks:
-        for work in work_in(task.body):
-            for mark in _marks_that_skip(marks, (work,)):
-                earlier = [call for call in work_in(task.body) if _runs_before(call, mark.site)]
-                if not earlier and not mark.lifetime:
+        for first_work in work_in(task.body)[:1] if marks.set_in(task) else []:
+            for mark in _marks_that_skip(marks, (first_work,)):
+                if not mark.lifetime:
                     yield Fault(option, _MESSAGE, _REPAIR, [(mark.setter, "the mark is set here")])
 
 
@@ -47,8 +46,8 @@ def _marks_that_skip(marks: Marks, trail: tuple[ast.AST, ...]) -> Iterator[Mark]
     function = syntax.function_of(point)
     if not isinstance(function, Def):
         return
-    statement = next(above for above, _ in syntax.ancestors(point) if isinstance(above, ast.stmt))
     for mark in marks.set_in(function):
+        statement = _statement_at_stake(point, mark)
         if (
             _runs_before(mark.site, point)
             and statement in marks.reached(function, mark, marked=False)
@@ -58,9 +57,18 @@ def _marks_that_skip(marks: Marks, trail: tuple[ast.AST, ...]) -> Iterator[Mark]
             yield mark
 
 
+def _statement_at_stake(point: ast.AST, mark: Mark) -> ast.stmt:
+    """The point's own, or, in a handler of the `try` that sets the mark, the work that failed."""
+    for block, child in syntax.enclosing(point):
+        if isinstance(block, Try) and child in block.handlers and syntax.contains(block, mark.site):
+            later = [w for w in work_in(block.body) if _runs_before(mark.site, w)]
+            point = later[0] if later else point
+    return next(above for above, _ in syntax.ancestors(point) if isinstance(above, ast.stmt))
+
+
 def _is_cleared_at(step: ast.AST, mark: Mark, marks: Marks) -> bool:
     function = syntax.function_of(step)
-    calls = syntax.calls_in(function.body) if isinstance(function, Def) else []
+    calls = syntax.body_calls(function) if isinstance(function, Def) else []
     candidates = [call for call in calls if _runs_before(call, step)]
     for block, child in syntax.enclosing(step):  # or as the exception leaves
         if isinstance(block, Try):

@@ -6,12 +6,26 @@ import stat
 import sys
 import warnings
 from collections import defaultdict
+from typing import Any
 
 MAX_BYTES = 4_000_000
 MAX_NESTING = 200
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
+_BINDERS = {
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.ClassDef,
+    ast.ExceptHandler,
+    ast.arg,
+    ast.alias,
+}
+CHILD_FIELDS = {
+    kind: [field for field in kind._fields if field not in {"ctx", "attr", "op", "type_comment"}]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
 
 
 class Refused(Exception):
@@ -61,46 +75,44 @@ class Module:
         self.mentions: dict[str, list[ast.expr]] = defaultdict(list)
         # What gives a name its value, by scope. `x.name = ...` is filed under ".name".
         self.bindings: dict[tuple[ast.AST, str], list[ast.AST]] = defaultdict(list)
-        self.imports: list[ast.alias] = []
         self.functions: list[ast.FunctionDef | ast.AsyncFunctionDef] = []
         vars(self.tree).update(parent=None, module=self)
         self._index(self.tree, self.tree, 0)
 
-    def _index(self, node: ast.AST, scope: ast.AST, depth: int) -> None:
+    def _index(self, node: Any, scope: ast.AST, depth: int) -> None:
+        """The audit's hottest loop, hence exact types in place of isinstance()."""
         if depth > MAX_NESTING:
             raise Refused(TOO_DEEP)
-        self._record(node, scope)
-        if isinstance(node, ast.Name | ast.Constant):
-            return
-        if isinstance(node, SCOPES):
-            scope = node
-        for field in node._fields:
-            value = getattr(node, field)
-            for child in value if type(value) is list else (value,):
-                if isinstance(child, ast.AST) and field != "ctx":
-                    child.parent = node  # type: ignore[attr-defined]
-                    self._index(child, scope, depth + 1)
-
-    def _record(self, node: ast.AST, scope: ast.AST) -> None:
-        if type(node) is ast.Name:
-            if type(node.ctx) is ast.Load:
-                self.mentions[node.id].append(node)
-            else:
-                self.bindings[scope, node.id].append(node)
-        elif type(node) is ast.Attribute:
+        kind = type(node)
+        if kind is ast.Attribute:
             if type(node.ctx) is ast.Load:
                 self.mentions[node.attr].append(node)
             else:
                 self.bindings[self.tree, "." + node.attr].append(node)
-        elif type(node) is ast.arg:
-            self.bindings[scope, node.arg].append(node)
-        elif type(node) is ast.alias:
-            self.imports.append(node)
-            self.bindings[scope, node.asname or node.name.partition(".")[0]].append(node)
-        elif isinstance(node, _NAMED_STATEMENTS) and node.name:
-            self.bindings[scope, node.name].append(node)
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                self.functions.append(node)
+        elif kind in _BINDERS:
+            self._bind(node, scope)
+        if kind in SCOPES:
+            scope = node
+        for field in CHILD_FIELDS[kind]:
+            value = getattr(node, field)
+            for child in value if type(value) is list else (value,):
+                child_kind = type(child)
+                if child_kind not in CHILD_FIELDS:
+                    continue
+                child.parent = node
+                if child_kind is not ast.Name:
+                    if child_kind is not ast.Constant:
+                        self._index(child, scope, depth + 1)
+                elif type(child.ctx) is ast.Load:
+                    self.mentions[child.id].append(child)
+                else:
+                    self.bindings[scope, child.id].append(child)
 
-
-_NAMED_STATEMENTS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler)
+    def _bind(self, node: Any, scope: ast.AST) -> None:
+        if isinstance(node, ast.alias):
+            name = node.asname or node.name.partition(".")[0]
+        else:
+            name = node.arg if isinstance(node, ast.arg) else node.name
+        self.bindings[scope, name].append(node)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            self.functions.append(node)

@@ -1,27 +1,19 @@
 """All the files under audit. Each is screened as bytes; few are ever parsed."""
 
-import os
 import re
-import sys
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from importlib.util import decode_source
 
 from ..report import Problem
+from .layout import Layout, stem_of
 from .module import Module, Refused, read
 
-_IMPORTED = re.compile(rb"import[ \t(\\](?:[ \t]*\([^)]*\)|.*(?:(?<=\\)\n.*|(?<=\\\r)\n.*)*)")
+_IMPORTED = re.compile(rb"import\b[ \t]*(\([^)]*\)|(?:.*\\\r?\n)*.*)")
 _STAR_SOURCE = re.compile(rb"from[ \t]+(\S+)[ \t]+import[ \t]*\*")
 _NON_ASCII = re.compile(rb"[\x80-\xff]+")
-_ONLY_WORDS = bytes(c if chr(c).isalnum() or c in b"_?" else 32 for c in range(256))
-
-# A project's own celery.py must not be mistaken for the library.
-_ALWAYS_EXTERNAL = sys.stdlib_module_names | {"celery"}
-
-
-def stem_of(path: str) -> str:
-    """A module's place, whether file or package: `/a/b` for `/a/b.py` and `/a/b/__init__.py`."""
-    return os.path.abspath(path).removesuffix(".py").removesuffix(os.sep + "__init__")
+_ONLY_WORDS = bytes(c if chr(c).isalnum() or c in b"_?" else ord(" ") for c in range(256))
 
 
 def _words(source: bytes) -> list[bytes]:
@@ -37,62 +29,40 @@ class Project:
     ) -> None:
         self.problems = problems
         self.seeds: list[str] = []
-        self.files: dict[str, str] = {}  # stem -> path
-        self._importers: dict[bytes, list[str]] = defaultdict(list)
-        self._stems: set[str] = set()  # of files, and of the folders above them
-        self._stems_by_name: dict[str, list[str]] = defaultdict(list)
+        self.star_importers: set[str] = set()
+        self._importers: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
         self._texts: dict[str, str] = {}
         self._modules: dict[str, Module | None] = {}
-        for path in paths:
+        self.layout = Layout()
+        for stem, path in sorted((stem_of(path), path) for path in paths):
             try:
-                self._screen(path, read(path), is_seed)
+                source = read(path)
             except Refused as refusal:
                 problems.append(Problem(path, str(refusal)))
+                continue
+            self.layout.add(stem, path)
+            self._index_imports(source, (stem, path))
+            # Null bytes mean UTF-16 or the like, in which no search would match.
+            if b"\0" in source or is_seed(source):
+                self.seeds.append(path)
 
-    def _screen(self, path: str, source: bytes, is_seed: Callable[[bytes], bool]) -> None:
-        # Null bytes mean UTF-16 or the like, in which no search would match.
-        if b"\0" in source or is_seed(source):
-            self.seeds.append(path)
+    def _index_imports(self, source: bytes, importer: tuple[str, str]) -> None:
         imported = b" ".join(_IMPORTED.findall(source))
         if b"*" in imported:
+            self.star_importers.add(importer[1])
             imported = b" ".join([imported, *_STAR_SOURCE.findall(source)])
         for word in set(_words(imported)):
-            self._importers[word].append(path)
-        stem = stem_of(path)
-        self.files[stem] = path
-        while stem not in self._stems:
-            self._stems.add(stem)
-            stem, name = os.path.split(place := stem)
-            self._stems_by_name[name].append(place)
+            self._importers[word].append(importer)
 
-    def importers(self, name: str) -> list[str]:
-        """The files that may import something called `name`, or everything from it."""
-        return [path for word in _words(name.encode()) for path in self._importers.get(word, [])]
-
-    def has(self, stem: str) -> bool:
-        return stem in self._stems
-
-    def import_root(self, dotted: str, importer: str) -> str | None:
-        """The folder that `import dotted` would be found in: the nearest, if there are several."""
-        first, *rest = dotted.split(".")
-        if first in _ALWAYS_EXTERNAL:
-            return None
-        here = os.path.abspath(importer)
-        roots = [
-            os.path.dirname(stem)
-            for stem in self._stems_by_name.get(first, [])
-            if self.has(os.sep.join([stem, *rest])) and (rest or self._is_importable(stem, here))
-        ]
-        return max(
-            roots,
-            key=lambda root: (len(os.path.commonpath([root, here])), -len(root)),
-            default=None,
-        )
-
-    def _is_importable(self, stem: str, importer: str) -> bool:
-        """A lone name such as `redis` does not mean some package's `redis.py`."""
-        folder = os.path.dirname(stem)
-        return folder not in self.files or importer.startswith(stem + os.sep)
+    def importers(self, name: str, stem: str) -> list[str]:
+        """The files that could reach this module, and that have `name` in an import statement."""
+        reach = self.layout.reach(stem)
+        found: list[str] = []
+        for word in _words(name.encode()):
+            importers = self._importers.get(word, [])  # sorted, so those in reach are one slice
+            start, end = (bisect(importers, (edge,)) for edge in (reach, reach + "\U0010ffff"))
+            found += [path for _, path in importers[start:end]]
+        return found
 
     def text(self, path: str) -> str:
         if path not in self._texts:

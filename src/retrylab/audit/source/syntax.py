@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from .module import SCOPES, Module
+from .module import CHILD_FIELDS, SCOPES, Module
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Function = Def | ast.Lambda
@@ -84,13 +84,23 @@ def executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(nodes)[::-1]
     while pending:
         node = pending.pop()
-        if not isinstance(node, Function | ast.ClassDef):
+        if type(node) in CHILD_FIELDS and type(node) not in SCOPES:
             yield node
-            pending.extend(list(ast.iter_child_nodes(node))[::-1])
+            for field in reversed(CHILD_FIELDS[type(node)]):
+                value = getattr(node, field)
+                pending += value[::-1] if type(value) is list else [value]
 
 
 def calls_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
     return [node for node in executed(nodes) if isinstance(node, ast.Call)]
+
+
+def body_calls(function: Def) -> list[ast.Call]:
+    """The calls that a function's body makes. Asked often, so kept on the node."""
+    if "calls" not in vars(function):
+        vars(function)["calls"] = calls_in(function.body)
+    calls: list[ast.Call] = vars(function)["calls"]
+    return calls
 
 
 def call_of(callee: ast.AST) -> ast.Call | None:

@@ -1,0 +1,102 @@
+from textwrap import indent
+
+import pytest
+
+DEFEATED = "  # expect: autoretry-defeated"
+FETCH = "try:\n    site.get(url)\n"
+
+
+def task(body, listed="Flaky"):
+    return (
+        "from contextlib import suppress\n"
+        "class SiteError(Exception): ...\n"
+        "class Flaky(SiteError): ...\n"
+        f"@app.task(bind=True, autoretry_for=({listed},))\n"
+        f"def crawl(self, url):\n{indent(body, '    ')}"
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{FETCH}except Exception:{DEFEATED}\n    mark_failed(url)",
+        f"{FETCH}except:{DEFEATED}\n    return 'gave up'\nstore(url)\nnotify(url)",
+        f"{FETCH}except Flaky:{DEFEATED}\n    pass",
+        f"{FETCH}except SiteError:{DEFEATED}\n    pass\nelse:\n    store(url)",
+        f"{FETCH}except TaskPredicate:\n    raise\nexcept Exception:{DEFEATED}\n    pass",
+        f"{FETCH}except Exception as e:{DEFEATED}\n    raise RuntimeError(url) from e",
+        f"{FETCH}finally:\n    return 'done'{DEFEATED}",
+        f"with suppress(Exception):{DEFEATED}\n    site.get(url)",
+        f"page = Page.objects.get(url=url)\n{FETCH}except Exception:{DEFEATED}\n    pass",
+        f"try:\n    get_page(url)\nexcept Exception:{DEFEATED}\n    pass",
+    ],
+)
+def test_defeated(check, body):
+    check(task(body))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{FETCH}except Flaky:\n    raise\nexcept Exception:\n    pass",
+        f"{FETCH}except Exception:\n    mark_failed(url)\n    raise",
+        f"{FETCH}except Exception as e:\n    if is_transient(e):\n        raise",
+        f"{FETCH}except Exception as e:\n    raise Flaky(url) from e",
+        f"{FETCH}except Exception as e:\n    self.retry(exc=e)",
+        f"{FETCH}except ValueError:\n    pass",
+        "site.get(url)\ntry:\n    notify(url)\nexcept Exception:\n    pass",
+        "try:\n    os.remove(url)\nexcept Exception:\n    pass\nsite.get(url)",
+        "try:\n    site.get(url)\nfinally:\n    with suppress(Exception):\n        site.quit()",
+        "for link in url:\n    try:\n        site.get(link)\n    except Exception:\n        pass",
+    ],
+)
+def test_not_defeated(check, body):
+    check(task(body))
+
+
+def test_builtin_base_classes_catch_too(check):
+    check(
+        task(f"{FETCH}except OSError:{DEFEATED}\n    pass", listed="ConnectionError, TimeoutError")
+    )
+
+
+def test_a_narrow_handler_leaves_the_rest_of_exception_alone(check):
+    check(task(f"{FETCH}except Flaky:\n    pass", listed="Exception"))
+
+
+def test_the_handler_is_in_the_helper_that_does_all_the_work(check):
+    helper = (
+        f"def fetch(url):\n{indent(FETCH, '    ')}    except Exception:{DEFEATED}\n        pass"
+    )
+    check({"net.py": helper, "tasks.py": "from net import fetch\n" + task("fetch(url)")})
+
+
+def test_the_handler_is_in_a_decorator(check):
+    check("""
+        def logged(function):
+            def wrapper(url):
+                try:
+                    function(url)
+                except Exception:  # expect: autoretry-defeated
+                    log.exception(url)
+            return wrapper
+
+        @app.task(autoretry_for=[OSError])
+        @logged
+        def crawl(url):
+            site.get(url)
+    """)
+
+
+@pytest.mark.parametrize(
+    ("definition", "decorator"),
+    [
+        ("class Policy(app.Task):\n    autoretry_for = (OSError,)", "app.task(base=Policy)"),
+        ("Policy = {'autoretry_for': (OSError,)}", "app.task(**Policy)"),
+        ("def Policy(f):\n    return app.task(autoretry_for=(OSError,))(f)", "Policy"),
+    ],
+)
+def test_the_option_comes_from_another_module(check, definition, decorator):
+    body = indent(f"{FETCH}except Exception:{DEFEATED}\n    pass", "    ")
+    source = f"from policy import Policy\n@{decorator}\ndef crawl(url):\n{body}"
+    check({"policy.py": definition, "tasks.py": source})

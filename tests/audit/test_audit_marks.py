@@ -1,0 +1,113 @@
+from textwrap import indent
+
+import pytest
+
+SKIPS = "  # expect: mark-before-work"
+SADD = 'if not redis_client.sadd("seen", url):\n    return "skipped"\n'
+CHECK = 'if redis_client.sismember("seen", url):\n    return "skipped"\n'
+CLAIM = "redis_client.set(url, self.request.id, nx=True)"
+HELPERS = """
+def claim(link):
+    return redis_client.sadd("seen", link) == 1
+
+def already_seen(link):
+    if redis_client.sismember("seen", link):
+        return True
+    redis_client.sadd("seen", link)
+    return False
+
+def give_back(link):
+    redis_client.srem("seen", link)
+"""
+
+
+def task(body):
+    return f"{HELPERS}\n@app.task(bind=True)\ndef crawl(self, url):\n{indent(body, '    ')}"
+
+
+def work(expect="", before_retry="pass", after_work="pass", end=""):
+    return (
+        f"try:\n    site.get(url)\n    {after_work}\n"
+        f"except Flaky:\n    {before_retry}\n    self.retry(countdown=5){expect}\n{end}"
+    )
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        SADD,
+        'added = redis_client.sadd("seen", url)\nif added == 0:\n    return\n',
+        CHECK + 'redis_client.sadd("seen", url)\n',
+        "if redis_client.exists(url):\n    return\nredis_client.set(url, 1)\n",
+        "if redis_client.get(url) is not None:\n    return\nredis_client.set(url, 1)\n",
+        "if not redis_client.setnx(url, 1):\n    raise Ignore()\n",
+        f"if not {CLAIM}:\n    return\n",
+        "if not cache.add(url, 1, 60 * 60):\n    return\n",
+        'if dedupe and not redis_client.sadd("seen", url):\n    return\n',
+        "if dedupe:\n" + indent(SADD, "    "),
+        "if not claim(url):\n    return\n",
+        "if already_seen(url):\n    return\n",
+    ],
+)
+def test_the_retry_skips_itself(check, gate):
+    check(task(gate + work(SKIPS)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'if redis_client.sadd("seen", url):\n' + indent(work(SKIPS), "    "),
+        'if not redis_client.sismember("seen", url):\n'
+        + indent('redis_client.sadd("seen", url)\n' + work(SKIPS), "    "),
+        f"try:\n{indent(SADD, '    ')}    site.get(url)\nexcept Flaky:\n    self.retry(){SKIPS}",
+        SADD + work(SKIPS, after_work='redis_client.srem("seen", url)'),
+        SADD + work(SKIPS, before_retry='redis_client.delete("other")'),
+    ],
+)
+def test_other_layouts_that_skip(check, body):
+    check(task(body))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        CHECK + work(end='redis_client.sadd("seen", url)'),
+        CHECK + work(after_work='redis_client.sadd("seen", url)'),
+        'redis_client.sadd("seen", url)\n' + work(),
+        CHECK + 'redis_client.sadd("started", url)\n' + work(),
+        SADD + work(before_retry='redis_client.srem("seen", url)'),
+        SADD + work(before_retry="give_back(url)"),
+        SADD + work(end='finally:\n    redis_client.srem("seen", url)'),
+        "if self.request.retries == 0:\n" + indent(SADD, "    ") + work(),
+        'if not self.request.retries and not redis_client.sadd("seen", url):\n    return\n'
+        + work(),
+        f"if not {CLAIM} and redis_client.get(url) != self.request.id:\n    return\n" + work(),
+        f"{CLAIM}\nif redis_client.get(url).decode() != self.request.id:\n    return\n" + work(),
+        f"if not {CLAIM}:\n    owner = redis_client.get(url)\n"
+        "    if owner != self.request.id:\n        return\n" + work(),
+        "if not redis_client.set(url, 1, nx=True, ex=2):\n    return\n" + work(),
+        "if not redis_client.setnx(url, 1):\n    return\nredis_client.expire(url, 2)\n" + work(),
+        "if not cache.add(url, 1):\n    self.retry(countdown=5)\nsite.get(url)",
+        "key = f'{url}:{self.request.retries}'\nif not cache.add(key, 1):\n    return\n" + work(),
+    ],
+)
+def test_the_retry_gets_through(check, body):
+    check(task(body))
+
+
+def test_the_retry_is_in_a_helper(check):
+    [finding] = check(f"def pause(t):\n    t.retry(){SKIPS}\n" + task(SADD + "pause(self)"))
+    assert finding.related[0].message == "the mark is set here"
+
+
+def test_a_swallowed_retry_skips_itself_too(check):
+    handler = "except Exception:  # expect: swallowed-retry\n    pass"
+    check(task(f"{SADD}try:\n    self.retry(){SKIPS}\n{handler}"))
+
+
+@pytest.mark.parametrize(
+    ("body", "expect"),
+    [(SADD + "site.get(url)", SKIPS), (f"site.get(url)\n{SADD}store(url)", "")],
+)
+def test_an_automatic_retry(check, body, expect):
+    check(f"@app.task(autoretry_for=(Flaky,)){expect}\ndef crawl(url):\n{indent(body, '    ')}")

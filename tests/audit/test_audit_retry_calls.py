@@ -1,0 +1,135 @@
+"""Which calls are Celery's retry, and whether their arguments are right."""
+
+import pytest
+
+BAD = "retry(timeout=5)  # expect: unknown-keyword"
+FOREIGN = "retry(timeout=5)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"@app.task(bind=True)\ndef f(job): job.{BAD}",
+        f"from celery import shared_task as job\n@job\ndef f(): f.{BAD}",
+        f"import celery\napp = celery.Celery()\n@app.task\nasync def f(): f.{BAD}",
+        f"from celery import current_task as me\ndef f(): me.{BAD}",
+        f"def f(): app.current_task.{BAD}",
+        f"from celery import Task\nclass T(Task):\n    def run(self): self.{BAD}",
+        f"from celery import Task\nclass T(Task):\n    def retry(self): super().{BAD}",
+        f"from celery import Task\ndef f(job: Task | None): job.{BAD}",
+        f"def f(job): job.{BAD}\nregistered = app.task(bind=True)(f)",
+        f"def ours(f): return app.task(f)\n@ours\ndef g(): g.{BAD}",
+        f"def ours(**options): return app.task(bind=True, **options)\n@ours()\ndef g(t): t.{BAD}",
+        f"ours = partial(app.task, bind=True)\n@ours()\ndef g(t): t.{BAD}",
+        f"from elsewhere import ours\n@ours(bind=True)\ndef g(t): t.{BAD}",
+        f"def f(job):\n    if job.request.retries: job.{BAD}",
+        "@app.task(bind=True)\ndef f(t):\n    again = t.retry\n    again(delay=5)"
+        "  # expect: unknown-keyword",
+    ],
+)
+def test_ways_to_reach_the_task(check, source):
+    check(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"import tenacity\ndef f(): tenacity.{FOREIGN}",
+        f"def f(job): job.{FOREIGN}",
+        f"@app.task(bind=True)\ndef f(self, payment): payment.{FOREIGN}",
+        f"@app.task\ndef f(payment): payment.{FOREIGN}",
+        f"@app.task(bind=True)\ndef f(self): self.client.{FOREIGN}",
+        f"from luigi import Task\nclass T(Task):\n    def run(self): self.{FOREIGN}",
+        f"from huey import RedisHuey\nhuey = RedisHuey()\n@huey.task()\ndef f(): f.{FOREIGN}",
+        "class C:\n    def retry(self, **k): ...\n    def f(self): self.retry(5, countdown=1)",
+        "from queues import Job\ndef f(): Job().retry(5, countdown=1)",
+        "from celery import Task\nclass T(Task):\n    def retry(self, delay): ...\n"
+        "    def run(self): self.retry(delay=5); self.retry(5)",
+    ],
+)
+def test_other_things_called_retry(check, source):
+    check(source)
+
+
+def retrying(arguments, rule=""):
+    return f"""
+        PAUSE = 5 * 60
+        OPTIONS = {{"delay": 5}}
+
+        @app.task(bind=True)
+        def crawl(self, url, batch, **options):
+            try:
+                site.get(url)
+            except Limited as problem:
+                self.retry({arguments})  {rule and "# expect: " + rule}
+    """
+
+
+@pytest.mark.parametrize(
+    ("arguments", "meant"),
+    [
+        ("5", "countdown"),
+        ("0.5, max_retries=2", "countdown"),
+        ("PAUSE", "countdown"),
+        ("2 ** self.request.retries", "countdown"),
+        ("60 * self.request.retries", "countdown"),
+        ("problem.retry_after", "countdown"),
+        ("int(problem.header)", "countdown"),
+        ("args=5", "countdown"),
+        ("problem", "exc"),
+        ("problem, countdown=5", "exc"),
+        ("ValueError(url)", "exc"),
+    ],
+)
+def test_positional_argument(check, arguments, meant):
+    [finding] = check(retrying(arguments, "positional-argument"))
+    assert f"retry({meant}=" in finding.repair
+
+
+def test_a_number_that_a_caller_passes(check):
+    check("""
+        def pause(task, n):
+            task.retry(n)  # expect: positional-argument
+
+        @app.task(bind=True)
+        def crawl(self):
+            pause(self, 30)
+    """)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "repair"),
+    [
+        ("timeout=5", "Use `countdown=`"),
+        ("delay=5", "Use `countdown=`"),
+        ("**OPTIONS", "Use `countdown=`"),
+        ("retry_backoff=5", "Use `countdown=`"),
+        ("coutdown=5", "Use `countdown=`"),
+        ("ex=problem", "Use `exc=`"),
+        ("retries=3", "Use `max_retries=`"),
+        ("countdown=5, timeout=5", "Remove it"),
+        ("url=url", "kwargs="),
+    ],
+)
+def test_unknown_keyword(check, arguments, repair):
+    [finding] = check(retrying(arguments, "unknown-keyword"))
+    assert repair in finding.repair
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "[url]",
+        "(url, 5), {'a': 1}",
+        "[url] * 2",
+        "batch",
+        "None, None, problem",
+        "*batch, **options",
+        "self.request.args",
+        "exc=problem, countdown=5, max_retries=None, throw=False",
+        "queue='slow', time_limit=5, retry=True, retry_policy={}, priority=1, expires=9",
+    ],
+)
+def test_valid_arguments(check, arguments):
+    check(retrying(arguments))
