@@ -97,7 +97,7 @@ class Jupyter:
     url: str
     token: str
 
-    def call(self, method: str, path: str, **body: Any) -> Any:
+    def call(self, method: str, path: str, /, **body: Any) -> Any:
         response = requests.request(
             method,
             f"{self.url}/api/{path}",
