@@ -198,6 +198,23 @@ def test_nesting_within_the_limit_is_audited(write):
     assert ([f.line for f in report.findings], report.problems) == ([5], [])
 
 
+@pytest.mark.parametrize(
+    "link",
+    [
+        "x{next} = x{this}\n",
+        "class x{next}(x{this}): ...\n",
+        "def x{next}(): return x{this}()\n",
+        "def x{next}():\n    if a: pass\n" + "    elif a: pass\n" * 150 + "    else: x{this}()\n",
+    ],
+    ids=["aliases", "subclasses", "returns", "branches"],
+)
+def test_long_chains_end(write, run, link):
+    length = 10 if "elif" in link else 2000
+    chain = "".join(link.format(this=n, next=n + 1) for n in range(length))
+    write({"tasks.py": FAULTY.replace("pass", f"x{length}().retry()") + chain})
+    assert run(".")[::2] == (1, "")
+
+
 def test_files_that_cannot_be_read(write, run):
     folder = write({"tasks.py": FAULTY})
     (folder / "gone.py").symlink_to(folder / "nowhere.py")

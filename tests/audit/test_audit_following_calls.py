@@ -327,3 +327,15 @@ def test_recursion_and_import_cycles_end(check):
 def test_a_long_chain_of_helpers(check):
     chain = "".join(f"def f{n}(t):\n    f{n + 1}(t)\n" for n in range(1000))
     check(caller(chain + "def f1000(t):\n    t.retry(countdown=1)", "f0(self)"))
+
+
+def test_a_method_of_the_tasks_base_or_mixin(check):
+    base = """
+        import celery
+        class Pacing:
+            def pause(self):
+                self.retry()
+        class Polite(Pacing, celery.Task): ...
+    """
+    task = caller("from base import Polite", "self.pause()")
+    check({"base.py": base, "tasks.py": task.replace("bind=True", "bind=True, base=Polite")})

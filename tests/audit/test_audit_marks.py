@@ -62,6 +62,7 @@ def test_the_retry_skips_itself(check, gate):
         f"try:\n{indent(SADD, '    ')}    site.get(url)\nexcept Flaky:\n    self.retry(){SKIPS}",
         SADD + work(SKIPS, after_work='redis_client.srem("seen", url)'),
         SADD + work(SKIPS, before_retry='redis_client.delete("other")'),
+        SADD + work(SKIPS, before_retry="lock.release()"),
     ],
 )
 def test_other_layouts_that_skip(check, body):
@@ -77,6 +78,8 @@ def test_other_layouts_that_skip(check, body):
         CHECK + 'redis_client.sadd("started", url)\n' + work(),
         SADD + work(before_retry='redis_client.srem("seen", url)'),
         SADD + work(before_retry="give_back(url)"),
+        SADD + work(before_retry="unmark(url)"),
+        f"if not {CLAIM} and not is_mine(url):\n    return\n" + work(),
         SADD + work(end='finally:\n    redis_client.srem("seen", url)'),
         "if self.request.retries == 0:\n" + indent(SADD, "    ") + work(),
         'if not self.request.retries and not redis_client.sadd("seen", url):\n    return\n'

@@ -107,7 +107,7 @@ def test_a_number_that_a_caller_passes(check):
         ("coutdown=5", "Use `countdown=`"),
         ("ex=problem", "Use `exc=`"),
         ("retries=3", "Use `max_retries=`"),
-        ("countdown=5, timeout=5", "Remove it"),
+        ("countdown=5, timeout=5", "Remove `timeout=`"),
         ("url=url", "kwargs="),
     ],
 )
@@ -133,3 +133,15 @@ def test_unknown_keyword(check, arguments, repair):
 )
 def test_valid_arguments(check, arguments):
     check(retrying(arguments))
+
+
+def test_a_call_that_queues_nothing_has_no_retry_to_swallow(check):
+    [finding] = check("""
+        @app.task(bind=True)
+        def crawl(self):
+            try:
+                self.retry(5)  # expect: positional-argument
+            except:
+                pass
+    """)
+    assert [note.line for note in finding.related] == [6]

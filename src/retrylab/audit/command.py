@@ -9,6 +9,9 @@ from dataclasses import asdict
 from . import audit
 from .report import Finding, Report
 
+# Room for code at the nesting limit in each of the helpers that a handler is followed into.
+RECURSION_LIMIT = 4000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a folder")
@@ -26,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     gc.disable()  # syntax trees live to the end, so searching them for garbage is wasted time
     try:
         report = audit(args.paths, args.exclude)

@@ -14,7 +14,7 @@ _IGNORE = re.compile(r"#\s*retrylab:\s*ignore\[([^\]]*)\]")
 
 
 def findings_of(rule: Rule, faults: Iterable[Fault]) -> list[Finding]:
-    """Faults at one place with one message, as from two retries under a handler, become one."""
+    """Faults with one place and one repair, as from two retries under a handler, become one."""
     groups: dict[tuple[ast.AST, str], list[Fault]] = {}
     for fault in faults:
         groups.setdefault((fault.node, fault.repair), []).append(fault)

@@ -6,15 +6,17 @@ origins (what a name means) -> uses (who refers to it) -> tasks (what is Celery'
 
 import ast
 from collections.abc import Iterator
-from functools import cached_property
 
 from ..source.module import Module
 from ..source.project import Project
-from ..source.syntax import Arguments, Def
+from ..source.syntax import Arguments
+from .autoretry import autoretry_tasks
 from .exceptions import RETRY
-from .flow import Catch, Fate, Flow, raises_retry
+from .flow import Catch, Fate, Flow
+from .memo import Memo
 from .origins import Origins
-from .routes import Route, Routes
+from .retry_call import misplaced_as_args, raises_retry
+from .routes import Routes, Trail
 from .tasks import Tasks
 from .uses import Uses
 
@@ -27,46 +29,23 @@ class Model:
         self.tasks = Tasks(self.uses)
         self.routes = Routes(self.tasks)
         self.flow = Flow(self.routes)
+        self.retries = [call for module in modules for call in self.tasks.retries_in(module)]
+        self.queuing_retries = [c for c in self.retries if not misplaced_as_args(self.uses, c)]
+        self.autoretry_tasks = autoretry_tasks(self.tasks, modules)
+        # Where the Retry of a call is stopped, each with the trail of calls that leads there.
+        self.stops: Memo[ast.Call, tuple[Catch, Trail]] = Memo(self._stops)
 
-    @cached_property
-    def retries(self) -> list[ast.Call]:
-        return [call for module in self.modules for call in self.tasks.retries_in(module)]
+    def stopped_retries(self, fate: Fate) -> Iterator[tuple[Catch, Trail]]:
+        for retry in self.queuing_retries:
+            yield from ((c, trail) for c, trail in self.stops(retry) if _fate_of_retry(c) is fate)
 
-    @cached_property
-    def autoretry_tasks(self) -> list[tuple[Def, ast.AST]]:
-        """Each task with its autoretry_for, which may come from a base class or a wrapper."""
-        modules = [module for module in self.modules if "autoretry_for" in module.text]
-        for module in list(modules):
-            for carrier in self._option_carriers(module):
-                modules += self.uses.modules_using(carrier)
-        functions = [f for module in dict.fromkeys(modules) for f in module.functions]
-        options = [(f, self.tasks.option(f, "autoretry_for")) for f in functions]
-        return [(function, option) for function, option in options if option]
+    def _stops(self, retry: ast.Call) -> Iterator[tuple[Catch, Trail]]:
+        if raises_retry(retry):
+            for route in self.routes.outward(retry, self._first_stop):
+                if route.obstacle:
+                    yield route.obstacle, route.trail
 
-    def _option_carriers(self, module: Module) -> Iterator[ast.AST]:
-        """Top-level classes, wrappers and dicts that may give autoretry_for to tasks elsewhere."""
-        lines = module.text.split("\n")
-        for statement in module.tree.body:
-            # A function's lineno is that of its `def`, so its own decorators do not count.
-            source = lines[statement.lineno - 1 : statement.end_lineno]
-            if any("autoretry_for" in line for line in source):
-                if isinstance(statement, Def | ast.ClassDef):
-                    yield statement
-                elif isinstance(statement, ast.Assign):
-                    yield statement.targets[0]
-
-    def stopped_retries(self, fate: Fate) -> Iterator[tuple[Catch, tuple[ast.AST, ...]]]:
-        """Each catch at which a Retry meets this fate, with the trail from the retry call."""
-        for route in self._retry_routes:
-            if route.obstacle and _fate_of_retry(route.obstacle) is fate:
-                yield route.obstacle, route.trail
-
-    @cached_property
-    def _retry_routes(self) -> list[Route[Catch]]:
-        raising = filter(raises_retry, self.retries)
-        return [route for call in raising for route in self.routes.outward(call, self._stop)]
-
-    def _stop(self, node: ast.AST, arguments: Arguments) -> Catch | None:
+    def _first_stop(self, node: ast.AST, arguments: Arguments) -> Catch | None:
         catches = self.flow.catches(node, RETRY, arguments)
         return next((c for c in catches if _fate_of_retry(c) is not Fate.RERAISED), None)
 

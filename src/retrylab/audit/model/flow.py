@@ -9,6 +9,7 @@ from ..source import syntax
 from ..source.syntax import Arguments, Def, Try, With
 from .branches import Branches
 from .exceptions import Kind, classes_named
+from .retry_call import raises_retry
 from .routes import Routes
 
 MAX_HELPER_DEPTH = 4
@@ -31,7 +32,7 @@ class Handling:
     returns: bool = False  # control may reach the end of the block, or jump out of it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Catch:
     node: ast.AST  # an `except` clause, a context manager, or a jump out of `finally`
     handling: Handling
@@ -194,11 +195,6 @@ class _HandlerReader:
                     fates.setdefault(fate, where)
             return not handling.returns
         return False
-
-
-def raises_retry(retry: ast.Call) -> bool:
-    throws = not syntax.is_constant(syntax.keyword(retry, "throw"), False)
-    return throws or isinstance(syntax.parent(retry), ast.Raise)
 
 
 def _raised_later(clause: ast.ExceptHandler, reader: _HandlerReader) -> bool:

@@ -25,10 +25,6 @@ class Mark:
     site: ast.Call  # in the task: the setter itself, or the call of the helper that holds it
 
     @property
-    def key(self) -> str:
-        return ast.unparse(self.setter.args[0])
-
-    @property
     def lifetime(self) -> ast.expr | None:
         """The expression for its expiry in seconds, or for `px=` in milliseconds."""
         name, args = syntax.last_name(self.setter), self.setter.args
@@ -49,14 +45,11 @@ class Marks:
                     yield Mark(call, site)
 
     def clears(self, call: ast.Call, mark: Mark) -> bool:
-        if _CLEARING_HELPER.search(syntax.last_name(call)):
+        if _is_store_call(call, _CLEARS) and mark.site is mark.setter:
+            return any(_same_value(key, mark.setter.args[0]) for key in call.args)
+        if _CLEARING_HELPER.search(syntax.last_name(call)) and _names(call) & _names(mark.site):
             return True
-        same_scope = syntax.function_of(call) is syntax.function_of(mark.setter)
-        return any(
-            _is_store_call(inner, _CLEARS)
-            and (inner is not call or not same_scope or mark.key in map(ast.unparse, call.args))
-            for inner in self._with_helper_calls(call)
-        )
+        return any(_is_store_call(inner, _CLEARS) for inner in self._with_helper_calls(call))
 
     def reached(self, function: Def, mark: Mark, marked: bool) -> list[ast.stmt]:
         """The statements that can run, on an attempt that finds the mark set or not."""
@@ -101,7 +94,8 @@ class Marks:
         while isinstance(above := syntax.parent(node), ast.UnaryOp):
             value, node = not value, above
         if isinstance(above, ast.BoolOp) and syntax.contains(above, mark.site):
-            return value == isinstance(above.op, ast.And)
+            comes_first = syntax.position(test) < syntax.position(mark.site)
+            return value == isinstance(above.op, ast.And) if comes_first else None
         if isinstance(above, ast.If) and any(syntax.contains(s, mark.site) for s in above.body):
             parts = [test, *self.origins.of(test)]
             calls = syntax.calls_in(part for part in parts if isinstance(part, ast.expr))
@@ -113,14 +107,21 @@ class Marks:
         count = 2 if syntax.last_name(check) in {"sismember", "hexists", "hget"} else 1
         if syntax.function_of(check) is not syntax.function_of(mark.setter):
             count = 1  # helpers may name the member differently
-        keys = [list(map(ast.unparse, call.args[:count])) for call in (check, mark.setter)]
-        return keys[0] == keys[1]
+        return all(map(_same_value, check.args[:count], mark.setter.args))
 
     def _varies_by_attempt(self, node: ast.expr, *also: str) -> bool:
         names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
         values = [node, *(value for name in names for value in syntax.assigned_values(name))]
         spelled = " ".join(map(ast.unparse, values))
-        telling = ["retries", "attempt", "uuid", "now(", "time(", *(f"request.{a}" for a in also)]
+        telling = [
+            "retries",
+            "retry",
+            "attempt",
+            "uuid",
+            "now(",
+            "time(",
+            *(f"request.{a}" for a in also),
+        ]
         return any(word in spelled for word in telling)
 
     def _helpers(self, call: ast.Call) -> list[Def]:
@@ -141,6 +142,18 @@ def _latest(name: ast.Name, decide: Decide) -> bool | None:
         return None
     # A constant is a default or a flag, and other assignments may have run in its place.
     return None if isinstance(earlier[-1], ast.Constant) else decide(earlier[-1])
+
+
+def _same_value(first: ast.expr, second: ast.expr) -> bool:
+    def spellings(node: ast.expr) -> set[str]:
+        assigned = syntax.assigned_values(node) if isinstance(node, ast.Name) else []
+        return set(map(ast.unparse, [node, *assigned]))
+
+    return bool(spellings(first) & spellings(second))
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
 def _is_store_call(call: ast.Call, methods: set[str]) -> bool:

@@ -60,7 +60,7 @@ class Origins:
             if origin is syntax.self_parameter(function):
                 candidates = [syntax.class_of(function) or origin]
             else:
-                candidates = self.annotated(origin)
+                candidates = self.annotated(origin) + self.of_all(_declared_base(origin))
         return [found for found in candidates if isinstance(found, ast.ClassDef)]
 
     def annotated(self, parameter: ast.arg) -> list[Origin]:
@@ -209,3 +209,12 @@ class Origins:
                     a, b = self.number(left), self.number(right)
                     if a is not None and b is not None and max(abs(a), abs(b)) < 1e12:
                         yield _ARITHMETIC[type(op)](a, b)
+
+
+def _declared_base(parameter: ast.arg) -> list[ast.expr]:
+    """In `@app.task(base=Base, bind=True) def f(self)`, self is a Base."""
+    function = syntax.owner_of(parameter)
+    if not isinstance(function, Def) or [parameter] != syntax.positional_parameters(function)[:1]:
+        return []
+    calls = [d for d in function.decorator_list if isinstance(d, ast.Call)]
+    return [b for c in calls if syntax.keyword(c, "bind") and (b := syntax.keyword(c, "base"))]

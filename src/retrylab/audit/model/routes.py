@@ -12,6 +12,7 @@ from .memo import Memo
 from .tasks import Tasks
 
 Obstacle = TypeVar("Obstacle")
+Trail = tuple[ast.AST, ...]  # a call, then the calls that lead to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Exit:
 
 @dataclass(frozen=True)
 class Route(Generic[Obstacle]):
-    trail: tuple[ast.AST, ...]  # from the start outwards
+    trail: Trail
     obstacle: Obstacle | None = None
     task: Function | None = None  # set where the route reaches the worker
 
@@ -46,7 +47,7 @@ class Routes:
         self, start: ast.Call, obstacle_at: Callable[[ast.AST, Arguments], Obstacle | None]
     ) -> Iterator[Route[Obstacle]]:
         """The shortest route to each place on the way out. A route ends at an obstacle."""
-        pending: deque[tuple[ast.AST, ...]] = deque([(start,)])
+        pending: deque[Trail] = deque([(start,)])
         visited: set[ast.AST] = set()
         while pending:
             trail = pending.popleft()

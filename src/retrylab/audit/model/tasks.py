@@ -80,7 +80,14 @@ class Tasks:
         values = self.uses.values(receiver)
         if any(map(self.is_a_task, values)):
             return True
-        return not any(map(self._is_foreign, values)) and _reads_like_celery(receiver, retry)
+        if any(map(self._is_foreign, values)):
+            return False
+        return _reads_like_celery(receiver, retry, values) or any(map(self._is_mixin, values))
+
+    def _is_mixin(self, value: Origin) -> bool:
+        """Whether its class is mixed into a task class."""
+        users = (syntax.parent(use) for c in self.origins.classes(value) for use in self.uses.of(c))
+        return any(isinstance(user, ast.ClassDef) and self.is_task_class(user) for user in users)
 
     def is_a_task(self, value: Origin) -> bool:
         match value:
@@ -212,9 +219,15 @@ def _names_task_class(origin: Origin) -> bool:
     return name == "Task" and (owner == "?" or owner.endswith("app"))
 
 
-def _reads_like_celery(receiver: ast.expr, retry: ast.Call) -> bool:
+def _reads_like_celery(receiver: ast.expr, retry: ast.Call, values: list[Origin]) -> bool:
     """For a receiver whose origin is out of sight, as in a library's helper or a mixin."""
     if any(given.arg in _TELLTALE_RETRY_KEYWORDS for given in retry.keywords):
         return True
     text, spelled = syntax.module_of(retry).text, ast.unparse(receiver)
+    if (
+        spelled.endswith("task")
+        and all(isinstance(v, ast.arg) for v in values)
+        and _is_celerys(text)
+    ):
+        return True
     return f"{spelled}.request.retries" in text or f"{spelled}.MaxRetriesExceededError" in text

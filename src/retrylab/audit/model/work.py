@@ -22,7 +22,7 @@ _INCIDENTAL_NAME = re.compile(
 )
 _PREPARATION = re.compile(r"_*([A-Z]|(get|load|make|build|init|setup)_|(start_)?span$|closing$)")
 _INCIDENTAL_OWNER = re.compile(
-    r"^_*(.*log|.*logger|logging|.*metrics|statsd|.*cache|redis.*|os|path|json|time|datetime|re"
+    r"^_*((.*_)?log|.*logger|logging|.*metrics|statsd|.*cache|redis.*|os|path|json|time|datetime|re"
     r"|uuid|kwargs|settings|span|scope)$",
     re.IGNORECASE,
 )

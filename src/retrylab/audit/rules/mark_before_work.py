@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from ..model import Model
 from ..model.marks import Mark, Marks
+from ..model.retry_call import new_args
+from ..model.routes import Trail
 from ..model.work import work_in
 from ..source import syntax
 from ..source.syntax import Def, Try
@@ -20,8 +22,8 @@ _REPAIR = "Set the mark after the work, clear it before retrying, or let it hold
 
 def check(model: Model) -> Iterator[Fault]:
     marks = Marks(model.origins)
-    for retry in model.retries:
-        if retry.args or syntax.keyword(retry, "args") or syntax.keyword(retry, "kwargs"):
+    for retry in model.queuing_retries:
+        if new_args(retry) or syntax.keyword(retry, "kwargs"):
             continue  # new arguments may make a new key
         for route in model.routes.outward(retry, _no_obstacle):
             for mark in _marks_that_skip(marks, route.trail):
@@ -40,7 +42,7 @@ def _no_obstacle(node: ast.AST, arguments: syntax.Arguments) -> bool:
     return False
 
 
-def _marks_that_skip(marks: Marks, trail: tuple[ast.AST, ...]) -> Iterator[Mark]:
+def _marks_that_skip(marks: Marks, trail: Trail) -> Iterator[Mark]:
     """Marks that are still set at the end of the trail, and that bar the way to it next time."""
     point = trail[-1]
     function = syntax.function_of(point)

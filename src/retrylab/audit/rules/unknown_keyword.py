@@ -20,7 +20,7 @@ _OPTIONS = """
 _VALID = {*_OWN, *_OPTIONS.split()}
 _MEANT = {
     "countdown": ("timeout", "delay", "wait", "backoff", "seconds", "after", "interval", "sleep"),
-    "max_retries": ("tries", "attempts", "limit"),
+    "max_retries": ("tries", "attempts", "retry_limit"),
     "exc": ("exc", "err", "cause", "reason"),
 }
 _EFFECTS = {
@@ -36,17 +36,22 @@ def check(model: Model) -> Iterator[Fault]:
             continue
         given = model.tasks.keywords(call)
         for name in [name for name in given if name not in _VALID]:
-            yield _fault(call, name, already_given=set(given))
+            yield _fault(call, name, set(given))
 
 
-def _fault(call: ast.Call, name: str, already_given: set[str]) -> Fault:
+def _fault(call: ast.Call, name: str, given: set[str]) -> Fault:
+    if name == "retries":
+        message = "`retries=` clashes with the count that retry() keeps. It raises TypeError."
+        return Fault(call, message, "Use `max_retries=`.")
     message = f"`{name}=` is not a parameter of retry(), which accepts it without an error."
     meant = _meant(name)
     if meant is None:
-        return Fault(call, message, "Remove it. The task's own arguments go in `kwargs={...}`.")
-    if meant in already_given:
-        return Fault(call, message, f"Remove it: `{meant}=` is the one that counts.")
-    return Fault(call, f"{message} {_EFFECTS.get(meant, '')}".strip(), f"Use `{meant}=`.")
+        repair = f"Remove `{name}=`. The task's options go in its decorator, and its arguments in"
+        return Fault(call, message, f"{repair} `kwargs={{...}}`.")
+    if meant in given or (meant == "countdown" and "eta" in given):
+        return Fault(call, message, f"Remove `{name}=`.")
+    repair = f"Use `{meant}=` in place of `{name}=`."
+    return Fault(call, f"{message} {_EFFECTS.get(meant, '')}".strip(), repair)
 
 
 def _meant(name: str) -> str | None:

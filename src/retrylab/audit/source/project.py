@@ -69,7 +69,9 @@ class Project:
             self._texts[path] = ""
             try:
                 self._texts[path] = decode_source(read(path))
-            except (Refused, SyntaxError, ValueError, LookupError) as error:
+            except Refused as refusal:
+                self.problems.append(Problem(path, str(refusal)))
+            except (SyntaxError, ValueError, LookupError) as error:
                 reason = f"cannot decode: {error}; save it as UTF-8 or correct its coding line"
                 self.problems.append(Problem(path, reason))
         return self._texts[path]

@@ -1,0 +1,31 @@
+"""Finding the tasks that have autoretry_for, which may come from a base class or a wrapper."""
+
+import ast
+from collections.abc import Iterator
+
+from ..source.module import Module
+from ..source.syntax import Def
+from .tasks import Tasks
+
+OPTION = "autoretry_for"
+
+
+def autoretry_tasks(tasks: Tasks, seeds: list[Module]) -> list[tuple[Def, ast.AST]]:
+    """Each task, with the option's value."""
+    modules = [module for module in seeds if OPTION in module.text]
+    for carrier in [carrier for module in modules for carrier in _carriers(module)]:
+        modules += tasks.uses.modules_using(carrier)
+    functions = [function for module in dict.fromkeys(modules) for function in module.functions]
+    return [(f, value) for f in functions if (value := tasks.option(f, OPTION))]
+
+
+def _carriers(module: Module) -> Iterator[ast.AST]:
+    """Top-level classes, wrappers and dicts that may give the option to tasks elsewhere."""
+    lines = module.text.split("\n")
+    for statement in module.tree.body:
+        # A function's lineno is that of its `def`, so its own decorators do not count.
+        if any(OPTION in line for line in lines[statement.lineno - 1 : statement.end_lineno]):
+            if isinstance(statement, Def | ast.ClassDef):
+                yield statement
+            elif isinstance(statement, ast.Assign):
+                yield statement.targets[0]
