@@ -1,0 +1,240 @@
+"""Handler placement."""
+
+from retrylab.course import _placements as placements
+from retrylab.course._cell_imports import with_imports
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=20,
+    show_live=(
+        "In the first explorer, keep `except Exception` and step through the seven places. Have"
+        " the room call each one before you click."
+    ),
+    wrong_predictions=(
+        "Many read any retry inside an `except` as safe, or think that a `try` covers its own"
+        " handlers. Those who write `raise self.retry()` often believe that it protects them."
+    ),
+    discuss="Which decorators and context managers stand between your tasks and the worker?",
+    cut_when_late='The second explorer, and "When the retry finishes first".',
+    symptoms={
+        "Some of a task's retries work, and others end in a wrong result": (
+            "One retry is raised in the body of a `try` with a broad handler, and the other is not."
+        ),
+        "A caller was told that a task failed, and the backend now says SUCCESS": (
+            "A handler turned `Retry` into another exception, and the retry overwrote the failure."
+        ),
+    },
+)
+
+which_retries = Question(
+    "Each page fails once. Which of the two `Retry` exceptions reaches the worker?",
+    [
+        Choice(
+            "Both: each is raised in an `except` clause, and those are out of a handler's reach.",
+            "A clause is out of reach of its own `try` only. One of these two sits in the body of"
+            " another.",
+            shows=r"(?s)Retry reaches the worker.*Retry reaches the worker",
+        ),
+        Choice(
+            "Neither: the `except Exception` comes after both.",
+            "Coming after is not enough. A handler covers the body of its `try`, and not the"
+            " clauses beside it.",
+            shows=r"(?s)Retry is swallowed.*Retry is swallowed",
+        ),
+        Choice(
+            "Only the one for `RateLimited`, which has a `try` of its own.",
+            "That inner `try` is itself in the body of the outer one, so whatever leaves it meets"
+            " the outer handlers.",
+            shows=r"(?s)429[^\n]*\n(?:[^\n]+\n)*?[^\n]*Retry reaches the worker",
+        ),
+        Choice(
+            "Only the one for `SiteDown`, beside the broad handler.",
+            "Python picks one `except` clause of a `try`. What that clause raises goes outwards,"
+            " past the others.",
+            shows=r"(?s)Retry is swallowed.*503.*Retry reaches the worker",
+            right=True,
+        ),
+    ],
+)
+
+another_exception = Question(
+    "`fetch_and_wrap` turns whatever it catches into a `RuntimeError`. The site is down once."
+    " What happens?",
+    [
+        Choice(
+            "`get()` raises, and the task stays failed.",
+            "The retry was sent before the handler ran, and only SUCCESS is safe from later"
+            " writes.",
+            shows=r"backend says: +FAILURE",
+        ),
+        Choice(
+            "`get()` raises, and later the backend says SUCCESS.",
+            "Two people can read one task's result, and be told opposite things.",
+            shows=r"get\(\) raised RuntimeError.*\nbackend says: +SUCCESS",
+            right=True,
+        ),
+        Choice(
+            "`get()` returns `'done'`: the worker finds the `Retry` behind the new exception.",
+            "The worker looks at the exception that reaches it, and not at that one's cause.",
+            shows=r"caller got: +'done'",
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+_DOWN_ONCE = f"""\
+url = "{URL}"
+site.script(url, "down", "ok")
+fetch.delay(url).get(timeout=20)
+"""
+
+_HANDLERS = {
+    "`except Exception`": "except Exception:",
+    "bare `except:`": "except:",
+    "re-raises only `Ignore`": "except Ignore:\n    raise\nexcept Exception:",
+    "guarded by `TaskPredicate`": "except TaskPredicate:\n    raise\nexcept Exception:",
+}
+_CALLS = {"`self.retry()`": "self.retry", "`raise self.retry()`": "raise self.retry"}
+
+
+def _fate_of_the_retry(run: Run) -> Outcome:
+    trace = run.trace
+    if len(trace.retries) != 1 or len(trace.attempts) != 2:
+        return Outcome(f"{len(trace.retries)} retries, {len(trace.attempts)} attempts", "open")
+    return Outcome("swallowed", "bad") if trace.swallowed_retries else Outcome("safe", "good")
+
+
+explorer = Explorer(
+    toggles={
+        "Where the retry is raised": list(placements.PLACES),
+        "The handler": list(_HANDLERS),
+        "The call": list(_CALLS),
+    },
+    experiment=lambda place, handler, call: Experiment(
+        placements.with_handler(place, _HANDLERS[handler], _CALLS[call]), _DOWN_ONCE
+    ),
+    outcome=_fate_of_the_retry,
+    share_workers=True,
+)
+
+_OTHER_CATCHERS = {
+    "`suppress(Exception)`": placements.with_suppress,
+    "`return` in `finally`": placements.with_return_in_finally,
+    "`except BaseException`": lambda place: placements.with_handler(place, "except BaseException:"),
+    "guarded by `Retry`": lambda place: placements.with_handler(
+        place, "except Retry:\n    raise\nexcept BaseException:"
+    ),
+}
+
+other_catchers = Explorer(
+    toggles={
+        "Where the retry is raised": list(placements.PLACES),
+        "What stands in its way": list(_OTHER_CATCHERS),
+    },
+    experiment=lambda place, catcher: Experiment(_OTHER_CATCHERS[catcher](place), _DOWN_ONCE),
+    outcome=_fate_of_the_retry,
+    share_workers=True,
+)
+
+ICON = f"{URL}/icon.png"
+
+
+def _crawl(page: list[str], icon: list[str]) -> str:
+    return (
+        f"site.script({URL!r}, *{page!r})\n"
+        f"site.script({ICON!r}, *{icon!r})\n"
+        f"crawl.delay({URL!r})"
+    )
+
+
+_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
+_RETRIES = [must.not_failed_while_retrying, must.nothing_left_waiting, must.no_retry_swallowed]
+_RECOVERS = [*_RETRIES, must.retried, must.fetched(ICON), *_DONE]
+_FAILS = [must.marked(URL, "failed"), must.result_is("FAILURE")]
+
+_GUARD = "except TaskPredicate:\n            raise\n        "
+_ICON_IF_THERE = "with suppress(NotFound):\n        download(self, url + '/icon.png')"
+
+
+def _repair(guard: str = _GUARD, icon: str = _ICON_IF_THERE, decorated: bool = True) -> str:
+    return with_imports(f"""\
+def marks_failures(body):
+    def crawl(self, url):
+        try:
+            return body(self, url)
+        {guard}except Exception:
+            mark_failed(url)
+            raise
+    return crawl
+
+def download(task, url):
+    try:
+        return site.get(url)
+    except SiteDown as err:
+        raise task.retry(exc=err, countdown=0.2)
+
+@app.task(bind=True, max_retries=2)
+{"@marks_failures" if decorated else ""}
+def crawl(self, url):
+    download(self, url)
+    {icon}
+    mark_ok(url)
+    return "done"
+""")
+
+
+clear_the_way = Exercise(
+    situations=[
+        Situation("A healthy site", _crawl(["ok"], ["ok"]), [must.fetched(ICON), *_DONE]),
+        Situation("The page is down once", _crawl(["down", "ok"], ["ok"]), _RECOVERS),
+        Situation("The icon is down once", _crawl(["ok"], ["down", "ok"]), _RECOVERS),
+        Situation("The icon is gone", _crawl(["ok"], ["gone"]), _DONE),
+        Situation("The page is gone", _crawl(["gone"], ["ok"]), _FAILS),
+        Situation(
+            "The page stays down",
+            _crawl(["down"], ["ok"]),
+            [*_RETRIES, must.requested(URL, at_least=3, at_most=3), *_FAILS],
+        ),
+    ],
+    starter_breaks="sent a retry, and then returned 'done'",
+    other_solution=with_imports("""\
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        site.get(url)
+        with suppress(NotFound):
+            site.get(url + "/icon.png")
+    except SiteDown:
+        if self.request.retries < self.max_retries:
+            raise self.retry(countdown=0.1)
+        mark_failed(url)
+        raise
+    except Exception:
+        mark_failed(url)
+        raise
+    mark_ok(url)
+    return "done"
+"""),
+    wrong_repairs={
+        "guard the decorator only": WrongRepair(
+            _repair(icon=_ICON_IF_THERE.replace("NotFound", "Exception")),
+            "sent a retry, and then returned",
+        ),
+        "narrow the suppress only": WrongRepair(
+            _repair(guard=""), "marked failed while a retry was on its way"
+        ),
+        "delete the decorator": WrongRepair(_repair(decorated=False), "never marked failed"),
+        "delete the suppress": WrongRepair(
+            _repair(icon="download(self, url + '/icon.png')"), "ended up marked failed"
+        ),
+        "never retry the icon": WrongRepair(
+            _repair(icon="with suppress(Exception):\n        site.get(url + '/icon.png')"),
+            "no retry was sent",
+        ),
+        "leave the icon out": WrongRepair(_repair(icon="pass"), "never fetched"),
+    },
+)
