@@ -22,12 +22,14 @@ def short_url(url: str) -> str:
 
 class Names:
     def __init__(self, trace: Trace) -> None:
-        self.several_tasks = len(trace.tasks) > 1
+        self.several_tasks = len(trace.tasks) + len(trace.unsent) > 1
         self.tasks: dict[str, str] = {}
         for namesakes in _grouped(trace.tasks.values(), short_name):
             for number, message in enumerate(namesakes, 1):
                 suffix = f" #{number}" if len(namesakes) > 1 else ""
                 self.tasks[message.task_id] = short_name(message) + suffix
+        for task_id, name in trace.unsent.items():
+            self.tasks[task_id] = f"{name.rpartition('.')[2]} (not sent)"
 
         # A forked retry gives one task several messages with one retry count: 2a, 2b.
         self._messages: dict[ev.Published, str] = {}

@@ -87,6 +87,12 @@ class _Teller:
                 return Row(here, Lane.queue, self._published(event, attempt))
             case ev.Started() if attempt:
                 return Row(Lane.queue, worker, self._names.attempts[attempt], "start")
+            case ev.Restored():
+                return Row(Lane.queue, None, "visibility timeout: the message is put back", "bad")
+            case ev.CalledBack(task=task):
+                return Row(worker, None, f"calls {task.rpartition('.')[2]} as a plain function")
+            case ev.Reported():
+                return Row(worker, Lane.backend, "reports to the chord")
             case ev.Requested(url=url, answer=answer):
                 return Row(worker, None, f"GET {short_url(url)}: {SITE_ANSWERS[answer]}")
             case ev.Released(url=url):

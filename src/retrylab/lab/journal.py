@@ -29,6 +29,7 @@ class Journal(Recorder):
     def __init__(self, bench: Bench, scope: str = "") -> None:
         super().__init__(bench.lease, scope)
         self.bench = bench
+        self.awaited_delay: float = limits.LONGEST_AWAITED_DELAY
         self._events: list[ev.Event] = []
         self._last_id = "0"
         self._reading = threading.Lock()
@@ -45,7 +46,7 @@ class Journal(Recorder):
         """The trace so far. What was read once outlives Redis."""
         with contextlib.suppress(LabError):
             self._take(block_ms=None)
-        whole = Trace(list(self._events))
+        whole = Trace(list(self._events), awaited_delay=self.awaited_delay)
         return whole if task_ids is None else whole.about(task_ids)
 
     def wait(
@@ -90,8 +91,9 @@ def with_backend(trace: Trace, app: Any) -> Trace:
     backend = app.backend
     if isinstance(backend, DisabledBackend):
         return replace(trace, backend=dict.fromkeys(trace.tasks, Stored("none is configured")))
+    task_ids = [*trace.tasks, *trace.unsent]
     try:
-        metas = {task_id: backend.get_task_meta(task_id, cache=False) for task_id in trace.tasks}
+        metas = {task_id: backend.get_task_meta(task_id, cache=False) for task_id in task_ids}
     except redis.RedisError:
         return replace(trace, backend=dict.fromkeys(trace.tasks, Stored("cannot be reached")))
     stored = {

@@ -52,6 +52,9 @@ def _run(task: Any, original: Function, /, *args: Any, **kwargs: Any) -> Any:
     if _watch.get() or current_recorder().strand == ev.CALLER:  # called as a plain function
         return original(*args, **kwargs)
     recorder = current_recorder()
+    if task.request.called_directly:
+        recorder.record(ev.CalledBack(task.name))
+        return original(*args, **kwargs)
     _stop_if_endless(task)
     watch = ExceptionWatch(recorder)
     token = _watch.set(watch)
@@ -63,6 +66,8 @@ def _run(task: Any, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         raise
     finally:
         _watch.reset(token)
+        if recorder.unfinished_line:
+            print()
         if "gevent.monkey" not in sys.modules:  # greenlets share one trace function
             sys.settrace(None)
     recorder.record(ev.Ended("returned", describe(value)))

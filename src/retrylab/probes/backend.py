@@ -21,6 +21,7 @@ _undecided: ContextVar[ev.Wrote | None] = ContextVar("undecided_write", default=
 def install() -> None:
     around(RedisBackend, "_store_result", _store_result)
     around(RedisBackend, "set", _set)
+    around(RedisBackend, "on_chord_part_return", _report_to_chord)
 
 
 def _store_result(
@@ -44,3 +45,9 @@ def _set(original: Function, *args: Any, **kwargs: Any) -> Any:
         # Before the write, so that it is in the trace by the time it wakes a get().
         current_recorder().record(replace(write, stored=True))
     return original(*args, **kwargs)
+
+
+def _report_to_chord(original: Function, backend: Any, request: Any, *a: Any, **kw: Any) -> Any:
+    if request.group:
+        current_recorder().record(ev.Reported(request.group))
+    return original(backend, request, *a, **kw)

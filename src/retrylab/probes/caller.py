@@ -14,7 +14,7 @@ from celery.exceptions import TimeoutError as GetTimeout
 from celery.result import AsyncResult, ResultSet
 
 from retrylab.errors import LabError
-from retrylab.probes import addresses
+from retrylab.probes import addresses, visibility
 from retrylab.probes.around import Function, around
 from retrylab.probes.describe import describe, describe_arguments
 from retrylab.probes.recorder import HEADER, current_recorder, lab_is_in_use
@@ -30,6 +30,7 @@ _signature = functools.cache(inspect.signature)
 @functools.cache
 def install() -> None:
     addresses.install()
+    visibility.install()
     around(Celery, "send_task", _send_task)
     around(AsyncResult, "get", _get)
     around(ResultSet, "get", _get)
@@ -59,8 +60,23 @@ def _send_task(original: Function, *args: Any, **kwargs: Any) -> Any:
     arguments = describe_arguments(call.get("args"), call.get("kwargs"))
     retries = call.get("retries") or 0
     at = began - time.monotonic()  # a countdown runs from the start of the call
-    recorder.record(ev.Published(message, result.id, name, arguments, retries, delay, queue, at=at))
+    later = _followers(call)
+    recorder.record(
+        ev.Published(message, result.id, name, arguments, retries, delay, queue, later, at=at)
+    )
     return result
+
+
+def _followers(call: dict[str, Any]) -> dict[str, str]:
+    """A message carries the rest of its chain, last task first, and its chord's body."""
+    signatures = [*reversed(call.get("chain") or ()), call.get("chord")]
+    return {
+        signature["options"]["task_id"]: signature["task"]
+        for signature in signatures
+        if isinstance(signature, dict)
+        and not signature.get("subtask_type")
+        and "task_id" in signature.get("options", ())
+    }
 
 
 def _seconds_until(eta: datetime | str | None) -> float:

@@ -9,12 +9,16 @@ from typing import Any
 
 from billiard.exceptions import WorkerLostError
 from billiard.pool import TimeoutHandler
+from celery.concurrency.asynpool import AsynPool
 from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 
 from retrylab.probes.around import Function, around
 from retrylab.probes.recorder import HEADER, Recorder, delivery_recorder, recording
 from retrylab.trace import events as ev
+
+# Celery checks its pool every 5 s, which is how long a dead process can go unnoticed.
+POOL_CHECK_SECONDS = 0.05
 
 _finishing: ContextVar[list[Recorder] | None] = ContextVar("finishing", default=None)
 
@@ -25,6 +29,7 @@ def install() -> None:
     around(Consumer, "on_invalid_task", functools.partial(_refuse, "the message is not valid"))
     around(Request, "__init__", _observe_request)
     around(TimeoutHandler, "on_hard_timeout", _kill_for_hard_limit)
+    AsynPool.timers = property(lambda pool: {pool.maintain_pool: POOL_CHECK_SECONDS})
 
 
 @contextlib.contextmanager
@@ -55,7 +60,10 @@ def _create_task_handler(original: Function, *args: Any, **kwargs: Any) -> Funct
         message.headers[HEADER] = stamp = {**stamp, "delivery": uuid.uuid4().hex}
         with recording(delivery_recorder(stamp)) as recorder:
             recorder.record(ev.Received(stamp["message"]))
-            return handle(message)
+            handled = handle(message)
+            if message.headers.get("eta"):
+                recorder.record(ev.Scheduled())
+            return handled
 
     return receive
 

@@ -1,7 +1,7 @@
 """Everything that the lab can observe, one class for each kind of event."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 CALLER = ""
@@ -33,11 +33,25 @@ class Published(Event):
     retries: int
     delay: float
     queue: str
+    # The tasks that a chain or chord will send after this one: their names, by id.
+    followers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Received(Event):
     message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Restored(Event):
+    """A scan found the message past its visibility timeout, and put it back on the queue."""
+
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Scheduled(Event):
+    """The worker has logged a message with a delay, and keeps it until it is due."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +89,13 @@ class Ended(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class CalledBack(Event):
+    """After the task had ended, the worker called another as a function: an error callback."""
+
+    task: str
+
+
+@dataclass(frozen=True, eq=False)
 class Intervened(Event):
     """Celery's main process, or the lab, acted on a delivery from outside the task."""
 
@@ -93,6 +114,13 @@ class Wrote(Event):
     state: str
     value: str
     stored: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Reported(Event):
+    """A task in a chord's header told the backend that it has finished."""
+
+    chord: str
 
 
 @dataclass(frozen=True, eq=False)

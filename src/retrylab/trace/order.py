@@ -54,6 +54,8 @@ def _causes(recorded: Sequence[ev.Event]) -> dict[ev.Event, list[ev.Event]]:
     last_to_touch: dict[Hashable, ev.Event] = {}
     first_stored: dict[tuple[str, str], ev.Event] = {}
 
+    message_of = {e.strand: e.message for e in recorded if isinstance(e, ev.Received)}
+
     for event in recorded:
         match event:
             case ev.Received(message=message) if message in published:
@@ -65,7 +67,7 @@ def _causes(recorded: Sequence[ev.Event]) -> dict[ev.Event, list[ev.Event]]:
             case ev.Got():
                 read = [(task_id, event.state) for task_id in event.task_ids]
                 causes[event].extend(first_stored[key] for key in read if key in first_stored)
-        for data in _data_touched(event):
+        for data in _data_touched(event, message_of.get(event.strand, "")):
             if data in last_to_touch:
                 causes[event].append(last_to_touch[data])
             last_to_touch[data] = event
@@ -73,8 +75,15 @@ def _causes(recorded: Sequence[ev.Event]) -> dict[ev.Event, list[ev.Event]]:
     return causes
 
 
-def _data_touched(event: ev.Event) -> list[Hashable]:
+def _data_touched(event: ev.Event, delivered: str) -> list[Hashable]:
     match event:
+        # These two keep the deliveries of one message in their real order.
+        case ev.Received() | ev.Restored():
+            return [event.message]
+        case ev.Started() | ev.Intervened(kind="requeued"):
+            return [delivered]
+        case ev.Reported():
+            return [event.chord]
         case ev.Wrote():
             return [event.task_id]
         case ev.Got(how="timed out"):

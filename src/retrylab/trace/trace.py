@@ -1,6 +1,6 @@
 """A trace: the events of one story, and the questions that drawing and grading ask of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -37,6 +37,7 @@ class Trace:
     recorded: Sequence[ev.Event]
     backend: Mapping[str, Stored] = field(default_factory=dict)
     problem: str | None = None  # why the story is cut short, and the remedy
+    awaited_delay: float = LONGEST_AWAITED_DELAY  # a message due later than this is not waited for
 
     @cached_property
     def events(self) -> list[ev.Event]:
@@ -52,6 +53,12 @@ class Trace:
         for message in self.of(ev.Published):
             first.setdefault(message.task_id, message)
         return first
+
+    @cached_property
+    def unsent(self) -> dict[str, str]:
+        """The names, by id, of a workflow's later tasks for which no message has been sent."""
+        planned = (pair for message in self.tasks.values() for pair in message.followers.items())
+        return {task_id: name for task_id, name in planned if task_id not in self.tasks}
 
     @cached_property
     def deliveries(self) -> dict[str, Attempt]:
@@ -85,12 +92,17 @@ class Trace:
 
     @cached_property
     def unfinished(self) -> dict[ev.Published, Whereabouts]:
-        latest = {attempt.message: attempt for attempt in self.deliveries.values()}
+        delivered = {attempt.message for attempt in self.deliveries.values()}
         unfinished_delivery = {
             attempt.message: attempt
             for attempt in self.deliveries.values()
             if not attempt.of(ev.Finished)
         }
+        # How many more times each message was put on the queue than it was taken off.
+        queued = (e for e in self.recorded if isinstance(e, ev.Published | ev.Restored))
+        owed = Counter(event.message for event in queued)
+        for attempt in self.deliveries.values():
+            owed[attempt.message.message] -= not attempt.met("requeued")
         found: dict[ev.Published, Whereabouts] = {}
         queues: list[str] | None = None
         for event in self.recorded:
@@ -101,8 +113,8 @@ class Trace:
                 continue
             elif event in unfinished_delivery:
                 found[event] = self._whereabouts(unfinished_delivery[event])
-            elif event in latest:
-                if latest[event].met("requeued"):
+            elif event in delivered:
+                if owed[event.message] > 0:
                     found[event] = Whereabouts.QUEUED
             elif queues is not None and event.queue not in queues:
                 found[event] = Whereabouts.UNCONSUMED
@@ -133,7 +145,7 @@ class Trace:
 
     def _whereabouts(self, delivery: Attempt) -> Whereabouts:
         if not delivery.of(ev.Started):
-            far_off = delivery.message.delay > LONGEST_AWAITED_DELAY
+            far_off = delivery.message.delay > self.awaited_delay and delivery.of(ev.Scheduled)
             return Whereabouts.SCHEDULED if far_off else Whereabouts.QUEUED
         return Whereabouts.HELD if delivery.events[0].strand in self.held else Whereabouts.RUNNING
 
@@ -150,6 +162,7 @@ class Trace:
                 todo += [m.task_id for a in deliveries[task_id] for m in a.of(ev.Published)]
         inside = {event for task_id in family for a in deliveries[task_id] for event in a.events}
         strands = {event.strand for event in inside}
+        messages = {event.message for event in inside if isinstance(event, ev.Received)}
 
         def belongs(event: ev.Event) -> bool:
             match event:
@@ -157,6 +170,8 @@ class Trace:
                     return True
                 case ev.Got(strand=ev.CALLER):
                     return not family.isdisjoint(event.task_ids)
+                case ev.Restored():
+                    return event.message in messages
                 case ev.Released():
                     return not strands.isdisjoint(event.strands)
             return event in inside or isinstance(event, ev.WorkerStarted | ev.Synced)
