@@ -12,6 +12,7 @@ from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.lab.journal import SETTLE_SECONDS, with_backend
 from retrylab.notebook.session import session
+from retrylab.probes.describe import describe
 
 
 def timeline(*results: Any, wait: float = SETTLE_SECONDS) -> Timeline | Figure:
@@ -44,5 +45,6 @@ def _ids(result: Any) -> Iterator[str]:
         if (parent := getattr(result, "parent", None)) is not None:
             yield from _ids(parent)
     else:
-        kind = type(result).__name__
-        raise LabError(f"timeline takes what `delay()` returned, or its id, and not a {kind}.")
+        raise LabError(
+            f"timeline takes what `delay()` returned, or its id, not {describe(result)}."
+        )

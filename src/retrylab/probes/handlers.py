@@ -26,6 +26,7 @@ class ExceptionWatch:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._seen: list[BaseException] = []
+        self._latest: BaseException | None = None
         self._last_catch: tuple[int, Catcher] | None = None
         self._leaving: dict[FrameType, tuple[BaseException, ast.With]] = {}
 
@@ -52,6 +53,7 @@ class ExceptionWatch:
         if isinstance(error, _CONTROL_FLOW):
             return
         frame.f_trace_lines = True
+        self._latest = error
         self._leaving.pop(frame, None)
         if self.serial(error) is None and len(self._seen) <= STEPS_PER_ATTEMPT:
             self._seen.append(error)
@@ -60,8 +62,9 @@ class ExceptionWatch:
             self._recorder.note(ev.Raised(serial, name, *line, describe(error)))
 
     def _check_handler(self, frame: FrameType) -> None:
-        error = sys.exception()
         catcher = _catchers(frame.f_code.co_filename).get(frame.f_lineno)
+        # A `with` line is visited just before the exception becomes the current one.
+        error = self._latest if _instruction(frame) == "PUSH_EXC_INFO" else sys.exception()
         if error is None or catcher is None or self.serial(error) is None:
             return
         if isinstance(catcher, ast.With):
@@ -74,7 +77,7 @@ class ExceptionWatch:
         if frame not in self._leaving:
             return
         error, block = self._leaving.pop(frame)
-        returning = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+        returning = _instruction(frame).startswith("RETURN")
         if sys.exception() is not error and (event == "line" or returning):
             self._caught(frame, error, block)
 
@@ -84,6 +87,10 @@ class ExceptionWatch:
             self._last_catch = serial, catcher
             line = _at_line(frame, catcher.lineno)
             self._recorder.note(ev.Caught(serial, type(error).__name__, *line))
+
+
+def _instruction(frame: FrameType) -> str:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
 
 
 def _at_line(frame: FrameType, number: int) -> tuple[str, str]:

@@ -25,6 +25,7 @@ class Recorder:
         self.scope = scope
         self.strand = strand
         self.stream = self.key("trace")
+        self.unfinished_line = ""  # printed, with no newline yet
         self._noted: list[tuple[ev.Event, float]] = []
         self._counts: Counter[str] = Counter()
 

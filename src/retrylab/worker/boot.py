@@ -1,19 +1,23 @@
 """Turn this process into a Celery worker for one order."""
 
 import json
+import multiprocessing
 import os
 import sys
+import tempfile
 from typing import Any
 
 import billiard
 from celery import signals
+from kombu.utils.functional import maybe_list
 
 from retrylab.errors import LabError
 from retrylab.lab.lease import URL_VARIABLE, Lease
+from retrylab.limits import WORKER_START_SECONDS
 from retrylab.probes import attempts, backend, caller, consumer, log
 from retrylab.probes.recorder import Recorder, recording, set_default_recorder
 from retrylab.worker.cell import Cell, learners_traceback, provided_app
-from retrylab.worker.options import DEFAULT_OPTIONS, SPAWN
+from retrylab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN
 from retrylab.worker.order import Order
 
 LEASE_VARIABLE = "RETRYLAB_LEASE"
@@ -36,8 +40,7 @@ def load() -> Any:
         _app = provided_app()
         for scope, source in order.sources.items():
             with recording(Recorder(lease, scope)):
-                cell = Cell(source, _app).load_without_sending()
-            sys.modules[cell.module.__name__] = cell.module
+                cell = Cell(source, _app).load_without_sending(for_good=True)
         _app = cell.app
     return _app
 
@@ -53,9 +56,12 @@ def run() -> None:
 
     try:
         app = load()
-        if SPAWN:
+        if FORCE_SPAWN:
             billiard.set_start_method("spawn", force=True)
-        app.conf.include = (*app.conf.include, "retrylab.worker.pool_child")
+        # The pool would make itself a temporary folder, and a killed worker never removes it.
+        vars(multiprocessing.current_process())["_config"]["tempdir"] = tempfile.gettempdir()
+        app.conf.imports = ("retrylab.worker.pool_child", *maybe_list(app.conf.imports))
+        app.conf.worker_proc_alive_timeout = WORKER_START_SECONDS
         app.conf.worker_concurrency = app.conf.worker_concurrency or 1
         app.conf.broker_connection_retry_on_startup = True
         signals.worker_ready.connect(ready)

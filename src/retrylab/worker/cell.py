@@ -82,12 +82,12 @@ class Cell:
             exec(compile(self.source, self.file, "exec"), vars(self.module))
         return self
 
-    def load_without_sending(self) -> Self:
+    def load_without_sending(self, for_good: bool = False) -> Self:
         """Skip the statements that send a task, or use what one returned: they are the caller's."""
         skipped = False
         token = _sending_is_off.set(True)
         try:
-            with self._as_module(lasting=False):
+            with self._as_module(for_good):
                 for statement in ast.parse(self.source, self.file).body:
                     try:
                         code = compile(ast.Module([statement], []), self.file, "exec")
@@ -102,7 +102,8 @@ class Cell:
         return self
 
     @contextlib.contextmanager
-    def _as_module(self, lasting: bool = True) -> Iterator[None]:
+    def _as_module(self, for_good: bool = False) -> Iterator[None]:
+        """Only a worker loads a cell for good. A notebook goes on to load others."""
         name = self.module.__name__
         with _loading:
             shared_tasks, apps = set(_state._on_app_finalizers), set(_state._apps)
@@ -118,10 +119,10 @@ class Cell:
             except (Exception, SystemExit) as error:
                 raise CellError(learners_traceback(error)) from None
             finally:
-                # Celery would add this cell's tasks to every later app, in place of their own.
-                _state._on_app_finalizers.intersection_update(shared_tasks)
-                if replaced and not lasting:
-                    sys.modules[name] = replaced
+                if not for_good:
+                    # Celery would add this cell's tasks to every later app, in place of its own.
+                    _state._on_app_finalizers.intersection_update(shared_tasks)
+                    sys.modules[name] = replaced or self.module
 
     def _choose_app(self, built: set[Any]) -> None:
         named = vars(self.module).get("app")

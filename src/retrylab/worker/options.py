@@ -8,8 +8,8 @@ from typing import Any
 from retrylab.errors import CellError
 from retrylab.limits import POOL_PROCESSES
 
-# macOS does not fork safely. The variable lets the same path be tested elsewhere.
-SPAWN = sys.platform == "darwin" or os.environ.get("RETRYLAB_START_METHOD") == "spawn"
+# macOS does not fork safely, so billiard spawns there. This lets that path be tested elsewhere.
+FORCE_SPAWN = os.environ.get("RETRYLAB_START_METHOD") == "spawn"
 
 DEFAULT_OPTIONS = (
     "--hostname=celery@lab",
@@ -22,7 +22,8 @@ DEFAULT_OPTIONS = (
 
 
 def needs_new_interpreter(options: list[str]) -> bool:
-    return SPAWN or any(option.endswith(("gevent", "eventlet")) for option in options)
+    green = any(option.endswith(("gevent", "eventlet")) for option in options)
+    return green or FORCE_SPAWN or sys.platform == "darwin"
 
 
 def parse_options(line: str, app: Any) -> list[str]:
