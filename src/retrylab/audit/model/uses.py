@@ -1,12 +1,11 @@
 """Where a function or class is used: the reverse of origins, and what decides what is parsed."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ..source import syntax
 from ..source.module import Module
-from ..source.spread import spread
+from ..source.spread import Spread
 from ..source.syntax import Def, Function
 from .memo import Memo
 from .origins import Origin, Origins
@@ -18,6 +17,7 @@ class Uses:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self.project = origins.project
+        self._spread = Spread(self.project)
         self.of: Memo[Function | ast.ClassDef, ast.expr] = Memo(self._of)
         self.values: Memo[ast.AST, Origin] = Memo(self._values)
 
@@ -88,11 +88,11 @@ class Uses:
         path = syntax.module_of(definition).path
         name = syntax.last_name(definition) or _assigned_name(definition)
         if isinstance(next(syntax.scopes(definition)), ast.Module) and name:
-            places = spread(self.project, path, name, as_class=bool(method))
+            places = self._spread.of(path, name, as_class=bool(method))
         else:
             places = [(path, name)]
         for path, name in places:
-            wanted = not method or re.search(rf"\.{method}\b", self.project.text(path))
+            wanted = not method or f".{method}" in self.project.text(path)
             if wanted and (module := self.project.module(path)):
                 yield module, name
 

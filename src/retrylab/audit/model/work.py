@@ -16,7 +16,7 @@ _INCIDENTAL_NAME = re.compile(
       | unlink|rmtree|exists|refresh_from_db|atomic|now|utcnow|total_seconds|isoformat|strftime
       | append|extend|items|keys|values|pop|setdefault|copy|format|join|split|strip|lower|upper
       | replace|startswith|endswith|encode|decode|hexdigest|md5|sha1|sha256
-      | incr|sadd|sismember|setnx
+      | filter|exclude|first|last|count|incr|sadd|sismember|setnx
     )$""",
     re.VERBOSE,
 )

@@ -56,11 +56,13 @@ def _parse(text: str) -> ast.Module:
     except SyntaxError as error:
         if error.msg.startswith("too many"):
             raise Refused(f"nested too deeply for Python: {error.msg}") from error
+        reason = f"cannot parse line {error.lineno}: {error.msg}"
+        if isinstance(error, IndentationError) or "character" in error.msg:
+            raise Refused(reason) from error
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
         raise Refused(
-            f"cannot parse line {error.lineno}: {error.msg}. If that is syntax newer than "
-            f"Python {running}, install retrylab under the Python that the code is written for "
-            "and run `python3.X -m retrylab.audit PATH`"
+            f"{reason}. If that is syntax newer than Python {running}, install retrylab under the "
+            "Python that the code is written for and run `python3.X -m retrylab.audit PATH`"
         ) from error
 
 

@@ -2,52 +2,71 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from .layout import stem_of
 from .project import Project
 
-_FROM_IMPORT = re.compile(r"from[ \t]+([\w.]+)[ \t]+import\b\s*(\([^)]*\)|(?:\\\n|.)*)")
-_PLAIN_IMPORT = re.compile(r"import (?<![\w.] import )(.*)")
+Place = tuple[str, str]  # a file, and a name in it
+
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +)?import\b *(\([^)]*\)|(?:.*\\\n)*.*)")
+_IMPORTED_NAME = re.compile(r"[\w.]+|\*")
 _BEFORE_ALIAS = re.compile(r"\s*(\w+)\s*(?::[^=]*)?=\s*[\w.]*$")
 _BEFORE_BASE = re.compile(r"class (\w+)\([^):]*$")
 _FUNCTION = re.compile(r"\ndef (\w+)")
 
 
-def spread(project: Project, path: str, name: str, as_class: bool) -> list[tuple[str, str]]:
-    """Every (file, name) that may stand for a top-level name. It errs towards too many.
+class Spread:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._next_places = cache(self._find_next_places)
+        self._imports = cache(self._find_imports)
 
-    With `as_class`, so do a subclass, an instance and a function that returns one.
-    """
-    found = {(path, name): None}
-    pending = [(path, name)]
-    while pending:
-        path, name = pending.pop()
-        aliases = [(path, alias) for alias in _aliases(project.text(path), name, as_class)]
-        for place in [*aliases, *((user, name) for user in _importers(project, path, name))]:
-            if place not in found:
-                found[place] = None
-                pending.append(place)
-    return list(found)
+    def of(self, path: str, name: str, as_class: bool) -> list[Place]:
+        """Every place that may stand for a top-level name. It errs towards too many.
 
+        With `as_class`, so do a subclass, an instance and a function that returns one.
+        """
+        found = {(path, name): None}
+        pending = [(path, name)]
+        while pending:
+            for place in self._next_places(*pending.pop(), as_class):
+                if place not in found:
+                    found[place] = None
+                    pending.append(place)
+        return list(found)
 
-def _importers(project: Project, path: str, name: str) -> Iterator[str]:
-    stem = stem_of(path)
-    module = os.path.basename(stem)
-    for user in dict.fromkeys(project.importers(name, stem) + project.importers(module, stem)):
-        text = project.text(user)
-        if user not in project.star_importers and name not in text:
-            continue
-        sources = []
-        for source, imported in _FROM_IMPORT.findall(text):
-            if name in imported or "*" in imported:
-                sources.append(source)
-            if module in imported and f".{name}" in text:
-                sources.append(source + module if source.endswith(".") else f"{source}.{module}")
+    def _find_next_places(self, path: str, name: str, as_class: bool) -> list[Place]:
+        project, stem = self.project, stem_of(path)
+        users = project.importers(name, stem) + project.importers(os.path.basename(stem), stem)
+        places = [(user, name) for user in dict.fromkeys(users) if self._sees(user, stem, name)]
+        return places + [(path, alias) for alias in _aliases(project.text(path), name, as_class)]
+
+    def _sees(self, user: str, stem: str, name: str) -> bool:
+        text = self.project.text(user)
+        if user not in self.project.star_importers and name not in text:
+            return False
+        imports = self._imports(user)
+        sources = imports.get(name, []) + imports.get("*", [])
         if f".{name}" in text:
-            sources += re.findall(r"[\w.]+", " ".join(_PLAIN_IMPORT.findall(text)))
-        if any(project.layout.locate(source, user) == stem for source in set(sources)):
-            yield user
+            module = os.path.basename(stem)
+            sources += [
+                source + module if not source or source.endswith(".") else f"{source}.{module}"
+                for source in imports.get(module, [])
+            ]
+        return any(self.project.layout.locate(source, user) == stem for source in sources)
+
+    def _find_imports(self, path: str) -> dict[str, list[str]]:
+        """Each imported name, with the dotted names of the modules that it is taken from."""
+        imports = defaultdict(list)
+        for source, names in _IMPORT.findall(self.project.text(path)):
+            for dotted in _IMPORTED_NAME.findall(names):
+                parts = dotted.split(".")  # `import a.b` takes a from nowhere, and b from a
+                for index, part in enumerate(parts):
+                    imports[part].append(source or ".".join(parts[:index]))
+        return imports
 
 
 def _aliases(text: str, name: str, as_class: bool) -> Iterator[str]:
