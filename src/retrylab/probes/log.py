@@ -38,6 +38,8 @@ class TraceHandler(logging.Handler):
 
 
 def install() -> None:
+    # Celery 5.2 cannot format a failure's traceback on Python 3.11, and would print that instead.
+    logging.raiseExceptions = False
     signals.after_setup_logger.connect(_attach)
     signals.after_setup_task_logger.connect(_attach)
     around(LoggingProxy, "write", _write_whole_lines)
