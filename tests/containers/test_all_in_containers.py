@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from importlib.metadata import version
 
 import requests
 from _docker import docker, inspect
@@ -17,7 +18,11 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
         os.chown(checkout / "docker", owner, owner)
     project = f"retrylab-{secrets.token_hex(4)}"
     compose = ["compose", f"--file={checkout}/docker/compose.yaml", f"--project-name={project}"]
-    settings = {"RETRYLAB_PORT": str(free_port()), "RETRYLAB_IMAGE": project}
+    settings = {
+        "RETRYLAB_PORT": str(free_port()),
+        "RETRYLAB_IMAGE": project,
+        "CELERY": version("celery"),
+    }
     try:
         with running(["docker", *compose, "up", "--build"], checkout, settings) as up:
             jupyter = up.jupyter()
