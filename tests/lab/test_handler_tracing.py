@@ -17,6 +17,8 @@ CASES = {
     f"try:\n    {RETRY}\nexcept Retry as e:\n    raise KeyError from e": "except Retry as e:",
     f"try:\n    try:\n        {RETRY}\n    except Retry:\n        raise\nexcept BaseException:\n"
     "    pass": "except BaseException:",
+    "@contextmanager\ndef quiet():\n    try: yield\n    except Exception: pass\n"
+    f"with quiet():\n    {RETRY}\nreturn 1": "except Exception: pass",
     f"with suppress(KeyError):\n    {RETRY}": None,
     f"try:\n    {RETRY}\nexcept Retry: raise\nexcept Exception: pass": None,
     f"try:\n    {RETRY}\nfinally:\n    print('tidy')": None,
@@ -27,7 +29,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def runs():
     header = (
-        "from contextlib import suppress\nfrom celery.exceptions import Retry\n"
+        "from contextlib import contextmanager, suppress\nfrom celery.exceptions import Retry\n"
         "@app.task(bind=True)\ndef task(self):\n"
     )
     experiments = [

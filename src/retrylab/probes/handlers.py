@@ -28,7 +28,7 @@ class ExceptionWatch:
         self._seen: list[BaseException] = []
         self._latest: BaseException | None = None
         self._last_catch: tuple[int, Catcher] | None = None
-        self._leaving: dict[FrameType, tuple[BaseException, ast.With]] = {}
+        self._leaving: dict[FrameType, tuple[BaseException, ast.With, object]] = {}
 
     def serial(self, error: BaseException | None) -> int | None:
         return next((index for index, seen in enumerate(self._seen) if seen is error), None)
@@ -68,7 +68,7 @@ class ExceptionWatch:
         if error is None or catcher is None or self.serial(error) is None:
             return
         if isinstance(catcher, ast.With):
-            self._leaving[frame] = error, catcher
+            self._leaving[frame] = error, catcher, self._last_catch
         elif not isinstance(catcher, ast.ExceptHandler) or _matches(catcher, error, frame):
             self._caught(frame, error, catcher)
 
@@ -76,7 +76,9 @@ class ExceptionWatch:
         """A `with` stopped the exception if the frame goes on without it."""
         if frame not in self._leaving:
             return
-        error, block = self._leaving.pop(frame)
+        error, block, catch_before = self._leaving.pop(frame)
+        if self._last_catch != catch_before:
+            return  # a handler inside the context manager has been named already
         returning = _instruction(frame).startswith("RETURN")
         if sys.exception() is not error and (event == "line" or returning):
             self._caught(frame, error, block)
