@@ -1,7 +1,7 @@
 """Each grader tells right from wrong, on a real worker."""
 
 import pytest
-from lessons import EXERCISE, every, magic_body, shown_solution
+from lessons import EXERCISE, ROOT, every, magic_body, shown_solution
 
 from retrylab import course
 from retrylab.grading.exercise import Exercise
@@ -10,6 +10,13 @@ from retrylab.lab.grader import check
 
 EXERCISES = every(EXERCISE)
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
+
+
+@pytest.fixture(autouse=True)
+def in_the_lessons_folder(monkeypatch):
+    """As in a kernel, so that an exercise can import the files beside its notebook."""
+    monkeypatch.chdir(ROOT / "notebooks")
+    monkeypatch.syspath_prepend(ROOT / "notebooks")
 
 
 def reasons(name, code, expected):
