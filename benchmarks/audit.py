@@ -27,6 +27,7 @@ MAXRSS_PER_MB = 1024**2 if sys.platform == "darwin" else 1024
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -36,14 +37,19 @@ def measure(command: list[str], folder: Path) -> Cost:
         [*command, "."], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
         _, _, usage = os.wait4(process.pid, 0)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / MAXRSS_PER_MB)
+    seconds = time.perf_counter() - start
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MAXRSS_PER_MB)
 
 
 def compare(runs: int, *jobs: tuple[list[str], Path]) -> list[Cost]:
     """Median time and peak memory of each job. They take turns, so that noise falls on all."""
     rounds = [[measure(*job) for job in jobs] for _ in range(runs)]
     return [
-        Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+        Cost(
+            statistics.median(c.seconds for c in costs),
+            statistics.median(c.cpu_seconds for c in costs),
+            max(c.megabytes for c in costs),
+        )
         for costs in zip(*rounds, strict=True)
     ]
 
@@ -56,7 +62,14 @@ def copy_files(files: list[str], source: Path, target: Path) -> None:
 
 
 def show(label: str, cost: Cost) -> None:
-    print(f"{label:<18}{cost.seconds:7.2f} s {cost.megabytes:6.0f} MB")
+    print(
+        f"{label:<18}{cost.seconds:7.2f} s {cost.cpu_seconds:7.2f} s CPU {cost.megabytes:6.0f} MB"
+    )
+
+
+def show_ratio(label: str, cost: Cost, base: Cost) -> None:
+    wall, cpu = cost.seconds / base.seconds, cost.cpu_seconds / base.cpu_seconds
+    print(f"{label:<18}{wall:7.2f} x {cpu:7.2f} x CPU")
 
 
 def main() -> None:
@@ -85,14 +98,14 @@ def main() -> None:
         )
         show("audit", audit)
         show("ruff", lint)
-        print(f"audit / ruff      {audit.seconds / lint.seconds:7.2f}")
+        show_ratio("audit / ruff", audit, lint)
 
         for copy in copies[1:]:
             shutil.copytree(copies[0], copy, copy_function=os.link)
         one, ten = compare(min(args.runs, 3), (AUDIT, copies[0]), (AUDIT, Path(scratch)))
         show("audit, 1 copy", one)
         show(f"audit, {COPIES} copies", ten)
-        print(f"{COPIES} copies / 1     {ten.seconds / one.seconds:7.2f}")
+        show_ratio(f"{COPIES} copies / 1", ten, one)
 
 
 if __name__ == "__main__":

@@ -252,6 +252,40 @@ def test_a_decorator_whose_handler_is_a_parameter(check, arguments, expect):
     """)
 
 
+def test_decorators_that_are_classes(check):
+    check("""
+        class Bare:
+            def __init__(self, function):
+                self.function = function
+            def __call__(self, task):
+                try:
+                    self.function(task)
+                except Exception:  # expect: swallowed-retry
+                    pass
+
+        class Configured:
+            def __init__(self, errors):
+                self.errors = errors
+            def __call__(self, function):
+                def wrapper(task):
+                    try:
+                        function(task)
+                    except self.errors:  # expect: swallowed-retry
+                        pass
+                return wrapper
+
+        @app.task(bind=True)
+        @Bare
+        def crawl(self):
+            self.retry()
+
+        @app.task(bind=True)
+        @Configured(Exception)
+        def index(self):
+            self.retry()
+    """)
+
+
 def test_context_managers(check):
     check("""
         from contextlib import contextmanager

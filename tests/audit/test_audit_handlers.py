@@ -97,6 +97,7 @@ def test_return_in_finally(check, place):
         "except Exception as e:\n    if '404' in str(e):\n        return\n    raise",
         "except Exception as e:\n    error = e\nfinally:\n    if error:\n        raise error",
         "except Exception:\n    for x in url:\n        break\n    raise",
+        "except Exception as e:\n    match e:\n        case Retry():\n            raise",
         "except Again:\n    raise\nexcept Exception:\n    pass",
         "except errors.Retry as caught:\n    raise caught\nexcept Exception:\n    pass",
         "except CONTROL_FLOW:\n    raise\nexcept Exception:\n    self.retry()",

@@ -45,6 +45,7 @@ def work(expect="", before_retry="pass", after_work="pass", end=""):
         "if not cache.add(url, 1, 60 * 60):\n    return\n",
         'if dedupe and not redis_client.sadd("seen", url):\n    return\n',
         "if dedupe:\n" + indent(SADD, "    "),
+        'if redis_client.sadd("seen", url) < 1:\n    return\n',
         "if not claim(url):\n    return\n",
         "if already_seen(url):\n    return\n",
     ],
@@ -62,6 +63,7 @@ def test_the_retry_skips_itself(check, gate):
         f"try:\n{indent(SADD, '    ')}    site.get(url)\nexcept Flaky:\n    self.retry(){SKIPS}",
         SADD + work(SKIPS, after_work='redis_client.srem("seen", url)'),
         SADD + work(SKIPS, before_retry='redis_client.delete("other")'),
+        f"{SADD}self.retry(args=[url]){SKIPS}",
         SADD + work(SKIPS, before_retry="lock.release()"),
     ],
 )
@@ -78,6 +80,7 @@ def test_other_layouts_that_skip(check, body):
         CHECK + 'redis_client.sadd("started", url)\n' + work(),
         SADD + work(before_retry='redis_client.srem("seen", url)'),
         SADD + work(before_retry="give_back(url)"),
+        f"{SADD}self.retry(args=[mirror_of(url)])",
         SADD + work(before_retry="unmark(url)"),
         f"if not {CLAIM} and not is_mine(url):\n    return\n" + work(),
         SADD + work(end='finally:\n    redis_client.srem("seen", url)'),

@@ -120,6 +120,8 @@ class _HandlerReader:
 
     def read(self, block: Sequence[ast.stmt]) -> Handling:
         branches = Branches(block, self.decide, self._always_raises)
+        subjects = [s.subject for s in branches.reached if isinstance(s, ast.Match)]
+        self.handling.inspected |= any(map(self._depends_on_caught, subjects))
         self.handling.returns = branches.completes or not self._raising.issuperset(branches.jumps)
         return self.handling
 
@@ -175,13 +177,9 @@ class _HandlerReader:
         if syntax.last_name(call) in _RERAISERS:
             fates.setdefault(Fate.RERAISED, call)
             return True
-        for helper in self.flow.origins.functions(call.func)[:1]:
-            if not isinstance(helper, Def) or self.depth >= MAX_HELPER_DEPTH:
-                continue
+        for helper in self._helpers_worth_reading(call)[:1]:
             bound = syntax.bind(helper, call)
             caught = set[ast.AST](p for p, argument in bound.items() if self.is_caught(argument))
-            if self.depth and not caught and "retry" not in syntax.module_of(helper).mentions:
-                continue
             inner = _HandlerReader(self.flow, self.kind, caught, bound, self.depth + 1)
             handling = inner.read(helper.body)
             self.handling.inspected |= handling.inspected
@@ -195,6 +193,21 @@ class _HandlerReader:
                     fates.setdefault(fate, where)
             return not handling.returns
         return False
+
+    def _helpers_worth_reading(self, call: ast.Call) -> list[Def]:
+        """Beyond the first, only those that may be handed the exception or the task."""
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        hands_on = any(
+            isinstance(binding, ast.arg)
+            for name in given
+            if isinstance(name, ast.Name)
+            for binding in syntax.bindings_of(name)
+        )
+        if self.depth >= MAX_HELPER_DEPTH or (
+            self.depth and not hands_on and "retry" not in syntax.module_of(call).mentions
+        ):
+            return []
+        return [f for f in self.flow.origins.functions(call.func) if isinstance(f, Def)]
 
 
 def _raised_later(clause: ast.ExceptHandler, reader: _HandlerReader) -> bool:

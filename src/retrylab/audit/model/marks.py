@@ -1,6 +1,7 @@
 """Dedupe marks in Redis or a cache, and how a function behaves once its mark is set."""
 
 import ast
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,10 @@ _CLEARS = {"srem", "smove", "delete", "unlink", "hdel", "getdel", "expire"}
 _CLEARING_HELPER = re.compile(r"release|unmark|unlock|unclaim|forget|clear")
 # Following every call into another module would parse most of a project.
 _MARKING_HELPER = re.compile(r"seen|claim|mark|lock|dup|acquire|first|already|once|new|visit")
+_COMPARISONS = {
+    ast.Eq: operator.eq, ast.Is: operator.eq, ast.NotEq: operator.ne, ast.IsNot: operator.ne,
+    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,8 @@ class Marks:
                 return inner(value)
             case ast.Compare(left, [op], [ast.Constant(constant)]) if constant in (0, 1, None):
                 value_is_true = inner(left)
-                equal = isinstance(op, ast.Eq | ast.Is)
-                if value_is_true is not None and not isinstance(op, ast.Lt | ast.LtE | ast.GtE):
-                    return (value_is_true == bool(constant)) == equal
+                if value_is_true is not None and type(op) in _COMPARISONS:
+                    return bool(_COMPARISONS[type(op)](value_is_true, bool(constant)))
             case ast.Name():
                 return _latest(test, inner)
             case ast.Call():

@@ -32,7 +32,7 @@ _QUERY_WRITES = {"create", "update", "delete", "bulk_create", "bulk_update", "up
 def work_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
     """Getters and constructors prepare the work, unless they are all that there is."""
     calls = [call for call in syntax.calls_in(nodes) if _is_work(call) and not _is_recovery(call)]
-    return [call for call in calls if not _PREPARATION.match(syntax.last_name(call))] or calls
+    return [call for call in calls if not _is_preparation(call)] or calls
 
 
 def _is_recovery(call: ast.Call) -> bool:
@@ -51,7 +51,7 @@ def _is_work(call: ast.Call) -> bool:
     owners = list(_owners(call.func))
     if "objects" in owners or "query" in owners:
         return name in _QUERY_WRITES
-    return not _is_key_lookup(call) and not any(map(_INCIDENTAL_OWNER.match, owners))
+    return not any(map(_INCIDENTAL_OWNER.match, owners))
 
 
 def _owners(node: ast.expr) -> Iterable[str]:
@@ -61,8 +61,8 @@ def _owners(node: ast.expr) -> Iterable[str]:
         yield syntax.last_name(node)
 
 
-def _is_key_lookup(call: ast.Call) -> bool:
+def _is_preparation(call: ast.Call) -> bool:
     match call:
         case ast.Call(ast.Attribute(attr="get"), [ast.Constant(str() as key), *_]):
-            return "/" not in key
-    return False
+            return "/" not in key  # a dict's key, not a URL
+    return bool(_PREPARATION.match(syntax.last_name(call)))

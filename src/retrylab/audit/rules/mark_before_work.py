@@ -23,7 +23,7 @@ _REPAIR = "Set the mark after the work, clear it before retrying, or let it hold
 def check(model: Model) -> Iterator[Fault]:
     marks = Marks(model.origins)
     for retry in model.queuing_retries:
-        if new_args(retry) or syntax.keyword(retry, "kwargs"):
+        if _changes_arguments(retry):
             continue  # new arguments may make a new key
         for route in model.routes.outward(retry, _no_obstacle):
             for mark in _marks_that_skip(marks, route.trail):
@@ -36,6 +36,15 @@ def check(model: Model) -> Iterator[Fault]:
             for mark in _marks_that_skip(marks, (first_work,)):
                 if not mark.lifetime:
                     yield Fault(option, _MESSAGE, _REPAIR, [(mark.setter, "the mark is set here")])
+
+
+def _changes_arguments(retry: ast.Call) -> bool:
+    args, function = new_args(retry), syntax.function_of(retry)
+    if function and isinstance(args, ast.List | ast.Tuple):
+        own = [parameter.arg for parameter in syntax.positional_parameters(function)]
+        if list(map(ast.unparse, args.elts)) in (own, own[1:]):
+            args = None
+    return bool(args or retry.args[1:] or syntax.keyword(retry, "kwargs"))
 
 
 def _no_obstacle(node: ast.AST, arguments: syntax.Arguments) -> bool:

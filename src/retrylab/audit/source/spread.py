@@ -11,7 +11,7 @@ from .project import Project
 
 Place = tuple[str, str]  # a file, and a name in it
 
-_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +)?import\b *(\([^)]*\)|(?:.*\\\n)*.*)")
+_IMPORT = re.compile(r"\n[ \t]*+(?:from +([\w.]+) +)?import\b *(\([^)]*\)|(?:.*\\\n)*.*)")
 _IMPORTED_NAME = re.compile(r"[\w.]+|\*")
 _BEFORE_ALIAS = re.compile(r"\s*(\w+)\s*(?::[^=]*)?=\s*[\w.]*$")
 _BEFORE_BASE = re.compile(r"class (\w+)\([^):]*$")
@@ -61,7 +61,7 @@ class Spread:
     def _find_imports(self, path: str) -> dict[str, list[str]]:
         """Each imported name, with the dotted names of the modules that it is taken from."""
         imports = defaultdict(list)
-        for source, names in _IMPORT.findall(self.project.text(path)):
+        for source, names in _IMPORT.findall("\n" + self.project.text(path)):
             for dotted in _IMPORTED_NAME.findall(names):
                 parts = dotted.split(".")  # `import a.b` takes a from nowhere, and b from a
                 for index, part in enumerate(parts):
