@@ -71,6 +71,7 @@ def test_a_loss_is_explained_and_rerunning_recovers(open_notebook, victim, cause
     notebook.run(ADD)
     assert notebook.run(CALL_ADD) == "5"
     assert "fetch('u')" in notebook.run("timeline(result)")
+    assert notebook.run("import gc\ndel result\ngc.collect();") == ""
 
 
 def test_a_get_that_waited_on_a_lost_worker_names_the_cause(open_notebook):
@@ -160,3 +161,15 @@ def test_a_live_notebook_says_which_worker_it_has(open_notebook, shared_lab):
         "from retrylab.lab.connection import current_lab\ncurrent_lab().describe()"
     )
     assert "a private process on this machine, on Celery 5.0.0. This notebook has" in described
+
+
+def test_cells_and_experiments_leave_no_sockets_open(open_notebook):
+    notebook = open_notebook()
+    notebook.run("import gc\ngc.disable()\nfrom retrylab.lab.experiments import *")
+    experiment = f"run_experiments([Experiment({ADD.partition(chr(10))[2]!r}, {CALL_ADD!r})]);"
+    open_files = []
+    for _ in range(12):
+        for cell in (ADD, CALL_ADD, experiment):
+            notebook.run(cell)
+        open_files.append(kernel_process(notebook).num_fds())
+    assert open_files[-1] - open_files[1] < 10  # one leak a round would make ten

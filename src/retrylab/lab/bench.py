@@ -10,6 +10,7 @@ from retrylab import limits
 from retrylab.errors import CellError, LabError
 from retrylab.lab.connection import current_lab, explaining_lost_redis, lost
 from retrylab.lab.lease import LEASES, RUNNER, Lease, has_listener, runner_is_listening
+from retrylab.probes.addresses import drop_broker_connections
 from retrylab.worker.order import Order
 
 
@@ -76,5 +77,6 @@ class Bench:
         return ended
 
     def close(self) -> None:
+        drop_broker_connections(self.lease)
         self._presence.close()
         self.lease.close()

@@ -75,12 +75,13 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
         if problem := journal.wait(finished, seconds=experiment.seconds).problem:
             raise LabError(problem)
 
+    journal.awaited_delay = experiment.awaited_delay
     printed = io.StringIO()
     names: dict[str, Any] = {name: getattr(crawler, name) for name in crawler.__all__}
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
     error = None
-    with recording(journal):
+    with recording(journal), contextlib.closing(cell):
         cell.app.set_current()
         try:
             exec(compile(experiment.caller, "<caller>", "exec"), names)

@@ -58,6 +58,7 @@ class Lease:
 
     def __post_init__(self) -> None:
         self.redis = connect(self.url)
+        self.closed = False
         self._databases: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
 
@@ -78,6 +79,7 @@ class Lease:
         return self._clients[name]
 
     def close(self) -> None:
+        self.closed = True
         for client in (self.redis, *self._clients.values()):
             client.close()
 

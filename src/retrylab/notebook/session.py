@@ -58,6 +58,8 @@ class Session:
 
     def _start_worker(self) -> None:
         if self._loading:
+            if self._running:
+                self._running.close()
             (cell, options), self._loading, self._running = self._loading, None, None
             journal = self.journals[-1]
             queues = journal.bench.start_worker({journal.scope: cell.source}, options)

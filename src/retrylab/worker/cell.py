@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from celery import Celery, _state
+from celery.backends.redis import RedisBackend
 
 import retrylab
 from retrylab.errors import CellError, LabError
@@ -75,7 +76,15 @@ class Cell:
         self.apps = [app]  # and any that the cell builds or imports
         self.module = ModuleType(f"cell_{scope}" if scope else "cell")
         self.file = f"<{self.module.__name__}>"
-        vars(self.module).update(app=app, redis_client=bookkeeping_client())
+        self._client = bookkeeping_client()
+        vars(self.module).update(app=app, redis_client=self._client)
+
+    def close(self) -> None:
+        """Close this thread's connections. Whatever is used again will reconnect."""
+        self._client.close()
+        for app in self.apps:
+            if isinstance(backend := getattr(app._local, "backend", None), RedisBackend):
+                backend.client.connection_pool.disconnect()
 
     def load(self) -> Self:
         with self._as_module():
@@ -111,6 +120,8 @@ class Cell:
             lines = self.source.splitlines(keepends=True)
             linecache.cache[self.file] = (len(self.source), None, lines, self.file)
             self.app.set_current()
+            # Or shared_task would offer this cell's tasks to earlier cells' apps, which would warn.
+            _state._apps.intersection_update([self.app])
             try:
                 yield
                 self._choose_app(built=set(_state._apps) - apps)
@@ -119,10 +130,12 @@ class Cell:
             except (Exception, SystemExit) as error:
                 raise CellError(learners_traceback(error)) from None
             finally:
+                _state._apps.update(apps)
                 if not for_good:
                     # Celery would add this cell's tasks to every later app, in place of its own.
                     _state._on_app_finalizers.intersection_update(shared_tasks)
-                    sys.modules[name] = replaced or self.module
+                    del sys.modules[name]
+                    sys.modules.update({name: replaced} if replaced else {})
 
     def _choose_app(self, built: set[Any]) -> None:
         named = vars(self.module).get("app")
