@@ -165,11 +165,11 @@ def test_a_live_notebook_says_which_worker_it_has(open_notebook, shared_lab):
 
 def test_cells_and_experiments_leave_no_sockets_open(open_notebook):
     notebook = open_notebook()
-    notebook.run("import gc\ngc.disable()\nfrom retrylab.lab.experiments import *")
+    notebook.run("import gc\nfrom retrylab.lab.experiments import *")
     experiment = f"run_experiments([Experiment({ADD.partition(chr(10))[2]!r}, {CALL_ADD!r})]);"
     open_files = []
     for _ in range(12):
-        for cell in (ADD, CALL_ADD, experiment):
+        for cell in (ADD, CALL_ADD, experiment, "gc.collect()"):
             notebook.run(cell)
         open_files.append(kernel_process(notebook).num_fds())
     assert open_files[-1] - open_files[1] < 10  # one leak a round would make ten
