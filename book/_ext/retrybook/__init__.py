@@ -1,0 +1,24 @@
+"""The Sphinx extension that turns the lessons and their modules into the site."""
+
+from typing import Any
+
+from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+
+from retrybook import assets, inserts, lesson_pages
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_lexer(lesson_pages.CellLexer.name, lesson_pages.CellLexer)
+    app.connect("env-get-outdated", _every_page)
+    app.connect("source-read", lesson_pages.prepare)
+    app.connect("source-read", inserts.expand)
+    app.connect("doctree-read", lesson_pages.index_error_texts)
+    app.connect("html-page-context", assets.drop_unused, priority=900)
+    app.connect("html-page-context", assets.drop_repeated_styles)
+    return {"parallel_read_safe": True}
+
+
+def _every_page(app: Sphinx, env: BuildEnvironment, *_: set[str]) -> set[str]:
+    # Pages draw on modules and on other pages' outputs, whose changes Sphinx does not see.
+    return env.found_docs
