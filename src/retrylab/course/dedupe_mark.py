@@ -1,0 +1,309 @@
+"""The dedupe mark."""
+
+from textwrap import indent
+
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=20,
+    show_live="The first timeline: point at the two `SADD` rows, and ask who set the mark.",
+    wrong_predictions=(
+        "Most expect the retry to fetch, because they picture it resuming at the line that failed."
+        " Once the mark has moved to the end, few expect the rival to get past the check."
+    ),
+    discuss="For which of your tasks is doing the work twice worse than not doing it at all?",
+    cut_when_late="The section with the swallowed retry. The explorer has it too.",
+    symptoms={
+        "A task retries once, returns `'skipped'`, and its work is never done": (
+            "The retry found the dedupe mark that its own first attempt had set."
+        ),
+        "A job failed once, and sending it again does nothing": (
+            "Its dedupe mark was set before the work, and nothing removed it."
+        ),
+        "Two tasks did the same work, despite a check for duplicates": (
+            "The mark is set after the work, and the second task checked before then."
+        ),
+    },
+)
+
+what_the_retry_does = Question(
+    "The site is down for the first request only. How does the task end?",
+    [
+        Choice(
+            "`'fetched'`: the retry picks up at the request that failed.",
+            "A retry is a new message, and the worker calls the function from its first line.",
+            shows=r"backend says: +SUCCESS 'fetched'",
+        ),
+        Choice(
+            "`'skipped'`, and the page is never fetched.",
+            "Open the result, and compare the two answers to `SADD`.",
+            shows=r"backend says: +SUCCESS 'skipped'",
+            right=True,
+        ),
+        Choice(
+            "FAILURE: both retries are used up, and `SiteDown` is raised.",
+            "That needs three failed requests. Count how many the task gets to make.",
+            shows=r"backend says: +FAILURE",
+        ),
+    ],
+)
+
+what_the_rival_does = Question(
+    "The rival starts while the first task is waiting for the page. What does it do?",
+    [
+        Choice(
+            "It returns `'skipped'`, because the first task got there first.",
+            "The first task has only looked at the set so far. It has left nothing there to find.",
+            shows=r"returns 'skipped'",
+        ),
+        Choice(
+            "It fetches the page as well.",
+            "Both tasks ask `SISMEMBER` before either of them reaches `SADD`.",
+            shows=r"fetch #1: SUCCESS 'fetched'; fetch #2: SUCCESS 'fetched'",
+            right=True,
+        ),
+        Choice(
+            "It waits: Celery does not run two tasks with the same arguments at once.",
+            "Celery never compares arguments. Each `delay()` makes a new task, with its own id.",
+            shows=r"(?s)lets example.com/a answer.*fetch #2, attempt 1",
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+
+def _pages_given(run: Run) -> int:
+    return sum(answer in must.PAGE_GIVEN for answer in run.trace.answers(URL))
+
+
+def _fetch(check: str, before_retry: str = "", after_work: str = "") -> str:
+    """The body of the explorer's task, with the lines that handle its mark."""
+    lines = [
+        f"{check}:",
+        '    return "skipped"',
+        "try:",
+        "    site.get(url)",
+        "except SiteDown as err:",
+        indent(before_retry, "    "),
+        "    self.retry(exc=err, countdown=0.2)",
+        "mark_ok(url)",
+        after_work,
+        'return "fetched"',
+    ]
+    return "\n".join(filter(None, lines))
+
+
+_SADD_FIRST = 'if not redis_client.sadd("seen", url)'
+_SADD_AFTER = 'if redis_client.sismember("seen", url)'
+_CLAIM = """\
+redis_client.set(f"claim:{url}", self.request.id, nx=True)
+if redis_client.get(f"claim:{url}") != self.request.id"""
+
+_MARKS = {
+    "`SADD` first": _fetch(_SADD_FIRST),
+    "`SADD` after the work": _fetch(_SADD_AFTER, after_work='redis_client.sadd("seen", url)'),
+    "a claim": _fetch(_CLAIM),
+    "`SADD` first, `SREM` to retry": _fetch(
+        _SADD_FIRST, before_retry='redis_client.srem("seen", url)'
+    ),
+}
+_BROAD_HANDLERS = {
+    "a swallowed retry": 'except Exception:\n    mark_failed(url)\n    return "gave up"',
+    "a forked retry": "except Exception as err:\n    self.retry(exc=err, countdown=0.2)",
+}
+_ONE_FAILURE = f"""\
+url = "{URL}"
+site.script(url, "down", "ok")
+fetch.delay(url)
+"""
+_A_RIVAL = f"""\
+url = "{URL}"
+site.script(url, "hold", "ok")
+fetch.delay(url)
+site.wait_until_held(url)
+fetch.delay(url).get(timeout=10)
+site.release(url)
+"""
+
+
+def _experiment(mark: str, trouble: str) -> Experiment:
+    body = _MARKS[mark]
+    if handler := _BROAD_HANDLERS.get(trouble):
+        body = f"try:\n{indent(body, '    ')}\n{handler}"
+    code = f"""\
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+@app.task(bind=True, max_retries=2)
+def fetch(self, url):
+{indent(body, "    ")}
+"""
+    if trouble == "a rival":
+        # These share a worker. Each holds a process, and one must stay free for the rivals.
+        return Experiment(code, _A_RIVAL, f"--concurrency {len(_MARKS) + 1}")
+    return Experiment(code, _ONE_FAILURE)
+
+
+def _outcome(run: Run) -> Outcome:
+    marks = run.trace.marks(URL)
+    if not _pages_given(run):
+        return Outcome("failed for good" if "failed" in marks else "never fetched", "bad")
+    if _pages_given(run) > 1:
+        return Outcome("fetched twice", "open")
+    if run.trace.result.value != "'fetched'":
+        return Outcome("fetched, wrong result", "bad")
+    return Outcome("fetched once", "good")
+
+
+explorer = Explorer(
+    toggles={"Mark": list(_MARKS), "Trouble": ["one failure", "a rival", *_BROAD_HANDLERS]},
+    experiment=_experiment,
+    outcome=_outcome,
+    share_workers=True,
+)
+
+
+def _fetched_once(run: Run) -> str | None:
+    if _pages_given(run) > 1:
+        return "the page was fetched more than once"
+    return must.fetched(URL)(run)
+
+
+def _results_are(*values: str) -> Promise:
+    """One task ended with each of these. Which one wins a page is the repair's own business."""
+
+    def promise(run: Run) -> str | None:
+        tasks = [task_id for task_id, sent in run.trace.tasks.items() if URL in sent.arguments]
+        found = [str(run.trace.backend[task_id]) for task_id in tasks]
+        wanted = [f"SUCCESS {value!r}" for value in values]
+        if sorted(found) == sorted(wanted):
+            return None
+        return f"the backend says {' and '.join(found)}, not {' and '.join(wanted)}"
+
+    return promise
+
+
+def _later_task_fetches(run: Run) -> str | None:
+    return (
+        None if _pages_given(run) else "the site came back, and a new task did not fetch the page"
+    )
+
+
+def _gave_up_after_two_retries(run: Run) -> str | None:
+    first = next(iter(run.trace.tasks))
+    sent = sum(retry.task_id == first for retry in run.trace.retries)
+    if "failed" not in run.trace.marks(URL):
+        return "the URL was never marked failed"
+    return None if sent == 2 else f"the task gave up on attempt {sent + 1}, not on attempt 3"
+
+
+def _script(*answers: str) -> str:
+    return f"site.script({URL!r}, *{answers!r})\n"
+
+
+_SEND = f"crawl.delay({URL!r})\n"
+# Another page keeps the worker busy, so that the rival is in the queue ahead of any retry.
+_SEND_TWO_AT_ONCE = f"""\
+other = "https://example.com/b"
+site.script(other, "hold")
+crawl.delay(other)
+site.wait_until_held(other)
+{_SEND}{_SEND}site.release(other)
+"""
+_RETRIES_PROPERLY = [
+    must.not_failed_while_retrying,
+    must.nothing_left_waiting,
+    must.no_retry_swallowed,
+    must.retried,
+]
+_ONE_OF_TWO = [_fetched_once, must.marked(URL, "ok"), _results_are("fetched", "skipped")]
+
+
+def _crawl(
+    check: str, before_retry: str = "", giving_up: str = "pass", after_work: str = "pass"
+) -> str:
+    return f"""\
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+{indent(check, "    ")}:
+        return "skipped"
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries < self.max_retries:
+            {before_retry}
+            self.retry(exc=err, countdown=0.2)
+        {giving_up}
+        mark_failed(url)
+        return "gave up"
+    {after_work}
+    mark_ok(url)
+    return "fetched"
+"""
+
+
+_UNMARK = 'redis_client.srem("seen", url)'
+
+fetch_once = Exercise(
+    situations=[
+        Situation(
+            "One failure",
+            _script("down", "ok") + _SEND,
+            [*_RETRIES_PROPERLY, _fetched_once, must.marked(URL, "ok"), _results_are("fetched")],
+        ),
+        Situation(
+            "A duplicate after the fetch", f"{_script('ok')}{_SEND}settle()\n{_SEND}", _ONE_OF_TWO
+        ),
+        Situation(
+            "A rival during the fetch",
+            f"{_script('hold', 'ok')}{_SEND}site.wait_until_held({URL!r})\n"
+            f"{_SEND}settle()\nsite.release({URL!r})",
+            _ONE_OF_TWO,
+            options="--concurrency 2",
+        ),
+        Situation(
+            "A rival during the countdown",
+            _script("down", "ok") + _SEND_TWO_AT_ONCE,
+            [*_RETRIES_PROPERLY, *_ONE_OF_TWO],
+        ),
+        Situation(
+            "A new task after a long outage",
+            f"{_script('down', 'down', 'down', 'ok')}{_SEND}settle()\n{_SEND}",
+            [
+                *_RETRIES_PROPERLY,
+                _gave_up_after_two_retries,
+                _later_task_fetches,
+                must.marked(URL, "ok"),
+                _results_are("gave up", "fetched"),
+            ],
+        ),
+    ],
+    starter_breaks="the page was never fetched",
+    other_solution=_crawl(_SADD_FIRST, before_retry=_UNMARK, giving_up=_UNMARK),
+    wrong_repairs={
+        "delete the check": WrongRepair(_crawl("if False"), "fetched more than once"),
+        "mark after the work": WrongRepair(
+            _crawl(_SADD_AFTER, after_work='redis_client.sadd("seen", url)'),
+            "A rival during the fetch: the page was fetched more than once",
+        ),
+        "keep the claim after giving up": WrongRepair(
+            _crawl(_CLAIM), "a new task did not fetch the page"
+        ),
+        "remove the mark however it ends": WrongRepair(
+            _crawl(_SADD_FIRST, _UNMARK, _UNMARK, _UNMARK),
+            "A duplicate after the fetch: the page was fetched more than once",
+        ),
+        "remove the mark, and let retries past it too": WrongRepair(
+            _crawl(f"{_SADD_FIRST} and not self.request.retries", _UNMARK, _UNMARK),
+            "A rival during the countdown: the page was fetched more than once",
+        ),
+        "return the expected value": WrongRepair(
+            _crawl(_SADD_FIRST).replace('"skipped"', '"fetched"'), "never fetched"
+        ),
+    },
+)
