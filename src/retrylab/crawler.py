@@ -118,10 +118,15 @@ class Site:
         recorder = current_recorder()
         return int(recorder.lease.redis.hget(recorder.key("requests"), url) or 0)
 
-    def wait_until_held(self, url: str, requests: int = 1) -> None:
-        """Wait until so many requests for `url` are on `hold`, or until no more can come."""
+    def wait_until_held(self, url: str, requests: int = 1, sent: bool = True) -> None:
+        """Wait until so many requests for `url` are on `hold`, or until no more can come.
+
+        Pass `sent=False` if another thread, such as a web server's, has yet to send the tasks.
+        """
         trace = _journal().wait(
-            lambda trace: list(trace.held.values()).count(url) >= requests or trace.settled
+            lambda trace: (
+                list(trace.held.values()).count(url) >= requests or (sent and trace.settled)
+            )
         )
         if trace.problem:
             raise LabError(trace.problem)

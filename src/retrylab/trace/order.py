@@ -53,6 +53,7 @@ def _causes(recorded: Sequence[ev.Event]) -> dict[ev.Event, list[ev.Event]]:
     latest_in_strand: dict[str, ev.Event] = {}
     last_to_touch: dict[Hashable, ev.Event] = {}
     first_stored: dict[tuple[str, str], ev.Event] = {}
+    timed_out_on: dict[str, ev.Event] = {}  # by message: a get() that gave up before it started
 
     message_of = {e.strand: e.message for e in recorded if isinstance(e, ev.Received)}
 
@@ -71,6 +72,10 @@ def _causes(recorded: Sequence[ev.Event]) -> dict[ev.Event, list[ev.Event]]:
             if data in last_to_touch:
                 causes[event].append(last_to_touch[data])
             last_to_touch[data] = event
+        if isinstance(event, ev.Got) and event.how == "timed out":
+            timed_out_on |= {m: event for m, e in published.items() if e.task_id in event.task_ids}
+        elif isinstance(event, ev.Started) and message_of.get(event.strand) in timed_out_on:
+            causes[event].append(timed_out_on[message_of[event.strand]])
         latest_in_strand[event.strand] = event
     return causes
 

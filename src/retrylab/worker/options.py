@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import warnings
 from typing import Any
 
 from retrylab.errors import CellError
@@ -37,7 +38,9 @@ def parse_options(line: str, app: Any) -> list[str]:
     try:
         options = shlex.split(line, comments=True)
         celery = CLIContext(app, no_color=True, workdir=None)
-        context = worker.make_context("worker", list(options), obj=celery, help_option_names=[])
+        # Celery 5.2 declares --uid twice, and click warns of it.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            context = worker.make_context("worker", list(options), obj=celery, help_option_names=[])
         _check(context.args, context.params)
     except (click.ClickException, ValueError, ImportError) as error:
         cause = error.format_message() if isinstance(error, click.ClickException) else error
