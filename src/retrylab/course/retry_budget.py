@@ -1,0 +1,319 @@
+"""The retry budget."""
+
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=25,
+    show_live="Draw the tree with max_retries=3, then change it to 4 and draw it again.",
+    wrong_predictions=(
+        "Nearly everyone expects `except MaxRetriesExceededError` to fire. For the forked retry,"
+        " those who see the second call usually answer 7 or 8, and miss that it compounds."
+    ),
+    discuss="How long an outage does your most important task outlast? Add up its delays.",
+    cut_when_late="The jitter plot, and the section on `retry_policy`.",
+    symptoms={
+        "The code under `except MaxRetriesExceededError` never runs": (
+            "`retry` was given `exc=`, so it raises that exception when the retries run out."
+        ),
+        "A task runs far more often than `max_retries` allows, all under one id": (
+            "A broad handler caught `Retry` and retried again, so each attempt sends two messages."
+        ),
+        "Every retry waits 180 s, although `retry_backoff` is set": (
+            "Only `autoretry_for` reads `retry_backoff`. A call to `retry` needs a `countdown`."
+        ),
+        "A task with a `retry_policy` fails and is not retried": (
+            "`retry_policy` governs sending the message to the broker, not running the task."
+        ),
+    },
+)
+
+who_gives_up = Question(
+    "The site stays down. How does the third attempt end?",
+    [
+        Choice(
+            "The handler marks the URL failed, and the result is `'gave up'`.",
+            "That is what the author meant. It would be so if `retry` had been given no `exc`.",
+            shows=r"backend says: +SUCCESS 'gave up'",
+        ),
+        Choice(
+            "The task fails with `MaxRetriesExceededError`.",
+            "If `retry` raised that, the handler would catch it. It raises something else.",
+            shows=r"backend says: +FAILURE MaxRetriesExceededError",
+        ),
+        Choice(
+            "The task fails with `SiteDown`, and the URL is never marked.",
+            "With no retries left, `retry` raises the `exc` that it was given.",
+            shows=r"backend says: +FAILURE SiteDown.*\nbookkeeping says: +no mark",
+            right=True,
+        ),
+        Choice(
+            "It sends nothing, and the task stays in RETRY.",
+            "An attempt that cannot retry still has to end, and the worker stores how it did.",
+            shows=r"backend says: +RETRY",
+        ),
+    ],
+)
+
+how_many_attempts = Question(
+    "The site stays down, and `max_retries` is 3. How many attempts are there?",
+    [
+        Choice(
+            "4: the first, and three retries.",
+            "That needs something to count the retries of a task id. Nothing does: each message"
+            " carries its own count.",
+            shows=r"^4 attempts",
+        ),
+        Choice(
+            "7: the first, and three retries for each of the two calls.",
+            "Both calls do send a message. But each of those messages runs both calls again.",
+            shows=r"^7 attempts",
+        ),
+        Choice(
+            "15: they double each time.",
+            "Every attempt with retries left sends two more: 1 + 2 + 4 + 8.",
+            shows=r"^15 attempts",
+            right=True,
+        ),
+        Choice(
+            "It never stops.",
+            "Each message's count is one more than its sender's, so every branch reaches the"
+            " limit.",
+            shows=r"^([5-9]\d|\d{3,}) attempts",
+        ),
+    ],
+)
+
+manual_backoff = Question(
+    "How long do the first four retries of `by_hand` wait?",
+    [
+        Choice(
+            "1, 2, 4 and 8 seconds, as before.",
+            "The options are the same, but the code that reads them belongs to `autoretry_for`.",
+            shows=r"\[1, 2, 4, 8\]",
+        ),
+        Choice(
+            "No time at all, since there is no `countdown`.",
+            "A retry with no `countdown` does wait, and for longer than you might think.",
+            shows=r"\[0, 0, 0, 0\]",
+        ),
+        Choice(
+            "180 seconds each.",
+            "`retry` never looks at `retry_backoff`. With no `countdown` it uses"
+            " `default_retry_delay`.",
+            shows=r"\[180, 180, 180, 180\]",
+            right=True,
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+_CALLS = {"`retry(exc=err)`": "exc=err, countdown=0.1", "`retry()`": "countdown=0.1"}
+_COUNT_FIRST = "check the count first"
+
+_CATCHES = """\
+from celery.exceptions import MaxRetriesExceededError
+from retrylab.crawler import SiteDown, mark_failed, site
+
+@app.task(bind=True, max_retries=1)
+def fetch(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        try:
+            self.retry({arguments})
+        {clause}:
+            mark_failed(url)
+            return "gave up"
+"""
+
+_COUNTS = """\
+from retrylab.crawler import SiteDown, mark_failed, site
+
+@app.task(bind=True, max_retries=1)
+def fetch(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries >= self.max_retries:
+            mark_failed(url)
+            return "gave up"
+        self.retry({arguments})
+"""
+
+
+def _run_out(way: str, call: str) -> Experiment:
+    template = _COUNTS if way == _COUNT_FIRST else _CATCHES
+    return Experiment(
+        template.format(clause=way.strip("`"), arguments=_CALLS[call]),
+        f'url = "{URL}"\nsite.script(url, "down")\nfetch.delay(url)',
+    )
+
+
+def _how_it_gave_up(run: Run) -> Outcome:
+    if must.not_failed_while_retrying(run):
+        return Outcome("Gives up too soon", "bad")
+    if run.trace.marks(URL) == ["failed"]:
+        return Outcome("Gives up at the end", "good")
+    return Outcome("Never marked", "bad")
+
+
+giving_up = Explorer(
+    toggles={
+        "How it gives up": [
+            "`except MaxRetriesExceededError`",
+            "`except SiteDown`",
+            "`except Exception`",
+            _COUNT_FIRST,
+        ],
+        "The call": list(_CALLS),
+    },
+    experiment=_run_out,
+    outcome=_how_it_gave_up,
+    share_workers=True,
+)
+
+
+def _crawl(answer: str, *retries: int) -> str:
+    sends = [f"crawl.apply_async([{URL!r}], retries={count})" for count in retries]
+    return "\n".join([f"site.script({URL!r}, {answer!r})", *sends])
+
+
+def _waits(*seconds: int) -> Promise:
+    """Each message that the grader sent led to one retry, with these delays in turn."""
+
+    def promise(run: Run) -> str | None:
+        sent = [a for a in run.trace.attempts if a.message in run.trace.tasks.values()]
+        for attempt, expected in zip(sent, seconds, strict=False):
+            number = attempt.message.retries + 1
+            if not attempt.retries_sent:
+                return f"attempt {number} sent no retry"
+            # A delay given as `eta` is measured, and so a little short.
+            if abs((delay := attempt.retries_sent[0].delay) - expected) >= 1:
+                return f"retry {number} waits {delay:g} s, and should wait {expected} s"
+        return None
+
+    return promise
+
+
+def _no_retry(why: str) -> Promise:
+    def promise(run: Run) -> str | None:
+        retried = any(attempt.retries_sent for attempt in run.trace.attempts)
+        return f"it retried {why}" if retried else None
+
+    return promise
+
+
+_SENDS_ONE_RETRY = [
+    must.one_retry_at_a_time,
+    must.not_failed_while_retrying,
+    must.no_retry_swallowed,
+]
+_GIVES_UP = [
+    must.requested(URL, at_most=1),
+    must.marked(URL, "failed"),
+    must.result_is("SUCCESS", "'gave up'"),
+]
+
+
+def _crawl_with(on_site_down: str, options: str = "max_retries=5", gone: str = "") -> str:
+    return f"""\
+from celery.exceptions import MaxRetriesExceededError
+from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
+
+def give_up(url):
+    mark_failed(url)
+    return "gave up"
+
+@app.task(bind=True, {options})
+def crawl(self, url):
+    delay = min(30 * 2**self.request.retries, 300)
+    spent = self.request.retries >= 5
+    try:
+        site.get(url)
+    except NotFound:
+        {gone or "return give_up(url)"}
+    except SiteDown as err:
+        {on_site_down}
+    mark_ok(url)
+    return "done"
+"""
+
+
+def _retry_until_spent(arguments: str) -> str:
+    return f"return give_up(url) if spent else self.retry({arguments})"
+
+
+spend_it_well = Exercise(
+    situations=[
+        Situation(
+            "A healthy site",
+            _crawl("ok", 0),
+            [
+                must.fetched(URL),
+                must.requested(URL, at_most=1),
+                must.marked(URL, "ok"),
+                must.result_is("SUCCESS", "'done'"),
+            ],
+        ),
+        Situation("The first failure", _crawl("down", 0), [*_SENDS_ONE_RETRY, _waits(30)]),
+        Situation(
+            "Attempts 2 to 5 of a long outage",
+            _crawl("down", 1, 2, 3, 4),
+            [*_SENDS_ONE_RETRY, _waits(60, 120, 240, 300)],
+            most_attempts=20,
+        ),
+        Situation("The last attempt", _crawl("down", 5), [_no_retry("a sixth time"), *_GIVES_UP]),
+        Situation(
+            "A page that is gone", _crawl("gone", 0), [_no_retry("a page that is gone"), *_GIVES_UP]
+        ),
+    ],
+    starter_breaks="one attempt sent 2 retries",
+    other_solution="""\
+from retrylab.crawler import FetchError, SiteDown, mark_failed, mark_ok, site
+
+@app.task(
+    bind=True,
+    autoretry_for=(SiteDown,),
+    max_retries=5,
+    retry_backoff=30,
+    retry_backoff_max=300,
+    retry_jitter=False,
+)
+def crawl(self, url):
+    try:
+        site.get(url)
+    except FetchError as err:
+        if isinstance(err, SiteDown) and self.request.retries < self.max_retries:
+            raise
+        mark_failed(url)
+        return "gave up"
+    mark_ok(url)
+    return "done"
+""",
+    wrong_repairs={
+        "trust retry_backoff": WrongRepair(
+            _crawl_with(_retry_until_spent("exc=err"), "max_retries=5, retry_backoff=30"),
+            "retry 1 waits 180 s, and should wait 30 s",
+        ),
+        "forget the cap": WrongRepair(
+            _crawl_with(_retry_until_spent("countdown=30 * 2**self.request.retries")),
+            "retry 5 waits 480 s, and should wait 300 s",
+        ),
+        "leave giving up to Celery": WrongRepair(
+            _crawl_with("self.retry(exc=err, countdown=delay)"), "never marked failed"
+        ),
+        "raise the limit": WrongRepair(
+            _crawl_with("self.retry(exc=err, countdown=delay)", "max_retries=None"),
+            "it retried a sixth time",
+        ),
+        "never retry": WrongRepair(_crawl_with("return give_up(url)"), "attempt 1 sent no retry"),
+        "retry everything": WrongRepair(
+            _crawl_with(_retry_until_spent("countdown=delay"), gone="self.retry(countdown=delay)"),
+            "it retried a page that is gone",
+        ),
+    },
+)
