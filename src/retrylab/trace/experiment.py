@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retrylab.limits import ATTEMPTS_PER_CALL
+from retrylab.limits import ATTEMPTS_PER_CALL, LONGEST_AWAITED_DELAY
 from retrylab.trace.trace import Trace
 
 
@@ -14,6 +14,7 @@ class Experiment:
     settles: bool = True  # False: take the trace as soon as the caller ends, as for a deadlock
     seconds: float = 20  # how long to wait for it to settle
     most_attempts: int = ATTEMPTS_PER_CALL  # stop waiting once there are more
+    awaited_delay: float = LONGEST_AWAITED_DELAY  # a longer one is shown as scheduled
 
 
 @dataclass(frozen=True)
