@@ -1,5 +1,7 @@
 """Handler placement."""
 
+from collections.abc import Callable
+
 from retrylab.course import _placements as placements
 from retrylab.course._cell_imports import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
@@ -65,19 +67,19 @@ another_exception = Question(
     " What happens?",
     [
         Choice(
-            "`get()` raises, and the task stays failed.",
+            "The caller is told of the error, and the task stays failed.",
             "The retry was sent before the handler ran, and only SUCCESS is safe from later"
             " writes.",
             shows=r"backend says: +FAILURE",
         ),
         Choice(
-            "`get()` raises, and later the backend says SUCCESS.",
+            "The caller is told of the error, and later the backend says SUCCESS.",
             "Two people can read one task's result, and be told opposite things.",
-            shows=r"get\(\) raised RuntimeError.*\nbackend says: +SUCCESS",
+            shows=r"caller got: +RuntimeError.*\nbackend says: +SUCCESS",
             right=True,
         ),
         Choice(
-            "`get()` returns `'done'`: the worker finds the `Retry` behind the new exception.",
+            "The caller gets `'done'`: the worker finds the `Retry` behind the new exception.",
             "The worker looks at the exception that reaches it, and not at that one's cause.",
             shows=r"caller got: +'done'",
         ),
@@ -121,7 +123,7 @@ explorer = Explorer(
     share_workers=True,
 )
 
-_OTHER_CATCHERS = {
+_OTHER_CATCHERS: dict[str, Callable[[str], str]] = {
     "`suppress(Exception)`": placements.with_suppress,
     "`return` in `finally`": placements.with_return_in_finally,
     "`except BaseException`": lambda place: placements.with_handler(place, "except BaseException:"),
@@ -145,9 +147,7 @@ ICON = f"{URL}/icon.png"
 
 def _crawl(page: list[str], icon: list[str]) -> str:
     return (
-        f"site.script({URL!r}, *{page!r})\n"
-        f"site.script({ICON!r}, *{icon!r})\n"
-        f"crawl.delay({URL!r})"
+        f"site.script({URL!r}, *{page!r})\nsite.script({ICON!r}, *{icon!r})\ncrawl.delay({URL!r})"
     )
 
 

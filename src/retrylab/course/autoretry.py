@@ -1,0 +1,225 @@
+"""autoretry_for."""
+
+import textwrap
+
+from retrylab.course._cell_imports import with_imports
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.trace import events as ev
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=20,
+    show_live="The guarded task that never retries. Ask what the guard would have to catch.",
+    wrong_predictions=(
+        "By now most trust the guard. Others expect a swallowed retry, and"
+        " look for a second attempt that never comes."
+    ),
+    discuss="Which of your tasks list `Exception` in `autoretry_for`, and what would a bug cost?",
+    cut_when_late='"Retry\'s two siblings", with its explorer.',
+    symptoms={
+        "A task has `autoretry_for`, and never retries": (
+            "A handler inside the task catches the error before Celery's wrapper can see it."
+        ),
+        "A task ignores its `retry_backoff`, and waits 180 s": (
+            "It calls `retry` itself, and that setting applies only to `autoretry_for`."
+        ),
+    },
+)
+
+guarded = Question(
+    "The site is down for the first request only. What happens now?",
+    [
+        Choice(
+            "It retries and ends in `'done'`: the guard lets the retry through.",
+            "A guard lets `Retry` through. Which line of this function would raise one?",
+            shows=r"backend says: +SUCCESS 'done'",
+        ),
+        Choice(
+            "It ends in `'gave up'`, and a swallowed retry runs anyway.",
+            "That needs a retry to have been sent before the handler ran. Here nothing has called"
+            " `retry` yet.",
+            shows=r"attempts: +2",
+        ),
+        Choice(
+            "It ends in `'gave up'`, and there is no retry.",
+            "The error never leaves the function, and Celery is waiting for it outside.",
+            shows=r"attempts: +1\n.*\nbackend says: +SUCCESS 'gave up'",
+            right=True,
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+
+def _indented(code: str) -> str:
+    return textwrap.indent(code, "    ")
+
+
+def _fetch(*answers: str) -> str:
+    script = ", ".join(f'"{answer}"' for answer in answers)
+    return f'url = "{URL}"\nsite.script(url, {script})\nfetch.delay(url)\n'
+
+
+_GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
+_GUARD = "except TaskPredicate:\n    raise\n"
+_LET_IT_OUT = "except SiteDown:\n    raise\n"
+_HANDLERS = {
+    "none": "",
+    "`except Exception`": _GIVE_UP,
+    "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
+    "raises another error": (
+        'except Exception as err:\n    raise RuntimeError("could not fetch") from err\n'
+    ),
+    "marks, and re-raises": "except Exception:\n    mark_failed(url)\n    raise\n",
+    "re-raises `SiteDown` first": _LET_IT_OUT + _GIVE_UP,
+}
+_SITES = {"down once": ("down", "ok"), "stays down": ("down",), "page is gone": ("gone",)}
+
+
+def _task(handlers: str, errors: str = "SiteDown", delay: str = '"countdown": 0.2, ') -> str:
+    body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
+    if handlers:
+        body = f"try:\n{_indented(body)}{handlers}"
+    return with_imports(f"""\
+@app.task(
+    autoretry_for=({errors},),
+    retry_kwargs={{{delay}"max_retries": 2}},
+)
+def fetch(url):
+{_indented(body)}""")
+
+
+def _retries_and_result(run: Run) -> Outcome:
+    trace = run.trace
+    count = {0: "no retry", 1: "1 retry"}.get(len(trace.retries), f"{len(trace.retries)} retries")
+    result = trace.result.value if trace.result.state == "SUCCESS" else trace.result.state
+    if must.not_failed_while_retrying(run):
+        return Outcome(f"{count}, marked too soon", "bad")
+    if trace.answers(URL) == ["down"]:
+        return Outcome(f"{count}, {result}", "bad")
+    return Outcome(f"{count}, {result}", "good" if trace.retries else "plain")
+
+
+explorer = Explorer(
+    toggles={"The handler in the task": list(_HANDLERS), "The site": list(_SITES)},
+    experiment=lambda handler, site: Experiment(_task(_HANDLERS[handler]), _fetch(*_SITES[site])),
+    outcome=_retries_and_result,
+    share_workers=True,
+)
+
+_SIGNALS = {
+    "`Retry`": "self.retry(countdown=0.2)",
+    "`Ignore`": "raise Ignore()",
+    "`Reject`": "raise Reject(requeue=True)",
+}
+# What each adds to the decorator, and the clauses that it puts around the body.
+_OBSTACLES = {
+    "nothing": ("", ""),
+    "`except Exception`": ("", _GIVE_UP),
+    "guarded by `Retry`": ("", f"except Retry:\n    raise\n{_GIVE_UP}"),
+    "guarded by `TaskPredicate`": ("", _GUARD + _GIVE_UP),
+    "`autoretry_for=(Exception,)`": (
+        '    autoretry_for=(Exception,),\n    retry_kwargs={"countdown": 0.2},\n',
+        "",
+    ),
+}
+
+
+def _raise_signal(obstacle: str, signal: str) -> Experiment:
+    options, handlers = _OBSTACLES[obstacle]
+    body = f"""\
+try:
+    site.get(url)
+except SiteDown:
+    {_SIGNALS[signal]}
+mark_ok(url)
+return "done"
+"""
+    if handlers:
+        body = f"try:\n{_indented(body)}{handlers}"
+    decorator = f"@app.task(\n    bind=True,\n    acks_late=True,\n{options})"
+    code = f"{decorator}\ndef fetch(self, url):\n{_indented(body)}"
+    return Experiment(with_imports(code), _fetch("down", "ok"))
+
+
+def _what_the_worker_did(run: Run) -> Outcome:
+    first = run.trace.attempts[0]
+    if first.ending is None or first.ending.how == "returned":
+        return Outcome("swallowed", "bad")
+    if first.ending.value != first.of(ev.Raised)[-1].exception:
+        return Outcome(f"turned into {first.ending.value}", "bad")
+    if first.met("requeued"):
+        return Outcome("put back", "good")
+    return Outcome("retried" if first.retries_sent else f"left {run.trace.result}", "good")
+
+
+signals = Explorer(
+    toggles={"In its way": list(_OBSTACLES), "The task raises": list(_SIGNALS)},
+    experiment=_raise_signal,
+    outcome=_what_the_worker_did,
+    share_workers=True,
+)
+
+_RETRIES = [must.retried, must.not_failed_while_retrying, must.nothing_left_waiting]
+_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
+_RECOVERS = [*_RETRIES, must.no_retry_swallowed, *_DONE]
+
+_BOTH = "SiteDown, RateLimited"
+_LET_BOTH_OUT = f"except ({_BOTH}):\n    raise\n"
+
+let_it_out = Exercise(
+    situations=[
+        Situation("A healthy site", _fetch("ok"), [must.requested(URL, at_most=1), *_DONE]),
+        Situation("One outage", _fetch("down", "ok"), _RECOVERS),
+        Situation("A rate limit", _fetch("busy", "ok"), _RECOVERS),
+        Situation(
+            "A page that is gone",
+            _fetch("gone"),
+            [
+                must.nothing_left_waiting,
+                must.requested(URL, at_most=1),
+                must.marked(URL, "failed"),
+                must.result_is("SUCCESS", "'gave up'"),
+            ],
+        ),
+        Situation(
+            "A site that stays down",
+            _fetch("down"),
+            [*_RETRIES, must.requested(URL, at_least=3, at_most=3), must.result_is("FAILURE")],
+        ),
+    ],
+    starter_breaks="no retry was sent",
+    other_solution=with_imports("""\
+@app.task(bind=True, max_retries=2, default_retry_delay=0.1)
+def fetch(self, url):
+    try:
+        site.get(url)
+    except (SiteDown, RateLimited) as err:
+        if self.request.retries == self.max_retries:
+            mark_failed(url)
+        raise self.retry(exc=err)
+    except Exception:
+        mark_failed(url)
+        return "gave up"
+    mark_ok(url)
+    return "done"
+"""),
+    wrong_repairs={
+        "add the guard": WrongRepair(_task(_GUARD + _GIVE_UP, _BOTH), "no retry was sent"),
+        "delete the handler": WrongRepair(_task("", _BOTH), "never marked failed"),
+        "mark, then re-raise": WrongRepair(
+            _task(_HANDLERS["marks, and re-raises"], _BOTH),
+            "marked failed while a retry was on its way",
+        ),
+        "let out only SiteDown": WrongRepair(
+            _task(_LET_IT_OUT + _GIVE_UP, _BOTH), "A rate limit: no retry was sent"
+        ),
+        "name no delay": WrongRepair(
+            _task(_LET_BOTH_OUT + _GIVE_UP, _BOTH, delay=""), "the retry is 180 s away"
+        ),
+        "retry everything": WrongRepair(_task("", "Exception"), "asked 3 times"),
+    },
+)

@@ -1,0 +1,258 @@
+"""Three ways to call retry."""
+
+import textwrap
+
+from retrylab.course._cell_imports import with_imports
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.trace import events as ev
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=15,
+    show_live="The `Retry in 180s` line, and then the signature that explains it.",
+    wrong_predictions=(
+        "Most expect an unknown keyword to be an error. Those who have just learnt the guard expect"
+        " it to save `retry(5)`."
+    ),
+    discuss="Which test of yours would notice a retry that waits 180 s instead of 5?",
+    cut_when_late='"Where the timeout went", and `throw=False`.',
+    symptoms={
+        "The log says `Retry in 180s`, and you asked for another delay": (
+            "The delay was passed as `timeout=` or `delay=`. Its name is `countdown`."
+        ),
+        "A task that should retry fails with `'int' object is not iterable`": (
+            "The delay was passed by position, where `retry` expects the task's arguments."
+        ),
+        "Working links are recorded as broken when a site is busy": (
+            "A broad handler caught the `TypeError` of a wrong call to `retry`."
+        ),
+    },
+)
+
+timeout_five = Question(
+    "The site answers 429 once. What does `self.retry(timeout=5)` do?",
+    [
+        Choice(
+            "It retries in 5 seconds.",
+            "That is how it reads, but `retry` has another name for its delay.",
+            shows="retry in 5 s",
+        ),
+        Choice(
+            "It retries at once, and gives the next attempt 5 seconds to run.",
+            "A limit on running is called `time_limit`. And a retry that names no delay does not"
+            " go at once.",
+            shows="retry at once",
+        ),
+        Choice(
+            "It raises a `TypeError` for the unknown keyword.",
+            "That would be a kindness. `retry` accepts any keyword at all.",
+            shows="TypeError",
+        ),
+        Choice(
+            "It retries in 3 minutes.",
+            "No error, no warning, and the 5 has no part in the delay.",
+            shows="retry in 180 s",
+            right=True,
+        ),
+    ],
+)
+
+under_a_guard = Question(
+    "The link works, but the site answers 429 once. What is recorded?",
+    [
+        Choice(
+            "`'alive'`, 5 seconds later: the guard lets the retry through.",
+            "It would, if there were a `Retry` to let through. Where does the 5 go?",
+            shows="SUCCESS 'alive'",
+        ),
+        Choice(
+            "FAILURE, with a `TypeError` in the log.",
+            "The `TypeError` is raised in the body of the `try`, so it never gets that far.",
+            shows="FAILURE",
+        ),
+        Choice(
+            "`'broken'`, and then a retry corrects the mark.",
+            "That is a swallowed retry. This call fails before it has sent anything.",
+            shows=r"attempts: +2",
+        ),
+        Choice(
+            "`'broken'`, for good.",
+            "The handler takes a mistake in the task for a fault of the link.",
+            shows=r"attempts: +1\n.*\nbackend says: +SUCCESS 'broken'",
+            right=True,
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+_CALLS = ["5", "timeout=5", "countdown=5", "err", "delay=5", '"5"', '["new"]']
+_GIVE_UP = '    mark_failed(url)\n    return "broken"\n'
+_HANDLERS = {
+    "none": "",
+    "bare `except:`": f"except:\n{_GIVE_UP}",
+    "guarded `except Exception`": (
+        f"except TaskPredicate:\n    raise\nexcept Exception:\n{_GIVE_UP}"
+    ),
+}
+
+
+def _call_retry(call: str, handler: str) -> Experiment:
+    body = f"""\
+try:
+    site.get(url)
+except RateLimited as err:
+    self.{call.strip("`")}
+mark_ok(url)
+return "alive"
+"""
+    if clauses := _HANDLERS[handler]:
+        body = f"try:\n{textwrap.indent(body, '    ')}{clauses}"
+    code = f"@app.task(bind=True)\ndef check(self, url):\n{textwrap.indent(body, '    ')}"
+    caller = f'url = "{URL}"\nsite.script(url, "busy", "ok")\ncheck.delay(url)\n'
+    return Experiment(with_imports(code), caller, awaited_delay=0)
+
+
+def _what_was_sent(run: Run) -> Outcome:
+    trace = run.trace
+    if not trace.retries:
+        raised = trace.of(ev.Raised)[-1].exception
+        return Outcome("broken, no retry" if trace.marks(URL) else f"{raised}, no retry", "bad")
+    first, retry = trace.attempts[0].message, trace.retries[0]
+    faults = [f"as check({retry.arguments})"] * (retry.arguments != first.arguments)
+    faults += ["swallowed"] * bool(trace.swallowed_retries)
+    text = ", ".join([f"in {retry.delay:g} s", *faults])
+    return Outcome(text, "good" if retry.delay == 5 and not faults else "bad")
+
+
+explorer = Explorer(
+    toggles={
+        "The call": [f"`retry({arguments})`" for arguments in _CALLS],
+        "The handler around it": list(_HANDLERS),
+    },
+    experiment=_call_retry,
+    outcome=_what_was_sent,
+    share_workers=True,
+)
+
+
+def _check(*answers: str, retry_after: float = 0.2) -> str:
+    return f"site.script({URL!r}, *{answers!r}, retry_after={retry_after})\ncheck.delay({URL!r})"
+
+
+def _waits(seconds: float) -> Promise:
+    """Allows for a margin or some jitter on top, and for the rounding of an `eta`."""
+
+    def promise(run: Run) -> str | None:
+        for retry in run.trace.retries:
+            if not seconds - 0.15 <= retry.delay <= 2 * seconds + 1:
+                return f"the site asked for {seconds:g} s, and the retry waits {retry.delay:g} s"
+        return None
+
+    return promise
+
+
+def _never_marked(run: Run) -> str | None:
+    marks = run.trace.marks(URL)
+    return f"the link was marked {marks[0]}, though the site never said so" if marks else None
+
+
+def _not_called_broken(run: Run) -> str | None:
+    return "a working link was marked failed" if "failed" in run.trace.marks(URL) else None
+
+
+_ALIVE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'alive'")]
+_RETRIES = [_not_called_broken, must.retried, must.no_retry_swallowed, must.one_retry_at_a_time]
+
+
+def _repair(
+    busy: str = "self.retry(exc=err, countdown=err.retry_after)",
+    down: str = "self.retry(exc=err, countdown=0.2)",
+    handlers: str = f"except NotFound:\n{_GIVE_UP}",
+) -> str:
+    return with_imports(f"""\
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        try:
+            site.get(url)
+        except RateLimited as err:
+            {busy}
+        except SiteDown as err:
+            {down}
+        mark_ok(url)
+        return "alive"
+{textwrap.indent(handlers, "    ")}""")
+
+
+name_the_delay = Exercise(
+    situations=[
+        Situation("A working link", _check("ok"), [must.requested(URL, at_most=1), *_ALIVE]),
+        Situation("A short rate limit", _check("busy", "ok"), [*_RETRIES, _waits(0.2), *_ALIVE]),
+        Situation(
+            "A rate limit of a minute",
+            _check("busy", "ok", retry_after=60),
+            [*_RETRIES, _waits(60)],
+        ),
+        Situation(
+            "One outage", _check("down", "ok"), [*_RETRIES, must.nothing_left_waiting, *_ALIVE]
+        ),
+        Situation(
+            "A broken link",
+            _check("gone"),
+            [
+                must.requested(URL, at_most=1),
+                must.marked(URL, "failed"),
+                must.result_is("SUCCESS", "'broken'"),
+            ],
+        ),
+        Situation(
+            "A site that stays busy",
+            _check("busy"),
+            [
+                *_RETRIES,
+                must.nothing_left_waiting,
+                must.requested(URL, at_least=3, at_most=3),
+                _never_marked,
+                must.result_is("FAILURE"),
+            ],
+        ),
+    ],
+    starter_breaks="a working link was marked failed",
+    other_solution="from datetime import UTC, datetime, timedelta\n"
+    + with_imports("""\
+@app.task(bind=True)
+def check(self, url):
+    try:
+        site.get(url)
+    except NotFound:
+        mark_failed(url)
+        return "broken"
+    except Exception as err:
+        wait = timedelta(seconds=getattr(err, "retry_after", 0) + 0.3)
+        raise self.retry(eta=datetime.now(UTC) + wait, max_retries=2)
+    mark_ok(url)
+    return "alive"
+"""),
+    wrong_repairs={
+        "call it timeout": WrongRepair(
+            _repair(busy="self.retry(timeout=err.retry_after)"), "the retry waits 180 s"
+        ),
+        "mend one call only": WrongRepair(
+            _repair(down="self.retry(exc=err, delay=0.2)"), "the retry is 180 s away"
+        ),
+        "always wait the same time": WrongRepair(
+            _repair(busy="self.retry(countdown=0.2)"), "the site asked for 60 s"
+        ),
+        "keep the guarded broad handler": WrongRepair(
+            _repair(handlers=_HANDLERS["guarded `except Exception`"]),
+            "A site that stays busy: a working link was marked failed",
+        ),
+        "delete the handler": WrongRepair(
+            _repair(handlers="finally:\n    pass\n"), "never marked failed"
+        ),
+        "call a busy link alive": WrongRepair(_repair(busy="pass"), "no retry was sent"),
+    },
+)

@@ -1,0 +1,228 @@
+"""Time limits."""
+
+import textwrap
+
+from retrylab.course._cell_imports import with_imports
+from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.trace.experiment import Experiment, Run
+
+lesson = Lesson(
+    minutes=20,
+    show_live="The explorer's two grids, and the `except Exception` column in each.",
+    wrong_predictions=(
+        "Most expect the guard to pass the soft limit, since it comes from Celery. Having seen the"
+        " handler catch it, they expect the same on gevent."
+    ),
+    discuss="Which pool does each of your queues run on, and which of its limits is dead text?",
+    cut_when_late='"What a task can do on gevent", and the solo pool.',
+    symptoms={
+        "A task that ran out of time is recorded as SUCCESS": (
+            "A broad handler caught `SoftTimeLimitExceeded`."
+        ),
+        "A task fails with `TimeLimitExceeded`, and its error handler never ran": (
+            "A hard limit ends a task with an exception that `except Exception` does not catch."
+        ),
+        "A task runs far past its time limit": (
+            "The threads and solo pools enforce no limit. gevent has no soft limit, and cannot"
+            " interrupt code that computes."
+        ),
+    },
+)
+
+soft_limit = Question(
+    "The site never answers. What does the backend say in the end?",
+    [
+        Choice(
+            "FAILURE, with `SoftTimeLimitExceeded`: the guard lets Celery's exceptions through.",
+            "The guard passes the three that derive from `TaskPredicate`. This is not one of them.",
+            shows=r"backend says: +FAILURE SoftTimeLimitExceeded",
+        ),
+        Choice(
+            "FAILURE, with `TimeLimitExceeded`: the soft limit warns, and the hard one stops it.",
+            "The worker does log a warning, but it also raises an exception inside the task.",
+            shows=r"backend says: +FAILURE TimeLimitExceeded",
+        ),
+        Choice(
+            "SUCCESS, with `'gave up'`.",
+            "The limit arrives as an ordinary exception, in the body of the `try`.",
+            shows=r"backend says: +SUCCESS 'gave up'",
+            right=True,
+        ),
+    ],
+)
+
+on_gevent = Question(
+    "The same task and the same silent site, on gevent. What happens?",
+    [
+        Choice(
+            "As before: the handler marks the URL, and the result is `'gave up'`.",
+            "That took a soft limit, and this pool has none.",
+            shows=r"backend says: +SUCCESS 'gave up'",
+        ),
+        Choice(
+            "The hard limit fails the task, and the handler marks the URL on the way out.",
+            "The hard limit does raise inside the task, but what it raises is not an `Exception`.",
+            shows=r"FAILURE.*\nbookkeeping says: .*failed",
+        ),
+        Choice(
+            "The hard limit fails the task, and the URL gets no mark.",
+            "The handler that caught too much on prefork catches too little here.",
+            shows=r"FAILURE.*\nbookkeeping says: +no mark",
+            right=True,
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+
+_GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
+_GUARD = "except TaskPredicate:\n    raise\n"
+_HANDLERS = {
+    "none": "",
+    "`except Exception`": _GIVE_UP,
+    "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
+    "re-raises the soft limit": f"except SoftTimeLimitExceeded:\n    raise\n{_GIVE_UP}",
+}
+_LIMITS = {"a soft limit": "soft_time_limit", "a hard limit": "time_limit"}
+
+_SLOW_PAGE = f"""\
+url = "{URL}"
+site.script(url, "slow", seconds=2)
+result = fetch.delay(url)
+settle()
+print("state: ", result.state)
+print("result:", repr(result.result))
+print("mark:  ", status(url))
+"""
+
+
+def _indented(code: str) -> str:
+    return textwrap.indent(code, "    ")
+
+
+def _fetch_slow_page(pool: str, handler: str, limit: str) -> Experiment:
+    body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
+    if clauses := _HANDLERS[handler]:
+        body = f"try:\n{_indented(body)}{clauses}"
+    code = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):\n{_indented(body)}"
+    # A slot for each setting that shares the pool's worker, so that they wait side by side.
+    slots = len(_HANDLERS) * len(_LIMITS)
+    return Experiment(with_imports(code), _SLOW_PAGE, f"--pool {pool} --concurrency {slots}")
+
+
+def _fate_of_the_limit(run: Run) -> Outcome:
+    result, marks = run.trace.result, run.trace.marks(URL)
+    if marks == ["ok"]:
+        return Outcome("limit ignored", "open")
+    if result.state == "SUCCESS":
+        return Outcome("swallowed: SUCCESS", "bad")
+    return Outcome(f"{result.state}, {'marked' if marks else 'no mark'}")
+
+
+explorer = Explorer(
+    toggles={
+        "The pool": ["prefork", "gevent", "threads"],
+        "The handler": list(_HANDLERS),
+        "The limit": list(_LIMITS),
+    },
+    experiment=_fetch_slow_page,
+    outcome=_fate_of_the_limit,
+    share_workers=True,
+    timeline=False,  # how much a killed process gets to record depends on the machine's load
+)
+
+
+def _crawl(*answers: str) -> str:
+    return f"site.script({URL!r}, *{answers!r}, seconds=4)\ncrawl.delay({URL!r})"
+
+
+def _stopped_in_time(run: Run) -> str | None:
+    return "nothing stopped the slow request" if "ok" in run.trace.marks(URL) else None
+
+
+_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
+_TIMES_OUT = [
+    _stopped_in_time,
+    must.requested(URL, at_most=1),
+    must.result_is("FAILURE"),
+    must.marked(URL, "failed"),
+]
+
+_BOTH_LIMITS = "except (SoftTimeLimitExceeded, Timeout):\n    mark_failed(url)\n    raise\n"
+_MARK_AND_RAISE = "except BaseException:\n    mark_failed(url)\n    raise\n"
+
+
+def _repair(handlers: str, limits: str = ", soft_time_limit=1, time_limit=2") -> str:
+    return "from gevent import Timeout\n" + with_imports(f"""\
+@app.task(bind=True, max_retries=2{limits})
+def crawl(self, url):
+    try:
+        try:
+            site.get(url)
+        except SiteDown as err:
+            self.retry(exc=err, countdown=0.2)
+        mark_ok(url)
+        return "done"
+{_indented(handlers)}""")
+
+
+on_both_pools = Exercise(
+    situations=[
+        Situation("A healthy site", _crawl("ok"), _DONE),
+        Situation(
+            "One outage",
+            _crawl("down", "ok"),
+            [
+                must.not_failed_while_retrying,
+                must.retried,
+                must.nothing_left_waiting,
+                must.no_retry_swallowed,
+                *_DONE,
+            ],
+        ),
+        Situation(
+            "A page that is gone",
+            _crawl("gone"),
+            [must.marked(URL, "failed"), must.result_is("SUCCESS", "'gave up'")],
+        ),
+        Situation("A slow page, on prefork", _crawl("slow"), _TIMES_OUT),
+        Situation("A slow page, on gevent", _crawl("slow"), _TIMES_OUT, options="--pool gevent"),
+    ],
+    starter_breaks="on prefork: the backend says SUCCESS 'gave up'",
+    other_solution=with_imports("""\
+@app.task(bind=True, max_retries=2, soft_time_limit=1, time_limit=2)
+def crawl(self, url):
+    mark = mark_failed
+    try:
+        site.get(url)
+        mark = mark_ok
+        return "done"
+    except SiteDown as err:
+        mark = None
+        raise self.retry(exc=err, countdown=0.2)
+    except NotFound:
+        return "gave up"
+    finally:
+        if mark:
+            mark(url)
+"""),
+    wrong_repairs={
+        "handle the soft limit only": WrongRepair(
+            _repair(_GUARD + _BOTH_LIMITS.replace("Timeout", "") + _GIVE_UP),
+            "on gevent: the URL was never marked failed",
+        ),
+        "catch BaseException": WrongRepair(
+            _repair(_GUARD + _GIVE_UP.replace("Exception", "BaseException")),
+            "on gevent: the backend says SUCCESS",
+        ),
+        "mark and re-raise everything": WrongRepair(
+            _repair(_GIVE_UP.replace("Exception", "NotFound") + _MARK_AND_RAISE),
+            "marked failed while a retry was on its way",
+        ),
+        "delete the limits": WrongRepair(
+            _repair(_GUARD + _BOTH_LIMITS + _GIVE_UP, limits=""), "nothing stopped"
+        ),
+    },
+)
