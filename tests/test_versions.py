@@ -1,0 +1,73 @@
+"""Run each row of book/versions.md on the installed Celery, and compare it with the page."""
+
+import contextlib
+import re
+from importlib.metadata import version
+
+import pytest
+from lessons import ROOT
+from packaging.version import Version
+from version_cases import CASES
+
+from retrylab.lab.experiments import run_experiments
+
+PAGE = ROOT / "book/versions.md"
+INSTALLED = version("celery")
+
+
+def plain(cell):
+    return re.sub(r"\[(.+?)\]\(.+?\)", r"\1", cell).replace("`", "").strip()
+
+
+def read_table(page):
+    """{case: {release: cell}}, from every table on the page."""
+    rows = {}
+    for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
+        header, _, *body = [line.strip("|").split("|") for line in table.splitlines()]
+        for case, *cells in body:
+            assert plain(case) not in rows, f"{case} has two rows"
+            row = rows[plain(case)] = {}
+            left = None
+            for release, cell in zip(header[1:], cells, strict=True):
+                left = row[plain(release)] = left if plain(cell) == "same" else plain(cell)
+    return rows
+
+
+def column_for(installed, releases):
+    """The column of this minor version, or the last one before it."""
+    minor = Version(installed).release[:2]
+    return max((r for r in releases if Version(r).release[:2] <= minor), key=Version)
+
+
+TABLE = read_table(PAGE.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("versions")):  # for the SQLite backend
+        return dict(zip(CASES, run_experiments(list(CASES.values())), strict=True))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_cell_is_what_happens(case, runs):
+    run = runs[case]
+    assert (run.trace.problem, run.error) == (None, None)
+    column = column_for(INSTALLED, TABLE[case])
+    assert run.printed.strip() == TABLE[case][column], f"Celery {INSTALLED}, column {column}"
+
+
+def test_each_row_has_a_case_and_each_case_a_row():
+    assert set(TABLE) == set(CASES)
+
+
+def test_the_columns_are_the_releases_that_the_matrix_runs():
+    matrix = re.search(r"^TABLE_VERSIONS = (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert {tuple(row) for row in TABLE.values()} == {tuple(matrix[1].split())}
+
+
+@pytest.mark.parametrize(
+    ("installed", "column"),
+    [("5.3.0", "5.3.6"), ("5.7.0rc1", "5.7.0"), ("5.10.0", "5.7.0"), ("6.0.0", "5.7.0")],
+)
+def test_a_release_with_no_column_of_its_own_uses_the_nearest(installed, column):
+    assert column_for(installed, ["5.2.7", "5.3.6", "5.7.0"]) == column

@@ -1,0 +1,293 @@
+"""The experiment behind each row of book/versions.md. What its caller prints is the cell."""
+
+from dataclasses import replace
+from textwrap import dedent
+
+from retrylab.trace.experiment import Experiment
+
+WORKER_NAMES = """\
+import time
+from celery import Celery, chain, chord
+from celery.exceptions import Reject, TaskPredicate
+from retrylab.crawler import SiteDown, mark_failed, site
+
+URL = "https://example.com/a"
+"""
+
+CALLER_NAMES = """\
+from contextlib import suppress
+from celery.exceptions import TimeoutError
+from celery.result import ResultSet
+from retrylab.probes.describe import describe
+from retrylab.probes.recorder import current_recorder
+
+def trace():
+    settle()
+    return current_recorder().read()
+
+def stored(result):
+    settle()
+    fresh = app.AsyncResult(result.id)
+    ended = fresh.state in ("SUCCESS", "FAILURE")
+    return f"{fresh.state} {describe(fresh.result)}" if ended else fresh.state
+
+def runs():
+    count = len(trace().attempts)
+    return f"{count} run{'s' * (count != 1)}"
+
+def delays():
+    return ", ".join(f"{retry.delay:g} s" for retry in trace().retries) or "no retry"
+
+site.script(URL, "down", "ok")
+"""
+
+RESULT = "print(stored(crawl.delay()))"
+RESULT_AND_RUNS = "print(stored(crawl.delay()), runs(), sep=', ')"
+DELAYS = "crawl.delay(); print(delays())"
+
+
+def case(*code, caller=RESULT, options=""):
+    return Experiment(
+        WORKER_NAMES + "".join(map(dedent, code)), CALLER_NAMES + dedent(caller), options
+    )
+
+
+def task(body, settings=""):
+    lines = dedent(body).strip("\n").splitlines()
+    head = f"@app.task(bind=True, {settings})\ndef crawl(self, url=URL):\n"
+    return head + "".join(f"    {line}\n" for line in lines)
+
+
+def retrying(call):
+    return task(f"""
+        try:
+            site.get(url)
+        except SiteDown as err:
+            self.{call}
+        return "done"
+    """)
+
+
+def under_broad_handler(call="retry(countdown=0.1)", guard="()", handler='return "gave up"'):
+    """`except ()` catches nothing, so by default there is no guard."""
+    return task(
+        f"""
+        try:
+            try:
+                site.get(url)
+            except SiteDown:
+                self.{call}
+            return "done"
+        except {guard}:
+            raise
+        except Exception:
+            {handler}
+        """,
+        "max_retries=2",
+    )
+
+
+def limited(settings):
+    body = """
+        try:
+            time.sleep(15)
+        except Exception:
+            return "gave up"
+    """
+    return task(body, settings)
+
+
+def waiting_for_child(arguments=""):
+    child = "@app.task\ndef child():\n    return 'done'\n"
+    return child + task(f"return child.delay().get({arguments})")
+
+
+def on_one_thread(prefetch):
+    """The six take under two seconds, or else about ten seconds each."""
+    setting = f"app.conf.worker_prefetch_multiplier = {prefetch}\n"
+    caller = """
+        results = ResultSet([crawl.delay() for _ in range(6)], app=app)
+        with suppress(TimeoutError):
+            results.get(timeout=8)
+        print("runs them" if results.ready() else "stalls")
+    """
+    code = task("time.sleep(0.2)", "acks_late=True")
+    return replace(case(setting, code, caller=caller, options="--pool threads"), settles=False)
+
+
+SWALLOWS = under_broad_handler()
+RETURNS = task("return 'done'")
+ALWAYS_DOWN = "site.script(URL, 'down'); "
+HELD_STATE = """
+    site.script(URL, "hold")
+    result = crawl.delay()
+    site.wait_until_held(URL)
+    print(result.state)
+    site.release(URL)
+"""
+
+DIFFERENCES = {
+    # First, so that the other cases run while it waits.
+    "Six short acks_late tasks on one thread, with worker_prefetch_multiplier=1": on_one_thread(1),
+    "The same with worker_prefetch_multiplier=0": on_one_thread(0),
+    "retry(5), in a task called with keyword arguments": case(
+        retrying("retry(5)"),
+        caller="print(stored(crawl.delay(url=URL)).removeprefix('FAILURE TypeError: '))",
+    ),
+    "State after Reject(requeue=False)": case(
+        task("raise Reject('no', requeue=False)", "acks_late=True"),
+        caller="print(stored(crawl.delay()).split()[0])",
+    ),
+    "Result of a swallowed retry, on the SQLite backend": case(
+        "app.conf.result_backend = 'db+sqlite:///results.db'\n",
+        SWALLOWS,
+        caller="print(stored(crawl.delay()).removeprefix('SUCCESS '))",
+    ),
+    "A chord's body, when one header task swallows a retry and another is still running": case(
+        SWALLOWS,
+        "@app.task\ndef sibling():\n    site.get('slow')\n",
+        "@app.task\ndef body(results):\n    site.get('body')\n",
+        caller="""
+            site.script("slow", "hold")
+            chord([sibling.s(), crawl.s()])(body.s())
+            settle()
+            print("starts early" if site.requests("body") else "waits")
+            site.release("slow")
+        """,
+        options="--concurrency 2",
+    ),
+    "Delays with retry_backoff=0.1 and no jitter": case(
+        task(
+            "site.get(url)",
+            "autoretry_for=[SiteDown], max_retries=2, retry_backoff=0.1, retry_jitter=False",
+        ),
+        caller=ALWAYS_DOWN + DELAYS,
+    ),
+    "State of a revoked task whose countdown has not run out": case(
+        RETURNS,
+        caller="""
+            result = crawl.apply_async(countdown=60)
+            settle()
+            assert app.control.revoke(result.id, reply=True, limit=1, timeout=15)
+            print(stored(result))
+        """,
+    ),
+    "Result with task_ignore_result set on the worker only": case(
+        "app.conf.task_ignore_result = True\n",
+        RETURNS,
+        caller="""
+            web = Celery(broker=app.conf.broker_url, backend=app.conf.result_backend)
+
+            @web.task(name=crawl.name, shared=False)
+            def same_task(): ...
+
+            print("not stored" if stored(same_task.delay()) == "PENDING" else "stored")
+        """,
+    ),
+}
+
+PITFALLS = {
+    "State of an id that was never sent": case(
+        RETURNS, caller="print(app.AsyncResult('mistyped').state)"
+    ),
+    "State of a running task": case(task("site.get(url)"), caller=HELD_STATE),
+    "State of a running task, with track_started": case(
+        task("site.get(url)", "track_started=True"), caller=HELD_STATE
+    ),
+    "get() inside a task": case(
+        waiting_for_child("timeout=15"), caller="print(stored(crawl.delay()).partition(':')[0])"
+    ),
+    "The same with disable_sync_subtasks=False, and one process": case(
+        waiting_for_child("timeout=1, disable_sync_subtasks=False")
+    ),
+    "get() on an ignored result, and then its state": case(
+        task("return 'done'", "ignore_result=True"),
+        caller="result = crawl.delay(); print(result.get(timeout=15), stored(result), sep=', ')",
+    ),
+    "How long a result is kept": case(
+        RETURNS,
+        caller="""
+            key = f"celery-task-meta-{crawl.delay().id}"
+            settle()
+            print(round(redis_client.ttl(key) / 3600), "hours")
+        """,
+    ),
+    "A retry under except Exception": case(SWALLOWS, caller=RESULT_AND_RUNS),
+    "The same with the guard": case(
+        under_broad_handler(guard="TaskPredicate"), caller=RESULT_AND_RUNS
+    ),
+    "A retry in an except clause beside the broad one": case(
+        task("""
+            try:
+                site.get(url)
+                return "done"
+            except SiteDown:
+                self.retry(countdown=0.1)
+            except Exception:
+                return "gave up"
+        """),
+        caller=RESULT_AND_RUNS,
+    ),
+    "retry(5)": case(
+        retrying("retry(5)"),
+        caller="print(stored(crawl.delay(URL)).partition(':')[0], delays(), sep=', ')",
+    ),
+    "Delay of retry(timeout=5)": case(retrying("retry(timeout=5)"), caller=DELAYS),
+    "SADD before the work, and then a retry": case(
+        task("""
+            if not redis_client.sadd("seen", url):
+                return "skipped"
+            try:
+                site.get(url)
+            except SiteDown:
+                self.retry(countdown=0.1)
+            return "fetched"
+        """)
+    ),
+    "autoretry_for around a broad handler": case(
+        task(
+            """
+            try:
+                site.get(url)
+            except Exception:
+                return "gave up"
+            """,
+            "autoretry_for=[SiteDown]",
+        ),
+        caller=RESULT_AND_RUNS,
+    ),
+    "Delay of autoretry_for with no countdown": case(
+        task("site.get(url)", "autoretry_for=[SiteDown]"), caller=DELAYS
+    ),
+    "A soft time limit under except Exception, on prefork": case(limited("soft_time_limit=1")),
+    "A hard time limit under except Exception, on gevent": case(
+        limited("time_limit=1"), options="--pool gevent"
+    ),
+    "Retries run out, with exc=": case(
+        retrying("retry(exc=err, countdown=0.1)"),
+        caller=ALWAYS_DOWN + "print(stored(crawl.delay()).partition(':')[0])",
+    ),
+    "Retries run out, without exc=": case(
+        retrying("retry(countdown=0.1)"), caller=ALWAYS_DOWN + RESULT
+    ),
+    "A handler that retries a caught Retry, with max_retries=2": case(
+        under_broad_handler(handler="self.retry(countdown=0.1)"),
+        caller=ALWAYS_DOWN + "crawl.delay(); print(runs())",
+    ),
+    "The task after a swallowed retry in a chain": case(
+        SWALLOWS,
+        "@app.task\ndef index(result):\n    site.get('index')\n",
+        caller="chain(crawl.s(), index.s())(); settle(); print(site.requests('index'), 'runs')",
+    ),
+    # apply() is what eager mode calls. The setting itself would forbid get() in every thread.
+    "retry(timeout=5), run eagerly": case(
+        retrying("retry(timeout=5)"), caller="print(repr(crawl.apply().result))"
+    ),
+    "A task that overruns its time limit, run eagerly": case(
+        task("time.sleep(0.5)\nreturn 'done'", "soft_time_limit=0.1, time_limit=0.2"),
+        caller="print(repr(crawl.apply().result))",
+    ),
+    "An unregistered task": case(RETURNS, caller="print(stored(app.send_task('missing')))"),
+}
+
+CASES = DIFFERENCES | PITFALLS
