@@ -1,0 +1,76 @@
+"""Situations in which the learner's code is a test file, and ours is the `tasks.py` it tests."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from retrylab.errors import LabError
+from retrylab.grading.exercise import Situation
+from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.limits import ATTEMPT_SECONDS, ATTEMPTS_PER_CALL
+from retrylab.probes.recorder import current_recorder
+from retrylab.trace.experiment import Experiment, Run
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How one test ended. An error is one in a fixture, or in importing the file."""
+
+    test: str
+    how: Literal["passed", "failed", "error"]
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnderPytest(Situation):
+    tasks: str
+    caller: str = ""
+    most_attempts: int = ATTEMPTS_PER_CALL
+
+    def experiment(self, code: str) -> Experiment:
+        caller = f"from {__name__} import run_pytest\nprint(run_pytest({self.tasks!r}, {code!r}))"
+        # As in the learner's project, no worker reads the queue unless the test starts one.
+        return Experiment("", caller, "--pool solo --queues unused", settles=False)
+
+
+def endings(run: Run) -> list[Ending]:
+    return [Ending(**ending) for ending in json.loads(run.printed)]
+
+
+def run_pytest(tasks: str, tests: str) -> str:
+    """Run pytest in a project of these two files, and return each test's ending as JSON."""
+    lease = current_recorder().lease
+    # The learner's own settings could add plugins, or name their real broker.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
+    environment |= {
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "REDIS_URL": lease.database_url(DEFAULT_DATABASE),
+        "RETRYLAB_TEST_LEASE": json.dumps([lease.url, lease.id]),
+    }
+    command = [sys.executable, "-m", "pytest", "--tb=no", "-p", "retrylab.course._pytest_plugin"]
+    with tempfile.TemporaryDirectory(prefix="retrylab-") as folder:
+        for name, text in {"pytest.ini": "", "tasks.py": tasks, "test_tasks.py": tests}.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        try:
+            subprocess.run(
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=ATTEMPT_SECONDS,
+            )
+            return Path(folder, "endings.json").read_text()
+        except subprocess.TimeoutExpired:
+            raise LabError(
+                f"pytest had not finished after {ATTEMPT_SECONDS:g} s:"
+                " give every `get()` a timeout of a few seconds."
+            ) from None
+        except FileNotFoundError:
+            raise LabError("pytest ended without a report: run the cell again.") from None
