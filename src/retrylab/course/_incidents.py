@@ -1,0 +1,78 @@
+"""The drill's incidents. They are here so that the notebook does not show their causes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from celery import Celery
+
+from retrylab.crawler import site
+from retrylab.errors import LabError
+
+URL = "https://example.com/a"
+REDIS = "redis://localhost:6379/0"
+
+
+def deployment(backend: str | None = REDIS, settings: str = 'name="crawl"') -> str:
+    backend_line = f'    backend="{backend}",\n' if backend else ""
+    return f"""\
+from celery import Celery
+from retrylab.crawler import site
+
+app = Celery(
+    "crawler",
+    broker="{REDIS}",
+{backend_line})
+
+@app.task({settings})
+def crawl(url):
+    site.get(url)
+    return "done"
+"""
+
+
+@dataclass(frozen=True)
+class _Setup:
+    worker: str
+    # What `delay()` would add to the message, from the task's decorator.
+    sent_with: dict[str, Any] = field(default_factory=dict)
+
+
+_SETUPS = [
+    _Setup(deployment()),
+    _Setup(deployment(settings='name="crawl", queue="crawling"'), {"queue": "crawling"}),
+    _Setup(deployment(settings='name="crawl", ignore_result=True'), {"ignore_result": True}),
+    _Setup(deployment(settings='name="crawler.tasks.crawl"')),
+    _Setup(deployment(backend="redis://localhost:6379/1")),
+    _Setup(deployment(backend=None)),
+]
+
+
+@dataclass(frozen=True, repr=False)
+class Ticket:
+    task_id: str
+    worker_code: str
+
+    def __repr__(self) -> str:
+        return f"No result for crawl({URL!r}), task {self.task_id}"
+
+
+def incident(number: int, web: Any) -> Ticket:
+    """Replace the worker, send `crawl` from the app `web`, and wait until all is quiet.
+
+    In number 0 nothing is wrong.
+    """
+    from retrylab.notebook.session import session  # workers import this module, and need no Jupyter
+
+    if not isinstance(number, int) or number not in range(len(_SETUPS)):
+        raise LabError(f"There is no incident {number!r}: choose from 0 to {len(_SETUPS) - 1}.")
+    if not isinstance(web, Celery):
+        raise LabError("An incident needs the caller's app, as in `incident(1, web)`.")
+    if not session.journals:
+        raise LabError("An incident needs the lab: run `%load_ext retrylab` first.")
+    setup = _SETUPS[number]
+    session.run_cell("", setup.worker, 0)
+    site.script(URL, "ok")
+    task_id = web.send_task("crawl", [URL], **setup.sent_with).id
+    if problem := session.journals[-1].wait(task_ids=[task_id]).problem:
+        raise LabError(problem)
+    return Ticket(task_id, setup.worker)
