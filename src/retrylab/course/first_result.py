@@ -1,0 +1,190 @@
+"""Your first result."""
+
+from retrylab.course.model import Choice, Lesson, Question
+from retrylab.grading import promises as must
+from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.trace import events as ev
+from retrylab.trace.experiment import Run
+
+lesson = Lesson(
+    minutes=20,
+    show_live=(
+        "Run the first timeline, and name the part that acts in each row. Then run the exercise"
+        " unchanged, so that everyone has seen a verdict."
+    ),
+    wrong_predictions=(
+        "The tempting answers are that a timeout cancels the task, and that a worker's exception"
+        " stays in the worker."
+    ),
+    discuss="Which of your tasks has a result that somebody reads? Who hears when the rest fail?",
+    cut_when_late="Reading from another process, and the steps outside the lab.",
+    symptoms={
+        "`get()` raised `TimeoutError`, and the work was done all the same": (
+            "The timeout ends the caller's wait. It does not stop the task."
+        ),
+        "`.result` is `None` for a task that returns a value": (
+            "It was read before the task had finished: `.result` does not wait."
+        ),
+    },
+)
+
+what_delay_returns = Question(
+    "The page is 33 characters long. What does `page_size.delay(url)` return?",
+    [
+        Choice(
+            "`33`, once the worker has finished.",
+            "Then the caller would wait as long as if it had done the work itself. `delay()`"
+            " returns as soon as the message is sent.",
+            shows=r"\A33\Z",
+        ),
+        Choice(
+            "`None`, because the function runs somewhere else.",
+            "It does run somewhere else, but you are given a way to ask about it later.",
+            shows=r"\A(None)?\Z",
+        ),
+        Choice(
+            "An object that holds the task's id.",
+            "The id is made by the caller, so it exists before any worker has seen the task.",
+            shows="<AsyncResult: ",
+            right=True,
+        ),
+    ],
+)
+
+after_a_timeout = Question(
+    "`get()` times out, and then the site answers. What becomes of the task?",
+    [
+        Choice(
+            "It was cancelled when the caller gave up.",
+            "The caller was only watching the backend. It sends nothing to the worker when it"
+            " stops.",
+            shows="backend says: +REVOKED",
+        ),
+        Choice(
+            "It is recorded as failed, for being too slow.",
+            "The `TimeoutError` is raised in the caller. The task's state is written by the"
+            " worker, which knows nothing of it.",
+            shows="backend says: +FAILURE",
+        ),
+        Choice(
+            "It finishes, and its result is stored.",
+            "In the result, compare what the caller got with what the backend says.",
+            shows=r"get\(\) timed out\nbackend says: +SUCCESS 33",
+            right=True,
+        ),
+    ],
+)
+
+where_it_raises = Question(
+    "The task raises `NotFound` in the worker. What does the caller see?",
+    [
+        Choice(
+            "`delay()` raises `NotFound`.",
+            "`delay()` only sends the message. It does not wait to hear how the task went.",
+            shows=r"\Acaught NotFound",
+        ),
+        Choice(
+            "`get()` raises `NotFound`.",
+            "The exception is stored like any other outcome, and raised again for whoever asks.",
+            shows=r"delay\(\) returned\ncaught NotFound",
+            right=True,
+        ),
+        Choice(
+            "`get()` returns `None`: the exception stays in the worker.",
+            "The worker does catch it, but it then stores it in the backend for you.",
+            shows=r"get\(\) returned",
+        ),
+        Choice(
+            "`get()` times out, because there is no result.",
+            "A failure is a result too, and it wakes `get()` just as a value does.",
+            shows="TimeoutError",
+        ),
+    ],
+)
+
+URL = "https://example.com/a"
+LONGER_URL = "https://example.com/about"
+
+
+def _measure(url: str, answer: str) -> str:
+    return f"site.script({url!r}, {answer!r})\npage_size.delay({url!r})"
+
+
+def _outcome_is_stored(run: Run) -> str | None:
+    if any(write.stored for write in run.trace.of(ev.Wrote)):
+        return None
+    return "the task ran, but its outcome was not stored in Redis"
+
+
+def _fetches(name: str, url: str, size: int) -> Situation:
+    promises = [_outcome_is_stored, must.fetched(url), must.result_is("SUCCESS", str(size))]
+    return Situation(name, _measure(url, "ok"), promises)
+
+
+def _fails(name: str, answer: str, exception: str) -> Situation:
+    promises = [_outcome_is_stored, must.result_is("FAILURE", exception)]
+    return Situation(name, _measure(URL, answer), promises)
+
+
+def _with_a_backend(body: str) -> str:
+    return f"""\
+from celery import Celery
+from retrylab.crawler import FetchError, site
+
+app = Celery("crawler", broker="redis://localhost:6379/0", backend="redis://localhost:6379/1")
+
+@app.task
+def page_size(url):
+    {body}
+"""
+
+
+def _handling(handler: str) -> str:
+    return _with_a_backend(f"""\
+try:
+        return len(site.get(url).text)
+    except FetchError as err:
+        {handler}""")
+
+
+bring_it_back = Exercise(
+    situations=[
+        _fetches("A page", URL, 33),
+        _fetches("A longer page", LONGER_URL, 37),
+        _fails("A page that is gone", "gone", "NotFound: 404 Not Found"),
+        _fails("A site that is down", "down", "SiteDown: 503 Service Unavailable"),
+    ],
+    starter_breaks="its outcome was not stored",
+    other_solution="""\
+from celery import Celery
+from retrylab.crawler import FetchError, site
+
+app = Celery("crawler", broker="redis://localhost:6379/0")
+app.conf.result_backend = "redis://localhost:6379/0"
+
+@app.task
+def page_size(url):
+    try:
+        size = len(site.get(url).text)
+    except FetchError as err:
+        print("could not fetch", url, err)
+        raise
+    print(size)
+    return size
+""",
+    wrong_repairs={
+        "still print the size": WrongRepair(
+            _with_a_backend("print(len(site.get(url).text))"), "SUCCESS None, not SUCCESS 33"
+        ),
+        "return the expected value": WrongRepair(_with_a_backend("return 33"), "never fetched"),
+        "fetch, then return the expected value": WrongRepair(
+            _with_a_backend("return site.get(url) and 33"), "SUCCESS 33, not SUCCESS 37"
+        ),
+        "return None for an error": WrongRepair(
+            _handling("return None"), "SUCCESS None, not FAILURE"
+        ),
+        "raise something else": WrongRepair(
+            _handling('raise ValueError("error")'), "ValueError: error, not FAILURE NotFound"
+        ),
+    },
+)
