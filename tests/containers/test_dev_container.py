@@ -1,0 +1,23 @@
+"""What the dev container definition asks of the image, under plain Docker."""
+
+import json
+
+from _docker import docker
+
+from retrylab.learner.shipped import SHIPPED, read_lessons
+
+
+def test_its_user_gets_the_lessons_and_a_working_lab(image):
+    folder = SHIPPED / ".devcontainer"
+    definition = json.loads((folder / "devcontainer.json").read_text())
+    assert (folder / definition["build"]["dockerfile"]).samefile(SHIPPED / "docker/Dockerfile")
+    assert (folder / definition["build"]["context"]).samefile(SHIPPED)
+
+    python = definition["customizations"]["vscode"]["settings"]["python.defaultInterpreterPath"]
+    script = [definition["postStartCommand"], "ls my-lessons", f"{python} -m ipykernel --version"]
+    printed = docker(
+        *("run", "--rm", "--network=none", f"--user={definition['remoteUser']}", image),
+        *("sh", "-ec", "\n".join([*script, "retrylab doctor"])),
+    )
+    assert read_lessons()[0].path.name in printed
+    assert "You are ready" in printed
