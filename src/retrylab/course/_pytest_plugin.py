@@ -49,6 +49,8 @@ def pytest_exception_interact(node: pytest.Item, call: pytest.CallInfo[Any]) -> 
     if isinstance(error, pytest.Collector.CollectError):
         error = error.__cause__ or error
     why = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+    if isinstance(error, pytest.FixtureLookupError):
+        why = f"fixture {error.argname!r} not found"
     how = "failed" if call.when == "call" else "error"
     _endings.append({"test": node.name, "how": how, "why": shorten(why)})
 

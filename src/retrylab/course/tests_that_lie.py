@@ -229,17 +229,17 @@ _GETS_DONE = 'assert tasks.crawl.delay("url").get(timeout=3) == "done"'
 catch_it = Exercise(
     situations=[
         UnderPytest(
-            "Passes on the correct task",
+            "Accepts the correct task",
             promises=[_tests_ran, _tests_pass],
             tasks=_TASKS_PY.format(delay="countdown=err.retry_after"),
         ),
         UnderPytest(
-            "Fails on the task that comes back too late",
+            "Catches a retry that comes too late",
             promises=[_tests_ran, _a_test_fails],
             tasks=_TASKS_PY.format(delay="timeout=err.retry_after"),
         ),
         UnderPytest(
-            "Fails on the task that comes back too soon",
+            "Catches a retry that comes too soon",
             promises=[_tests_ran, _a_test_fails],
             tasks=_TASKS_PY.format(delay="countdown=0"),
         ),
@@ -264,6 +264,9 @@ def test_the_retry_is_due_when_the_site_asked(monkeypatch, seconds):
         "a broken fixture": WrongRepair(
             _test("pass", "@pytest.fixture\ndef worker():\n    raise OSError('no')\n"),
             "an error in `test_it`, with `OSError: no`",
+        ),
+        "ask for a worker, and define none": WrongRepair(
+            "def test_it(worker): ...", "fixture 'worker' not found"
         ),
         "a broken import": WrongRepair("import taks", "No module named 'taks'"),
         "call the task directly": WrongRepair(
