@@ -53,8 +53,8 @@ services:
     ports: ["127.0.0.1:${RETRYLAB_REDIS_PORT:-}:6379"]
     healthcheck:
       test: REDISCLI_AUTH=$$(cat /data/password) redis-cli ping | grep -qx PONG
-      interval: 1s
-      start_period: 30s
+      interval: 2s
+      retries: 30
 
   worker:
     <<: *course
@@ -71,8 +71,8 @@ services:
       test: >-
         REDISCLI_AUTH=$$(cat /run/redis/password)
         redis-cli -h redis pubsub numsub retrylab:runner | grep -qx 1
-      interval: 1s
-      start_period: 30s
+      interval: 2s
+      retries: 30
 
   jupyter:
     <<: *course

@@ -143,3 +143,11 @@ def test_the_audit_loads_none_of_the_lab(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "retrylab.audit.command" in imported
     assert not imported & {"retrylab.lab", "retrylab.learner", "celery", "redis", "IPython"}
+
+
+@pytest.mark.parametrize("command", ["doctor", "start"])
+def test_native_windows_is_pointed_elsewhere(monkeypatch, capsys, command):
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        assert main([command]) == 1
+    assert "WSL, or wholly in Docker Compose" in capsys.readouterr().err

@@ -1,3 +1,5 @@
+import re
+
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
@@ -46,6 +48,18 @@ def test_the_copy_spoils_no_prediction(copy):
     cell = nbformat.read(copy / "01-first.ipynb", as_version=4).cells[0]
     assert (cell.source, cell.outputs) == ("# A comment, not a title", [])
     assert cell.execution_count is None
+
+
+def test_every_link_in_the_real_lessons_works_in_the_copy(tmp_path):
+    added = add_missing(tmp_path)
+    targets = {
+        (path.parent / link).resolve()
+        for path in added
+        if path.suffix in (".ipynb", ".md")
+        for link in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb))", path.read_text())
+    }
+    assert tmp_path / "book/glossary.md" in targets
+    assert targets <= set(added)
 
 
 def test_an_upgrade_adds_lessons_and_overwrites_nothing(copy, course):

@@ -131,7 +131,7 @@ def _lay_out_checkout(context: Path) -> None:
     """Gather what the Dockerfile copies. Installed from a wheel, there is no checkout to use."""
     unwanted = shutil.ignore_patterns(".*", "__pycache__", "shipped")
     shutil.copytree(PACKAGE, context / "src" / "retrylab", ignore=unwanted)
-    for folder in ("docker", "notebooks"):
+    for folder in ("book", "docker", "notebooks"):
         shutil.copytree(SHIPPED / folder, context / folder, ignore=unwanted)
     for file in ("pyproject.toml", "README.md"):
         shutil.copy(SHIPPED / file, context)

@@ -1,6 +1,7 @@
 """The learner's own copy of the lessons. Nothing here overwrites a file."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,8 +35,8 @@ def add_missing(folder: Path, course: Path = NOTEBOOKS) -> list[Path]:
         raise LabError(f"{course} holds the course's originals; choose another folder.")
     added = []
     with _writing_in(folder):
-        for original in _course_files(course):
-            target = folder / original.relative_to(course)
+        for original, name in _course_files(course).items():
+            target = folder / name
             if not (target.exists() or target.is_symlink()):
                 _place(_for_learner(original), target)
                 added.append(target)
@@ -80,21 +81,32 @@ def _writing_in(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _course_files(course: Path) -> Iterator[Path]:
+def _course_files(course: Path) -> dict[Path, Path]:
+    """Each file that a learner gets, and its path in their copy."""
+    files = {}
     for path in sorted(course.rglob("*")):
-        parts = path.relative_to(course).parts
-        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
-            yield path
+        name = path.relative_to(course)
+        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
+            files[path] = name
+    # JupyterLab follows no link out of its folder, so the pages that lessons link to come along.
+    for lesson in sorted(course.glob("*.ipynb")):
+        for page in re.findall(r"\]\(\.\./(book/[\w-]+\.md)", lesson.read_text(encoding="utf-8")):
+            files[course.parent / page] = Path(page)
+    return files
 
 
 def _for_learner(original: Path) -> bytes:
-    """The file's content, without the stored outputs that would spoil a prediction."""
+    """The content, with links that work in the copy and no outputs to spoil a prediction."""
+    if original.suffix == ".md":
+        return original.read_bytes().replace(b"](../notebooks/", b"](../")
     if original.suffix != ".ipynb":
         return original.read_bytes()
     notebook = nbformat.read(original, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.update(outputs=[], execution_count=None)
+        else:
+            cell.source = cell.source.replace("](../book/", "](book/")
     return f"{nbformat.writes(notebook)}\n".encode()
 
 
