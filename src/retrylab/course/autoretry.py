@@ -67,7 +67,7 @@ _GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
 _GUARD = "except TaskPredicate:\n    raise\n"
 _LET_IT_OUT = "except SiteDown:\n    raise\n"
 _HANDLERS = {
-    "none": "",
+    "no handler": "",
     "`except Exception`": _GIVE_UP,
     "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
     "raises another error": (

@@ -91,7 +91,7 @@ URL = "https://example.com/a"
 _CALLS = ["5", "timeout=5", "countdown=5", "err", "delay=5", '"5"', '["new"]']
 _GIVE_UP = '    mark_failed(url)\n    return "broken"\n'
 _HANDLERS = {
-    "none": "",
+    "no handler": "",
     "bare `except:`": f"except:\n{_GIVE_UP}",
     "guarded `except Exception`": (
         f"except TaskPredicate:\n    raise\nexcept Exception:\n{_GIVE_UP}"

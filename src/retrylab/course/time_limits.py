@@ -80,7 +80,7 @@ URL = "https://example.com/a"
 _GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
 _GUARD = "except TaskPredicate:\n    raise\n"
 _HANDLERS = {
-    "none": "",
+    "no handler": "",
     "`except Exception`": _GIVE_UP,
     "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
     "re-raises the soft limit": f"except SoftTimeLimitExceeded:\n    raise\n{_GIVE_UP}",
@@ -91,7 +91,7 @@ _SLOW_PAGE = f"""\
 url = "{URL}"
 site.script(url, "slow", seconds=2)
 result = fetch.delay(url)
-settle()
+settle()  # until the worker has finished
 print("state: ", result.state)
 print("result:", repr(result.result))
 print("mark:  ", status(url))
