@@ -7,7 +7,7 @@ from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=25,
-    show_live="In the explorer, turn on both settings, then let the page kill eight runs.",
+    show_live="In the explorer, turn on both settings, then choose eight kills in a row.",
     wrong_predictions=(
         "Most expect Celery to notice that it already holds a message with that id. Nearly all"
         " expect `acks_late` alone to rerun a task whose process was killed."
@@ -83,7 +83,7 @@ killed = Question(
 
 URL = "https://example.com/a"
 
-_KILLS = {"the first run": '"kill"', "the first eight runs": '*["kill"] * 8'}
+_KILLS = {"one kill": '"kill"', "eight kills in a row": '*["kill"] * 8'}
 
 
 def _kill(acks_late: str, reject: str, kills: str) -> Experiment:
@@ -121,7 +121,7 @@ lost_or_rerun = Explorer(
             "`reject_on_worker_lost=False`",
             "`reject_on_worker_lost=True`",
         ],
-        "The page kills": list(_KILLS),
+        "How often the process dies": list(_KILLS),
     },
     experiment=_kill,
     outcome=_after_the_kill,
