@@ -49,7 +49,7 @@ class Course:
             docker("kill", f"{self.project}-{victim}-1")
         else:
             name = {"redis": "redis-server", "worker": "retrylab.worker.runner"}[victim]
-            [process] = [child for child in kernel.children() if name in " ".join(child.cmdline())]
+            [process] = set(self._processes_named(name)) & set(kernel.children())
             process.kill()
         killed = time.monotonic()
         try:
@@ -65,8 +65,7 @@ class Course:
 
     def recover(self, victim: str) -> None:
         if victim == "kernel":
-            [session] = self.jupyter.call("GET", "sessions")
-            self.jupyter.call("DELETE", f"sessions/{session['id']}")
+            wait_for(lambda: self._processes_named("ipykernel_launcher"))  # JupyterLab restarts it
             self.notebook = self._open_notebook()
         elif self.project:
             self.revivals += 1
@@ -84,6 +83,14 @@ class Course:
         notebook = self.jupyter.open_notebook()
         assert notebook.first_result() == "5"
         return notebook
+
+    def _processes_named(self, name: str) -> list[psutil.Process]:
+        ours = psutil.Process(self.start.process.pid).children(recursive=True)
+        return [
+            process
+            for process in psutil.process_iter(["cmdline"])
+            if process in ours and name in " ".join(process.info["cmdline"] or [])
+        ]
 
     def _read_files(self) -> dict[Path, bytes]:
         return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}

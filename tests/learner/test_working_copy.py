@@ -45,7 +45,9 @@ def test_the_copy_has_lessons_and_their_files_but_no_caches(tmp_path, course):
 
 
 def test_the_copy_spoils_no_prediction(copy):
-    cell = nbformat.read(copy / "01-first.ipynb", as_version=4).cells[0]
+    notebook = nbformat.read(copy / "01-first.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    cell = notebook.cells[0]
     assert (cell.source, cell.outputs) == ("# A comment, not a title", [])
     assert cell.execution_count is None
 

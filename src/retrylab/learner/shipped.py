@@ -1,10 +1,10 @@
 """The lessons and Docker files that come with the course."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-
-import nbformat
+from typing import Any
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries these files inside the package. A checkout has them at its top.
@@ -24,13 +24,20 @@ def read_lessons(folder: Path = NOTEBOOKS) -> list[Lesson]:
     return [_read_lesson(path) for path in sorted(folder.glob("[0-9]*.ipynb"))]
 
 
+def read_notebook(path: Path) -> Any:
+    # As plain JSON, because importing nbformat would add seconds to every command.
+    notebook = json.loads(path.read_bytes())
+    for cell in notebook["cells"]:
+        cell["source"] = "".join(cell["source"])
+    return notebook
+
+
 def _read_lesson(path: Path) -> Lesson:
-    cells = nbformat.read(path, as_version=4).cells
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    cells = read_notebook(path)["cells"]
+    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+    code = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
     heading = re.search(r"^# (.+)", prose, re.MULTILINE)
     exercises = dict.fromkeys(
-        magic[1]
-        for cell in cells
-        if cell.cell_type == "code" and (magic := re.match(r"%%exercise +(\S+)", cell.source))
+        magic[1] for source in code if (magic := re.match(r"%%exercise +(\S+)", source))
     )
     return Lesson(path, heading[1].strip() if heading else path.stem, tuple(exercises))

@@ -1,17 +1,17 @@
 """The learner's own copy of the lessons. Nothing here overwrites a file."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import nbformat
 from filelock import FileLock
 
 from retrylab.errors import LabError
 from retrylab.learner.progress import STATE_FOLDER, find_copy
-from retrylab.learner.shipped import NOTEBOOKS, read_lessons
+from retrylab.learner.shipped import NOTEBOOKS, read_lessons, read_notebook
 
 DEFAULT_FOLDER = "my-lessons"
 
@@ -101,13 +101,13 @@ def _for_learner(original: Path) -> bytes:
         return original.read_bytes().replace(b"](../notebooks/", b"](../")
     if original.suffix != ".ipynb":
         return original.read_bytes()
-    notebook = nbformat.read(original, as_version=4)
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
+    notebook = read_notebook(original)
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
             cell.update(outputs=[], execution_count=None)
         else:
-            cell.source = cell.source.replace("](../book/", "](book/")
-    return f"{nbformat.writes(notebook)}\n".encode()
+            cell["source"] = cell["source"].replace("](../book/", "](book/")
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
 
 
 def _place(content: bytes, target: Path) -> None:
