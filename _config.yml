@@ -23,6 +23,7 @@ sphinx:
     html_css_files: [site.css, print.css]
     html_js_files: [site.js]
     html_favicon: book/_static/favicon.svg
+    html_context: { default_mode: auto }
     html_copy_source: false
     html_use_index: false
     html_show_search_summary: false # summaries are fetched, which fails without a server

@@ -145,7 +145,23 @@ def test_the_guard(snippet):
     assert exhausted.trace.marks(URL) == ["failed"]
 
 
-@proves("Or let Celery retry")
+@proves("When no retries are left")
+def test_running_out_of_retries(snippet):
+    task = """\
+@app.task(bind=True, default_retry_delay=0.1)
+def crawl(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        """
+    lines = snippet.splitlines()
+    for line, one in zip(lines, run(*(case(task + line, "down") for line in lines)), strict=True):
+        claimed = line.partition("# raises ")[2].replace("err", "SiteDown")
+        assert str(one.trace.result).startswith(f"FAILURE {claimed}")
+        assert len(one.trace.retries) == 3
+
+
+@proves("Let Celery retry")
 def test_autoretry(snippet):
     body = "    return site.get(url).text\n"
     broad = f"    try:\n    {body}    except Exception:\n        return 'gave up'\n"

@@ -32,10 +32,11 @@ class Chapter:
         """In Markdown, from a page in book/."""
         return f"[{self.title}](../notebooks/{self.path.name})"
 
-    @property
-    def error_texts(self) -> list[str]:
-        """What its symptoms quote."""
-        return re.findall("`(.+?)`", "\n".join(self.lesson.symptoms))
+
+def error_texts(symptom: str) -> list[str]:
+    """What a symptom quotes from a log: an exception's name or a message, but not a setting."""
+    quoted = re.findall("`(.+?)`", symptom)
+    return [text for text in quoted if re.search(r" |[a-z][A-Z]", text) and "except " not in text]
 
 
 @functools.cache

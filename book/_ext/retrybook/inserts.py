@@ -10,7 +10,7 @@ from sphinx.application import Sphinx
 from sphinx.errors import ExtensionError
 
 from retrybook.agendas import AGENDAS
-from retrybook.chapters import Chapter, read_chapters
+from retrybook.chapters import Chapter, error_texts, read_chapters
 
 Chapters = Mapping[str, Chapter]
 
@@ -93,12 +93,12 @@ def _notes(chapter: Chapter) -> str:
 
 
 def symptoms(chapters: Chapters, kind: str) -> str:
-    """Those that quote a text that you could search a log for, or the others."""
+    """Those that quote an error, or the others."""
     rows = [
         [symptom, cause, chapter.link]
         for chapter in chapters.values()
         for symptom, cause in chapter.lesson.symptoms.items()
-        if ("`" in symptom) == (kind == "quoted")
+        if bool(error_texts(symptom)) == (kind == "errors")
     ]
     return _table(["You see", "Likely cause", "Lesson"], rows)
 

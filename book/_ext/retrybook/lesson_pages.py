@@ -13,7 +13,7 @@ from pygments.token import Keyword
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from retrybook.chapters import Chapter, read_chapters
+from retrybook.chapters import Chapter, error_texts, read_chapters
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
 BOARD = re.compile(r'(predict|explore)\("[^"]+"\)\s*')
@@ -65,8 +65,8 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
 def index_error_texts(app: Sphinx, doctree: nodes.document) -> None:
     """Search ranks an index entry above the pages that merely have the same words."""
     if chapter := _chapter(app, app.env.docname):
-        entries = [("single", text, "", "main", None) for text in chapter.error_texts]
-        doctree += addnodes.index(entries=entries)
+        texts = [text for symptom in chapter.lesson.symptoms for text in error_texts(symptom)]
+        doctree += addnodes.index(entries=[("single", text, "", "main", None) for text in texts])
 
 
 def _chapter(app: Sphinx, docname: str) -> Chapter | None:

@@ -1,0 +1,376 @@
+"""The site, built once and read in Chromium: beneath a sub-path, and from a folder."""
+
+import functools
+import re
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
+
+import pytest
+import yaml
+from axe_playwright_python.sync_playwright import Axe
+from bs4 import BeautifulSoup
+from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, output_text
+from playwright.sync_api import Page, expect
+
+from retrylab import course
+from retrylab.course.model import Question
+
+TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
+PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}
+
+HEAVIEST_PAGE = 1_500_000
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 844}
+
+every_lesson = pytest.mark.parametrize("name", LESSONS)
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    url: str
+
+    def address(self, name, served=True):
+        return f"{self.url if served else self.folder.as_uri()}/{name}.html"
+
+    def article(self, name):
+        return parsed(self.folder / f"{name}.html").article
+
+
+@functools.cache
+def parsed(path):
+    return BeautifulSoup(path.read_text(), "html.parser")
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    output = tmp_path_factory.mktemp("book")
+    command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "-W", "--keep-going"]
+    build = subprocess.run([*command, "--path-output", output], capture_output=True, text=True)
+    assert build.returncode == 0, build.stderr
+    handler = functools.partial(QuietHandler, directory=output)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield Site(output / "_build/html", f"http://127.0.0.1:{server.server_port}/_build/html")
+        server.shutdown()
+
+
+@dataclass
+class Visit:
+    page: Page
+    requests: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+@pytest.fixture(scope="module")
+def visit(browser):
+    @functools.cache  # a new tab for each page would take longer than the checks do
+    def tab(**options):
+        seen = Visit(browser.new_page(reduced_motion="reduce", **options))
+        page = seen.page
+        page.on("request", lambda request: seen.requests.append(request.url))
+        page.on("pageerror", lambda error: seen.errors.append(str(error)))
+        page.on("console", lambda line: line.type == "error" and seen.errors.append(line.text))
+        return seen
+
+    def open_page(address, viewport=LAPTOP, **options):
+        seen = tab(**options)
+        seen.page.set_viewport_size(viewport)
+        seen.requests.clear()
+        seen.errors.clear()
+        seen.page.goto(address)
+        return seen
+
+    return open_page
+
+
+def words(text):
+    return " ".join(re.findall(r"\w+", text))
+
+
+def stored(notebook, index):
+    return output_text(notebook.cells[index].outputs)
+
+
+# Every page
+
+UNFOLD = """async () => {
+    for (const folded of document.querySelectorAll("article details")) folded.open = true;
+    for (const choice of document.querySelectorAll(".rl-question label:last-child")) choice.click();
+    await document.fonts.ready;
+}"""
+
+# The theme adds these a moment after the layout changes.
+SCROLLING_BOXES_ARE_TAB_STOPS = """() => [
+    ...document.querySelectorAll("article :is(pre, .pst-scrollable-table-container)")
+].every(box => box.scrollWidth <= box.clientWidth || box.tabIndex === 0)"""
+
+TOO_WIDE = """() => [...document.querySelectorAll("article *")]
+    .filter(part => !part.parentElement.closest("pre, .rl-scroll, .pst-scrollable-table-container"))
+    .filter(part => part.getBoundingClientRect().right > innerWidth
+        || (part.matches(".text_html, .rl-time") && part.scrollWidth > part.clientWidth + 1))
+    .map(part => part.outerHTML.slice(0, 120))"""
+
+TOLD_BY_COLOUR_ALONE = """() => [...document.querySelectorAll(".rl :is(.good, .bad, .open)")]
+    .map(toned => toned.matches("li") ? toned.querySelector("div") : toned)
+    .filter(toned => !toned.textContent.trim()
+        || !/[✓✗…]/.test(getComputedStyle(toned, "::before").content))
+    .map(toned => toned.outerHTML.slice(0, 120))"""
+
+
+AXE_OPTIONS = {
+    "resultTypes": ["violations"],
+    "preload": False,  # axe would fetch the style sheets again, which fails without a server
+    "rules": {"region": {"enabled": False}},  # slow, and never more than moderate
+}
+
+
+def serious_violations(page):
+    page.wait_for_function(SCROLLING_BOXES_ARE_TAB_STOPS)
+    return [
+        f"{violation['id']}: {node['html'][:150]} {node['failureSummary']}"
+        for violation in Axe().run(page, options=AXE_OPTIONS).response["violations"]
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"][:3]
+    ]
+
+
+@pytest.mark.parametrize("name", [*PAGES, "search"])
+def test_on_a_laptop_in_light_beneath_a_sub_path(site, visit, name, record_property):
+    seen = visit(site.address(name), color_scheme="light")
+    seen.page.evaluate(UNFOLD)
+    assert serious_violations(seen.page) == []
+    assert seen.errors == []
+    assert [url for url in seen.requests if not url.startswith(f"{site.url}/")] == []
+    files = {urlsplit(url.removeprefix(f"{site.url}/")).path for url in seen.requests}
+    weight = sum((site.folder / file).stat().st_size for file in files)
+    record_property("bytes", weight)
+    assert weight <= HEAVIEST_PAGE
+
+
+@pytest.mark.parametrize("name", [*PAGES, "search"])
+def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
+    seen = visit(site.address(name, served=False), PHONE, color_scheme="dark")
+    page = seen.page
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.evaluate(UNFOLD)
+    assert serious_violations(page) == []
+    page.add_style_tag(content=".rl-panel { --panel: block !important }")  # every setting at once
+    assert page.evaluate(TOO_WIDE) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.evaluate(TOLD_BY_COLOUR_ALONE) == []
+    assert seen.errors == []
+    assert [url for url in seen.requests if not url.startswith(site.folder.as_uri())] == []
+
+
+@pytest.mark.parametrize("name", [*PAGES, "search"])
+def test_no_link_or_anchor_is_broken(site, name):
+    broken = []
+    for link in parsed(site.folder / f"{name}.html").select("a[href], link[href]"):
+        url, anchor = urldefrag(urljoin(site.address(name, served=False), link["href"]))
+        if url.startswith("file:"):
+            target = Path(unquote(urlsplit(url).path))
+            found = target.is_relative_to(site.folder) and target.is_file()
+            if not found or (anchor and anchor not in anchors(target)):
+                broken.append(link["href"])
+    assert broken == []
+
+
+@functools.cache
+def anchors(path):
+    return {element["id"] for element in parsed(path).find_all(id=True)}
+
+
+def test_the_contents_list_every_lesson_in_order_and_every_page():
+    assert [name for name in PAGES if name.startswith("notebooks/")] == list(LESSONS)
+    assert {f"book/{path.stem}" for path in ROOT.glob("book/*.md")} <= set(PAGES)
+
+
+def test_the_menu_opens_on_a_phone(site, visit):
+    page = visit(site.address("book/welcome"), PHONE).page
+    page.locator("button.primary-toggle:visible").click()
+    page.get_by_role("link", name="Glossary").click()
+    expect(page).to_have_url(site.address("book/glossary"))
+
+
+# The welcome page
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_the_first_screen_shows_the_swallowed_retry(site, visit, viewport):
+    page = visit(site.address("index"), viewport).page
+    page.wait_for_url(site.address("book/welcome"))
+    swallowed, dropped = page.locator(".rl-time li.bad").all()
+    expect(swallowed).to_contain_text("Retry is swallowed")
+    expect(dropped).to_contain_text("dropped")
+    for row in (swallowed, dropped):
+        expect(row).to_be_in_viewport(ratio=0.9)
+
+
+def test_the_welcome_page_shows_the_very_run_that_the_lesson_stores(site):
+    welcome, lesson = site.article("book/welcome"), site.article("notebooks/05-swallowed-retry")
+    assert welcome.select_one(".rl-time").text == lesson.select_one(".rl-time").text
+    marked = [words(line.text) for line in welcome.select(".hll")]
+    assert marked == ["10 self retry exc err countdown 1", "13 except Exception"]
+
+
+# Lessons
+
+
+@every_lesson
+def test_a_lesson_gives_its_minutes_and_how_to_run_it(site, name):
+    note = site.article(name).select_one(".how-to-run").text
+    assert f"About {LESSONS[name].module.lesson.minutes} minutes" in note
+    assert "make learn" in note
+    assert LESSONS[name].path.name in note
+
+
+@every_lesson
+def test_worker_cells_are_python_with_the_editors_line_numbers(site, name):
+    magics = ("%%worker", "%%exercise")
+    cells = [cell.source for cell in LESSONS[name].code_cells if cell.source.startswith(magics)]
+    listings = site.article(name).select(".cell_input pre:has(.linenos)")
+    for source, listing in zip(cells, listings, strict=True):
+        assert len(listing.select(".k, .kn")) > 1, "only the magic is highlighted"
+        shown = [re.sub(r"^ *(\d+)", r"\1:", line) for line in listing.text.splitlines()]
+        assert shown == [f"{n}:{line}" for n, line in enumerate(source.splitlines(), start=1)]
+
+
+def test_a_timeline_quotes_lines_by_the_numbers_on_the_page(site):
+    listing, quotes = [], 0
+    lesson = site.article("notebooks/05-swallowed-retry")
+    for element in lesson.select(".cell_input pre:has(.linenos), .rl-time li p"):
+        if element.name == "pre":
+            listing = element.text.splitlines()
+        else:
+            number, source = re.search(r"at line (\d+) (.+)", element.text).groups()
+            assert listing[int(number) - 1].split() == [number, *source.split()]
+            quotes += 1
+    assert quotes
+
+
+@every_lesson
+def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, name):
+    notebook = LESSONS[name]
+    page = visit(site.address(name, served=False), java_script_enabled=False).page
+    assert not re.search(r'(predict|explore)\("', page.locator("article").inner_text())
+
+    questions = page.locator(".rl-question").all()
+    for question, form in zip(notebook.uses(QUESTION), questions, strict=True):
+        answer_each_way(page, form, course.find(question, Question))
+
+    explorers = page.locator(".rl-explorer").all()
+    for index, form in zip(notebook.uses(EXPLORER).values(), explorers, strict=True):
+        flip_each_toggle(page, form, stored(notebook, index))
+
+    results = [c for c in notebook.code_cells if "hide-output" in c.metadata.get("tags", [])]
+    folds = {"Show what happened": len([cell for cell in results if cell.outputs])}
+    folds |= dict.fromkeys(["Hint 1", "Hint 2", "Solution"], len(notebook.uses(EXERCISE)))
+    for label, count in folds.items():
+        folded = page.locator("article details", has=page.locator("summary", has_text=label)).all()
+        assert len(folded) >= count
+        for details in folded:
+            content = details.locator("> :not(summary)").first
+            assert not content.is_visible()
+            details.locator("> summary").press("Enter")
+            assert content.is_visible()
+
+
+def answer_each_way(page, form, question):
+    reply = form.locator(".rl-panel:visible")
+    assert reply.count() == 0
+    form.locator("input").first.press("Space")
+    for choice in question.choices:
+        verdict = "Right." if choice.right else "Not quite."
+        assert words(reply.inner_text()) == words(f"{verdict} {choice.reply}")
+        page.keyboard.press("ArrowDown")
+
+
+def flip_each_toggle(page, form, outcomes):
+    """What the page shows must be what nbval checks for that setting."""
+    form.locator("input").first.focus()
+    for toggle in form.locator("fieldset").all():
+        for _ in range(toggle.locator("input").count() - 1):
+            page.keyboard.press("ArrowRight")
+            setting = " ".join(form.locator("label:has(:checked)").all_inner_texts())
+            outcome = form.locator(".rl-panel:visible > .rl-say b").inner_text()
+            assert words(f"{setting} {outcome}") in map(words, outcomes.splitlines())
+        assert toggle.locator("input").last.is_checked()
+        page.keyboard.press("Tab")
+
+
+def test_a_laptop_has_room_for_the_lanes_of_every_timeline(site, visit):
+    page = visit(site.address("notebooks/06-handler-placement")).page
+    page.evaluate(UNFOLD)
+    timelines = page.locator(".rl-time:visible").count()
+    assert page.locator(".rl-lanes:visible").count() == timelines > 2
+
+
+# Search, and the pages that are written from the lessons' modules
+
+
+@every_lesson
+def test_search_finds_a_lesson_by_its_error_texts_with_no_server(site, visit, name):
+    notebook = LESSONS[name]
+    quoted = re.findall("`(.+?)`", "\n".join(notebook.module.lesson.symptoms))
+    raised = [
+        output_text([output]).splitlines()[0]
+        for cell in notebook.code_cells
+        for output in cell.outputs
+        if output.output_type == "error"
+    ]
+    for text in [*(text for text in quoted if re.search(" |Error|Exceeded", text)), *raised]:
+        seen = visit(f"{site.address('search', served=False)}?q={quote(text)}")
+        first_few = seen.page.locator("ul.search > li:nth-child(-n+5)")
+        expect(first_few.locator(f"a[href^='{name}']").first, text).to_be_visible()
+        assert seen.errors == []
+
+
+def test_an_error_pasted_into_the_search_box_leads_to_its_lesson(site, visit):
+    page = visit(site.address("book/glossary")).page
+    page.keyboard.press("Control+k")
+    page.keyboard.type("RuntimeError: Never call result.get() within a task!\n")
+    page.locator("ul.search").get_by_role("link", name="Where not to call get()").first.click()
+    expect(page).to_have_url(site.address("notebooks/03-where-not-to-get"))
+
+
+@every_lesson
+def test_the_facilitators_notes_are_on_their_own_page_only(site, name):
+    lesson = LESSONS[name].module.lesson
+    for note in (lesson.show_live, lesson.wrong_predictions, lesson.discuss, lesson.cut_when_late):
+        assert [page for page in PAGES if words(note) in page_words(site, page)] == [
+            "book/facilitator"
+        ]
+
+
+@functools.cache
+def page_words(site, name):
+    return words(site.article(name).text)
+
+
+@every_lesson
+def test_each_symptom_leads_to_its_cause_and_its_lesson(site, name):
+    rows = site.article("book/symptoms").select(f"tr:has(a[href='../{name}.html'])")
+    listed = {tuple(words(cell.text) for cell in row.select("td")[:2]) for row in rows}
+    symptoms = LESSONS[name].module.lesson.symptoms
+    assert listed == {(words(symptom), words(cause)) for symptom, cause in symptoms.items()}
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_the_cheat_sheet_prints_on_one_page(site, visit, paper):
+    page = visit(site.address("book/cheat-sheet")).page
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
+    page.emulate_media(media="print")
+    assert page.locator("article h1").is_visible()
+    assert page.locator("article pre:visible").count() == page.locator("article h2").count()
