@@ -61,8 +61,13 @@ def _connect_backend(original: Function, app: Any) -> Any:
 def _discard_handle(original: Function, handle: Any, exiting: Function = sys.is_finalizing) -> None:
     # A handle unsubscribes as it goes, and would spend many seconds dialling a Redis that is gone.
     lease = getattr(getattr(handle, "app", None), "_retrylab_lease", None)
-    if not (lease and (lease.closed or exiting())):
+    if not lease or not (lease.closed or exiting() or _belongs_to_another_thread(handle)):
         original(handle)
+
+
+def _belongs_to_another_thread(handle: Any) -> bool:
+    """The collector runs in any thread, and only one may use a backend's subscription."""
+    return handle.backend is not getattr(handle.app._local, "backend", None)
 
 
 def _lease_of(app: Any) -> Any:
