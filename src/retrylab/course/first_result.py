@@ -55,6 +55,12 @@ after_a_timeout = Question(
     "`get()` times out, and then the site answers. What becomes of the task?",
     [
         Choice(
+            "It finishes, and its result is stored.",
+            "In the result, compare what the caller got with what the backend says.",
+            shows=r"get\(\) timed out\nbackend says: +SUCCESS 33",
+            right=True,
+        ),
+        Choice(
             "It was cancelled when the caller gave up.",
             "The caller was only watching the backend. It sends nothing to the worker when it"
             " stops.",
@@ -65,12 +71,6 @@ after_a_timeout = Question(
             "The `TimeoutError` is raised in the caller. The task's state is written by the"
             " worker, which knows nothing of it.",
             shows="backend says: +FAILURE",
-        ),
-        Choice(
-            "It finishes, and its result is stored.",
-            "In the result, compare what the caller got with what the backend says.",
-            shows=r"get\(\) timed out\nbackend says: +SUCCESS 33",
-            right=True,
         ),
     ],
 )

@@ -56,6 +56,12 @@ get_when_ignored = Question(
     "The task ignores its result, and it fails. What does `get(timeout=10)` do?",
     [
         Choice(
+            "It returns `None` at once.",
+            "In the timeline, no arrow comes from the backend, and none goes to it.",
+            shows=r"(?s)get\(\) returned None.*attempt 1",
+            right=True,
+        ),
+        Choice(
             "It raises `NotFound`: only return values are ignored.",
             "A failure is a result too, and by default it is ignored with the rest.",
             shows=r"get\(\) raised NotFound",
@@ -69,12 +75,6 @@ get_when_ignored = Question(
             "It waits for the task to end, and returns `None`.",
             "It has no way to hear that the task has ended: that news is the result.",
             shows=r"(?s)attempt 1.*get\(\) returned None",
-        ),
-        Choice(
-            "It returns `None` at once.",
-            "In the timeline, no arrow comes from the backend, and none goes to it.",
-            shows=r"(?s)get\(\) returned None.*attempt 1",
-            right=True,
         ),
     ],
 )

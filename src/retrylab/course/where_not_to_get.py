@@ -41,16 +41,16 @@ the_health_check = Question(
             shows="site held: +200",
         ),
         Choice(
-            "It is refused with status 503, because the server is busy.",
-            "That would at least be quick. The server accepts the request and keeps it until a"
-            " thread is free.",
-            shows="site held: +503",
-        ),
-        Choice(
             "It gets no answer until a fetch ends.",
             "Both of the server's threads are inside `get()`.",
             shows=r"site held: +no answer\nhealth, site released: +200",
             right=True,
+        ),
+        Choice(
+            "It is refused with status 503, because the server is busy.",
+            "That would at least be quick. The server accepts the request and keeps it until a"
+            " thread is free.",
+            shows="site held: +503",
         ),
     ],
 )
