@@ -43,7 +43,7 @@ def test_graded_tests_never_dial_another_redis(monkeypatch):
 
 
 def test_a_test_that_never_ends_gets_no_verdict(monkeypatch):
-    monkeypatch.setattr(_pytest_run, "ATTEMPT_SECONDS", 1)
+    monkeypatch.setattr(_pytest_run, "PYTEST_SECONDS", 1)
     verdict = check(catch_it, "import time\ndef test_it():\n    time.sleep(60)")
     assert verdict.result is Result.UNCHECKED
     assert "give every `get()` a timeout" in verdict.cases[0].reason

@@ -7,6 +7,7 @@ from celery import Celery
 
 from retrylab.crawler import site
 from retrylab.errors import LabError
+from retrylab.limits import WORKER_START_SECONDS
 
 URL = "https://example.com/a"
 REDIS = "redis://localhost:6379/0"
@@ -71,6 +72,9 @@ def incident(number: int, web: Any) -> Ticket:
         raise LabError("An incident needs the lab: run `%load_ext retrylab` first.")
     setup = _SETUPS[number]
     session.run_cell("", setup.worker, 0)
+    # A worker reports ready just before it listens for `inspect`, and misses what comes sooner.
+    if not any(web.control.ping(limit=1, timeout=0.5) for _ in range(2 * WORKER_START_SECONDS)):
+        raise LabError("The worker does not answer: check that `web` has the lesson's broker.")
     site.script(URL, "ok")
     task_id = web.send_task("crawl", [URL], **setup.sent_with).id
     if problem := session.journals[-1].wait(task_ids=[task_id]).problem:

@@ -12,9 +12,11 @@ from typing import Literal
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Situation
 from retrylab.lab.lease import DEFAULT_DATABASE
-from retrylab.limits import ATTEMPT_SECONDS, ATTEMPTS_PER_CALL
+from retrylab.limits import ATTEMPTS_PER_CALL
 from retrylab.probes.recorder import current_recorder
 from retrylab.trace.experiment import Experiment, Run
+
+PYTEST_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,12 @@ def run_pytest(tasks: str, tests: str) -> str:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                timeout=ATTEMPT_SECONDS,
+                timeout=PYTEST_SECONDS,
             )
             return Path(folder, "endings.json").read_text()
         except subprocess.TimeoutExpired:
             raise LabError(
-                f"pytest had not finished after {ATTEMPT_SECONDS:g} s:"
+                f"pytest had not finished after {PYTEST_SECONDS:g} s:"
                 " give every `get()` a timeout of a few seconds."
             ) from None
         except FileNotFoundError:
