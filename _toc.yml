@@ -41,5 +41,6 @@ parts:
       - file: book/cheat-sheet
       - file: book/review-checklist
       - file: book/audit
+      - file: book/versions
       - file: book/lab
       - file: book/glossary

@@ -12,6 +12,7 @@ import pytest
 from _jupyter import wait_for
 from lessons import ROOT
 from nbformat.v4 import new_code_cell, new_notebook
+from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect
 
 from retrylab.course.handler_placement import which_retries
@@ -19,6 +20,7 @@ from retrylab.learner.working_copy import add_missing
 
 LESSON = "06-handler-placement.ipynb"
 JUST_NOW = "Ran on the worker just now"
+ERRORS = "[data-mime-type='application/vnd.jupyter.stderr']"
 PATIENCE = 90_000  # milliseconds, for a kernel to start on a loaded machine
 MARKUP = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
 
@@ -61,7 +63,8 @@ def open_notebook(browser, folder, tmp_path_factory):
         page.goto(
             f"{wait_for(address)}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?{token=!s}"
         )
-        page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+        # Not the toolbar's indicator, which says idle before there is a kernel.
+        page.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
         return page
 
     try:
@@ -81,7 +84,11 @@ def run_all(page):
 def lesson(open_notebook):
     page = open_notebook(LESSON)
     run_all(page)
-    page.get_by_text("Not yet.").wait_for(state="attached")  # the exercise, which comes last
+    try:
+        page.get_by_text("Not yet.").wait_for(state="attached")  # the exercise, which comes last
+    except PageTimeout:
+        prompts = "".join(page.locator(".jp-InputPrompt").all_text_contents())
+        pytest.fail(f"Run All got as far as {prompts} {page.locator(ERRORS).all_text_contents()}")
     return page
 
 
@@ -99,7 +106,7 @@ def outcome_of(explorer):
 
 
 def test_run_all_ends_with_no_error_and_says_which_worker_it_has(lesson):
-    assert lesson.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+    assert lesson.locator(ERRORS).count() == 0
     assert "worker" in lesson.locator(".jp-OutputArea small").first.text_content()
 
 
