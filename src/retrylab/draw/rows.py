@@ -105,14 +105,16 @@ class _Teller:
                 return Row(worker, Lane.bookkeeping, f"mark {short_url(url)} {status}")
             case ev.Command(words=words, reply=reply):
                 command = " ".join(map(short_url, words))
-                return Row(worker, Lane.bookkeeping, f"{command} gives {reply}")
+                return Row(worker, Lane.bookkeeping, f"Redis: {command} gives {reply}")
             case ev.Logged(printed=True) if self._prints[event.strand] < PRINTS_PER_ATTEMPT:
                 self._prints[event.strand] += 1
                 return Row(worker, None, f"prints: {event.text}")
             case ev.Ended(how="returned", value=value):
                 return Row(worker, None, f"returns {value}")
-            case ev.Ended(value=value):
-                return Row(worker, None, f"{value} reaches the worker", "good" * (value == "Retry"))
+            case ev.Ended(value=value, serial=serial):
+                # With a serial, a row above has already given its message.
+                error = value if serial is None else value.partition(":")[0]
+                return Row(worker, None, f"{error} reaches the worker", "good" * (value == "Retry"))
             case ev.Intervened(kind="requeued"):
                 return Row(worker, Lane.queue, event.description)
             case ev.Intervened():
@@ -153,10 +155,8 @@ class _Teller:
 
     def _wrote(self, write: ev.Wrote, attempt: Attempt | None) -> Row:
         text = f"{write.state} {write.value}".strip()
-        if self._names.several_tasks and not (attempt and attempt.message.task_id == write.task_id):
+        if attempt.message.task_id != write.task_id if attempt else self._names.several_tasks:
             text += f" for {self._names.task(write.task_id)}"
-        elif attempt and attempt.message.task_id != write.task_id:
-            text += " for a task that was never sent"
         if write.stored:
             return Row(Lane.worker, Lane.backend, f"{text}: stored")
         return Row(Lane.worker, Lane.backend, f"{text}: dropped", "bad")

@@ -32,8 +32,11 @@ def accounts(trace: Trace, names: Names) -> dict[str, str]:
 
 def _listed(values: Mapping[str, str], named: bool) -> str:
     if len(values) > LISTED:
-        kinds = Counter(value.partition(" ")[0] for value in values.values())
-        return ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(LISTED))
+        kinds = Counter(  # by task name or by host, and by state or mark
+            f"{name.partition(' #')[0].partition('/')[0]}: {value.partition(' ')[0]}"
+            for name, value in values.items()
+        )
+        return "; ".join(f"{kind} ({count})" for kind, count in kinds.most_common(LISTED))
     return "; ".join(f"{name}: {value}" if named else value for name, value in values.items())
 
 
