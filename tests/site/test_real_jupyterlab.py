@@ -63,7 +63,6 @@ def open_notebook(browser, folder, tmp_path_factory):
         page.goto(
             f"{wait_for(address)}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?{token=!s}"
         )
-        # Not the toolbar's indicator, which says idle before there is a kernel.
         page.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
         return page
 
