@@ -23,7 +23,7 @@ export RETRYLAB_PYTHON_IMAGE = retrylab-stand-in
 export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker setup test test-notebooks test-versions test-docker test-matrix \
+.PHONY: help learn learn-docker doctor setup test test-notebooks test-versions test-docker test-matrix \
 	lint book record bench soak stand-in
 
 help:
@@ -34,6 +34,9 @@ learn: $(COURSE) ## Install the course and open it in JupyterLab
 
 learn-docker: $(COURSE) ## The same, with Redis and the worker in containers
 	@$(BIN)/retrylab start --docker $(ARGS)
+
+doctor: $(COURSE) ## Install the course, and send one task through a real worker
+	@$(BIN)/retrylab doctor $(ARGS)
 
 setup: $(EVERYTHING) ## Install the course, and what builds and checks it
 

@@ -23,7 +23,7 @@ RUN uv pip install --no-deps /course \
     && install -m 755 /course/docker/*.sh /usr/local/bin/
 
 USER 1000:1000
-ENV USER=learner SHELL=/bin/bash
+ENV USER=learner SHELL=/bin/bash JUPYTER_CONFIG_PATH=/course/src/retrylab/learner/jupyter
 WORKDIR /home/learner/lessons
 ENTRYPOINT ["dumb-init", "--single-child", "--"]
 CMD ["hub-user.sh"]

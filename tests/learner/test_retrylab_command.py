@@ -43,6 +43,11 @@ def test_start_serves_the_lessons_from_an_awkward_folder(tmp_path):
         jupyter = start.jupyter()
         listed = {item["name"] for item in jupyter.call("GET", "contents")["content"]}
         assert listed > {lesson.path.name for lesson in read_lessons()}
+        settings = requests.get(
+            f"{jupyter.url}/lab/api/settings/@jupyterlab/notebook-extension:tracker",
+            params={"token": jupyter.token},
+        ).json()
+        assert settings["schema"]["properties"]["codeCellConfig"]["default"]["lineNumbers"]
 
         notebook = jupyter.open_notebook()
         assert notebook.first_result() == "5"

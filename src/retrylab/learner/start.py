@@ -19,6 +19,8 @@ from retrylab.learner.report import next_lesson
 from retrylab.learner.shipped import read_lessons
 
 SECONDS_BETWEEN_CHECKS = 2
+# Line numbers, because timelines quote them; reference pages rendered; no news pop-up.
+JUPYTER_DEFAULTS = Path(__file__).parent / "jupyter"
 
 
 def start_locally(folder: Path, browser: bool) -> NoReturn:
@@ -92,4 +94,9 @@ def _first_page(folder: Path) -> str:
 def _jupyter_environment() -> dict[str, str]:
     # So that `celery`, `pytest` and `retrylab` work in JupyterLab's terminals.
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    return {**os.environ, "PATH": path}
+    settings = [os.environ.get("JUPYTER_CONFIG_PATH"), str(JUPYTER_DEFAULTS)]
+    return {
+        **os.environ,
+        "PATH": path,
+        "JUPYTER_CONFIG_PATH": os.pathsep.join(filter(None, settings)),
+    }

@@ -3,6 +3,7 @@
 It is the same program in a container and on the learner's machine.
 """
 
+import contextlib
 import gc
 import importlib
 import os
@@ -11,6 +12,7 @@ import uuid
 
 import celery
 import redis
+from celery.app import backends
 
 from retrylab.lab.lease import LEASES, RUNNER, URL_VARIABLE, Lease, connect, has_listener
 from retrylab.worker.order import Order
@@ -23,7 +25,8 @@ PRELOADED = """
     celery.app.amqp celery.app.control celery.app.events celery.app.log celery.apps.worker
     celery.bin.celery celery.concurrency.prefork celery.events.dispatcher celery.fixups.django
     celery.loaders.app celery.worker.autoscale celery.worker.components celery.worker.strategy
-    kombu.transport.redis retrylab.crawler
+    celery.worker.consumer.delayed_delivery kombu.transport.redis retrylab.crawler
+    billiard.popen_fork billiard.sharedctypes billiard.synchronize cffi.cparser
 """
 
 
@@ -81,7 +84,9 @@ class Runner:
 
 def main() -> None:
     for module in PRELOADED.split():
-        importlib.import_module(module)
+        with contextlib.suppress(ModuleNotFoundError):  # older releases lack some
+            importlib.import_module(module)
+    backends.by_name("redis")  # searches every installed package for plug-ins, and remembers
     gc.freeze()  # or each worker's collector would copy the pages that it shares with us
     runner = Runner(os.environ[URL_VARIABLE])
     while True:
