@@ -178,3 +178,19 @@ def test_an_absent_backend_stays_absent(notebook):
 def test_another_kind_of_broker_is_refused(notebook):
     cell = "%%worker\nfrom celery import Celery\napp = Celery(broker='amqp://127.0.0.1:1')"
     assert "broker is Redis, not amqp" in notebook.error(cell)
+
+
+def test_addresses_in_the_learners_shell_are_not_used(open_notebook, tmp_path):
+    backend = f"file://{tmp_path}"
+    notebook = open_notebook(CELERY_BROKER_URL="amqp://127.0.0.1:1", CELERY_RESULT_BACKEND=backend)
+    notebook.run(ADD)
+    assert notebook.run(CALL_ADD) == "5"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_future_import_holds_for_the_whole_cell(notebook):
+    notebook.run(
+        "%%worker\nfrom __future__ import annotations\n"
+        "@app.task\ndef add(x: NotYet, y: NotYet):\n    return x + y"
+    )
+    assert notebook.run(CALL_ADD) == "5"

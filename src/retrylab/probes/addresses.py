@@ -3,6 +3,7 @@
 The settings stay as the learner wrote them. The address is swapped as a connection is made.
 """
 
+import os
 import sys
 from collections import defaultdict
 from typing import Any
@@ -24,6 +25,9 @@ _apps: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
 
 
 def install() -> None:
+    # Celery puts these above every setting, and a learner's shell may aim them at real servers.
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        os.environ.pop(f"CELERY_{name}", None)
     around(Celery, "_connection", _connect_broker)
     around(Celery, "_get_backend", _connect_backend)
     around(AsyncResult, "__del__", _discard_handle)

@@ -1,5 +1,7 @@
 """Load a cell as a module, the same way in the notebook and in the worker."""
 
+import __future__
+
 import ast
 import contextlib
 import functools
@@ -26,6 +28,7 @@ from retrylab.probes.bookkeeping import bookkeeping_client
 from retrylab.probes.recorder import current_recorder
 
 _PACKAGE = Path(retrylab.__file__).parent
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _loading = threading.RLock()
 _sending_is_off = ContextVar("sending_is_off", default=False)
 
@@ -97,9 +100,11 @@ class Cell:
         token = _sending_is_off.set(True)
         try:
             with self._as_module(for_good):
-                for statement in ast.parse(self.source, self.file).body:
+                tree = ast.parse(self.source, self.file)
+                lazy = compile(tree, self.file, "exec").co_flags & _LAZY_ANNOTATIONS
+                for statement in tree.body:
                     try:
-                        code = compile(ast.Module([statement], []), self.file, "exec")
+                        code = compile(ast.Module([statement], []), self.file, "exec", lazy)
                         exec(code, vars(self.module))
                     except _WouldSend:
                         skipped = True
