@@ -151,9 +151,13 @@ def _crawl(page: list[str], icon: list[str]) -> str:
     )
 
 
+def _icon_fetched(run: Run) -> str | None:
+    return "the icon was never fetched" if must.fetched(ICON)(run) else None
+
+
 _DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
 _RETRIES = [must.not_failed_while_retrying, must.nothing_left_waiting, must.no_retry_swallowed]
-_RECOVERS = [*_RETRIES, must.retried, must.fetched(ICON), *_DONE]
+_RECOVERS = [*_RETRIES, must.retried, _icon_fetched, *_DONE]
 _FAILS = [must.marked(URL, "failed"), must.result_is("FAILURE")]
 
 _GUARD = "except TaskPredicate:\n            raise\n        "
@@ -189,7 +193,7 @@ def crawl(self, url):
 
 clear_the_way = Exercise(
     situations=[
-        Situation("A healthy site", _crawl(["ok"], ["ok"]), [must.fetched(ICON), *_DONE]),
+        Situation("A healthy site", _crawl(["ok"], ["ok"]), [_icon_fetched, *_DONE]),
         Situation("The page is down once", _crawl(["down", "ok"], ["ok"]), _RECOVERS),
         Situation("The icon is down once", _crawl(["ok"], ["down", "ok"]), _RECOVERS),
         Situation("The icon is gone", _crawl(["ok"], ["gone"]), _DONE),
@@ -235,6 +239,6 @@ def crawl(self, url):
             _repair(icon="with suppress(Exception):\n        site.get(url + '/icon.png')"),
             "no retry was sent",
         ),
-        "leave the icon out": WrongRepair(_repair(icon="pass"), "never fetched"),
+        "leave the icon out": WrongRepair(_repair(icon="pass"), "the icon was never fetched"),
     },
 )
