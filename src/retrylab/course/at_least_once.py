@@ -203,9 +203,9 @@ safe_to_repeat = Exercise(
             options="--concurrency 2",
             most_attempts=40,
         ),
-        Situation(
-            "Two orders for one page", _crawl("ok", "settle()", f"crawl.delay({URL!r})"), _done(2)
-        ),
+        # Four is one more than the runs that an order is allowed.
+        Situation("Delivered four times", _crawl("ok", *["settle()", _SEND_AGAIN] * 3), _done()),
+        Situation("Four orders for one page", _crawl("ok", *["settle()", _SEND] * 3), _done(4)),
         Situation(
             "A page that always kills",
             _crawl("kill"),
@@ -261,7 +261,17 @@ def crawl(self, url):
         ),
         "bill each URL once": WrongRepair(
             _crawl_with(_CAP, _FETCH, 'redis_client.sadd("billed", url)', billed=_READ_RECORDS),
-            "Two orders for one page: pages_billed() is 1",
+            "Four orders for one page: pages_billed() is 1",
+        ),
+        "count the runs of each URL": WrongRepair(
+            _crawl_with(
+                _CAP.replace("self.request.id", "url"), _FETCH, _RECORD, billed=_READ_RECORDS
+            ),
+            "Four orders for one page: pages_billed() is 3",
+        ),
+        "count the copies of a finished order": WrongRepair(
+            _crawl_with(_CAP, _FETCH, _RECORD, billed=_READ_RECORDS),
+            "Delivered four times: the URL",
         ),
         "count with request.retries": WrongRepair(
             _crawl_with(

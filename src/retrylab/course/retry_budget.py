@@ -7,7 +7,7 @@ from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=25,
-    show_live="Draw the tree with max_retries=3, then change it to 4 and draw it again.",
+    show_live="Draw the tree with `max_retries=3`, then change it to 4 and draw it again.",
     wrong_predictions=(
         "Nearly everyone expects `except MaxRetriesExceededError` to fire. For the forked retry,"
         " those who see the second call usually answer 7 or 8, and miss that it compounds."
