@@ -32,7 +32,8 @@ class Kernel:
     def run(self, source):
         """The text that a cell shows. The cell must not raise."""
         outputs = self.outputs(source)
-        assert not [output.traceback for output in outputs if output.output_type == "error"]
+        errors = [output.traceback for output in outputs if output.output_type == "error"]
+        assert not errors, "\n".join(errors[0])
         return output_text(outputs).strip()
 
     def error(self, source):

@@ -46,7 +46,7 @@ def test_a_finding_reads_like_a_compilers(write, run):
     assert first.startswith("shop/tasks.py:5: swallowed-retry: `except Exception` swallows")
     assert rest == [
         "    shop/tasks.py:4: crawl raises Retry",
-        "    repair: Catch only the errors you expect, or put `except Retry: raise` first.",
+        "    repair: Catch only the errors you expect, or put `except TaskPredicate: raise` first.",
         '    lesson: "The swallowed retry", notebooks/05-swallowed-retry.ipynb',
         "",
         "1 finding in 1 file.",

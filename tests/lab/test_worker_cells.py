@@ -1,5 +1,6 @@
 """%%worker runs whatever a learner types."""
 
+import os
 import socket
 
 import pytest
@@ -44,12 +45,15 @@ def test_two_pool_processes_run_side_by_side(notebook):
     assert notebook.run("site.release('u')\nb.get(timeout=30)") == "'done'"
 
 
-def test_a_module_in_the_folder_is_traced_and_its_edits_are_seen(notebook, folder):
+def test_a_module_in_the_folder_is_traced_and_its_edits_are_seen(open_notebook, folder):
+    notebook = open_notebook(PYTHONDONTWRITEBYTECODE="")
     module = "from celery import shared_task\n@shared_task\ndef run():\n    return {}\n"
     (folder / "mine.py").write_text(module.format("1 / 0"))
     notebook.run("%%worker\nfrom mine import run")
     assert "raised at mine.py:4: return 1 / 0" in notebook.run("timeline(run.delay())")
+    before = (folder / "mine.py").stat()
     (folder / "mine.py").write_text(module.format("1 / 1"))
+    os.utime(folder / "mine.py", ns=(before.st_atime_ns, before.st_mtime_ns))  # the same second
     notebook.run("%%worker\nfrom mine import run")
     assert notebook.run("run.delay().get(timeout=30)") == "1.0"
 

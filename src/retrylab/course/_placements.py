@@ -5,7 +5,7 @@ import textwrap
 import warnings
 from string import Template
 
-from retrylab.course._cell_imports import with_imports
+from retrylab.course._assemble import with_imports
 
 # From Python 3.14, each setting that has this fault on purpose would print a warning.
 warnings.filterwarnings("ignore", "'return' in a 'finally'", SyntaxWarning, r"<cell_\d+>")

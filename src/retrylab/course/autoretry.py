@@ -1,8 +1,6 @@
 """autoretry_for."""
 
-import textwrap
-
-from retrylab.course._cell_imports import with_imports
+from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Situation, WrongRepair
@@ -21,9 +19,6 @@ lesson = Lesson(
     symptoms={
         "A task has `autoretry_for`, and never retries": (
             "A handler inside the task catches the error before Celery's wrapper can see it."
-        ),
-        "A task ignores its `retry_backoff`, and waits 180 s": (
-            "It calls `retry` itself, and that setting applies only to `autoretry_for`."
         ),
     },
 )
@@ -54,10 +49,6 @@ guarded = Question(
 URL = "https://example.com/a"
 
 
-def _indented(code: str) -> str:
-    return textwrap.indent(code, "    ")
-
-
 def _fetch(*answers: str) -> str:
     script = ", ".join(f'"{answer}"' for answer in answers)
     return f'url = "{URL}"\nsite.script(url, {script})\nfetch.delay(url)\n'
@@ -82,14 +73,14 @@ _SITES = {"down once": ("down", "ok"), "stays down": ("down",), "page is gone": 
 def _task(handlers: str, errors: str = "SiteDown", delay: str = '"countdown": 0.2, ') -> str:
     body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
     if handlers:
-        body = f"try:\n{_indented(body)}{handlers}"
+        body = f"try:\n{indented(body)}{handlers}"
     return with_imports(f"""\
 @app.task(
     autoretry_for=({errors},),
     retry_kwargs={{{delay}"max_retries": 2}},
 )
 def fetch(url):
-{_indented(body)}""")
+{indented(body)}""")
 
 
 def _retries_and_result(run: Run) -> Outcome:
@@ -139,9 +130,9 @@ mark_ok(url)
 return "done"
 """
     if handlers:
-        body = f"try:\n{_indented(body)}{handlers}"
+        body = f"try:\n{indented(body)}{handlers}"
     decorator = f"@app.task(\n    bind=True,\n    acks_late=True,\n{options})"
-    code = f"{decorator}\ndef fetch(self, url):\n{_indented(body)}"
+    code = f"{decorator}\ndef fetch(self, url):\n{indented(body)}"
     return Experiment(with_imports(code), _fetch("down", "ok"))
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from retrylab.course._cell_imports import with_imports
+from retrylab.course._assemble import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair

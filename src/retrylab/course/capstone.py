@@ -23,9 +23,6 @@ lesson = Lesson(
         "Each repair of a task brings a new symptom": (
             "One fault kept the code that holds the next from ever running."
         ),
-        "An `except MaxRetriesExceededError` never runs": (
-            "`retry` was given `exc=`, and raises that exception when the retries run out."
-        ),
     },
 )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from retrylab.course import _placements as placements
-from retrylab.course._cell_imports import with_imports
+from retrylab.course._assemble import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Situation, WrongRepair

@@ -1,8 +1,6 @@
 """Time limits."""
 
-import textwrap
-
-from retrylab.course._cell_imports import with_imports
+from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Situation, WrongRepair
@@ -98,15 +96,11 @@ print("mark:  ", status(url))
 """
 
 
-def _indented(code: str) -> str:
-    return textwrap.indent(code, "    ")
-
-
 def _fetch_slow_page(pool: str, handler: str, limit: str) -> Experiment:
     body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
     if clauses := _HANDLERS[handler]:
-        body = f"try:\n{_indented(body)}{clauses}"
-    code = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):\n{_indented(body)}"
+        body = f"try:\n{indented(body)}{clauses}"
+    code = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):\n{indented(body)}"
     # A slot for each setting that shares the pool's worker, so that they wait side by side.
     slots = len(_HANDLERS) * len(_LIMITS)
     return Experiment(with_imports(code), _SLOW_PAGE, f"--pool {pool} --concurrency {slots}")
@@ -165,7 +159,7 @@ def crawl(self, url):
             self.retry(exc=err, countdown=0.2)
         mark_ok(url)
         return "done"
-{_indented(handlers)}""")
+{indented(handlers)}""")
 
 
 on_both_pools = Exercise(

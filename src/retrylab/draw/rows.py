@@ -1,6 +1,6 @@
 """Tell a trace as the rows of a sequence diagram."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -56,11 +56,14 @@ class Row:
 def rows_of(trace: Trace, names: Names) -> list[Row]:
     teller = _Teller(trace, names)
     start = min((message.at for message in trace.tasks.values()), default=0)
+    clock: dict[str, float] = defaultdict(float)
     for event in trace.events:
         attempt = trace.deliveries.get(event.strand)
         if row := teller.tell(event, attempt):
             row.text = names.without_ids(row.text)
-            row.seconds, row.attempt = max(0, event.at - start), attempt
+            # A message is timed from the start of its sending, which may itself have printed.
+            clock[event.strand] = max(clock[event.strand], event.at - start)
+            row.seconds, row.attempt = clock[event.strand], attempt
             teller.rows.append(row)
     for message in trace.of(ev.Published):
         if where := trace.unfinished.get(message):

@@ -1,1 +1,1 @@
-"""Hooks into Celery that record what it does. They change only its Redis addresses."""
+"""Hooks into Celery that record what it does. docs/architecture.md says what they change."""

@@ -5,7 +5,7 @@ import __future__
 import ast
 import contextlib
 import functools
-import importlib
+import importlib.util
 import linecache
 import os
 import sys
@@ -68,6 +68,9 @@ def forget_learners_modules() -> None:
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
         if file and is_learners_file(file) and name not in ("__main__", "cell"):
             del sys.modules[name]
+            # Bytecode passes for current after an edit of the same length in the same second.
+            with contextlib.suppress(OSError):
+                os.remove(importlib.util.cache_from_source(file))
     importlib.invalidate_caches()
 
 

@@ -14,7 +14,7 @@ def check(model: Model) -> Iterator[Fault]:
             catch.node,
             f"{describe(catch.node)} catches the Retry and retries again. Each attempt queues two "
             "more under the same id: max_retries=3 makes 15 runs, not 4.",
-            "Put `except Retry: raise` first, or retry in one place only.",
+            "Put `except TaskPredicate: raise` first, or retry in one place only.",
             [*call_path(trail, "raises Retry"), (second_retry, "the handler retries again")],
         )
 

@@ -24,7 +24,7 @@ def check(model: Model) -> Iterator[Fault]:
 
 def _repair(catch: ast.AST) -> str:
     if isinstance(catch, ast.ExceptHandler):
-        return "Catch only the errors you expect, or put `except Retry: raise` first."
+        return "Catch only the errors you expect, or put `except TaskPredicate: raise` first."
     if isinstance(catch, ast.stmt):
         return "Move this statement out of `finally`."
     return "Suppress only the errors you expect, or retry outside the `with` block."

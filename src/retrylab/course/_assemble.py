@@ -1,6 +1,7 @@
-"""Give generated code the imports that it needs, and no others to distract from it."""
+"""Assemble the code that explorers show."""
 
 import re
+import textwrap
 
 _NAMES = {
     "contextlib": "suppress",
@@ -9,7 +10,12 @@ _NAMES = {
 }
 
 
+def indented(code: str) -> str:
+    return textwrap.indent(code, "    ")
+
+
 def with_imports(code: str) -> str:
+    """Add the imports that it needs, and no others to distract from it."""
     words = set(re.findall(r"\w+", code))
     lines = [
         f"from {module} import {', '.join(used)}\n"
