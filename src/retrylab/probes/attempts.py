@@ -25,6 +25,9 @@ def install() -> None:
     signals.task_postrun.connect(_after)
     around(Celery, "_task_from_fun", _observe_task)
     around(Celery, "register_task", _observe_task)
+    if "gevent.monkey" in sys.modules:
+        # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
+        sys.settrace(_enter_frame)
 
 
 def _before(task: Any, **_: Any) -> None:
@@ -58,7 +61,9 @@ def _run(task: Any, original: Function, /, *args: Any, **kwargs: Any) -> Any:
     _stop_if_endless(task)
     watch = ExceptionWatch(recorder)
     token = _watch.set(watch)
-    sys.settrace(_enter_frame)
+    tracing = sys.gettrace() is _enter_frame
+    if not tracing:
+        sys.settrace(_enter_frame)
     try:
         value = original(*args, **kwargs)
     except BaseException as error:
@@ -68,7 +73,7 @@ def _run(task: Any, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         _watch.reset(token)
         if recorder.unfinished_line:
             print()
-        if "gevent.monkey" not in sys.modules:  # greenlets share one trace function
+        if not tracing:
             sys.settrace(None)
     recorder.record(ev.Ended("returned", describe(value)))
     return value
