@@ -66,6 +66,10 @@ class Course:
     def recover(self, victim: str) -> None:
         if victim == "kernel":
             wait_for(lambda: self._processes_named("ipykernel_launcher"))  # JupyterLab restarts it
+            self._open_notebook()
+            # It gives up on a kernel that dies five times in quick succession, so take a new one.
+            for session in self.jupyter.call("GET", "sessions"):
+                self.jupyter.call("DELETE", f"sessions/{session['id']}")
             self.notebook = self._open_notebook()
         elif self.project:
             self.revivals += 1
