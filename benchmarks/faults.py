@@ -73,7 +73,7 @@ class Course:
             self.notebook = self._open_notebook()
         elif self.project:
             self.revivals += 1
-            self.start.printed(rf"(?s)(.*?running again){{{self.revivals}}}")
+            wait_for(lambda: self.start.log.read_text().count("running again") >= self.revivals)
         assert self.notebook.first_result() == "5"
         assert self._read_files() == self.files, "The learner's files or progress changed"
         wait_for(lambda: self._count_processes() <= self.processes_at_rest)
