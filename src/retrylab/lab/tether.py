@@ -25,9 +25,10 @@ class Tether:
         self._watcher.stdin.close()
 
     def kill(self) -> None:
-        self._watcher.kill()
-        self._watcher.wait()
-        self.close_pipe()
         # macOS answers with PermissionError when only zombies are left.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.group, signal.SIGKILL)
+        # The watcher goes last, in case we are killed half-way through this.
+        self._watcher.kill()
+        self._watcher.wait()
+        self.close_pipe()
