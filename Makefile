@@ -63,10 +63,11 @@ test-matrix: ## Check the notebooks and the table across Celery versions
 	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
 	@echo "The notebooks pass on Celery $(NOTEBOOK_VERSIONS), and the table on $(TABLE_VERSIONS)."
 
-lint: $(EVERYTHING) ## Run ruff and mypy
+lint: $(EVERYTHING) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 book: $(EVERYTHING) ## Build the site into _build/html
 	$(BIN)/jupyter-book build . -W --keep-going

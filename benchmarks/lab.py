@@ -12,7 +12,7 @@ import psutil
 from celery import Celery
 from IPython.core.interactiveshell import InteractiveShell
 
-from retrylab.lab.private import PrivateLab
+from retrylab.lab.local_servers import LocalServers
 
 TASK = "@app.task(name='add')\ndef add(x, y):\n    return x + y\n"
 RUNS = 9
@@ -41,7 +41,7 @@ def with_celery_worker(url: str, folder: Path) -> float:
 
 
 def plain_worker_seconds() -> float:
-    lab = PrivateLab()
+    lab = LocalServers()
     try:
         url = f"{lab.start()}/1"
         with tempfile.TemporaryDirectory() as name:

@@ -27,7 +27,8 @@ class Kernel:
         self.client.execute_interactive(
             source, output_hook=collect, timeout=120, stop_on_error=False
         )
-        return found
+        # A live note starts empty, and its text comes in an update.
+        return [output for output in found if output.get("data") != {}]
 
     def run(self, source):
         """The text that a cell shows. The cell must not raise."""

@@ -9,7 +9,7 @@ from lessons import ROOT
 from packaging.version import Version
 from version_cases import CASES
 
-from retrylab.lab.experiments import run_experiments
+from retrylab.grading.experiments import run_experiments
 
 PAGE = ROOT / "book/versions.md"
 INSTALLED = version("celery")

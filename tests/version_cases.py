@@ -18,8 +18,8 @@ CALLER_NAMES = """\
 from contextlib import suppress
 from celery.exceptions import TimeoutError
 from celery.result import ResultSet
-from retrylab.probes.describe import describe
-from retrylab.probes.recorder import current_recorder
+from retrylab.record.describe import describe
+from retrylab.record.recorder import current_recorder
 
 def trace():
     settle()

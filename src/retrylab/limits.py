@@ -4,7 +4,8 @@ import os
 
 ATTEMPT_SECONDS = float(os.environ.get("RETRYLAB_ATTEMPT_SECONDS", "30"))
 ATTEMPTS_PER_TASK = 50
-ATTEMPTS_PER_CALL = 500  # a task, and every task that it sends in turn
+ATTEMPTS_PER_CALL = 10_000  # a task, and every task that it sends in turn
+GENERATIONS = 500  # tasks in a line, each sent by the one before
 LOG_LINES_PER_ATTEMPT = 200
 STEPS_PER_ATTEMPT = 500
 POOL_PROCESSES = 16

@@ -16,8 +16,9 @@ from retrylab import course
 from retrylab.audit import audit
 from retrylab.audit.rules import RULES
 from retrylab.course.model import Explorer
+from retrylab.crawler import story
+from retrylab.grading.experiments import run_experiments
 from retrylab.grading.promises import PAGE_GIVEN
-from retrylab.lab.experiments import run_experiments
 from retrylab.trace import events as ev
 
 DEFAULT_RETRY_DELAY = 180
@@ -34,7 +35,7 @@ def retried_by_hand(attempt):
 
 def swallowed_retry(trace):
     """An attempt sent a retry, and did not end in Retry."""
-    return any(a.retries_sent and a.ending.value != "Retry" for a in trace.attempts)
+    return any(attempt.went_on_after_retry for attempt in trace.attempts)
 
 
 def double_retry(trace):
@@ -62,14 +63,14 @@ def unknown_keyword(trace):
 def autoretry_defeated(trace):
     """The site was down, and no retry came of it. Only for tasks that list that error."""
     first = trace.attempts[0]
-    return any(r.answer == "down" for r in first.of(ev.Requested)) and not first.retries_sent
+    return any(r.answer == "down" for r in first.of(story.Requested)) and not first.retries_sent
 
 
 def mark_before_work(trace):
     """A retry looked in Redis, and returned without asking for a page that nobody had fetched."""
-    never_fetched = PAGE_GIVEN.isdisjoint(request.answer for request in trace.of(ev.Requested))
+    never_fetched = PAGE_GIVEN.isdisjoint(request.answer for request in trace.of(story.Requested))
     return never_fetched and any(
-        attempt.of(ev.Command) and not attempt.of(ev.Requested)
+        attempt.of(ev.Command) and not attempt.of(story.Requested)
         for attempt in trace.attempts
         if attempt.message.retries
     )

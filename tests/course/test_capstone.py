@@ -12,8 +12,8 @@ from lessons import EXERCISE, ROOT, Notebook, magic_body, shown_solution
 
 from retrylab.audit import audit
 from retrylab.course.capstone import the_incident
+from retrylab.grading.check import check
 from retrylab.grading.grade import Result
-from retrylab.lab.grader import check
 from retrylab.trace import events as ev
 
 NOTEBOOK = Notebook(ROOT / "notebooks/12-capstone.ipynb")

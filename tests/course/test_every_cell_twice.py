@@ -13,7 +13,7 @@ MASKS = get_sanitize_patterns((ROOT / "tests/nbval-masks.cfg").read_text())
 
 
 def story(outputs):
-    text = output_text(coalesce_streams([out for out in outputs if out.get("data", True)]))
+    text = output_text(coalesce_streams(outputs))
     for pattern, mask in MASKS:
         text = re.sub(pattern, mask, text)
     return text

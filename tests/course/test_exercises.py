@@ -4,9 +4,9 @@ import pytest
 from lessons import EXERCISE, ROOT, every, magic_body, shown_solution
 
 from retrylab import course
+from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
-from retrylab.lab.grader import check
 
 EXERCISES = every(EXERCISE)
 each_exercise = pytest.mark.parametrize("name", EXERCISES)

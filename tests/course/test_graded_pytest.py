@@ -7,9 +7,9 @@ import pytest
 from retrylab.course import _pytest_run
 from retrylab.course._pytest_run import UnderPytest, endings
 from retrylab.course.tests_that_lie import catch_it
+from retrylab.grading.check import check
+from retrylab.grading.experiments import run_experiments
 from retrylab.grading.grade import Result
-from retrylab.lab.experiments import run_experiments
-from retrylab.lab.grader import check
 
 TESTS = """\
 import os

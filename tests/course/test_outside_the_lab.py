@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from lessons import ROOT, Notebook
 
-from retrylab.lab.private import PrivateLab
+from retrylab.lab.local_servers import LocalServers
 from retrylab.web import serving
 
 PAGE = b"<p>A real page.</p>"
@@ -25,7 +25,7 @@ SECONDS = 60
 
 @pytest.fixture
 def redis_url():
-    lab = PrivateLab()
+    lab = LocalServers()
     try:
         yield lab.start()
     finally:

@@ -4,10 +4,10 @@ import random
 from collections import defaultdict
 
 from cells import SWALLOWING_FETCH
-
-from retrylab.lab.experiments import Experiment, run_experiments
-from retrylab.trace import events as ev
 from retrylab.trace.order import causal_order
+
+from retrylab.grading.experiments import Experiment, run_experiments
+from retrylab.trace import events as ev
 
 
 def test_two_independent_tasks_read_the_same_however_they_interleave():

@@ -6,9 +6,9 @@ import pytest
 
 from retrylab import course
 from retrylab.errors import CellError, LabError
+from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.grade import Result
-from retrylab.lab.grader import check
 
 EXERCISE = course.find("swallowed-retry/let-it-through", Exercise)
 ONE_SITUATION = dataclasses.replace(EXERCISE, situations=EXERCISE.situations[:1])

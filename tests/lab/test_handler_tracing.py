@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from retrylab.lab.experiments import Experiment, run_experiments
+from retrylab.grading.experiments import Experiment, run_experiments
 
 RETRY = "self.retry(countdown=60)"
 CASES = {

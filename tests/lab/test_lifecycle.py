@@ -10,7 +10,7 @@ import redis
 from cells import ADD, CALL_ADD, SWALLOWING_FETCH
 
 from retrylab.lab.lease import LEASES, URL_VARIABLE, connect
-from retrylab.lab.private import PrivateLab
+from retrylab.lab.local_servers import LocalServers
 
 HANG = "site.script('u', 'hold')\nresult = fetch.delay('u')\nsite.wait_until_held('u')"
 LAB_URL = "from retrylab.lab.connection import current_lab\nprint(current_lab().url)"
@@ -37,14 +37,14 @@ def kernel_process(notebook):
 def lab_processes(notebook):
     children = kernel_process(notebook).children()
     [server] = [child for child in children if child.name() == "redis-server"]
-    [runner] = [child for child in children if "retrylab.worker.runner" in child.cmdline()]
+    [runner] = [child for child in children if "retrylab.lab.worker.runner" in child.cmdline()]
     [worker] = [child for child in runner.children() if child.children()]
     return {"redis": server, "runner": runner, "worker": worker}
 
 
 @pytest.fixture
 def shared_lab():
-    lab = PrivateLab()
+    lab = LocalServers()
     yield lab.start()
     lab.stop()
 
@@ -165,7 +165,7 @@ def test_a_live_notebook_says_which_worker_it_has(open_notebook, shared_lab):
 
 def test_cells_and_experiments_leave_no_sockets_open(open_notebook):
     notebook = open_notebook()
-    notebook.run("import gc\nfrom retrylab.lab.experiments import *")
+    notebook.run("import gc\nfrom retrylab.grading.experiments import *")
     experiment = f"run_experiments([Experiment({ADD.partition(chr(10))[2]!r}, {CALL_ADD!r})]);"
     open_files = []
     for _ in range(12):

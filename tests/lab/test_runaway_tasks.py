@@ -39,9 +39,9 @@ def test_endless_retries_are_stopped_and_folded(notebook):
     )
     [output] = notebook.outputs("timeline(again.delay())")
     assert "limit of 50 attempts of one task" in output.data["text/plain"]
-    assert "46 more attempts" in output.data["text/html"]
+    assert "45 more attempts" in output.data["text/html"]
 
 
 def test_a_task_that_sends_itself_for_ever_is_stopped(notebook):
     notebook.run("%%worker\n@app.task\ndef again():\n    again.delay()")
-    assert "limit of 500 attempts from one call" in notebook.run("timeline(again.delay())")
+    assert "limit of 500 tasks in a line" in notebook.run("timeline(again.delay())")

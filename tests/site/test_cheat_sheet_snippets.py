@@ -6,7 +6,8 @@ import textwrap
 import pytest
 from lessons import ROOT
 
-from retrylab.lab.experiments import Experiment, run_experiments
+from retrylab.crawler import story
+from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.trace import events as ev
 
 SHEET = (ROOT / "book" / "cheat-sheet.md").read_text()
@@ -96,7 +97,7 @@ def test_storing_only_what_is_read(snippet):
         case(snippet, caller=f"{read}{count_keys}result.forget()\n{count_keys}"),
         case("", caller=read),
     )
-    assert ignored.trace.answers(URL) == ["down"]
+    assert story.answers(ignored.trace, URL) == ["down"]
     assert ignored.printed.split() == ["None", "0"]
     seconds_left, *keys = map(int, kept.printed.split())
     assert seconds_left == pytest.approx(3600, abs=60)
@@ -136,13 +137,13 @@ def test_the_guard(snippet):
         case(snippet, "down", "ok"), case(unguarded, "down", "ok"), case(snippet, "down")
     )
     assert guarded.trace.result.value == repr(f"The page at {URL}")
-    assert guarded.trace.marks(URL) == []
+    assert story.marks(guarded.trace, URL) == []
     assert str(swallowed.trace.result) == "SUCCESS 'gave up'"
-    assert swallowed.trace.answers(URL) == ["down", "ok"]
+    assert story.answers(swallowed.trace, URL) == ["down", "ok"]
     assert [write.stored for write in swallowed.trace.of(ev.Wrote)] == [True, False]
     assert len(exhausted.trace.attempts) == 3
-    assert exhausted.trace.attempts[-1].stopped_exceptions[-1].exception == "SiteDown"
-    assert exhausted.trace.marks(URL) == ["failed"]
+    assert [*exhausted.trace.attempts[-1].stopped_exceptions][-1].exception == "SiteDown"
+    assert story.marks(exhausted.trace, URL) == ["failed"]
 
 
 @proves("When no retries are left")
@@ -188,7 +189,7 @@ def test_the_dedupe_mark(snippet):
         case(snippet, "hold", caller=at_once, options="--concurrency 2"),
     )
     assert (last.trace.result.value, last.printed) == ("'fetched'", "skipped\n")
-    assert (first.trace.result.value, first.trace.answers(URL)) == ("'skipped'", ["down"])
+    assert (first.trace.result.value, story.answers(first.trace, URL)) == ("'skipped'", ["down"])
     assert [stored.value for stored in rivals.trace.backend.values()] == ["'fetched'"] * 2
 
 

@@ -15,7 +15,8 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", inserts.expand)
     app.connect("doctree-read", lesson_pages.index_error_texts)
     app.connect("html-page-context", assets.drop_unused, priority=900)
-    app.connect("html-page-context", assets.drop_repeated_styles)
+    app.add_css_file(assets.FIGURE_STYLES, priority=900)
+    app.connect("build-finished", assets.write_figure_styles)
     return {"parallel_read_safe": True}
 
 

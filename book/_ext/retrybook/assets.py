@@ -1,13 +1,16 @@
-"""Keep pages light."""
+"""The style sheets and scripts of a page."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from sphinx.application import Sphinx
 
+from retrylab.draw.markup import style_sheet
+
 # Jupyter Book always loads these extensions. Thebe's script also throws on every page.
 UNUSED = re.compile("thebe|togglebutton|design-tabs|sphinx-design", re.IGNORECASE)
-STYLE = re.compile("<style>.*?</style>", re.DOTALL)
+FIGURE_STYLES = "figures.css"
 
 
 def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], _: object) -> None:
@@ -19,16 +22,8 @@ def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], 
         ]
 
 
-def drop_repeated_styles(
-    app: Sphinx, page: str, template: str, context: dict[str, Any], _: object
-) -> None:
-    """Each stored output carries its own style, and a page needs only one copy."""
-    seen: set[str] = set()
-
-    def once(style: re.Match[str]) -> str:
-        repeated = style[0] in seen
-        seen.add(style[0])
-        return "" if repeated else style[0]
-
-    if "body" in context:
-        context["body"] = STYLE.sub(once, context["body"])
+def write_figure_styles(app: Sphinx, error: Exception | None) -> None:
+    """Stored outputs have no style of their own."""
+    if not error:
+        css = style_sheet("timeline", "board", "plot", "tree")
+        Path(app.outdir, "_static", FIGURE_STYLES).write_text(css, encoding="utf-8")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from retrylab.crawler import story
+from retrylab.crawler.story import short_url
 from retrylab.grading.exercise import Promise
 from retrylab.grading.promises import PAGE_GIVEN
 from retrylab.trace import events as ev
@@ -17,44 +19,46 @@ _RESULTS_BY_MARK = {"ok": ("SUCCESS 'fetched'",), "failed": ("SUCCESS 'gave up'"
 
 def no_storm(run: Run) -> str | None:
     for url in _last_attempts(run):
-        answers = run.trace.answers(url)
+        answers = story.answers(run.trace, url)
         if sum(answer in PAGE_GIVEN for answer in answers) > 1:
-            return f"{_short(url)} was fetched more than once"
+            return f"{short_url(url)} was fetched more than once"
         if "gone" in answers[:-1]:
-            return f"{_short(url)} answered 404, and was asked again"
+            return f"{short_url(url)} answered 404, and was asked again"
         if len(answers) > REQUESTS_PER_PAGE:
-            return f"{_short(url)} was asked {len(answers)} times"
+            return f"{short_url(url)} was asked {len(answers)} times"
     return None
 
 
 def waits_as_asked(run: Run) -> str | None:
     for attempt in run.trace.attempts:
-        busy = [request.url for request in attempt.of(ev.Requested) if request.answer == "busy"]
+        busy = [request.url for request in attempt.of(story.Requested) if request.answer == "busy"]
         if busy and any(retry.delay < RETRY_AFTER for retry in attempt.retries_sent):
-            return f"{_short(busy[0])} asked for a pause of {RETRY_AFTER:g} s, and did not get it"
+            url = short_url(busy[0])
+            return f"{url} asked for a pause of {RETRY_AFTER:g} s, and did not get it"
     return None
 
 
 def tries_again(run: Run) -> str | None:
     for url, attempt in _last_attempts(run).items():
-        answers = run.trace.answers(url)
+        answers = story.answers(run.trace, url)
         code = _WORTH_RETRYING.get(answers[-1])
         if code and len(answers) < REQUESTS_PER_PAGE and not attempt.retries_sent:
-            return f"{_short(url)} answered {code}, and no retry reached the queue"
+            return f"{short_url(url)} answered {code}, and no retry reached the queue"
     return None
 
 
 def no_false_alarm(run: Run) -> str | None:
     for attempt in run.trace.attempts:
-        failed = [mark.url for mark in attempt.of(ev.Marked) if mark.status == "failed"]
-        if failed and attempt.retries_sent:
-            return f"{_short(failed[0])} was marked failed while a retry was on its way"
+        if failed := story.marked_failed_while_retrying(attempt):
+            return f"{short_url(failed[0])} was marked failed while a retry was on its way"
     return None
 
 
 def fetches(urls: Sequence[str]) -> Promise:
     def promise(run: Run) -> str | None:
-        missing = [_short(url) for url in urls if PAGE_GIVEN.isdisjoint(run.trace.answers(url))]
+        missing = [
+            short_url(url) for url in urls if PAGE_GIVEN.isdisjoint(story.answers(run.trace, url))
+        ]
         return f"the crawl ended with pages missing: {', '.join(missing)}" if missing else None
 
     return promise
@@ -62,14 +66,14 @@ def fetches(urls: Sequence[str]) -> Promise:
 
 def records_agree(run: Run) -> str | None:
     for url, attempt in _last_attempts(run).items():
-        mark = next(reversed(run.trace.marks(url)), None)
+        mark = next(reversed(story.marks(run.trace, url)), None)
         result = str(run.trace.backend[attempt.message.task_id])
         if mark is None or not result.startswith(_RESULTS_BY_MARK[mark]):
             said = f"is marked {mark}" if mark else "is marked neither ok nor failed"
-            return f"{_short(url)} {said}, and the backend says {result}"
-        if (mark == "ok") != (run.trace.answers(url)[-1] in PAGE_GIVEN):
+            return f"{short_url(url)} {said}, and the backend says {result}"
+        if (mark == "ok") != (story.answers(run.trace, url)[-1] in PAGE_GIVEN):
             was = "never fetched" if mark == "ok" else "fetched"
-            return f"{_short(url)} was {was}, and is marked {mark}"
+            return f"{short_url(url)} was {was}, and is marked {mark}"
     return None
 
 
@@ -92,11 +96,11 @@ def reports_outages(urls: Sequence[str]) -> Promise:
         ]
         for url in [*urls, *reported]:
             if url not in reported:
-                return f"{_short(url)} failed every attempt, and nobody was told"
+                return f"{short_url(url)} failed every attempt, and nobody was told"
             if url not in urls:
-                return f"{_short(url)} was reported as an outage, and did not have one"
+                return f"{short_url(url)} was reported as an outage, and did not have one"
             if reported.count(url) > 1:
-                return f"the outage of {_short(url)} was reported more than once"
+                return f"the outage of {short_url(url)} was reported more than once"
         return None
 
     return promise
@@ -114,12 +118,10 @@ def nothing_unread(run: Run) -> str | None:
 
 def _last_attempts(run: Run) -> dict[str, Attempt]:
     """For each URL, the last attempt that asked for it."""
-    return {asked.url: run.trace.deliveries[asked.strand] for asked in run.trace.of(ev.Requested)}
+    return {
+        asked.url: run.trace.deliveries[asked.strand] for asked in run.trace.of(story.Requested)
+    }
 
 
 def _name(message: ev.Published) -> str:
     return message.task.rpartition(".")[2]
-
-
-def _short(url: str) -> str:
-    return url.removeprefix("https://")

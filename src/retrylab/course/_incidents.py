@@ -7,6 +7,7 @@ from celery import Celery
 
 from retrylab.crawler import site
 from retrylab.errors import LabError
+from retrylab.lab.session import session
 from retrylab.limits import WORKER_START_SECONDS
 
 URL = "https://example.com/a"
@@ -62,8 +63,6 @@ def incident(number: int, web: Any) -> Ticket:
 
     In number 0 nothing is wrong.
     """
-    from retrylab.notebook.session import session  # workers import this module, and need no Jupyter
-
     if not isinstance(number, int) or number not in range(len(_SETUPS)):
         raise LabError(f"There is no incident {number!r}: choose from 0 to {len(_SETUPS) - 1}.")
     if not isinstance(web, Celery):
@@ -77,6 +76,6 @@ def incident(number: int, web: Any) -> Ticket:
         raise LabError("The worker does not answer: check that `web` has the lesson's broker.")
     site.script(URL, "ok")
     task_id = web.send_task("crawl", [URL], **setup.sent_with).id
-    if problem := session.journals[-1].wait(task_ids=[task_id]).problem:
+    if problem := session.journals[-1].settle([task_id]).problem:
         raise LabError(problem)
     return Ticket(task_id, setup.worker)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from retrylab.errors import LabError
-from retrylab.probes.recorder import current_recorder
+from retrylab.lab.sink import current_lease
+from retrylab.record.recorder import current_recorder
 
 
 def _path() -> Path:
     # In the notebook's folder, the only one that a container shares, and one for each lease.
-    recorder = current_recorder()
-    return Path(f".pages-{recorder.lease.id}{recorder.scope}.sqlite").absolute()
+    return Path(f".pages-{current_lease().id}{current_recorder().scope}.sqlite").absolute()
 
 
 def url_of(page_id: int) -> str | None:

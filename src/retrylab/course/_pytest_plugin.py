@@ -11,27 +11,29 @@ import redis
 
 from retrylab.errors import LabError
 from retrylab.lab.lease import Lease
-from retrylab.probes import attempts, backend, caller, consumer
-from retrylab.probes.around import Function, around
-from retrylab.probes.describe import shorten
-from retrylab.probes.recorder import Recorder, current_recorder, set_default_recorder
+from retrylab.lab.sink import StreamSink, current_lease
+from retrylab.lab.takeover import take_over
+from retrylab.record.describe import shorten
+from retrylab.record.patching import Function, around
+from retrylab.record.recorder import Recorder, set_default_recorder
+from retrylab.record.watch import watch_worker
 
 _endings: list[dict[str, str]] = []
 
 
 def pytest_configure() -> None:
     url, lease_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
-    set_default_recorder(Recorder(Lease(url, lease_id)))
-    # These point every Celery app at the lab's Redis, and record a worker that a test starts.
-    for probe in (caller, backend, attempts, consumer):
-        probe.install()
+    sink = StreamSink(Lease(url, lease_id))
+    # This points every Celery app at the lab's Redis, and records a worker that a test starts.
+    take_over(lambda: watch_worker(sink))
+    set_default_recorder(Recorder(sink))
     for kind in (redis.Connection, redis.UnixDomainSocketConnection):
         around(kind, "_connect", _only_to_the_lab)
 
 
 def _only_to_the_lab(original: Function, connection: Any) -> Any:
     """A fixture that empties "the test Redis" must not find the learner's own."""
-    lab = urlsplit(current_recorder().lease.url)
+    lab = urlsplit(current_lease().url)
     address = getattr(connection, "host", None), getattr(connection, "port", None)
     if address != (lab.hostname, lab.port or 6379):
         raise LabError("a graded test can reach only the lab's Redis, which is at REDIS_URL")

@@ -12,8 +12,8 @@ from typing import Literal
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Situation
 from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.lab.sink import current_lease
 from retrylab.limits import ATTEMPTS_PER_CALL
-from retrylab.probes.recorder import current_recorder
 from retrylab.trace.experiment import Experiment, Run
 
 PYTEST_SECONDS = 60
@@ -46,7 +46,7 @@ def endings(run: Run) -> list[Ending]:
 
 def run_pytest(tasks: str, tests: str) -> str:
     """Run pytest in a project of these two files, and return each test's ending as JSON."""
-    lease = current_recorder().lease
+    lease = current_lease()
     # The learner's own settings could add plugins, or name their real broker.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
     environment |= {

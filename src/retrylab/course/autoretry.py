@@ -2,6 +2,7 @@
 
 from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Situation, WrongRepair
 from retrylab.trace import events as ev
@@ -89,7 +90,7 @@ def _retries_and_result(run: Run) -> Outcome:
     result = trace.result.value if trace.result.state == "SUCCESS" else trace.result.state
     if must.not_failed_while_retrying(run):
         return Outcome(f"{count}, marked too soon", "bad")
-    if trace.answers(URL) == ["down"]:
+    if story.answers(trace, URL) == ["down"]:
         return Outcome(f"{count}, {result}", "bad")
     return Outcome(f"{count}, {result}", "good" if trace.retries else "plain")
 
@@ -140,9 +141,9 @@ def _what_the_worker_did(run: Run) -> Outcome:
     first = run.trace.attempts[0]
     if first.ending is None or first.ending.how == "returned":
         return Outcome("swallowed", "bad")
-    if first.ending.value != first.of(ev.Raised)[-1].exception:
-        return Outcome(f"turned into {first.ending.value}", "bad")
-    if first.met("requeued"):
+    if first.ending.exception != first.of(ev.Raised)[-1].exception:
+        return Outcome(f"turned into {first.ending.exception}", "bad")
+    if any(answer.how == "requeued" for answer in first.of(ev.Answered)):
         return Outcome("put back", "good")
     return Outcome("retried" if first.retries_sent else f"left {run.trace.result}", "good")
 

@@ -4,6 +4,7 @@ import textwrap
 
 from retrylab.course._assemble import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
 from retrylab.trace import events as ev
@@ -119,7 +120,9 @@ def _what_was_sent(run: Run) -> Outcome:
     trace = run.trace
     if not trace.retries:
         raised = trace.of(ev.Raised)[-1].exception
-        return Outcome("broken, no retry" if trace.marks(URL) else f"{raised}, no retry", "bad")
+        return Outcome(
+            "broken, no retry" if story.marks(trace, URL) else f"{raised}, no retry", "bad"
+        )
     first, retry = trace.attempts[0].message, trace.retries[0]
     faults = [f"as check({retry.arguments})"] * (retry.arguments != first.arguments)
     faults += ["swallowed"] * bool(trace.swallowed_retries)
@@ -155,12 +158,12 @@ def _waits(seconds: float) -> Promise:
 
 
 def _never_marked(run: Run) -> str | None:
-    marks = run.trace.marks(URL)
+    marks = story.marks(run.trace, URL)
     return f"the link was marked {marks[0]}, though the site never said so" if marks else None
 
 
 def _not_called_broken(run: Run) -> str | None:
-    return "a working link was marked failed" if "failed" in run.trace.marks(URL) else None
+    return "a working link was marked failed" if "failed" in story.marks(run.trace, URL) else None
 
 
 _ALIVE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'alive'")]

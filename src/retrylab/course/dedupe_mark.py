@@ -3,6 +3,7 @@
 from textwrap import indent
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
 from retrylab.trace.experiment import Experiment, Run
@@ -77,7 +78,7 @@ URL = "https://example.com/a"
 
 
 def _pages_given(run: Run) -> int:
-    return sum(answer in must.PAGE_GIVEN for answer in run.trace.answers(URL))
+    return sum(answer in must.PAGE_GIVEN for answer in story.answers(run.trace, URL))
 
 
 def _fetch(check: str, before_retry: str = "", after_work: str = "") -> str:
@@ -148,7 +149,7 @@ def fetch(self, url):
 
 
 def _outcome(run: Run) -> Outcome:
-    marks = run.trace.marks(URL)
+    marks = story.marks(run.trace, URL)
     if not _pages_given(run):
         return Outcome("failed for good" if "failed" in marks else "never fetched", "bad")
     if _pages_given(run) > 1:
@@ -195,7 +196,7 @@ def _later_task_fetches(run: Run) -> str | None:
 def _gave_up_after_two_retries(run: Run) -> str | None:
     first = next(iter(run.trace.tasks))
     sent = sum(retry.task_id == first for retry in run.trace.retries)
-    if "failed" not in run.trace.marks(URL):
+    if "failed" not in story.marks(run.trace, URL):
         return "the URL was never marked failed"
     return None if sent == 2 else f"the task gave up on attempt {sent + 1}, not on attempt 3"
 

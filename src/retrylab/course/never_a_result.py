@@ -196,13 +196,13 @@ with new_database(before_commit=settle) as db:
     except sqlite3.IntegrityError:
         pass
     settle()
-    print(sum(url_of(page_id) is not None for page_id in range(1, 4)))
+    committed = sum(url_of(page_id) is not None for page_id in range(1, 4))
 """
 
 
 def _rows_committed(expected: int) -> Promise:
     def promise(run: Run) -> str | None:
-        found = int(run.printed)
+        found = run.names["committed"]
         return None if found == expected else f"committed rows: {found}, and should be {expected}"
 
     return promise

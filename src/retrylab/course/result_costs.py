@@ -113,7 +113,7 @@ def _send(task: str, answer: str) -> str:
 site.script({URL!r}, {answer!r})
 result = {task}.delay({URL!r})
 settle()
-print(app.backend.client.ttl(app.backend.get_key_for_task(result.id)))
+ttl = app.backend.client.ttl(app.backend.get_key_for_task(result.id))
 """
 
 
@@ -122,7 +122,7 @@ def _nothing_is_stored(run: Run) -> str | None:
 
 
 def _expires_in_time(run: Run) -> str | None:
-    ttl = int(run.printed.split()[-1])
+    ttl = run.names["ttl"]
     if ttl == -1:
         return "the result never expires"
     if ttl > LONGEST_TTL:

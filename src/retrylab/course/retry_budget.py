@@ -1,6 +1,7 @@
 """The retry budget."""
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
 from retrylab.trace.experiment import Experiment, Run
@@ -156,7 +157,7 @@ def _run_out(way: str, call: str) -> Experiment:
 def _how_it_gave_up(run: Run) -> Outcome:
     if must.not_failed_while_retrying(run):
         return Outcome("Gives up too soon", "bad")
-    if run.trace.marks(URL) == ["failed"]:
+    if story.marks(run.trace, URL) == ["failed"]:
         return Outcome("Gives up at the end", "good")
     return Outcome("Never marked", "bad")
 

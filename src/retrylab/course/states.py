@@ -141,7 +141,7 @@ def _state_read(run: Run) -> Outcome:
     state = run.error or run.printed.strip()
     if state == "PENDING":
         return Outcome(state, "open")
-    if run.trace.held:
+    if run.trace.paused:
         return Outcome(state, "good")
     return Outcome(f"{state}, but over", "bad")
 

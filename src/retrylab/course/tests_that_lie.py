@@ -4,7 +4,7 @@ from retrylab.course._pytest_run import UnderPytest, endings
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading.exercise import Exercise, WrongRepair
 from retrylab.trace.experiment import Experiment, Run
-from retrylab.trace.trace import Whereabouts
+from retrylab.trace.ledger import Whereabouts
 
 lesson = Lesson(
     minutes=20,

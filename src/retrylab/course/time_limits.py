@@ -2,6 +2,7 @@
 
 from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Situation, WrongRepair
 from retrylab.trace.experiment import Experiment, Run
@@ -107,7 +108,7 @@ def _fetch_slow_page(pool: str, handler: str, limit: str) -> Experiment:
 
 
 def _fate_of_the_limit(run: Run) -> Outcome:
-    result, marks = run.trace.result, run.trace.marks(URL)
+    result, marks = run.trace.result, story.marks(run.trace, URL)
     if marks == ["ok"]:
         return Outcome("limit ignored", "open")
     if result.state == "SUCCESS":
@@ -133,7 +134,7 @@ def _crawl(*answers: str) -> str:
 
 
 def _stopped_in_time(run: Run) -> str | None:
-    return "nothing stopped the slow request" if "ok" in run.trace.marks(URL) else None
+    return "nothing stopped the slow request" if "ok" in story.marks(run.trace, URL) else None
 
 
 _DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]

@@ -1,6 +1,7 @@
 """Where not to call get()."""
 
 from retrylab.course.model import Choice, Lesson, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
 from retrylab.trace import events as ev
@@ -129,7 +130,7 @@ def _start_does_not_wait(run: Run) -> str | None:
 
 def _separate_tasks(run: Run) -> str | None:
     for attempt in run.trace.attempts:
-        if attempt.of(ev.Requested) and attempt.ending and attempt.ending.value.isdigit():
+        if attempt.of(story.Requested) and attempt.ending and attempt.ending.value.isdigit():
             return "one task did both the fetching and the measuring"
     return None
 

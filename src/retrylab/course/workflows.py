@@ -3,6 +3,7 @@
 import json
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
 from retrylab.trace import events as ev
@@ -136,7 +137,7 @@ def _whether_it_fired(run: Run) -> Outcome:
     trace = run.trace
     if calls := len(trace.of(ev.CalledBack)):
         return Outcome("Fires once" if calls == 1 else f"Fires {calls} times", "good")
-    if trace.answers(URL)[-1] == "ok" and trace.answers(SEARCH) == ["ok"]:
+    if story.answers(trace, URL)[-1] == "ok" and story.answers(trace, SEARCH) == ["ok"]:
         return Outcome("Not needed")
     return Outcome("Silent", "bad")
 
@@ -180,14 +181,14 @@ def _ends_in(expected: str) -> Promise:
 
 def _two_tasks(run: Run) -> str | None:
     tasks = [
-        {request.url for request in attempt.of(ev.Requested)} for attempt in run.trace.attempts
+        {request.url for request in attempt.of(story.Requested)} for attempt in run.trace.attempts
     ]
     return "one task both fetched and indexed the page" if {URL, SEARCH} in tasks else None
 
 
 def _never_marked(status: str) -> Promise:
     def promise(run: Run) -> str | None:
-        return f"the URL was marked {status}" if status in run.trace.marks(URL) else None
+        return f"the URL was marked {status}" if status in story.marks(run.trace, URL) else None
 
     return promise
 

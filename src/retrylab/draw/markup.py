@@ -51,6 +51,10 @@ def _style(name: str) -> str:
     return " ".join(re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL).split())
 
 
+def style_sheet(*names: str) -> str:
+    return " ".join(map(_style, ("base", *names)))
+
+
 @dataclass(frozen=True, repr=False)
 class Figure:
     """A picture, and the same in text for terminals and for nbval's diffs."""
@@ -62,8 +66,14 @@ class Figure:
     def __repr__(self) -> str:
         return self.text
 
+    @property
+    def html(self) -> str:
+        """Without its style, as it is stored: the site has one style sheet for all."""
+        return f'<div class="rl tex2jax_ignore mathjax_ignore">\n{self.body}\n</div>'
+
+    @property
+    def style(self) -> Markup:
+        return Markup(f"<style>{style_sheet(*self.styles)}</style>")
+
     def _repr_html_(self) -> str:
-        # Each output carries its own style: JupyterLab unloads cells that are out of view.
-        css = " ".join(map(_style, ("base", *self.styles)))
-        classes = "rl tex2jax_ignore mathjax_ignore"
-        return f'<style>{css}</style>\n<div class="{classes}">\n{self.body}\n</div>'
+        return "\n".join([self.style, self.html])

@@ -1,5 +1,6 @@
 """Short, stable names for the tasks and attempts of a trace, in place of their ids."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from string import ascii_lowercase
@@ -11,53 +12,91 @@ from retrylab.trace.trace import Trace
 
 T = TypeVar("T")
 
-
-def short_name(message: ev.Published) -> str:
-    return message.task.rpartition(".")[2]
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def short_url(url: str) -> str:
-    return url.removeprefix("https://")
+def seconds(delay: float) -> str:
+    exact = f"{round(delay, 3):,.12g} s"
+    return f"{exact} ({delay / 3600:,.1f} h)".replace(".0 h", " h") if delay >= 3600 else exact
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Names:
     def __init__(self, trace: Trace) -> None:
+        messages = trace.of(ev.Published)
         self.several_tasks = len(trace.tasks) + len(trace.unsent) > 1
-        self.tasks: dict[str, str] = {}
-        for namesakes in _grouped(trace.tasks.values(), short_name):
-            for number, message in enumerate(namesakes, 1):
-                suffix = f" #{number}" if len(namesakes) > 1 else ""
-                self.tasks[message.task_id] = short_name(message) + suffix
+
+        # A task goes by the last part of its name, unless another does too.
+        self._functions: dict[str, str] = {}
+        full_names = {*(message.task for message in messages), *trace.unsent.values()}
+        for namesakes in _grouped(full_names, _last_part):
+            self._functions |= {n: n if namesakes[1:] else _last_part(n) for n in namesakes}
+
+        self._functions_or_calls = max(len(full_names), len(trace.tasks))
+
+        self._numbers: dict[str, str] = {}
+        for calls in _grouped(trace.tasks.values(), lambda message: message.task):
+            for number, message in enumerate(calls, 1):
+                self._numbers[message.task_id] = f"#{number}" if calls[1:] else ""
+        self._tasks = {task_id: self._sent_as(first) for task_id, first in trace.tasks.items()}
         for task_id, name in trace.unsent.items():
-            self.tasks[task_id] = f"{name.rpartition('.')[2]} (not sent)"
+            self._tasks[task_id] = f"{self._functions[name]} (not sent)"
 
         # A forked retry gives one task several messages with one retry count: 2a, 2b.
         self._messages: dict[ev.Published, str] = {}
-        for twins in _grouped(trace.of(ev.Published), lambda m: (m.task_id, m.retries)):
+        for twins in _grouped(messages, lambda m: (m.task_id, m.task, m.retries)):
             for index, message in enumerate(twins):
                 letter = ascii_lowercase[index % 26] * (index // 26 + 1) if twins[1:] else ""
                 self._messages[message] = f"attempt {message.retries + 1}{letter}"
 
         self.attempts: dict[Attempt, str] = {}
-        for deliveries in _grouped(trace.attempts, lambda attempt: attempt.message):
+        taken = [
+            trace.deliveries[e.strand]
+            for e in trace.of(ev.Received)
+            if e.strand in trace.deliveries
+        ]
+        for deliveries in _grouped(taken, lambda attempt: attempt.message):
             for number, attempt in enumerate(deliveries, 1):
                 again = f" again (delivery {number})" if number > 1 else ""
                 self.attempts[attempt] = self.message(attempt.message) + again
 
+    def _sent_as(self, message: ev.Published) -> str:
+        return f"{self._functions[message.task]} {self.number(message.task_id)}".strip()
+
+    def number(self, task_id: str) -> str:
+        """What tells it from the other calls of its task, if there are any."""
+        return self._numbers[task_id]
+
     def message(self, message: ev.Published) -> str:
-        return f"{self.tasks[message.task_id]}, {self._messages[message]}"
+        return f"{self._sent_as(message)}, {self._messages[message]}"
+
+    def briefly(self, attempt: Attempt) -> str:
+        """Without its task's name, where there is only one."""
+        name = self.attempts[attempt]
+        return name if self._functions_or_calls > 1 else name.rpartition(", ")[2]
 
     def task(self, task_id: str) -> str:
-        return self.tasks.get(task_id, "a task that was never sent")
+        return self._tasks.get(task_id, "a task outside this picture")
+
+    def tasks(self, task_ids: list[str]) -> str:
+        few = len(task_ids) <= 3
+        return ", ".join(map(self.task, task_ids)) if few else f"a group of {len(task_ids):,}"
 
     def call(self, message: ev.Published) -> str:
-        return f"{self.tasks[message.task_id].partition(' #')[0]}({message.arguments})"
+        return f"{self._functions[message.task]}({message.arguments})"
 
     def without_ids(self, text: str) -> str:
-        for task_id, name in self.tasks.items():
-            if len(task_id) == 36:  # an id of the learner's choosing may be any word
-                text = text.replace(task_id, f"<id of {name}>")
-        return text
+        """Only Celery's own ids: one of the learner's choosing may be any word."""
+        return _UUID.sub(
+            lambda m: f"<id of {self.task(m[0])}>" if m[0] in self._tasks else m[0], text
+        )
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2]
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -1,187 +1,270 @@
 """Tell a trace as the rows of a sequence diagram."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from enum import IntEnum
 
-from retrylab.draw.names import Names, short_url
+from retrylab.draw.names import Names, counted, seconds
+from retrylab.draw.row import EXTENSIONS, Lane, Row
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.trace import Trace, Whereabouts
+from retrylab.trace.ledger import Whereabouts
+from retrylab.trace.trace import Trace
 
 PRINTS_PER_ATTEMPT = 10  # the rest are in the worker's log
-
-SITE_ANSWERS = {
-    "ok": "200",
-    "down": "503",
-    "busy": "429",
-    "gone": "404",
-    "slow": "200, slowly",
-    "hang": "no answer",
-    "hold": "kept waiting",
-    "kill": "the process is killed",
-}
 
 WHEREABOUTS = {
     Whereabouts.QUEUED: "is waiting for its turn",
     Whereabouts.RUNNING: "has not ended",
-    Whereabouts.HELD: "is waiting for the site",
-    Whereabouts.SCHEDULED: "is scheduled, {delay:g} s after it was sent",
+    Whereabouts.PAUSED: "is waiting for the site",
+    Whereabouts.SCHEDULED: "is scheduled, {delay} after it was sent",
     Whereabouts.UNCONSUMED: "is on the queue {queue!r}, which no worker reads",
+    Whereabouts.STOPPED: "was stopped when the worker was replaced",
     Whereabouts.DISCARDED: "was discarded when the worker was replaced",
+}
+_ANSWERS = {
+    "acknowledged": "acknowledges the message",
+    "rejected": "rejects the message, which is dropped",
+    "requeued": "puts the same message back",
 }
 
 
-class Lane(IntEnum):
-    caller = 0
-    queue = 1
-    worker = 2
-    bookkeeping = 3
-    backend = 4
-
-
-@dataclass
-class Row:
-    """An arrow between two lanes, or a note on one."""
-
-    source: Lane
-    target: Lane | None
-    text: str
-    tone: str = ""  # "bad", "good", "start" or "open"
-    quotes: list[tuple[str, str]] = field(default_factory=list)  # where, and the source line
-    seconds: float | None = None
-    attempt: Attempt | None = None
-
-
 def rows_of(trace: Trace, names: Names) -> list[Row]:
-    teller = _Teller(trace, names)
-    start = min((message.at for message in trace.tasks.values()), default=0)
+    narrator = _Narrator(trace, names)
+    rows = narrator.rows
     clock: dict[str, float] = defaultdict(float)
     for event in trace.events:
         attempt = trace.deliveries.get(event.strand)
-        if row := teller.tell(event, attempt):
-            row.text = names.without_ids(row.text)
+        if row := narrator.row_for(event, attempt):
+            row.text = names.without_ids(
+                f"in {event.within}: {row.text}" if event.within else row.text
+            )
             # A message is timed from the start of its sending, which may itself have printed.
-            clock[event.strand] = max(clock[event.strand], event.at - start)
+            clock[event.strand] = max(clock[event.strand], event.at - narrator.zero)
             row.seconds, row.attempt = clock[event.strand], attempt
-            teller.rows.append(row)
-    for message in trace.of(ev.Published):
-        if where := trace.unfinished.get(message):
-            lane = Lane.worker if where in (Whereabouts.RUNNING, Whereabouts.HELD) else Lane.queue
-            what = WHEREABOUTS[where].format(delay=message.delay, queue=message.queue)
-            teller.rows.append(Row(lane, None, f"{names.message(message)} {what}", "open"))
-    return teller.rows
+            rows.append(row)
+    drawn = {row.attempt for row in rows}
+    in_worker = {
+        a.message: a for a in trace.deliveries.values() if a in drawn and not a.of(ev.Finished)
+    }
+    for message, where in trace.unfinished.items():
+        what = WHEREABOUTS[where].format(delay=seconds(message.delay), queue=message.queue)
+        attempt = in_worker.get(message)
+        lane = Lane.worker if attempt else Lane.queue
+        rows.append(Row(lane, None, f"{names.message(message)} {what}", "open", attempt=attempt))
+    return rows
 
 
-class _Teller:
+class _Narrator:
+    """Is given each event in causal order, and remembers what it has said."""
+
     def __init__(self, trace: Trace, names: Names) -> None:
         self.rows: list[Row] = []
+        self.zero = min((message.at for message in trace.tasks.values()), default=0)
         self._names = names
-        self._swallowed = {(caught.strand, caught.serial) for caught in trace.swallowed_retries}
-        self._exception_rows: dict[tuple[str, int], Row] = {}
-        self._prints: Counter[str] = Counter()
+        self._stoppers = {c: r for a in trace.attempts for r, c in a.stopped_exceptions.items()}
+        self._swallowed = {(c.strand, c.serial) for c in trace.swallowed_retries}
+        self._raised: dict[tuple[str, int], tuple[ev.Raised, Row]] = {}
+        self._prints = Counter(line.strand for line in trace.of(ev.Logged) if line.printed)
+        self._printed: Counter[str] = Counter()
+        self._cuts = {(cut.strand, cut.what): cut for cut in trace.of(ev.Cut)}
         self._gets: set[tuple[str, str]] = set()
+        self._restored_unstarted = _restored_before_they_started(trace)
+        self._started: set[str] = set()  # messages
+        self._taken: set[Attempt] = set()
+        self._endings = 0  # of any attempt, so far
+        self._endings_when_queued: dict[str, int] = {}
 
-    def tell(self, event: ev.Event, attempt: Attempt | None) -> Row | None:
-        worker = Lane.worker
-        here = worker if attempt else Lane.caller
+    def row_for(self, event: ev.Event, attempt: Attempt | None) -> Row | None:
+        here = Lane.caller if event.strand == ev.CALLER else Lane.worker
+        if isinstance(event, ev.Published | ev.Restored | ev.Answered):
+            self._endings_when_queued[event.message] = self._endings
+        self._endings += isinstance(event, ev.Ended | ev.Intervened)
         match event:
             case ev.Published():
                 return Row(here, Lane.queue, self._published(event, attempt))
-            case ev.Started() if attempt:
-                return Row(Lane.queue, worker, self._names.attempts[attempt], "start")
             case ev.Restored():
                 return Row(Lane.queue, None, "visibility timeout: the message is put back", "bad")
+            case ev.Revoked(task_id=task_id):
+                return Row(here, None, f"revokes {self._names.task(task_id)}")
+            case ev.Wrote():
+                return self._wrote(event, attempt, here)
+            case ev.Forgot(task_id=task_id):
+                return Row(here, Lane.backend, f"forget() on {self._names.task(task_id)}")
+            case ev.Got():
+                return self._got(event, here)
+        if attempt and (row := self._in_worker(event, attempt)):
+            return row
+        return next(filter(None, (e.row(event, attempt, self._names) for e in EXTENSIONS)), None)
+
+    def _in_worker(self, event: ev.Event, attempt: Attempt) -> Row | None:
+        worker = Lane.worker
+        match event:
+            case ev.Received():
+                return self._received(attempt)
+            case ev.Started():
+                return self._start(attempt)
+            case ev.Answered(how=how) if attempt.of(ev.Started) or how == "requeued":
+                return Row(worker, Lane.queue, _ANSWERS[how])
+            case ev.Finished() if attempt.was_turned_away and not attempt.of(ev.Intervened):
+                return Row(worker, None, "is done with the message, and has not run it", "bad")
+            case ev.Intervened(description=text):
+                if self._names.several_tasks:
+                    text = f"{self._names.task(attempt.message.task_id)}: {text}"
+                return Row(worker, None, text, "bad")
             case ev.CalledBack(task=task):
                 return Row(worker, None, f"calls {task.rpartition('.')[2]} as a plain function")
             case ev.Reported():
                 return Row(worker, Lane.backend, "reports to the chord")
-            case ev.Requested(url=url, answer=answer):
-                return Row(worker, None, f"GET {short_url(url)}: {SITE_ANSWERS[answer]}")
-            case ev.Released(url=url):
-                return Row(Lane.caller, None, f"lets {short_url(url)} answer")
-            case ev.Resumed() if attempt:
-                return Row(worker, None, f"{self._names.attempts[attempt]} gets its page", "start")
-            case ev.AtLine():
-                return self._exception(event)
-            case ev.Marked(url=url, status=status):
-                return Row(worker, Lane.bookkeeping, f"mark {short_url(url)} {status}")
+            case ev.Raised():
+                return self._raise(event)
+            case ev.Caught():
+                return self._catch(event)
             case ev.Command(words=words, reply=reply):
-                command = " ".join(map(short_url, words))
-                return Row(worker, Lane.bookkeeping, f"Redis: {command} gives {reply}")
-            case ev.Logged(printed=True) if self._prints[event.strand] < PRINTS_PER_ATTEMPT:
-                self._prints[event.strand] += 1
-                return Row(worker, None, f"prints: {event.text}")
+                return Row(worker, Lane.bookkeeping, f"Redis: {' '.join(words)} gives {reply}")
+            case ev.Logged(printed=True):
+                return self._print(event)
+            case ev.Cut(count=None):  # said where it begins, with the count at its end
+                return Row(worker, None, left_out(self._cuts[event.strand, event.what]), "open")
             case ev.Ended(how="returned", value=value):
                 return Row(worker, None, f"returns {value}")
-            case ev.Ended(value=value, serial=serial):
+            case ev.Ended():
                 # With a serial, a row above has already given its message.
-                error = value if serial is None else value.partition(":")[0]
-                return Row(worker, None, f"{error} reaches the worker", "good" * (value == "Retry"))
-            case ev.Intervened(kind="requeued"):
-                return Row(worker, Lane.queue, event.description)
-            case ev.Intervened():
-                return Row(worker, None, self._about(attempt, event.description), "bad")
-            case ev.Wrote():
-                return self._wrote(event, attempt)
+                error = event.value if event.serial is None else event.exception
+                row = Row(worker, None, f"{error} reaches the worker")
+                if event.is_retry and event is attempt.ending:
+                    row.tone = "bad" if attempt.retry_sent_nothing else "good"
+                return row
             case ev.Waiting(task_ids=task_ids):
-                return Row(worker, None, f"calls get() on {self._list(task_ids)}")
-            case ev.Got():
-                return self._got(event, here)
+                return Row(
+                    worker, None, f"calls get() on {self._names.tasks(task_ids)}", waits=True
+                )
         return None
 
     def _published(self, message: ev.Published, sender: Attempt | None) -> str:
         text = self._names.call(message)
-        if sender and sender.message.task_id == message.task_id and message.retries:
+        is_retry = bool(sender and sender.is_retried_by(message))
+        if sender and is_retry:
             same_call = message.arguments == sender.message.arguments
             text = "retry" if same_call else f"retry as {text}"
             text += "" if message.delay else " at once"
-        elif "#" in (name := self._names.task(message.task_id)):
-            text += f" as #{name.partition('#')[2]}"
+        elif sender and sender.message.task_id == message.task_id:
+            text += " under the same id"
+        elif number := self._names.number(message.task_id):
+            text += f" as {number}"
         if message.delay:
-            text += f" in {message.delay:g} s"
-        return text if message.queue == "celery" else f"{text} on {message.queue!r}"
+            text += f" in {seconds(message.delay)}"
+        if message.queue not in ("", "celery"):
+            text += f" on {message.queue!r}"
+        if message.priority and not is_retry:
+            text += f" with priority {message.priority}"
+        return text
 
-    def _exception(self, event: ev.AtLine) -> Row | None:
-        key = event.strand, event.serial
-        verb = "raised" if isinstance(event, ev.Raised) else "caught"
-        quote = f"{verb} at {event.place}", event.source
-        if self.rows and self._exception_rows.get(key) is self.rows[-1]:
-            self.rows[-1].quotes.append(quote)
+    def _received(self, attempt: Attempt) -> Row | None:
+        """Drawn apart from the start only for a reason that does not depend on the clock."""
+        message, name = attempt.message, self._names.briefly(attempt)
+        if attempt.was_turned_away and not message.delay:
+            row = Row(Lane.queue, Lane.worker, f"takes {name}")
+        elif message.message in self._started:
             return None
-        text = event.description if isinstance(event, ev.Raised) else event.exception
-        row = Row(Lane.worker, None, text, quotes=[quote])
-        if key in self._swallowed:
-            row.text, row.tone = "Retry is swallowed", "bad"
-        self._exception_rows[key] = row
+        elif message.delay:
+            row = Row(Lane.queue, Lane.worker, f"takes {name}, and holds it", waits=True)
+        elif attempt.events[0] in self._restored_unstarted:
+            row = Row(
+                Lane.queue, Lane.worker, f"takes {name}, which waits for a process", waits=True
+            )
+        else:
+            return None
+        self._taken.add(attempt)
         return row
 
-    def _wrote(self, write: ev.Wrote, attempt: Attempt | None) -> Row:
+    def _start(self, attempt: Attempt) -> Row:
+        message = attempt.message.message
+        self._started.add(message)
+        row = Row(Lane.queue, Lane.worker, self._names.attempts[attempt], "start", starts=True)
+        if attempt in self._taken:
+            row.source, row.target = Lane.worker, None
+        elif self._endings > self._endings_when_queued[message]:
+            # It may have been prefetched. Whether it was is a race, so only its time can tell.
+            row.taken_at = max(0, attempt.events[0].at - self.zero)
+        return row
+
+    def _raise(self, raised: ev.Raised) -> Row:
+        quote = f"raised at {raised.place}", raised.source
+        row = Row(Lane.worker, None, raised.description, quotes=[quote])
+        if (raised.strand, raised.serial) in self._swallowed:
+            row.text, row.tone = "Retry is swallowed", "bad"
+        self._raised[raised.strand, raised.serial] = raised, row
+        return row
+
+    def _catch(self, caught: ev.Caught) -> Row | None:
+        key = caught.strand, caught.serial
+        raised, row = self._raised[key]
+        if caught in self._stoppers:
+            quote = f"caught at {caught.place}", caught.source
+        elif caught.in_library or key in self._swallowed:
+            return None  # it passed the exception on, and must not take the blame
+        else:
+            quote = f"caught and raised again at {caught.place}", caught.source
+        if self.rows[-1] is row:
+            row.quotes.append(quote)
+            return None
+        text = row.text if key in self._swallowed else raised.exception
+        later = Row(Lane.worker, None, text, row.tone, [quote])
+        if key in self._swallowed:  # something was done on the way, as in a `finally`
+            row.text, row.tone = raised.description, ""
+        self._raised[key] = raised, later
+        return later
+
+    def _print(self, line: ev.Logged) -> Row | None:
+        self._printed[line.strand] += 1
+        if self._printed[line.strand] <= PRINTS_PER_ATTEMPT:
+            return Row(Lane.worker, None, f"prints: {line.text}")
+        if self._printed[line.strand] > PRINTS_PER_ATTEMPT + 1:
+            return None
+        more = counted(self._prints[line.strand] - PRINTS_PER_ATTEMPT, "more line")
+        return Row(Lane.worker, None, f"prints {more}: see the worker's log")
+
+    def _wrote(self, write: ev.Wrote, attempt: Attempt | None, lane: Lane) -> Row:
         text = f"{write.state} {write.value}".strip()
         if attempt.message.task_id != write.task_id if attempt else self._names.several_tasks:
             text += f" for {self._names.task(write.task_id)}"
-        if write.stored:
-            return Row(Lane.worker, Lane.backend, f"{text}: stored")
-        return Row(Lane.worker, Lane.backend, f"{text}: dropped", "bad")
+        if write.error:
+            return Row(lane, Lane.backend, f"{text}: not stored, {write.error}", "bad")
+        if not write.stored:
+            return Row(lane, Lane.backend, f"{text}: dropped", "bad")
+        if write.replaces_a_result:
+            previous = f"{write.previous_state} {write.previous_value}".strip()
+            return Row(lane, Lane.backend, f"{text}: stored, replacing {previous}", "bad")
+        where = " in the caller's reply queue" if write.as_reply else ""
+        return Row(lane, Lane.backend, f"{text}: stored{where}")
 
     def _got(self, got: ev.Got, lane: Lane) -> Row | None:
         text = f"get() {outcome_of(got)}"
         if self._names.several_tasks:
-            text = f"{self._list(got.task_ids)}: {text}"
-        if (got.strand, text) in self._gets:  # as when its cell is run again
-            return None
-        self._gets.add((got.strand, text))
+            text = f"{self._names.tasks(got.task_ids)}: {text}"
+        if lane is Lane.caller:
+            if (got.strand, text) in self._gets:  # as when its cell is run again
+                return None
+            self._gets.add((got.strand, text))
         return Row(Lane.backend, lane, text) if got.state else Row(lane, None, text)
 
-    def _about(self, attempt: Attempt | None, text: str) -> str:
-        if attempt and (self._names.several_tasks or not attempt.of(ev.Started)):
-            return f"{self._names.task(attempt.message.task_id)}: {text}"
-        return text
 
-    def _list(self, task_ids: list[str]) -> str:
-        names = [self._names.task(task_id) for task_id in task_ids]
-        return ", ".join(names) if len(names) <= 3 else f"a group of {len(names)}"
+def _restored_before_they_started(trace: Trace) -> set[ev.Received]:
+    held: dict[str, ev.Received] = {}
+    found = set()
+    for event in trace.events:
+        if isinstance(event, ev.Received):
+            held[event.strand] = event
+        elif isinstance(event, ev.Started):
+            held.pop(event.strand, None)
+        elif isinstance(event, ev.Restored):
+            found |= {taken for taken in held.values() if taken.message == event.message}
+    return found
 
 
 def outcome_of(got: ev.Got) -> str:
     return got.how if got.how == "timed out" else f"{got.how} {got.value}"
+
+
+def left_out(cut: ev.Cut) -> str:
+    count = f"{cut.count:,} more" if cut.count else "the rest"
+    return f"the lab stops recording after {cut.limit} {cut.what}, and leaves out {count}"

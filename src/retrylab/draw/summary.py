@@ -1,71 +1,129 @@
-"""The verdict beneath a timeline: what each party believes, and where they disagree."""
+"""The verdict beneath a timeline: what each party believes, and what went wrong."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from retrylab.draw.names import Names, short_url
-from retrylab.draw.rows import outcome_of
+from retrylab.draw.names import Names, counted
+from retrylab.draw.row import EXTENSIONS
+from retrylab.draw.rows import left_out, outcome_of
 from retrylab.trace import events as ev
-from retrylab.trace.trace import Trace
+from retrylab.trace.trace import Stored, Trace
 
-LISTED = 6  # past this many tasks or URLs, count them
+LISTED = 6  # past this many tasks, URLs or problems, count them
+
+
+@dataclass(frozen=True)
+class Item:
+    """What one party says about one thing."""
+
+    name: str
+    says: str
+    kind: str  # for counting, when there are many: as "fetch: SUCCESS"
+    failed: bool = False
+    finished: bool = True
+
+
+def listed(items: Sequence[Item], named: bool) -> str:
+    """Failures first, and then whatever is unfinished."""
+    items = sorted(items, key=lambda item: (not item.failed, item.finished))
+    if len(items) <= LISTED:
+        return "; ".join(f"{item.name}: {item.says}" if named else item.says for item in items)
+    counts = Counter(item.kind for item in items)
+    example = {item.kind: item for item in items}
+    parts = [
+        f"{kind} ({count:,})" if count > 1 else f"{example[kind].name}: {example[kind].says}"
+        for kind, count in list(counts.items())[:LISTED]
+    ]
+    if rest := [item for item in items if item.kind not in list(counts)[:LISTED]]:
+        states = Counter(item.kind.rpartition(": ")[2] for item in rest)
+        parts.append("and " + ", ".join(f"{n:,} more {state}" for state, n in states.items()))
+    return "; ".join(parts)
 
 
 def accounts(trace: Trace, names: Names) -> dict[str, str]:
     gets = {tuple(g.task_ids): g for g in trace.of(ev.Got) if g.strand == ev.CALLER}
-    caller = {
-        names.task(ids[0]) if len(ids) == 1 else f"a group of {len(ids)}": (
-            got.value if got.how == "returned" else f"nothing, get() {outcome_of(got)}"
-        )
-        for ids, got in gets.items()
-    }
-    backend = {names.task(task_id): str(stored) for task_id, stored in trace.backend.items()}
-    marks = {short_url(mark.url): mark.status for mark in trace.of(ev.Marked)}
+    caller = [_got(got, names) for got in gets.values()]
+    backend = [_stored(names.task(task_id), stored) for task_id, stored in trace.backend.items()]
     found = {
         "attempts": str(len(trace.attempts)),
-        "caller got": _listed(caller, names.several_tasks) or "did not call get()",
-        "backend says": _listed(backend, names.several_tasks),
-        "bookkeeping says": _listed(marks, named=True) or "no mark",
+        "caller got": listed(caller, names.several_tasks) or "did not call get()",
+        "backend says": listed(backend, names.several_tasks),
     }
+    for extension in EXTENSIONS:
+        found |= extension.accounts(trace)
     return {label: names.without_ids(text) for label, text in found.items()}
 
 
-def _listed(values: Mapping[str, str], named: bool) -> str:
-    if len(values) > LISTED:
-        kinds = Counter(  # by task name or by host, and by state or mark
-            f"{name.partition(' #')[0].partition('/')[0]}: {value.partition(' ')[0]}"
-            for name, value in values.items()
-        )
-        return "; ".join(f"{kind} ({count})" for kind, count in kinds.most_common(LISTED))
-    return "; ".join(f"{name}: {value}" if named else value for name, value in values.items())
+def _got(got: ev.Got, names: Names) -> Item:
+    one = len(got.task_ids) == 1
+    name = names.task(got.task_ids[0]) if one else f"a group of {len(got.task_ids):,}"
+    returned = got.how == "returned"
+    says = got.value if returned else f"nothing, get() {outcome_of(got)}"
+    failed = not returned or got.state == "FAILURE"
+    return Item(name, says, f"{name.partition(' #')[0]}: {got.how}", failed)
 
 
-def disagreements(trace: Trace, names: Names) -> list[str]:
-    found = [*_about_results(trace, names), *_about_marks(trace)]
-    return list(dict.fromkeys(map(names.without_ids, found)))[:LISTED]
+def _stored(name: str, stored: Stored) -> Item:
+    kind = f"{name.partition(' #')[0]}: {stored.state or stored.note}"
+    failed = stored.state in ("FAILURE", "REVOKED", "")
+    return Item(name, str(stored), kind, failed, finished=stored.state in ev.READY_STATES)
+
+
+def problems(trace: Trace, names: Names) -> list[str]:
+    """A sentence for each thing that went wrong, and that a look at the result would not show."""
+    found = [*_about_attempts(trace, names), *_about_results(trace, names)]
+    for extension in EXTENSIONS:
+        found += extension.problems(trace)
+    return list(dict.fromkeys(map(names.without_ids, found)))
+
+
+def first_few(sentences: list[str]) -> list[str]:
+    if len(sentences) <= LISTED + 1:
+        return sentences
+    return [*sentences[:LISTED], f"And {counted(len(sentences) - LISTED, 'more problem')}."]
+
+
+def _about_attempts(trace: Trace, names: Names) -> Iterator[str]:
+    stopped = Counter(e.description for e in trace.of(ev.Intervened) if e.kind == "lab limit")
+    for description, count in stopped.items():
+        times = f" That happened {count:,} times." if count > 1 else ""
+        yield f"The story is not whole: {description}.{times}"
+    for attempt in trace.attempts:
+        name = names.task(attempt.message.task_id)
+        for caught in attempt.swallowed_retries:
+            yield f"A Retry of {name} never reached the worker: {caught.place} stopped it."
+        if attempt.went_on_after_retry and attempt.ending and not attempt.swallowed_retries:
+            ending = f"{attempt.ending.how} {attempt.ending.value}"
+            yield f"An attempt of {name} sent a retry, and then {ending}."
+        if attempt.retry_sent_nothing:
+            yield f"{name} raised Retry, but no message was sent, so no attempt will follow."
+        for cut in {cut.what: cut for cut in attempt.of(ev.Cut)}.values():
+            yield f"In an attempt of {name}, {left_out(cut)}."
 
 
 def _about_results(trace: Trace, names: Names) -> Iterator[str]:
-    last_writes = {write.task_id: write for write in trace.of(ev.Wrote)}
-    for task_id, stored in trace.backend.items():
-        write = last_writes.get(task_id)
-        ended = f"{write.state} {write.value}".strip() if write else ""
-        if write and not write.stored and stored.state == "SUCCESS" and ended != str(stored):
-            name = names.task(task_id)
+    writes = trace.of(ev.Wrote)
+    for task_id, write in {write.task_id: write for write in writes}.items():
+        name, ended = names.task(task_id), f"{write.state} {write.value}".strip()
+        stored = trace.backend.get(task_id)
+        if write.error:
+            yield f"The last write for {name}, {ended}, failed with {write.error}."
+        elif stored and not stored.state and write.stored and stored.note.startswith("cannot"):
+            yield f"{ended} was stored for {name}, and {stored.note}."
+        elif (
+            stored
+            and not write.stored
+            and (write.state, write.value) != (stored.state, stored.value)
+        ):
             yield f"The last attempt of {name} ended in {ended}, but the backend says {stored}."
+    for write in writes:
+        previous = f"{write.previous_state} {write.previous_value}".strip()
+        now = f"{write.state} {write.value}".strip()
+        if write.replaces_a_result and previous != now:
+            name = names.task(write.task_id)
+            yield f"The backend held {previous} for {name}, and {now} replaced it."
     for got in trace.of(ev.Got):
-        now = trace.backend.get(got.task_ids[0]) if len(got.task_ids) == 1 else None
-        if now and {got.state, now.state} == {"SUCCESS", "FAILURE"}:
-            yield f"The caller was told {got.state}, but the backend now says {now}."
-
-
-def _about_marks(trace: Trace) -> Iterator[str]:
-    for attempt in trace.attempts:
-        failed = [mark.url for mark in attempt.of(ev.Marked) if mark.status == "failed"]
-        if failed and attempt.retries_sent:
-            yield f"{short_url(failed[0])} was marked failed while a retry was on its way."
-    for url, mark in {mark.url: mark for mark in trace.of(ev.Marked)}.items():
-        attempt = trace.deliveries[mark.strand]
-        stored = trace.backend.get(attempt.message.task_id)
-        if mark.status == "ok" and stored and stored.state == "FAILURE":
-            yield f"{short_url(url)} is marked ok, but the backend says {stored}."
+        stored = trace.backend.get(got.task_ids[0]) if len(got.task_ids) == 1 else None
+        if stored and {got.state, stored.state} == {"SUCCESS", "FAILURE"}:
+            yield f"The caller was told {got.state}, but the backend now says {stored}."

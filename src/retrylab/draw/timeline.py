@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
+from retrylab.draw import summary
+from retrylab.draw.bars import MOST_COLUMNS, Bars, bars_of
 from retrylab.draw.markup import Figure, render
-from retrylab.draw.names import Names
-from retrylab.draw.rows import Lane, Row, rows_of
-from retrylab.draw.summary import accounts, disagreements
+from retrylab.draw.names import Names, counted
+from retrylab.draw.row import Lane, Row
+from retrylab.draw.rows import rows_of
 from retrylab.draw.tree import tree
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
@@ -15,19 +17,23 @@ from retrylab.trace.trace import Trace
 # With more attempts than this, the picture folds all but the first three and the last two.
 UNFOLDED_ATTEMPTS = 8
 
+Line = tuple[Row, Bars]
+
 
 class Timeline:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         names = Names(trace)
-        self._rows = rows_of(trace, names)
-        self._accounts = accounts(trace, names)
-        self._warnings = disagreements(trace, names)
+        rows = rows_of(trace, names)
+        self._lines = list(zip(rows, bars_of(rows), strict=True))
+        self._abreast = max((bars.count for _, bars in self._lines), default=0)
+        self._accounts = summary.accounts(trace, names)
+        self.problems = summary.problems(trace, names)
         first = next(iter(trace.tasks.values()), None)
         self._task_id = first.task_id if first else ""
         self._title = names.without_ids(names.call(first)) if first else "Nothing was sent"
-        if others := max(0, len(trace.tasks) - 1):
-            self._title += f" and {others} more task{'s' * (others > 1)}"
+        if len(trace.tasks) > 1:
+            self._title += f" and {counted(len(trace.tasks) - 1, 'more task')}"
 
     @property
     def log(self) -> str:
@@ -39,45 +45,65 @@ class Timeline:
         return tree(self.trace)
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join(self._text())
 
-    def _lines(self) -> Iterator[str]:
+    def _text(self) -> Iterator[str]:
         yield f"{self._title}  {self._task_id}"
-        for row in self._rows:
+        for row, bars in self._lines:
             when = " " * 8 if row.seconds is None else f"+{row.seconds:.3f} s"
             lanes = row.source.name + ("" if row.target is None else f" -> {row.target.name}")
-            yield f"{when}  {lanes:<21}  {row.text}"
-            yield from (f"{'':<35}{where}: {source}" for where, source in row.quotes)
+            taken = "" if row.taken_at is None else f" (taken at +{row.taken_at:.3f} s)"
+            gutter = self._gutter(bars)
+            yield f"{when}  {lanes:<21}  {gutter}{row.text}{taken}"
+            for where, source in row.quotes:
+                yield f"{'':<33}{gutter.replace('*', '|')}  {where}: {source}"
         yield ""
         yield from (f"{label + ':':<18}{text}" for label, text in self._accounts.items())
-        yield from (f"disagreement:     {warning}" for warning in self._warnings)
+        yield from (f"problem:          {each}" for each in summary.first_few(self.problems))
         if self.trace.problem:
             yield f"cut short:        {self.trace.problem}"
 
+    def _gutter(self, bars: Bars) -> str:
+        """Where bars overlap: * is the row's own, | one that runs, and : one that waits."""
+        if self._abreast < 2:
+            return ""
+        marks = {piece.column: ":" if piece.waiting else "|" for piece in bars.pieces}
+        if bars.own_column is not None:
+            marks[bars.own_column] = "*"
+        return "".join(f"{marks.get(c, ' ')} " for c in range(min(self._abreast, MOST_COLUMNS)))
+
     def markup(self, with_text: bool = False) -> Markup:
         head, folded, tail = self._folded()
+        used = {lane for row, _ in self._lines for lane in (row.source, row.target)}
         return render(
             "timeline",
             title=self._title,
             task_id=self._task_id,
-            lanes=list(Lane),
+            lanes=[lane for lane in Lane if lane in used],
+            unused=[lane for lane in Lane if lane not in used],
+            columns=min(self._abreast, MOST_COLUMNS),
+            abreast=self._abreast,
             head=head,
             folded=folded,
-            folded_attempts=sum(row.tone == "start" and bool(row.target) for row in folded),
+            folded_attempts=sum(row.starts for row, _ in folded),
+            folded_faults=sum(row.tone == "bad" for row, _ in folded),
             tail=tail,
             accounts=self._accounts,
-            warnings=self._warnings,
-            problem=self.trace.problem,
+            problems=summary.first_few(self.problems),
+            cut_short=self.trace.problem,
             log=self.log,
             text=repr(self) if with_text else "",
         )
 
-    def _folded(self) -> tuple[list[Row], list[Row], list[Row]]:
-        rows = self._rows
-        starts = [index for index, row in enumerate(rows) if row.tone == "start" and row.target]
+    def _folded(self) -> tuple[list[Line], list[Line], list[Line]]:
+        lines = self._lines
+        starts = [index for index, (row, _) in enumerate(lines) if row.starts]
         if len(starts) <= UNFOLDED_ATTEMPTS:
-            return rows, [], []
-        return rows[: starts[3]], rows[starts[3] : starts[-2]], rows[starts[-2] :]
+            return lines, [], []
+        return lines[: starts[3]], lines[starts[3] : starts[-2]], lines[starts[-2] :]
+
+    def figure(self) -> Figure:
+        return Figure(self.markup(with_text=True), repr(self), ("timeline",))
 
     def _repr_html_(self) -> str:
-        return Figure(self.markup(with_text=True), "", ("timeline",))._repr_html_()
+        return self.figure()._repr_html_()

@@ -1,40 +1,44 @@
 """Attempts drawn as a tree: a straight line for a sound retry, branches for a forked one."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from retrylab.draw.markup import Figure, render
-from retrylab.draw.names import Names
-from retrylab.trace import events as ev
-from retrylab.trace.attempt import Attempt
+from retrylab.draw.names import Names, counted
 from retrylab.trace.trace import Trace
+
+DEEPEST = 60  # browsers and Jinja both give up on much deeper nesting
 
 
 @dataclass
 class Node:
     label: str
-    children: list["Node"]
+    depth: int = 0
+    children: list["Node"] = field(default_factory=list)
 
 
 def tree(trace: Trace) -> Figure:
     names = Names(trace)
+    top = Node("", depth=-1)
+    nodes: dict[str, Node] = {}  # by strand
+    below: dict[int, int] = defaultdict(int)
+    for attempt in trace.attempts:
+        parent = nodes.get(attempt.message.strand, top)
+        node = parent
+        if parent.depth < DEEPEST:
+            node = Node(names.briefly(attempt), parent.depth + 1)
+            parent.children.append(node)
+        else:
+            below[id(parent)] += 1
+            parent.children = [Node(counted(below[id(parent)], "more attempt"), DEEPEST + 1)]
+        nodes[attempt.events[0].strand] = node
+    title = f"{len(trace.attempts)} attempts under {counted(len(trace.tasks), 'task id')}"
+    text = "\n".join([title, *_outline(top.children)])
+    return Figure(render("tree", title=title, roots=top.children), text, ("tree",))
 
-    def node(attempt: Attempt) -> Node:
-        sent = attempt.of(ev.Published)
-        label = names.attempts[attempt]
-        return Node(
-            label if names.several_tasks else label.partition(", ")[2],
-            [node(later) for later in trace.attempts if later.message in sent],
-        )
 
-    roots = [node(attempt) for attempt in trace.attempts if attempt.message.strand == ev.CALLER]
-    ids = len(trace.tasks)
-    title = f"{len(trace.attempts)} attempts under {ids} task id{'s' * (ids > 1)}"
-    text = "\n".join([title, *_outline(roots)])
-    return Figure(render("tree", title=title, roots=roots), text, ("tree",))
-
-
-def _outline(nodes: list[Node], depth: int = 0) -> Iterator[str]:
+def _outline(nodes: list[Node]) -> Iterator[str]:
     for node in nodes:
-        yield "  " * depth + node.label
-        yield from _outline(node.children, depth + 1)
+        yield "  " * node.depth + node.label
+        yield from _outline(node.children)

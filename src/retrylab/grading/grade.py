@@ -41,7 +41,7 @@ def _judge(situation: Situation, run: Run) -> tuple[Result, str]:
         return Result.UNCHECKED, run.trace.problem
     if len(run.trace.attempts) > situation.most_attempts:
         return Result.FAILED, f"it was still going after {situation.most_attempts} attempts"
-    if run.error == "TimeoutError":
+    if run.timed_out:
         return Result.UNCHECKED, "The grader's own get() timed out."
     if run.error:
         return Result.FAILED, f"calling your task raised {run.error}"

@@ -1,16 +1,20 @@
 """Promises that more than one exercise makes."""
 
+from retrylab.crawler import story
 from retrylab.grading.exercise import Promise
-from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
-from retrylab.trace.trace import Whereabouts
+from retrylab.trace.ledger import Whereabouts
 
 PAGE_GIVEN = {"ok", "slow", "hold"}
 
 
 def fetched(url: str) -> Promise:
     def promise(run: Run) -> str | None:
-        return None if PAGE_GIVEN & set(run.trace.answers(url)) else "the page was never fetched"
+        return (
+            None
+            if PAGE_GIVEN & set(story.answers(run.trace, url))
+            else "the page was never fetched"
+        )
 
     return promise
 
@@ -19,7 +23,7 @@ def marked(url: str, status: str) -> Promise:
     """The URL's last mark is `status`."""
 
     def promise(run: Run) -> str | None:
-        marks = run.trace.marks(url)
+        marks = story.marks(run.trace, url)
         if not marks:
             return f"the URL was never marked {status}"
         return None if marks[-1] == status else f"the URL ended up marked {marks[-1]}"
@@ -29,7 +33,7 @@ def marked(url: str, status: str) -> Promise:
 
 def requested(url: str, at_least: int = 1, at_most: int | None = None) -> Promise:
     def promise(run: Run) -> str | None:
-        count = len(run.trace.answers(url))
+        count = len(story.answers(run.trace, url))
         asked = f"the site was asked {_times(count)}"
         if count < at_least:
             return f"{asked}, and should be asked at least {_times(at_least)}"
@@ -57,15 +61,14 @@ def retried(run: Run) -> str | None:
 
 
 def not_failed_while_retrying(run: Run) -> str | None:
-    for attempt in run.trace.attempts:
-        if attempt.retries_sent and any(m.status == "failed" for m in attempt.of(ev.Marked)):
-            return "the URL was marked failed while a retry was on its way"
+    if any(map(story.marked_failed_while_retrying, run.trace.attempts)):
+        return "the URL was marked failed while a retry was on its way"
     return None
 
 
 def no_retry_swallowed(run: Run) -> str | None:
     for attempt in run.trace.attempts:
-        if attempt.retries_sent and attempt.ending and attempt.ending.value != "Retry":
+        if attempt.went_on_after_retry and attempt.ending:
             return f"an attempt sent a retry, and then {attempt.ending.how} {attempt.ending.value}"
     return None
 

@@ -1,1 +1,1 @@
-"""The lab as a notebook sees it: Redis, leased databases, and workers on request."""
+"""Servers, workers, addresses and limits: all that it takes to run a task and get its trace."""

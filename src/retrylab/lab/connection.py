@@ -12,11 +12,16 @@ import redis
 
 from retrylab.errors import LabError
 from retrylab.lab.lease import RUNNER, URL_VARIABLE, connect, runner_is_listening
-from retrylab.lab.private import PrivateLab
+from retrylab.lab.local_servers import LocalServers
 
-_private = PrivateLab()
+REDIS_IS_FULL = (
+    "The lab's Redis is full (256 MB), and refuses writes:"
+    " delete what your tasks stored, or restart the kernel."
+)
+
+_local = LocalServers()
 _starting = threading.Lock()
-atexit.register(_private.stop)
+atexit.register(_local.stop)
 
 
 def lost(what: str) -> str:
@@ -32,7 +37,7 @@ def explaining_lost_redis() -> Iterator[None]:
     except (redis.ConnectionError, redis.TimeoutError):
         raise LabError(lost("The lab's Redis is not answering")) from None
     except redis.OutOfMemoryError:
-        raise LabError("The lab's Redis is full (256 MB): restart the kernel.") from None
+        raise LabError(REDIS_IS_FULL) from None
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Lab:
 def current_lab() -> Lab:
     """Return a lab that is answering. A private one is started, or restarted, as needed."""
     with _starting:
-        url = _configured() or _private.start()
+        url = _configured() or _local.start()
     with explaining_lost_redis(), connect(url) as client:
         if not runner_is_listening(client):
             raise LabError(lost("The worker's container is not running"))

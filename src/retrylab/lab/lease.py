@@ -4,10 +4,13 @@ Database 0 holds the lab's own keys. The others are lent out by name, one at a t
 learner's keys look as they do in production.
 """
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
+from kombu.utils.url import maybe_sanitize_url
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -28,6 +31,24 @@ if lent >= tonumber(ARGV[2]) then lent = tonumber(redis.call('LPOP', 'retrylab:r
 if lent then redis.call('HSET', KEYS[1], ARGV[1], lent) end
 return lent
 """
+
+
+# A full Redis refuses a script's first write if that needs memory, and lets the rest through.
+_WRITE_ANYWAY = """
+redis.call('DEL', 'retrylab:nothing')
+for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) end
+"""
+
+
+def write_anyway(client: Any, *commands: list[str]) -> None:
+    """For the lab's own records, which have to get through to say that Redis is full."""
+    client.eval(_WRITE_ANYWAY, 0, json.dumps(commands))
+
+
+def is_full(client: Any) -> bool:
+    memory = client.info("memory")
+    # A refused write frees the buffer that held it, so Redis settles just under its limit.
+    return bool(memory["maxmemory"] and memory["used_memory"] > 0.95 * memory["maxmemory"])
 
 
 def connect(url: str, kind: type[redis.Redis] = redis.Redis, timeout: float | None = 10) -> Any:
@@ -51,6 +72,13 @@ def runner_is_listening(client: Any) -> bool:
     return has_listener(client, RUNNER)
 
 
+class Secret(str):
+    """An address whose password does not show when a cell displays it."""
+
+    def __repr__(self) -> str:
+        return repr(maybe_sanitize_url(str(self)))
+
+
 @dataclass(eq=False)
 class Lease:
     url: str = field(repr=False)
@@ -65,12 +93,16 @@ class Lease:
     def key(self, *names: str) -> str:
         return ":".join(["retrylab", self.id, *names])
 
+    def without_password(self, text: str) -> str:
+        password = urlsplit(self.url).password
+        return text.replace(password, "********") if password else text
+
     def database_url(self, name: str) -> str:
         if name not in self._databases:
             number = self.redis.eval(_LEND, 1, self.key("databases"), name, DATABASES)
             if number is None:
                 raise LabError("The lab has no Redis database left: shut down some notebooks.")
-            self._databases[name] = f"{self.url}/{number}"
+            self._databases[name] = Secret(f"{self.url}/{number}")
         return self._databases[name]
 
     def database(self, name: str) -> Any:
@@ -101,7 +133,7 @@ class Lease:
         for number in self._lent():
             with connect(f"{self.url}/{number}") as client:
                 client.flushdb()
-            self.redis.rpush("retrylab:returned", number)
+            write_anyway(self.redis, ["RPUSH", "retrylab:returned", number])
         if keys := self.redis.keys(self.key("*")):
             self.redis.delete(*keys)
         self.redis.srem(LEASES, self.id)

@@ -6,8 +6,8 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 
 from retrylab.errors import LabError
+from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.lab.connection import current_lab
-from retrylab.lab.experiments import Experiment, run_experiments
 from retrylab.lab.lease import URL_VARIABLE
 from retrylab.learner.containers import container_lab
 

@@ -7,6 +7,8 @@ from typing import Any
 from IPython import display as ipython
 from markupsafe import Markup
 
+from retrylab.draw.markup import Figure
+
 # tools/record.py leaves outputs with this metadata out of the stored notebooks.
 LIVE_ONLY = {"retrylab": "live"}
 
@@ -19,6 +21,13 @@ class LiveNote:
 
     def show(self, html: Markup) -> None:
         self._handle.update({"text/html": str(html)} if html else {}, raw=True, metadata=LIVE_ONLY)
+
+
+def styled(figure: Figure) -> dict[str, str]:
+    """Its forms for an output. The style goes in a note, so that no stored output depends on it."""
+    # Once in every cell: JupyterLab unloads those that are out of view.
+    LiveNote().show(figure.style)
+    return {"text/html": figure.html, "text/plain": figure.text}
 
 
 @contextlib.contextmanager

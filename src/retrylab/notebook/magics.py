@@ -1,19 +1,22 @@
 """`%load_ext retrylab`, `%%worker` and `%%exercise`."""
 
+import os
 from typing import Any
 
 from markupsafe import Markup
 
 from retrylab import course
 from retrylab.draw.markup import Figure
-from retrylab.draw.verdict import verdict_figure
+from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
+from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
-from retrylab.lab.grader import check
+from retrylab.lab.modules import edited_but_kept
+from retrylab.lab.session import session
 from retrylab.learner.progress import record_solved
-from retrylab.notebook.live import LiveNote, progress
-from retrylab.notebook.session import session
+from retrylab.notebook.live import LiveNote, progress, styled
+from retrylab.notebook.verdict import verdict_figure
 
 # The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
 MAGIC_LINE = "\n"
@@ -24,11 +27,21 @@ def load_ipython_extension(shell: Any) -> None:
         """Run this cell here and in a fresh Celery worker. Takes `celery worker` options."""
         # IPython counts a cell as it begins, so the count is already the next cell's.
         shell.push(session.run_cell(line, MAGIC_LINE + cell, shell.execution_count - 1))
+        if edited := edited_but_kept():
+            print(
+                f"The worker runs your edits to {', '.join(edited)}. Django cannot load a project"
+                " twice, so restart the kernel for this notebook to see them too."
+            )
 
     def keep_events(_: object) -> None:
-        session.journals[-1].read()  # so that timelines outlive Redis
+        session.journals[-1].catch_up()  # so that timelines outlive Redis
 
     lab = session.connect()
+    # A kernel runs cells inside an event loop, where Django would refuse every query.
+    os.environ.setdefault("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+    formatter = shell.display_formatter.mimebundle_formatter
+    formatter.for_type(Figure, styled)
+    formatter.for_type(Timeline, lambda timeline: styled(timeline.figure()))
     for magic in (worker, exercise):
         magic.__dict__["_ipython_magic_no_var_expand"] = True  # "$" and "{" stay text
         shell.register_magic_function(magic, "cell")

@@ -9,30 +9,28 @@ from markupsafe import Markup
 
 from retrylab import course
 from retrylab.course.model import Explorer, Question, Setting
-from retrylab.draw import boards
 from retrylab.draw.markup import Figure, prose
 from retrylab.errors import LabError
-from retrylab.lab.experiments import run_experiments
-from retrylab.notebook.live import progress
+from retrylab.grading.experiments import run_experiments
+from retrylab.notebook import boards
+from retrylab.notebook.live import progress, styled
 from retrylab.trace.experiment import Run
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 @dataclass(repr=False)
-class TwoFaced:
+class WidgetWithTwin:
+    """A live notebook shows the widget. The site, and nbval, get the same in plain HTML."""
+
     widget: Any
     twin: Figure
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {
-            WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW],
-            "text/html": self.twin._repr_html_(),
-            "text/plain": self.twin.text,
-        }
+        return {WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW], **styled(self.twin)}
 
 
-def predict(name: str) -> TwoFaced:
+def predict(name: str) -> WidgetWithTwin:
     """Ask one of a lesson's questions."""
     question = course.find(name, Question)
     heading = _html(Markup("<b>{}</b>").format(prose(question.text)))
@@ -40,10 +38,10 @@ def predict(name: str) -> TwoFaced:
     choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
     answer = ipywidgets.HTML()
     choices.observe(lambda c: _show(answer, boards.reply(question, c["new"])), "value")
-    return TwoFaced(_column(heading, choices, answer), boards.question_board(question))
+    return WidgetWithTwin(_column(heading, choices, answer), boards.question_board(question))
 
 
-def explore(name: str) -> TwoFaced:
+def explore(name: str) -> WidgetWithTwin:
     """Run every setting of one of a lesson's explorers, and show its toggles."""
     explorer = course.find(name, Explorer)
     experiments = [explorer.experiment(*setting) for setting in explorer.settings]
@@ -52,7 +50,9 @@ def explore(name: str) -> TwoFaced:
     if problem := next((run.trace.problem for run in results if run.trace.problem), None):
         raise LabError(f"The explorer could not finish. {problem}")
     runs = dict(zip(explorer.settings, results, strict=True))
-    return TwoFaced(LiveExplorer(explorer, runs).widget, boards.explorer_board(explorer, runs))
+    return WidgetWithTwin(
+        LiveExplorer(explorer, runs).widget, boards.explorer_board(explorer, runs)
+    )
 
 
 class LiveExplorer:

@@ -1,6 +1,6 @@
 """One delivery of a message to the worker, and what the task did with it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from retrylab.trace import events as ev
@@ -11,31 +11,53 @@ E = TypeVar("E", bound=ev.Event)
 @dataclass(eq=False)
 class Attempt:
     message: ev.Published
-    events: list[ev.Event] = field(default_factory=list)
+    events: list[ev.Event]
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 
-    def met(self, kind: str) -> bool:
-        """Whether the worker intervened in this way."""
-        return any(event.kind == kind for event in self.of(ev.Intervened))
+    @property
+    def was_turned_away(self) -> bool:
+        """The worker is done with it, and never started the task."""
+        over = any(isinstance(event, ev.Intervened | ev.Finished) for event in self.events)
+        return over and not self.of(ev.Started)
 
     @property
     def ending(self) -> ev.Ended | None:
-        return next(iter(self.of(ev.Ended)), None)
+        """How the task ended. An exception from `before_start` ends it before it is called."""
+        return next((e for e in self.of(ev.Ended) if e.within in ("", "before_start")), None)
 
     @property
     def retries_sent(self) -> list[ev.Published]:
-        return [sent for sent in self.of(ev.Published) if sent.task_id == self.message.task_id]
+        return [sent for sent in self.of(ev.Published) if self.is_retried_by(sent)]
+
+    def is_retried_by(self, sent: ev.Published) -> bool:
+        return sent.task_id == self.message.task_id and sent.retries > self.message.retries
 
     @property
-    def stopped_exceptions(self) -> list[ev.Caught]:
-        """For each exception that never left the task, the last handler that caught it."""
-        if self.ending is None:
-            return []
-        last_handlers = {caught.serial: caught for caught in self.of(ev.Caught)}
-        return [caught for caught in last_handlers.values() if caught.serial != self.ending.serial]
+    def stopped_exceptions(self) -> dict[ev.Raised, ev.Caught]:
+        """Each exception that a handler caught and has not passed on, with that handler."""
+        raised = {event.serial: event for event in self.of(ev.Raised)}
+        handlers: dict[int | None, ev.Caught] = {}
+        for event in self.events:
+            if isinstance(event, ev.Caught):
+                handlers[event.serial] = event
+            elif isinstance(event, ev.Reraised | ev.Ended):
+                handlers.pop(event.serial, None)
+        return {raised[caught.serial]: caught for caught in handlers.values()}
 
     @property
     def swallowed_retries(self) -> list[ev.Caught]:
-        return [caught for caught in self.stopped_exceptions if caught.exception == "Retry"]
+        """The handlers that stopped a Retry on its way to the worker."""
+        return [caught for raised, caught in self.stopped_exceptions.items() if raised.is_retry]
+
+    @property
+    def went_on_after_retry(self) -> bool:
+        """It sent a retry and ended in some other way: a swallowed Retry, or `throw=False`."""
+        return bool(self.retries_sent and self.ending and not self.ending.is_retry)
+
+    @property
+    def retry_sent_nothing(self) -> bool:
+        """A Retry reached the worker, and no message stands behind it."""
+        sent = [e for e in self.of(ev.Published) if e.task_id == self.message.task_id]
+        return bool(self.ending and self.ending.is_retry and not sent)

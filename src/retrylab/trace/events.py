@@ -1,27 +1,40 @@
-"""Everything that the lab can observe, one class for each kind of event."""
+"""What the recorder can observe, one class for each kind of event. An extension may add more."""
 
+import functools
 import json
-from dataclasses import dataclass, field, replace
+import pkgutil
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Literal
 
+# A strand is a sequence of events: one of these two, or one delivery of a message to a worker.
 CALLER = ""
+WORKER = "worker"  # what a worker does outside any delivery
+
+READY_STATES = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
-    # A strand is a sequence of events: the caller's, or one delivery of a message to the worker.
     strand: str = CALLER
+    within: str = ""  # the hook, signal receiver or error callback that was running
     at: float = 0.0
 
+    def touches(self) -> list[Hashable]:
+        """Its shared data. Events that touch the same data are told in their recorded order."""
+        return []
+
     def to_json(self) -> str:
-        return json.dumps([type(self).__name__, vars(self)])
+        kind = type(self)
+        return json.dumps([f"{kind.__module__}:{kind.__name__}", vars(self)])
 
 
 @dataclass(frozen=True, eq=False)
-class WorkerStarted(Event):
-    """A fresh worker took over, and whatever the last one had left was discarded."""
+class Step(Event):
+    """One of the things that a task can do without end, so that only so many are recorded."""
 
-    queues: list[str]
+
+# Messages
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,24 +42,24 @@ class Published(Event):
     message: str
     task_id: str
     task: str
-    arguments: str
-    retries: int
-    delay: float
-    queue: str
+    arguments: str = ""
+    retries: int = 0
+    delay: float = 0
+    queue: str = "celery"  # empty if an exchange decides
+    priority: int = 0
     # The tasks that a chain or chord will send after this one: their names, by id.
     followers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Received(Event):
-    message: str
-
-
-@dataclass(frozen=True, eq=False)
-class Restored(Event):
-    """A scan found the message past its visibility timeout, and put it back on the queue."""
+    """A worker took the message. `one_at_a_time` is true of a worker with a pool of one."""
 
     message: str
+    one_at_a_time: bool = False
+
+    def touches(self) -> list[Hashable]:
+        return [self.message]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,42 +68,70 @@ class Scheduled(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Restored(Event):
+    """A scan found the message past its visibility timeout, and put it back on the queue."""
+
+    message: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.message]
+
+
+@dataclass(frozen=True, eq=False)
+class Answered(Event):
+    """The worker told the broker what to do with a message, at another time than its start."""
+
+    message: str
+    how: Literal["acknowledged", "rejected", "requeued"]
+
+    def touches(self) -> list[Hashable]:
+        return [self.message] if self.how == "requeued" else []
+
+
+@dataclass(frozen=True, eq=False)
+class Revoked(Event):
+    """Somebody called `revoke()`."""
+
+    task_id: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.task_id]
+
+
+# The worker
+
+
+@dataclass(frozen=True, eq=False)
+class Consuming(Event):
+    """The worker reads these queues from now on."""
+
+    queues: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerStarted(Consuming):
+    """A fresh worker took over, and whatever the last one had left was discarded."""
+
+
+@dataclass(frozen=True, eq=False)
 class Started(Event):
-    pass
-
-
-@dataclass(frozen=True, eq=False)
-class AtLine(Event):
-    """An exception met a line of the learner's code. `serial` tells exceptions apart."""
-
-    serial: int
-    exception: str
-    place: str
-    source: str
-
-
-@dataclass(frozen=True, eq=False)
-class Raised(AtLine):
-    description: str
-
-
-@dataclass(frozen=True, eq=False)
-class Caught(AtLine):
-    pass
+    task: str
 
 
 @dataclass(frozen=True, eq=False)
 class Ended(Event):
-    """The task's function returned `value`, or let exception number `serial` out."""
+    """The task, or the hook that it is `within`, returned `value` or let an exception out."""
 
     how: Literal["returned", "raised"]
     value: str
+    exception: str = ""
     serial: int | None = None
+    is_retry: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class CalledBack(Event):
-    """After the task had ended, the worker called another as a function: an error callback."""
+    """The worker called another task as a plain function: an error callback."""
 
     task: str
 
@@ -99,7 +140,7 @@ class CalledBack(Event):
 class Intervened(Event):
     """Celery's main process, or the lab, acted on a delivery from outside the task."""
 
-    kind: Literal["soft limit", "hard limit", "lost", "revoked", "refused", "requeued", "lab limit"]
+    kind: Literal["soft limit", "hard limit", "lost", "revoked", "refused", "lab limit"]
     description: str
 
 
@@ -108,12 +149,73 @@ class Finished(Event):
     """The worker has nothing more to do for this delivery."""
 
 
+# Exceptions. Within an attempt, `serial` tells them apart.
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Event):
+    serial: int
+    exception: str
+    place: str
+    source: str
+    description: str
+    is_retry: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Caught(Event):
+    serial: int
+    place: str
+    source: str
+    in_library: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Reraised(Event):
+    """The handler that last caught this exception has passed it on."""
+
+    serial: int
+
+
+# Results
+
+
 @dataclass(frozen=True, eq=False)
 class Wrote(Event):
+    """A write to the result backend, which held `previous_state` and `previous_value`."""
+
     task_id: str
     state: str
-    value: str
-    stored: bool
+    value: str = ""
+    previous_state: str = "PENDING"
+    previous_value: str = ""
+    as_reply: bool = False  # sent to the caller, by a backend that keeps nothing
+    # In a trace, these two come from the NotStored that followed.
+    stored: bool = True
+    error: str = ""
+
+    @property
+    def replaces_a_result(self) -> bool:
+        return self.stored and self.previous_state in READY_STATES
+
+    def touches(self) -> list[Hashable]:
+        return [self.task_id]
+
+
+@dataclass(frozen=True, eq=False)
+class NotStored(Event):
+    """This strand's last write for the task raised `error`, or else the backend dropped it."""
+
+    task_id: str
+    error: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Forgot(Event):
+    task_id: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.task_id]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +223,18 @@ class Reported(Event):
     """A task in a chord's header told the backend that it has finished."""
 
     chord: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.chord]
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Event):
+    """A handle read this from the backend. With no `state`, it read some final one."""
+
+    task_id: str
+    state: str = ""
+    value: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,38 +253,27 @@ class Got(Event):
     value: str
     state: str
 
+    def touches(self) -> list[Hashable]:
+        return list(self.task_ids) if self.how == "timed out" else []
 
-@dataclass(frozen=True, eq=False)
-class Requested(Event):
-    """The scripted site was asked for a page. `answer` is the step of its script."""
 
-    url: str
-    answer: str
+# What else a task does
 
 
 @dataclass(frozen=True, eq=False)
-class Released(Event):
-    url: str
-    strands: list[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Resumed(Event):
-    url: str
-
-
-@dataclass(frozen=True, eq=False)
-class Marked(Event):
-    url: str
-    status: str
-
-
-@dataclass(frozen=True, eq=False)
-class Command(Event):
-    """A task used `redis_client`."""
+class Command(Step):
+    """A command sent through `redis_client`."""
 
     words: list[str]
     reply: str
+
+    def touches(self) -> list[Hashable]:
+        match self.words:
+            case ["SADD" | "SREM" | "SISMEMBER", key, member]:
+                return [("redis", key, member)]
+            case [_, key, *_]:
+                return [("redis", key)]
+        return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,12 +284,50 @@ class Logged(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Cut(Event):
+    """An attempt's steps or log lines went past the limit. It has a `count` once it has ended."""
+
+    what: str
+    limit: int
+    count: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Paused(Event):
+    """The attempt stands still at `gate` until the caller releases it."""
+
+    gate: str
+
+
+@dataclass(frozen=True, eq=False)
+class Released(Event):
+    gate: str
+    strands: list[str]
+
+    def touches(self) -> list[Hashable]:
+        return [self.gate]
+
+
+@dataclass(frozen=True, eq=False)
+class Resumed(Event):
+    gate: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.gate]
+
+
+@dataclass(frozen=True, eq=False)
 class Synced(Event):
     """The caller waited for the worker, so what it does next comes after all of the above."""
 
 
-def from_json(text: str, received_at: float) -> Event:
-    """Rebuild an event. Its stored `at` is relative to the moment that Redis received it."""
+def from_json(text: str, clock: float = 0) -> Event:
+    """Rebuild an event, with `clock` added to its time."""
     kind, fields = json.loads(text)
-    event: Event = globals()[kind](**fields)
-    return replace(event, at=received_at + event.at)
+    return _event_class(kind)(**fields | {"at": fields["at"] + clock})
+
+
+@functools.cache
+def _event_class(name: str) -> type[Event]:
+    kind: type[Event] = pkgutil.resolve_name(name)
+    return kind

@@ -1,6 +1,8 @@
 """An experiment, and the record of one run of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from retrylab.limits import ATTEMPTS_PER_CALL, LONGEST_AWAITED_DELAY
 from retrylab.trace.trace import Trace
@@ -23,3 +25,5 @@ class Run:
     trace: Trace
     printed: str  # by the caller
     error: str | None  # the exception that ended the caller
+    timed_out: bool = False  # that exception was a get() giving up
+    names: Mapping[str, Any] = field(default_factory=dict)  # the caller's numbers and strings

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from ..source import syntax
+from ..source.importers import Importers
 from ..source.module import Module
-from ..source.spread import Spread
 from ..source.syntax import Def, Function
 from .memo import Memo
 from .origins import Origin, Origins
@@ -17,7 +17,7 @@ class Uses:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self.project = origins.project
-        self._spread = Spread(self.project)
+        self._importers = Importers(self.project)
         self.of: Memo[Function | ast.ClassDef, ast.expr] = Memo(self._of)
         self.values: Memo[ast.AST, Origin] = Memo(self._values)
 
@@ -88,7 +88,7 @@ class Uses:
         path = syntax.module_of(definition).path
         name = syntax.last_name(definition) or _assigned_name(definition)
         if isinstance(next(syntax.scopes(definition)), ast.Module) and name:
-            places = self._spread.of(path, name, as_class=bool(method))
+            places = self._importers.of(path, name, as_class=bool(method))
         else:
             places = [(path, name)]
         for path, name in places:

@@ -1,0 +1,189 @@
+"""The course's one story: a scripted web site, and a crawler's bookkeeping.
+
+The site uses no network. You tell it how to answer, and what tasks ask of it shows in the timeline.
+"""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from retrylab.crawler import story
+from retrylab.crawler.picture import CrawlerPicture
+from retrylab.draw.row import EXTENSIONS
+from retrylab.errors import LabError
+from retrylab.lab.connection import explaining_lost_redis
+from retrylab.lab.journal import Journal
+from retrylab.lab.redis_client import unrecorded_client
+from retrylab.lab.sink import current_lease, scope_key
+from retrylab.record.recorder import current_recorder
+from retrylab.trace import events as ev
+
+__all__ = [
+    "FetchError",
+    "NotFound",
+    "RateLimited",
+    "SiteDown",
+    "mark_failed",
+    "mark_ok",
+    "site",
+    "status",
+]
+
+ANSWERS = ("ok", "down", "busy", "gone", "slow", "hang", "hold", "kill")
+
+EXTENSIONS.append(CrawlerPicture())
+
+
+class FetchError(Exception):
+    """The site did not give us the page."""
+
+
+class SiteDown(FetchError):
+    """503. Worth another try."""
+
+
+class RateLimited(FetchError):
+    """429. Worth another try, in `retry_after` seconds."""
+
+    retry_after: float = 1
+
+
+class NotFound(FetchError):
+    """404. Trying again will not help."""
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str
+    text: str
+    links: list[str]
+
+
+class Site:
+    @explaining_lost_redis()
+    def script(
+        self,
+        url: str,
+        *answers: str,
+        links: Sequence[str] = (),
+        retry_after: float = 1,
+        seconds: float = 1,
+    ) -> None:
+        """Set how each request for `url` is answered, and forget its past requests and its mark.
+
+        The last answer repeats. `ok` gives the page, and so does `slow`, after `seconds`. `down`,
+        `busy` and `gone` raise. `hang` never answers. `hold` gives the page once you `release` it.
+        `kill` kills the process that asked, as the kernel would for using too much memory.
+        """
+        if unknown := [answer for answer in answers if answer not in ANSWERS]:
+            raise LabError(f"The site cannot answer {unknown[0]!r}: use {', '.join(ANSWERS)}.")
+        if current_recorder().strand == ev.WORKER:
+            return  # the worker is importing a cell, which the notebook runs too
+        script = [answers or ["ok"], list(links), retry_after, seconds]
+        current_lease().redis.hset(scope_key("scripts"), url, json.dumps(script))
+        current_lease().redis.hdel(scope_key("requests"), url)
+        unrecorded_client().hdel("status", url)
+
+    def get(self, url: str) -> Page:
+        """Fetch a page. One with no script is always `ok`."""
+        recorder = current_recorder()
+        client = current_lease().redis
+        script = client.hget(scope_key("scripts"), url)
+        answers, links, retry_after, seconds = json.loads(script or '[["ok"], [], 1, 1]')
+        number = client.hincrby(scope_key("requests"), url)
+        answer = answers[min(number, len(answers)) - 1]
+        _record_for_task(story.Requested(url, answer))
+        match answer:
+            case "down":
+                raise SiteDown("503 Service Unavailable")
+            case "gone":
+                raise NotFound("404 Not Found")
+            case "busy":
+                error = RateLimited("429 Too Many Requests")
+                error.retry_after = retry_after
+                raise error
+            case "slow":
+                time.sleep(seconds)
+            case "hang":
+                time.sleep(3600)
+            case "hold":
+                _record_for_task(ev.Paused(url))
+                while not client.blpop(scope_key("release", recorder.strand), 1):
+                    pass
+                _record_for_task(ev.Resumed(url))
+            case "kill" if recorder.stamp:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return Page(url, f"The page at {url}", links)
+
+    @explaining_lost_redis()
+    def requests(self, url: str) -> int:
+        """How many times `url` has been asked for since it was scripted."""
+        count = int(current_lease().redis.hget(scope_key("requests"), url) or 0)
+        _record_look(url, f"{count} requests")
+        return count
+
+    def wait_until_held(self, url: str, requests: int = 1, sent: bool = True) -> None:
+        """Wait until so many requests for `url` are on `hold`, or until no more can come.
+
+        Pass `sent=False` if another thread, such as a web server's, has yet to send the tasks.
+        """
+        if problem := _journal().wait(
+            lambda ledger: (
+                list(ledger.paused.values()).count(url) >= requests or (sent and ledger.settled())
+            )
+        ):
+            raise LabError(problem)
+
+    def release(self, url: str) -> None:
+        """Answer the requests for `url` that are on `hold` now."""
+        journal = _journal()
+        journal.catch_up()
+        if strands := [strand for strand, gate in journal.ledger.paused.items() if gate == url]:
+            journal.record(ev.Released(url, strands))
+            for strand in strands:
+                current_lease().redis.rpush(scope_key("release", strand), "go")
+
+
+site = Site()
+
+
+def mark_ok(url: str) -> None:
+    _mark(url, "ok")
+
+
+def mark_failed(url: str) -> None:
+    _mark(url, "failed")
+
+
+@explaining_lost_redis()
+def status(url: str) -> str | None:
+    """The URL's latest mark: `ok`, `failed` or None."""
+    mark: str | None = unrecorded_client().hget("status", url)
+    _record_look(url, str(mark))
+    return mark
+
+
+def _mark(url: str, mark: str) -> None:
+    _record_for_task(story.Marked(url, mark))  # first, so that it is recorded before it is seen
+    unrecorded_client().hset("status", url, mark)
+
+
+def _record_for_task(event: ev.Event) -> None:
+    recorder = current_recorder()
+    if recorder.stamp:
+        recorder.record(event)
+
+
+def _record_look(url: str, saw: str) -> None:
+    if isinstance(recorder := current_recorder(), Journal):
+        recorder.record_if_changed(url, story.Looked(url, saw))
+
+
+def _journal() -> Journal:
+    recorder = current_recorder()
+    if not isinstance(recorder, Journal):
+        raise LabError("Only the caller can wait for or release a request: use a plain cell.")
+    return recorder

@@ -1,0 +1,54 @@
+"""The crawler's own events, and the questions that drawing and grading ask of them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from retrylab.trace import events as ev
+from retrylab.trace.attempt import Attempt
+from retrylab.trace.trace import Trace
+
+
+@dataclass(frozen=True, eq=False)
+class AboutUrl(ev.Event):
+    url: str
+
+    def touches(self) -> list[Hashable]:
+        return [self.url]
+
+
+@dataclass(frozen=True, eq=False)
+class Requested(AboutUrl, ev.Step):
+    """The scripted site was asked for a page. `answer` is the step of its script."""
+
+    answer: str
+
+
+@dataclass(frozen=True, eq=False)
+class Marked(AboutUrl, ev.Step):
+    status: str
+
+
+@dataclass(frozen=True, eq=False)
+class Looked(AboutUrl):
+    """The caller asked for a mark or a count. Not drawn, but what follows may depend on it."""
+
+    saw: str
+
+
+def answers(trace: Trace, url: str) -> list[str]:
+    """What the site answered to each request for `url`."""
+    return [request.answer for request in trace.of(Requested) if request.url == url]
+
+
+def marks(trace: Trace, url: str) -> list[str]:
+    return [mark.status for mark in trace.of(Marked) if mark.url == url]
+
+
+def marked_failed_while_retrying(attempt: Attempt) -> list[str]:
+    """The URLs that this attempt gave up on, though it had sent a retry or went on to send one."""
+    failed = [mark.url for mark in attempt.of(Marked) if mark.status == "failed"]
+    return failed if attempt.retries_sent else []
+
+
+def short_url(url: str) -> str:
+    return url.removeprefix("https://")

@@ -1,0 +1,103 @@
+"""Run code on workers of its own, leaving the learner's alone. Explorers and graders use this."""
+
+import contextlib
+import functools
+import io
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from celery.exceptions import TimeoutError as GetTimeout
+
+from retrylab import crawler
+from retrylab.errors import LabError
+from retrylab.lab.cell import Cell, provided_app
+from retrylab.lab.journal import Journal
+from retrylab.lab.results import with_backend
+from retrylab.lab.station import Station, workers_environment
+from retrylab.lab.takeover import take_over
+from retrylab.record.describe import describe
+from retrylab.record.recorder import recording
+from retrylab.trace.experiment import Experiment, Run
+from retrylab.trace.trace import Trace
+
+__all__ = ["Experiment", "Run", "run_experiments"]
+
+WORKERS_AT_ONCE = 8
+
+
+def run_experiments(
+    experiments: Sequence[Experiment],
+    share_workers: bool = False,
+    on_done: Callable[[], None] = lambda: None,
+) -> list[Run]:
+    """Run them side by side. With `share_workers`, those with equal options use one worker."""
+    take_over()
+    groups: dict[object, dict[int, Experiment]] = defaultdict(dict)
+    for index, experiment in enumerate(experiments):
+        groups[experiment.options if share_workers else index][index] = experiment
+
+    runs: dict[int, Run] = {}
+    threads = ThreadPoolExecutor(WORKERS_AT_ONCE)
+    try:
+        jobs = [threads.submit(_run_on_one_worker, list(g.values())) for g in groups.values()]
+        for group, job in zip(groups.values(), jobs, strict=True):
+            for index, run in zip(group, job.result(), strict=True):
+                runs[index] = run
+                on_done()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # an interrupt should not have to wait
+    return [runs[index] for index in range(len(experiments))]
+
+
+def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
+    scopes = [str(index) for index in range(len(experiments))] if experiments[1:] else [""]
+    sources = {scope: e.code for scope, e in zip(scopes, experiments, strict=True)}
+    with contextlib.closing(Station()) as station, contextlib.ExitStack() as loaded:
+        journals = [Journal(station, scope) for scope in scopes]
+        # The worker first: it can be killed if the code never finishes loading, and we cannot.
+        station.start_worker(sources, shlex.split(experiments[0].options), workers_environment())
+        cells = []
+        with recording(journals[0]):
+            app = provided_app()
+        for journal in journals:
+            with recording(journal):
+                cell = Cell(sources[journal.scope], app)
+                loaded.callback(cell.take_away, {})
+                cells.append(cell.load_for_experiment())
+        with ThreadPoolExecutor(len(experiments)) as threads:
+            return list(threads.map(_call, experiments, cells, journals))
+
+
+def _plain_data(names: dict[str, Any]) -> dict[str, Any]:
+    """Not handles or apps, which a kept run would keep connected."""
+    return {name: value for name, value in names.items() if type(value) in (int, float, str, bool)}
+
+
+def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
+    def story_after(seconds: float) -> Trace:
+        return journal.settle(None, seconds, experiment.awaited_delay, experiment.most_attempts)
+
+    def settle() -> None:
+        if problem := story_after(experiment.seconds).problem:
+            raise LabError(problem)
+
+    printed = io.StringIO()
+    names: dict[str, Any] = {name: getattr(crawler, name) for name in crawler.__all__}
+    names |= vars(cell.module)
+    names |= {"print": functools.partial(print, file=printed), "settle": settle}
+    error, timed_out = None, False
+    with recording(journal), contextlib.closing(cell):
+        cell.app.set_current()
+        try:
+            exec(compile(experiment.caller, "<caller>", "exec"), names)
+        except LabError:
+            raise
+        except Exception as raised:
+            timed_out = isinstance(raised, GetTimeout)
+            error = "TimeoutError" if timed_out else describe(raised)
+        trace = story_after(experiment.seconds if experiment.settles else 0)
+        trace = with_backend(trace, cell.app.backend)
+        return Run(experiment, trace, printed.getvalue(), error, timed_out, _plain_data(names))

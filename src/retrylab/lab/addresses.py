@@ -1,0 +1,153 @@
+"""Point every Celery app at the lab's Redis, whatever Redis its settings name.
+
+The settings stay as the learner wrote them. The address is swapped as a connection is made.
+"""
+
+import importlib.util
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakSet
+
+from celery.app import backends
+from celery.backends.redis import RedisBackend, SentinelBackend
+from kombu import pools
+
+from retrylab.errors import LabError
+from retrylab.lab.lease import DEFAULT_DATABASE, Lease
+from retrylab.lab.sink import lease_or_none
+from retrylab.record.patching import Function
+
+REDIS_SCHEMES = ("redis", "sentinel", "socket")
+# What a connection to the learner's server needs, and one to the lab's must not have.
+_THEIR_SERVERS_OWN = ("ssl", "username", "credential_provider", "connection_class", "path")
+
+_apps: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
+
+
+def server_name(host: str | None, port: int | str | None) -> str:
+    return f"{'localhost' if host in (None, '', '127.0.0.1', '::1') else host}:{port or 6379}"
+
+
+def database_name(url: str) -> str:
+    """One name for each database, however its address is spelled."""
+    parts = urlsplit(url.partition(";")[0])
+    if "socket" in parts.scheme:
+        return f"{parts.path}/{parts.query.partition('virtual_host=')[2].partition('&')[0] or 0}"
+    return f"{server_name(parts.hostname, parts.port)}/{parts.path.strip('/') or 0}"
+
+
+def database_name_of(parameters: Mapping[str, Any]) -> str:
+    """The same name, from the arguments of a redis-py connection."""
+    server = parameters.get("path") or server_name(parameters.get("host"), parameters.get("port"))
+    return f"{server}/{parameters.get('db') or 0}"
+
+
+def connect_broker(original: Function, app: Any, url: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(url, list | tuple):  # failover addresses of one broker
+        url = url[0]
+    lease = _lease_of(app)
+    if not lease or str(url).startswith("memory:"):
+        return original(app, url, *args, **kwargs)
+    if url and not url.startswith(REDIS_SCHEMES):
+        scheme = url.partition(":")[0]
+        raise LabError(f"The lab's broker is Redis, not {scheme}: use a redis:// address.")
+    if not (url and _is_the_labs(url, lease)):
+        url = lease.database_url(database_name(url) if url else DEFAULT_DATABASE)
+    connection = original(app, url, *args, **kwargs)
+    connection.ssl, connection.userid, connection.credential_provider = False, None, None
+    connection.transport_cls = "redis"
+    return connection
+
+
+def connect_backend(original: Function, app: Any) -> Any:
+    kind, url = backends.by_url(app.backend_cls or app.conf.result_backend, app.loader)
+    lease = _lease_of(app)
+    if not (lease and issubclass(kind, RedisBackend)) or (url and _is_the_labs(url, lease)):
+        return original(app)
+    if issubclass(kind, SentinelBackend):  # the lab has no sentinels to ask
+        backend = RedisBackend(app=app, url="redis://" + url.partition(";")[0].partition("://")[2])
+    else:
+        backend = original(app)
+    backend.url = lease.database_url(database_name_of(backend.connparams))
+    lab = urlsplit(backend.url)
+    backend.connparams = {
+        name: value
+        for name, value in backend.connparams.items()
+        if not name.startswith(_THEIR_SERVERS_OWN)
+    } | {"host": lab.hostname, "port": lab.port, "password": lab.password, "db": int(lab.path[1:])}
+    return backend
+
+
+def _is_the_labs(url: str, lease: Lease) -> bool:
+    """As when a backend's own address is passed on."""
+    return url.startswith(f"{lease.url}/")
+
+
+def _lease_of(app: Any) -> Lease | None:
+    """An app keeps its first lease, whichever thread uses it later."""
+    if "_retrylab_lease" not in vars(app) and (lease := lease_or_none()):
+        app._retrylab_lease = lease
+        _apps[lease].add(app)
+    kept: Lease | None = vars(app).get("_retrylab_lease")
+    return kept
+
+
+def drop_broker_connections(lease: Lease) -> None:
+    """kombu would keep a pool of them for each address, for as long as this process lives."""
+    for app in list(_apps.pop(lease, ())):
+        if app._pool is not None:
+            address = app.connection_for_write()
+            for group in (pools.producers, pools.connections):
+                group[address].force_close_all()
+                del group[address]
+            app.close()
+
+
+def forget_closed_lease(app: Any) -> None:
+    """Let an app that outlived its lease take the current one."""
+    if (lease := vars(app).get("_retrylab_lease")) and lease.closed:
+        del app._retrylab_lease
+        app.amqp._producer_pool = app._backend_cache = None
+        vars(app._local).pop("backend", None)
+        vars(app).pop("control", None)
+
+
+def discard_handle(original: Function, handle: Any, exiting: Function = sys.is_finalizing) -> None:
+    # A handle unsubscribes as it goes, and would spend many seconds dialling a Redis that is gone.
+    lease = getattr(getattr(handle, "app", None), "_retrylab_lease", None)
+    if not lease or not (lease.closed or exiting() or _belongs_to_another_thread(handle)):
+        original(handle)
+
+
+def _belongs_to_another_thread(handle: Any) -> bool:
+    """The collector runs in any thread, and only one may use a backend's subscription."""
+    return handle.backend is not getattr(handle.app._local, "backend", None)
+
+
+def ignore_environment(*names: str) -> Function:
+    """Celery puts a variable above these settings, and a shell may aim it at a real server."""
+
+    def read(original: Function, settings: Any) -> Any:
+        return settings.first(*names) if lease_or_none() else original(settings)
+
+    return read
+
+
+def ignore_config_module(original: Function, loader: Any, *args: Any, **kwargs: Any) -> Any:
+    return None if lease_or_none() else original(loader, *args, **kwargs)
+
+
+def ignore_absent_django(original: Function, app: Any, *args: Any) -> Any:
+    """A shell may name the Django settings of a project that this cell has nothing to do with."""
+    package = os.environ.get("DJANGO_SETTINGS_MODULE", "").partition(".")[0]
+    if (
+        lease_or_none()
+        and package
+        and not (package in sys.modules or importlib.util.find_spec(package))
+    ):
+        return None
+    return original(app, *args)

@@ -1,0 +1,139 @@
+"""What loading a cell changes in the caller's process, so that it can all be taken away again."""
+
+import contextlib
+import gc
+import inspect
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+
+from celery import _state, signals
+
+from retrylab.lab import modules
+from retrylab.lab.lease import Lease
+from retrylab.lab.sink import current_lease, lease_or_none
+from retrylab.record.patching import Function
+
+_owned_receivers: list[tuple[Function, Lease]] = []
+# The shared tasks of modules that stay imported, and so will not offer them a second time.
+_offered_once: list[tuple[ModuleType, Function]] = []
+
+
+def receivers_of_this_lease(original: Function, signal: Any, sender: Any) -> list[Any]:
+    lease = lease_or_none()
+    others = [r for r, owner in _owned_receivers if owner is not lease and not owner.closed]
+    return [receiver for receiver in original(signal, sender) if receiver not in others]
+
+
+class Leftovers:
+    def __init__(self, cell: ModuleType) -> None:
+        self._cell = cell
+        self.imported: dict[str, ModuleType] = {}
+        self._path: list[str] = []
+        self._environment: dict[str, str | None] = {}  # as it was before
+        self._receivers: list[tuple[Any, Any]] = []  # each signal, and its entry
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        names, path, environment = set(sys.modules), list(sys.path), dict(os.environ)
+        entries = {id(entry): entry for _, entry in _celery_receivers()}
+        offers = set(_state._on_app_finalizers)
+        _state._on_app_finalizers.update(o for module, o in _offered_once if _is_imported(module))
+        try:
+            yield
+        finally:
+            self.imported = {name: sys.modules[name] for name in sys.modules.keys() - names}
+            self._path = [entry for entry in sys.path if sys.path.count(entry) > path.count(entry)]
+            changed = {name for name, _ in os.environ.items() ^ environment.items()}
+            self._environment = {name: environment.get(name) for name in changed}
+            self._receivers = [pair for pair in _celery_receivers() if id(pair[1]) not in entries]
+            for _, entry in self._receivers:
+                if receiver := _receiver_in(entry):
+                    _owned_receivers.append((receiver, current_lease()))
+            # At once, or Celery would add these tasks to every later app, in place of its own.
+            for offer in _state._on_app_finalizers - offers:
+                _state._on_app_finalizers.remove(offer)
+                function = inspect.getclosurevars(offer).nonlocals.get("fun")
+                if module := self.imported.get(getattr(function, "__module__", "")):
+                    _offered_once.append((module, offer))
+
+    def take_away(self, apps: list[Any], going: dict[str, ModuleType]) -> ExitStack:
+        """Remove it all, with these modules. Closing the stack that is returned puts it back."""
+        restore = ExitStack()
+        if going:
+            modules.forget(going)
+        restore.callback(sys.modules.update, going)
+        _offered_once[:] = [pair for pair in _offered_once if _is_imported(pair[0])]
+        gone = {self._cell.__name__, *going}
+
+        for signal, entry in self._receivers:
+            # One that a module connected as it was imported stays for as long as that module.
+            owner = getattr(_receiver_in(entry), "__module__", None)
+            if owner in gone or owner not in self.imported:
+                restore.callback(_disconnect(signal, entry))
+        for signal, entry in _django_receivers():
+            if getattr(_receiver_in(entry), "__module__", None) in gone:
+                restore.callback(_disconnect(signal, entry))
+
+        for app in apps:  # one that stays imported would keep the old task of each name
+            tasks = {name: task for name, task in app._tasks.items() if task.__module__ in gone}
+            for name in tasks:
+                del app._tasks[name]
+            restore.callback(app._tasks.update, tasks)
+
+        restore.callback(sys.path.__setitem__, slice(None), list(sys.path))
+        for folder in dict.fromkeys(self._path):
+            if folder in sys.path:
+                sys.path.remove(folder)
+        for name, value in self._environment.items():
+            restore.callback(_set_variable, name, os.environ.get(name))
+            _set_variable(name, value)
+        return restore
+
+
+def _is_imported(module: ModuleType) -> bool:
+    return sys.modules.get(module.__name__) is module
+
+
+def _celery_receivers() -> list[tuple[Any, Any]]:
+    every = (getattr(signals, name) for name in signals.__all__)
+    return [(signal, entry) for signal in every for entry in signal.receivers]
+
+
+def _django_receivers() -> list[tuple[Any, Any]]:
+    if not (dispatch := sys.modules.get("django.dispatch")):
+        return []
+    every = (each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal))
+    return [(signal, entry) for signal in every for entry in signal.receivers]
+
+
+def _receiver_in(entry: Any) -> Any:
+    """Celery and Django both keep a key, and then the receiver or a weak reference to it."""
+    return entry[1]() if isinstance(entry[1], weakref.ref) else entry[1]
+
+
+def _disconnect(signal: Any, entry: Any) -> Callable[[], None]:
+    """Return what connects it again. The list is changed in place, since others hold it."""
+    receiver = _receiver_in(entry)
+    owned = [pair for pair in _owned_receivers if pair[0] is receiver]
+
+    def change(receivers: list[Any], owners: list[tuple[Function, Lease]]) -> None:
+        signal.receivers[:], _owned_receivers[:] = receivers, owners
+        signal.sender_receivers_cache.clear()
+
+    change(
+        [other for other in signal.receivers if other is not entry],
+        [pair for pair in _owned_receivers if pair[0] is not receiver],
+    )
+    return lambda: change([*signal.receivers, entry], _owned_receivers + owned)
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

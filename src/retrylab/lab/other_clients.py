@@ -1,0 +1,81 @@
+"""Send any redis-py client to the lab, if it dials a server that Celery's settings name.
+
+Libraries take their address from those settings: celery-singleton keeps its locks there.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+import redis.asyncio
+from celery import _state
+from kombu.utils.functional import maybe_list
+
+from retrylab.lab.addresses import REDIS_SCHEMES, database_name, database_name_of
+from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.lab.sink import lease_or_none
+from retrylab.record.patching import Function
+
+_SETTINGS = ("broker_url", "broker_read_url", "broker_write_url", "result_backend")
+
+# Once named, always: a library may hold on to an address after its app has gone.
+_named_servers = {DEFAULT_DATABASE.rpartition("/")[0]}
+
+
+def connect(original: Function, connection: Any) -> Any:
+    if not (lab := _lab_address(connection)):
+        return original(connection)
+    return redis.Connection(**lab)._connect()  # type: ignore[no-untyped-call]
+
+
+async def connect_async(original: Function, connection: Any) -> None:
+    if not (lab := _lab_address(connection)):
+        await original(connection)
+        return
+    plain: Any = redis.asyncio.Connection(**lab)
+    await plain._connect()
+    connection._reader, connection._writer = plain._reader, plain._writer
+    plain._reader = plain._writer = None
+
+
+def _lab_address(connection: Any) -> dict[str, Any] | None:
+    """Where to dial instead, if anywhere. The connection is given what it needs to log in there."""
+    if not (lease := lease_or_none()):
+        return None
+    lab = urlsplit(lease.url)
+    name = vars(connection).get("retrylab_database")
+    if name is None:
+        if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
+            return None
+        name = database_name_of(vars(connection) | _host_and_port(connection))
+        _named_servers.update(database_name(url).rpartition("/")[0] for url in _named_urls())
+        if name.rpartition("/")[0] not in _named_servers:
+            return None
+        connection.retrylab_database = name
+    connection.db = int(lease.database_url(name).rpartition("/")[2])
+    connection.username, connection.password = None, lab.password
+    connection.credential_provider = None
+    return {
+        "host": lab.hostname,
+        "port": lab.port,
+        "password": lab.password,
+        "socket_timeout": connection.socket_timeout,
+    }
+
+
+def _host_and_port(connection: Any) -> dict[str, Any]:
+    return {name: getattr(connection, name, None) for name in ("host", "port")}
+
+
+def _named_urls() -> Iterator[str]:
+    values = [os.environ.get(f"CELERY_{name.upper()}") for name in _SETTINGS]
+    for app in list(_state._get_active_apps()):
+        # Asking an app for its settings would load them before their time.
+        values += map((app.conf if app.configured else app._preconf).get, _SETTINGS)
+    for url in (url for value in values for url in maybe_list(value) or ()):
+        if isinstance(url, str) and "://" in url:
+            scheme, _, rest = url.partition("://")
+            if scheme.rpartition("+")[2].startswith(REDIS_SCHEMES):  # or "module:Class+redis"
+                yield f"{scheme.rpartition('+')[2]}://{rest}"

@@ -1,0 +1,94 @@
+"""One notebook's worker, and the %%worker cell that it runs."""
+
+import sys
+from contextlib import ExitStack
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from retrylab.errors import LabError
+from retrylab.lab import modules, takeover
+from retrylab.lab.cell import Cell, provided_app
+from retrylab.lab.connection import Lab, current_lab
+from retrylab.lab.journal import Journal
+from retrylab.lab.station import Station, workers_environment
+from retrylab.lab.worker.options import parse_options
+from retrylab.record.recorder import current_recorder, set_default_recorder
+
+
+class Session:
+    def __init__(self) -> None:
+        self.journals: list[Journal] = []  # the last is current; the others keep old timelines
+        self._running: Cell | None = None
+        self._loading: tuple[Cell, list[str], dict[str, str]] | None = None
+        self._defined_in: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+    def connect(self) -> Lab:
+        """Take a lease, or a new one if the last was lost."""
+        lab = current_lab()
+        if not self.journals:
+            takeover.take_over()
+            takeover.before_sending.append(self._before_sending)
+        elif self.journals[-1].station.lease_problem():
+            self.journals[-1].station.close()
+        else:
+            return lab
+        self.journals.append(Journal(Station()))
+        set_default_recorder(self.journals[-1])
+        return lab
+
+    def run_cell(self, line: str, source: str, number: int) -> dict[str, Any]:
+        """Run a cell here, then in a fresh worker. If it fails here, the last worker stays."""
+        last, cell = self._running, None
+        put_last_back = self._take_away(last)
+        try:
+            self.connect()
+            options = parse_options(line, provided_app())
+            cell = Cell(source, provided_app())
+            self._loading = cell, options, workers_environment()
+            cell.load()
+            self._start_worker()
+        finally:
+            self._loading = None
+            if cell and self._running is not cell:
+                self._take_away(cell)
+            if last and self._running is last:
+                put_last_back.close()
+            if self._running:
+                sys.modules["cell"] = self._running.module
+                self._running.app.set_current()
+                self._running.app.set_default()
+        self._defined_in.update(dict.fromkeys(cell.apps, number))
+        return {name: value for name, value in vars(cell.module).items() if name[:2] != "__"}
+
+    @staticmethod
+    def _take_away(cell: Cell | None) -> ExitStack:
+        going = modules.reloadable_modules()
+        if cell:
+            return cell.take_away(going)
+        modules.forget(going)
+        return ExitStack()
+
+    def _start_worker(self) -> None:
+        if self._loading:
+            if self._running:
+                self._running.close()
+            (cell, options, environment), self._loading, self._running = self._loading, None, None
+            journal = self.journals[-1]
+            journal.station.start_worker({journal.scope: cell.source}, options, environment)
+            self._running = cell
+
+    def _before_sending(self, app: Any, task: str) -> None:
+        if current_recorder() not in self.journals:  # an explorer's or a grader's
+            return
+        self._start_worker()  # the cell sends a task before its end
+        if app in self._defined_in and not (self._running and app in self._running.apps):
+            raise LabError(
+                f"{task.rpartition('.')[2]} comes from the %%worker cell that ran as"
+                f" [{self._defined_in[app]}], whose worker has since been replaced:"
+                " run that cell again."
+            )
+        if problem := self.journals[-1].station.problem():
+            raise LabError(problem)
+
+
+session = Session()

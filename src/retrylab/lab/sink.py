@@ -1,0 +1,53 @@
+"""The lab's sink: a stream in its Redis for each scope."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import redis
+
+from retrylab.lab.lease import Lease, write_anyway
+from retrylab.record.recorder import current_recorder, recorder_or_none
+from retrylab.trace import events as ev
+
+
+class StreamSink:
+    def __init__(self, lease: Lease) -> None:
+        self.lease = lease
+
+    def write(self, scope: str, events: Sequence[ev.Event]) -> None:
+        # If Redis has gone, the caller finds that out for itself.
+        with contextlib.suppress(redis.RedisError):
+            self.write_or_raise(scope, events)
+
+    def write_or_raise(self, scope: str, events: Sequence[ev.Event]) -> None:
+        stream, running = self.lease.key("scope", scope, "trace"), self.lease.key("running")
+        now = time.monotonic()
+        commands = []
+        for event in events:
+            # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
+            text = self.lease.without_password(replace(event, at=event.at - now).to_json())
+            commands.append(["XADD", stream, "*", "event", text])
+            if isinstance(event, ev.Started):  # for the runner, which stops an endless attempt
+                commands.append(["HSET", running, event.strand, event.task])
+            elif isinstance(event, ev.Finished):
+                commands.append(["HDEL", running, event.strand])
+        write_anyway(self.lease.redis, *commands)
+
+
+def lease_or_none() -> Lease | None:
+    """The lease of whoever is being recorded, in a notebook, an experiment or a worker."""
+    recorder = recorder_or_none()
+    return recorder.sink.lease if recorder and isinstance(recorder.sink, StreamSink) else None
+
+
+def current_lease() -> Lease:
+    sink = current_recorder().sink
+    assert isinstance(sink, StreamSink)
+    return sink.lease
+
+
+def scope_key(*names: str) -> str:
+    """A key of the lab's own, which only the current story uses."""
+    return current_lease().key("scope", current_recorder().scope, *names)

@@ -1,0 +1,125 @@
+"""Turn this process into the Celery worker that a notebook has asked for."""
+
+import functools
+import logging
+import multiprocessing
+import os
+import sys
+import tempfile
+from typing import Any
+
+import billiard
+from celery import signals
+from celery.concurrency.asynpool import AsynPool
+from kombu.utils.functional import maybe_list
+
+from retrylab.errors import LabError
+from retrylab.lab.cell import Cell, learners_traceback, provided_app
+from retrylab.lab.lease import URL_VARIABLE, Lease, write_anyway
+from retrylab.lab.sink import StreamSink
+from retrylab.lab.takeover import take_over
+from retrylab.lab.worker import runaways
+from retrylab.lab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
+from retrylab.lab.worker.start_request import StartRequest
+from retrylab.limits import WORKER_START_SECONDS
+from retrylab.record.describe import describe
+from retrylab.record.recorder import Recorder, recording
+from retrylab.record.watch import watch_worker
+from retrylab.trace import events as ev
+
+LEASE_VARIABLE = "RETRYLAB_LEASE"
+# Celery checks its pool every 5 s, which is how long a dead process can go unnoticed.
+POOL_CHECK_SECONDS = 0.05
+
+_app: Any = None
+
+
+def load() -> Any:
+    """Import the requested cells, once in each process, and return their app."""
+    global _app
+    if _app is None:
+        lease, request = _request()
+        if os.path.isdir(request.folder):  # a container sees only the folder mounted into it
+            os.chdir(request.folder)
+        sys.path.insert(0, os.getcwd())
+        sys.dont_write_bytecode = True
+        # Celery 5.2 cannot format a failure's traceback on Python 3.11, and would print that.
+        logging.raiseExceptions = False
+        sink = StreamSink(lease)
+        take_over(functools.partial(watch_worker, sink))
+        _app = provided_app()
+        for scope, source in request.sources.items():
+            with recording(Recorder(sink, scope, ev.WORKER)):
+                cell = Cell(source, _app).load_for_worker()
+        _app = cell.app
+    return _app
+
+
+class _Reporter(logging.Handler):
+    """Tells the notebook that the worker is ready, or of the error that ended it."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.CRITICAL)
+        self._lease, self._request = _request()
+        self._is_ready = False
+
+    def ready(self, sender: Any, **_: Any) -> None:
+        self._is_ready = True
+        queues = [queue.name for queue in sender.task_consumer.queues]
+        for scope in self._request.sources:
+            Recorder(StreamSink(self._lease), scope, ev.WORKER).record(ev.WorkerStarted(queues))
+        self._write("RPUSH", "reply", "")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:  # Celery's "Unrecoverable error"
+            self.failed(record.exc_info[1])
+
+    def failed(self, error: BaseException) -> None:
+        if self._is_ready:
+            self._write("SET", "fatal", describe(error))
+        elif isinstance(error, LabError):
+            self._write("RPUSH", "reply", str(error))
+        else:
+            self._write(
+                "RPUSH", "reply", f"The worker could not start.\n{learners_traceback(error)}"
+            )
+
+    def _write(self, command: str, name: str, text: str) -> None:
+        key = self._lease.key(name, self._request.token)
+        write_anyway(self._lease.redis, [command, key, self._lease.without_password(text)])
+
+
+def run() -> None:
+    reporter = _Reporter()
+    signals.worker_ready.connect(reporter.ready)
+    signals.task_received.connect(runaways.count_attempt)
+    logging.getLogger("celery.worker").addHandler(reporter)
+    try:
+        app = load()
+        _prepare_pool(app)
+        app.conf.broker_connection_retry_on_startup = True
+        app.worker_main(["worker", *DEFAULT_OPTIONS, *_request()[1].options])
+    except SystemExit as stop:
+        if stop.__context__:  # Celery has printed it, where nobody can see
+            reporter.failed(stop.__context__)
+    except Exception as error:
+        reporter.failed(error)
+
+
+def _prepare_pool(app: Any) -> None:
+    if FORCE_SPAWN:
+        billiard.set_start_method("spawn", force=True)
+    if spawns_children():  # before 5.7, such a child is not told that it must set itself up
+        os.environ["FORKED_BY_MULTIPROCESSING"] = "1"
+    # The pool would make itself a temporary folder, and a killed worker never removes it.
+    vars(multiprocessing.current_process())["_config"]["tempdir"] = tempfile.gettempdir()
+    AsynPool.timers = property(lambda pool: {pool.maintain_pool: POOL_CHECK_SECONDS})
+    app.conf.imports = ("retrylab.lab.worker.pool_child", *maybe_list(app.conf.imports))
+    app.conf.worker_proc_alive_timeout = WORKER_START_SECONDS
+    app.conf.worker_concurrency = app.conf.worker_concurrency or 1
+
+
+@functools.cache
+def _request() -> tuple[Lease, StartRequest]:
+    lease = Lease(os.environ[URL_VARIABLE], os.environ[LEASE_VARIABLE])
+    return lease, StartRequest.from_json(lease.redis.get(lease.key("request")))

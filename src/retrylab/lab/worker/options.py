@@ -1,0 +1,63 @@
+"""The options of `celery worker`: the lab's defaults, and a check of the learner's."""
+
+import os
+import shlex
+import sys
+import warnings
+from typing import Any
+
+from retrylab.errors import CellError
+from retrylab.limits import POOL_PROCESSES
+
+# macOS does not fork safely, so billiard spawns there. This lets that path be tested elsewhere.
+FORCE_SPAWN = os.environ.get("RETRYLAB_START_METHOD") == "spawn"
+
+DEFAULT_OPTIONS = (
+    "--hostname=celery@lab",
+    "--loglevel=INFO",
+    # These three talk to other workers. There are none, and waiting for them takes a second.
+    "--without-gossip",
+    "--without-mingle",
+    "--without-heartbeat",
+)
+
+
+def spawns_children() -> bool:
+    return FORCE_SPAWN or sys.platform == "darwin"
+
+
+def needs_new_interpreter(options: list[str]) -> bool:
+    green = any(option.endswith(("gevent", "eventlet")) for option in options)
+    return green or spawns_children()
+
+
+def parse_options(line: str, app: Any) -> list[str]:
+    """Check a %%worker line with Celery's own parser, before the last worker is given up."""
+    if not line.strip():
+        return []
+    import click
+    from celery.bin.base import CLIContext
+    from celery.bin.worker import worker
+
+    try:
+        options = shlex.split(line, comments=True)
+        celery = CLIContext(app, no_color=True, workdir=None)
+        # Celery 5.2 declares --uid twice, and click warns of it.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            context = worker.make_context("worker", list(options), obj=celery, help_option_names=[])
+        _check(context.args, context.params)
+    except (click.ClickException, ValueError, ImportError) as error:
+        cause = error.format_message() if isinstance(error, click.ClickException) else error
+        raise CellError(f"  Cell, line 1\n    %%worker {line}\n{cause}") from None
+    return options
+
+
+def _check(leftovers: list[str], params: dict[str, Any]) -> None:
+    if leftovers:
+        raise ValueError(f"Unexpected argument: {leftovers[0]}")
+    if params["detach"]:
+        raise ValueError("The lab cannot watch a detached worker: leave out --detach.")
+    counts = [params["concurrency"], *(params["autoscale"] or ())]
+    too_many = any(isinstance(count, int) and count > POOL_PROCESSES for count in counts)
+    if too_many and "prefork" in str(params["pool"]):
+        raise ValueError(f"The lab runs at most {POOL_PROCESSES} pool processes.")

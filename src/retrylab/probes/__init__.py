@@ -1,1 +1,0 @@
-"""Hooks into Celery that record what it does. docs/architecture.md says what they change."""

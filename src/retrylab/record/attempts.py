@@ -1,0 +1,120 @@
+"""Record an attempt from inside the pool process (or thread, or greenlet) that runs it."""
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from celery import Task
+
+from retrylab.record import log
+from retrylab.record.describe import describe, exception_name
+from retrylab.record.exceptions import ExceptionWatch, is_retry
+from retrylab.record.patching import Function, around, wrapped
+from retrylab.record.recorder import (
+    Recorder,
+    recorder_or_none,
+    recording,
+    running_within,
+    set_default_recorder,
+    stamp_in,
+)
+from retrylab.record.tracing import tracing
+from retrylab.trace import events as ev
+
+HOOKS = ("before_start", "on_success", "on_retry", "on_failure", "after_return")
+TASK_FUNCTION = "fun"  # what Celery's tracer calls the function that it runs
+
+
+def build_tracer(
+    undo: contextlib.ExitStack, original: Function, name: str, task: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """The worker builds a function for each task, however it was registered, and runs only that."""
+    if kwargs.get("eager"):
+        return original(name, task, *args, **kwargs)
+    for hook in HOOKS:
+        if hook not in vars(task) and getattr(type(task), hook) is not getattr(Task, hook):
+            undo.callback(around(task, hook, functools.partial(run_as, hook)))
+    tracer = original(name, task, *args, **kwargs)
+    # It has chosen between `run` and a custom `__call__`. We want what comes out of that choice.
+    plain = inspect.unwrap(tracer)
+    variables = dict(zip(plain.__code__.co_freevars, plain.__closure__, strict=True))
+    if TASK_FUNCTION in variables:
+        around(variables[TASK_FUNCTION], "cell_contents", _call_task)
+    return wrapped(tracer, functools.partial(_deliver, task))
+
+
+def _deliver(
+    task: Any, original: Function, uuid: str, args: Any, kwargs: Any, request: Any = None
+) -> Any:
+    outer, stamp = recorder_or_none(), stamp_in(request)
+    if not (outer and stamp and "delivery" in stamp):
+        return original(uuid, args, kwargs, request)
+    recorder = outer.for_delivery(stamp)
+    recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
+    try:
+        with recording(recorder), _adopting_threads(recorder), tracing():
+            return original(uuid, args, kwargs, request)
+    finally:
+        recorder.count_what_was_cut()
+        recorder.flush()
+
+
+@contextlib.contextmanager
+def _adopting_threads(recorder: Recorder) -> Iterator[None]:
+    """A process that runs tasks in its main thread runs one at a time, so all threads serve it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    last = set_default_recorder(recorder)
+    try:
+        yield
+    finally:
+        set_default_recorder(last)
+
+
+def started(task: Any, **_: Any) -> None:
+    recorder = recorder_or_none()
+    if recorder and recorder.watch and not task.request.is_eager:
+        recorder.record(ev.Started(task.name))
+
+
+def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    recorder = recorder_or_none()
+    if not (recorder and recorder.watch):
+        return original(*args, **kwargs)
+    try:
+        value = original(*args, **kwargs)
+    except BaseException as error:
+        _leave(recorder, error)
+        raise
+    _leave(recorder, None)
+    recorder.record(ev.Ended("returned", describe(value)))
+    return value
+
+
+def run_as(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a hook, a signal receiver or an error callback, and record what it does as its own."""
+    recorder = recorder_or_none()
+    with recording(recorder, within=name):
+        if not (recorder and recorder.stamp):
+            return original(*args, **kwargs)
+        try:
+            value = original(*args, **kwargs)
+        except BaseException as error:
+            _leave(recorder, error)
+            raise
+        log.finish_line(recorder)
+        return value
+
+
+def _leave(recorder: Recorder, error: BaseException | None) -> None:
+    log.finish_line(recorder)
+    if recorder.watch and not running_within():
+        recorder.watch.account_for_retries(escaping=error)
+    if error is not None:
+        serial = recorder.watch.serial(error) if recorder.watch else None
+        name = exception_name(error)
+        recorder.record(ev.Ended("raised", describe(error), name, serial, is_retry(error)))

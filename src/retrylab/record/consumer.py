@@ -1,0 +1,160 @@
+"""Record what the worker's main process does with a message: receive, limit, answer, finish."""
+
+import contextlib
+import functools
+import time
+import uuid
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from billiard.exceptions import WorkerLostError
+
+from retrylab.record.describe import describe, describe_arguments
+from retrylab.record.patching import Function, around, wrapped
+from retrylab.record.recorder import (
+    HEADER,
+    Recorder,
+    current_recorder,
+    recorder_or_none,
+    recording,
+    stamp_in,
+)
+from retrylab.record.sending import published
+from retrylab.trace import events as ev
+
+_CALLBACKS = ("on_success", "on_failure", "on_timeout", "revoked", "_announce_revoked")
+
+_finishing: ContextVar[list[Recorder] | None] = ContextVar("finishing", default=None)
+
+
+@contextlib.contextmanager
+def _finish_afterwards(*recorders: Recorder) -> Iterator[None]:
+    """Celery's callbacks nest. A delivery is finished when the outermost one has returned."""
+    if (outer := _finishing.get()) is not None:
+        outer += recorders
+        yield
+        return
+    finished = list(recorders)
+    token = _finishing.set(finished)
+    try:
+        yield
+    finally:
+        _finishing.reset(token)
+        for recorder in dict.fromkeys(finished):
+            recorder.record(ev.Finished())
+
+
+def create_task_handler(original: Function, consumer: Any, *args: Any, **kwargs: Any) -> Function:
+    return wrapped(original(consumer, *args, **kwargs), functools.partial(_receive, consumer))
+
+
+def _receive(consumer: Any, handle: Function, message: Any) -> Any:
+    if not (worker := recorder_or_none()) or message.headers is None:
+        return handle(message)
+    if HEADER not in message.headers and not _record_unwatched_sender(worker, consumer, message):
+        return handle(message)
+    # A message can be delivered more than once, and each delivery is a strand of its own.
+    message.headers[HEADER] = stamp = {**message.headers[HEADER], "delivery": uuid.uuid4().hex}
+    recorder = worker.for_delivery(stamp)
+    most = getattr(consumer.controller, "max_concurrency", None) or consumer.pool.limit
+    with recording(recorder):
+        recorder.record(ev.Received(stamp["message"], one_at_a_time=most == 1))
+        handled = handle(message)
+        if message.headers.get("eta") or "task" not in message.headers:  # protocol 1 does not say
+            recorder.record(ev.Scheduled())
+        return handled
+
+
+def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> bool:
+    """Another process sent this message, so all that we know of the sending is what it holds."""
+    headers = {**message.headers, HEADER: {"scope": worker.scope, "message": uuid.uuid4().hex}}
+    try:
+        sent = published(headers, message.decode(), consumer.app, time.time())
+    except Exception:  # it is no task, as the worker is about to find
+        return False
+    if "argsrepr" in headers:  # which may be there to hide the real ones
+        kwargs = str(headers.get("kwargsrepr") or "").removeprefix("{}")
+        sent = replace(sent, arguments=describe_arguments(str(headers["argsrepr"]), kwargs))
+    Recorder(worker.sink, worker.scope).record(replace(sent, queue=""))
+    message.headers[HEADER] = headers[HEADER]
+    return True
+
+
+def refuse_unknown(original: Function, consumer: Any, body: Any, message: Any, exc: Any) -> Any:
+    with _refusing("no task has that name"):
+        return original(consumer, body, message, exc)
+
+
+def refuse_invalid(original: Function, *args: Any) -> Any:
+    with _refusing(describe(args[-1])):
+        return original(*args)
+
+
+@contextlib.contextmanager
+def _refusing(why: str) -> Iterator[None]:
+    recorder = recorder_or_none()
+    if not (recorder and recorder.stamp):
+        yield
+        return
+    with _finish_afterwards(recorder):
+        recorder.record(ev.Intervened("refused", f"discards the message: {why}"))
+        yield
+
+
+def change_queues(original: Function, consumer: Any, *args: Any, **kwargs: Any) -> Any:
+    changed = original(consumer, *args, **kwargs)
+    if recorder := recorder_or_none():
+        recorder.record(ev.Consuming([queue.name for queue in consumer.task_consumer.queues]))
+    return changed
+
+
+def kill_for_hard_limit(original: Function, *args: Any) -> Any:
+    with _finish_afterwards():  # the task can still run its `finally` until the kill is done
+        return original(*args)
+
+
+def observe_request(original: Function, request: Any, *args: Any, **kwargs: Any) -> None:
+    original(request, *args, **kwargs)
+    if stamp_in(request.request_dict) and recorder_or_none():
+        recorder = current_recorder()
+        for name in _CALLBACKS:
+            around(request, name, functools.partial(_callback, recorder, name))
+        around(request, "acknowledge", functools.partial(_acknowledge, recorder, request))
+        around(request, "reject", functools.partial(_reject, recorder, request))
+
+
+def _callback(recorder: Recorder, name: str, original: Function, *args: Any, **kwargs: Any) -> Any:
+    finishing = [recorder]
+    with recording(recorder):
+        match name, args:
+            case "revoked", _:  # only a question, though it may log
+                finishing = []
+            case "_announce_revoked", (reason, *_):
+                recorder.record(ev.Intervened("revoked", f"gives the task up: {reason}"))
+            case "on_timeout", _:
+                soft, seconds = args or (kwargs["soft"], kwargs["timeout"])
+                if soft:
+                    finishing = []
+                kind: Any = "soft limit" if soft else "hard limit"
+                recorder.record(ev.Intervened(kind, f"the {kind} of {seconds:g} s is reached"))
+            case "on_failure", (failure, *_) if issubclass(failure.type, WorkerLostError):
+                recorder.record(ev.Intervened("lost", "the process that ran the task is lost"))
+        with _finish_afterwards(*finishing):
+            return original(*args, **kwargs)
+
+
+def _acknowledge(recorder: Recorder, request: Any, original: Function) -> Any:
+    if request.task.acks_late and not request.acknowledged:
+        recorder.record(ev.Answered(recorder.stamp["message"], "acknowledged"))
+    return original()
+
+
+def _reject(recorder: Recorder, request: Any, original: Function, requeue: bool = False) -> Any:
+    if request.acknowledged:
+        return original(requeue=requeue)
+    with _finish_afterwards(recorder):
+        how: Any = "requeued" if requeue else "rejected"
+        recorder.record(ev.Answered(recorder.stamp["message"], how))
+        return original(requeue=requeue)

@@ -1,0 +1,91 @@
+"""Short text for values and exceptions, the same on every run and every Celery version."""
+
+import builtins
+from collections.abc import Mapping, Sequence
+
+from celery.exceptions import SoftTimeLimitExceeded
+
+from retrylab.limits import VALUE_CHARACTERS
+
+# Their messages hold pids, job numbers, times or a task's arguments, or change between releases.
+_NAME_ONLY_PACKAGES = ("celery", "billiard", "gevent")
+_WITH_A_REASON = ("Reject", "BackendStoreError", "BackendGetMetaError", "ImproperlyConfigured")
+
+
+def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
+    return (
+        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
+    )
+
+
+def exception_name(error: BaseException) -> str:
+    """Its class, with the module if that name alone would mean a built-in one."""
+    kind = type(error)
+    shadows = getattr(builtins, kind.__name__, kind) is not kind
+    return f"{kind.__module__}.{kind.__name__}" if shadows else kind.__name__
+
+
+def describe(value: object) -> str:
+    return shorten(_in_full(value))
+
+
+def _in_full(value: object) -> str:
+    try:
+        return _exception(value) if isinstance(value, BaseException) else _repr(value)
+    except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
+        raise
+    except Exception:  # a broken __repr__ must not change what the task does
+        return f"<{type(value).__name__}>"
+
+
+def _exception(error: BaseException) -> str:
+    name = exception_name(error)
+    package = type(error).__module__.partition(".")[0]
+    if isinstance(error, SystemExit) or (
+        package in _NAME_ONLY_PACKAGES and name not in _WITH_A_REASON
+    ):
+        return name
+    reason = error.args[0] if error.args else None
+    if name == "Reject":  # its own text is the pair of its arguments
+        text = _exception(reason) if isinstance(reason, BaseException) else str(reason or "")
+    else:
+        text = str(error)
+    first, *more = text.strip().splitlines() or [""]
+    more = [line for line in more if "://docs.celeryq." not in line]  # moves between releases
+    rest = f" (and {len(more)} more line{'s' * (len(more) > 1)})" if more else ""
+    return f"{name}: {first}{rest}".removesuffix(": ")
+
+
+def _repr(value: object) -> str:
+    """As `repr`, with sets sorted: their own order changes from one process to the next."""
+    match value:
+        case set() | frozenset() if value and type(value) in (set, frozenset):
+            members = "{" + ", ".join(sorted(map(_repr, value), key=lambda m: (len(m), m))) + "}"
+            return members if isinstance(value, set) else f"frozenset({members})"
+        case list() if type(value) is list:
+            return f"[{', '.join(map(_repr, value))}]"
+        case tuple() if type(value) is tuple:
+            return f"({', '.join(map(_repr, value))}{',' * (len(value) == 1)})"
+        case dict() if type(value) is dict:
+            return "{" + ", ".join(f"{_repr(k)}: {_repr(v)}" for k, v in value.items()) + "}"
+    return repr(value)
+
+
+def describe_arguments(
+    args: Sequence[object] | str | None, kwargs: Mapping[str, object] | str | None
+) -> str:
+    """Either may be text already, as when the sender gave `argsrepr` to hide the real ones."""
+    if isinstance(args, str):
+        enclosed = args[:1] + args[-1:] in ("()", "[]")
+        parts = [args[1:-1].removesuffix(",") if enclosed else args]
+    else:
+        parts = [_in_full(value) for value in args or ()]
+    if isinstance(kwargs, str):
+        parts.append(kwargs)
+    else:
+        parts += [f"{name}={_in_full(value)}" for name, value in (kwargs or {}).items()]
+    return shorten(", ".join(filter(None, parts)))
+
+
+def describe_stored(state: str, value: object) -> str:
+    return "" if state in ("PENDING", "STARTED", "RETRY", "REVOKED") else describe(value)

@@ -1,0 +1,199 @@
+"""Follow exceptions through an attempt: which line raised each, and which handler stopped it."""
+
+import ast
+import dis
+import sys
+import traceback
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from celery.exceptions import Retry, TaskPredicate
+
+from retrylab.record import source
+from retrylab.record.describe import describe, exception_name
+from retrylab.record.patching import Function
+from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.trace import events as ev
+
+_CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
+# Celery's lines change with each release. contextlib only carries an exception to a generator.
+_UNWATCHED = frozenset({"celery", "kombu", "billiard", "vine", "retrylab", "contextlib"})
+
+
+def is_retry(error: BaseException) -> bool:
+    """An eager Retry is for `apply()`, which runs the task again by itself."""
+    return isinstance(error, Retry) and not error.is_eager
+
+
+def keep_retry(original: Function, retry: Retry, *args: Any, **kwargs: Any) -> None:
+    original(retry, *args, **kwargs)
+    if (recorder := recorder_or_none()) and recorder.watch and is_retry(retry):
+        recorder.watch.retries.append(retry)
+
+
+@dataclass
+class _Search:
+    """An exception that has come into a frame, and is looking for a handler there."""
+
+    error: BaseException
+    line: int  # the last that could have stopped it
+    catcher: source.Catcher | None = None
+    caught: bool = False
+
+
+class ExceptionWatch:
+    """Watches one attempt. It only notes events: I/O here would let gevent switch tasks."""
+
+    def __init__(self, recorder: Recorder, task_module: str) -> None:
+        self.retries: list[Retry] = []
+        self._recorder = recorder
+        self._task_package = task_module.partition(".")[0]
+        self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
+        self._held: set[int] = set()  # the serials that a handler has, and has not passed on
+        self._last_cut: BaseException | None = None
+        self._searches: dict[FrameType, list[_Search]] = {}
+
+    def serial(self, error: BaseException) -> int | None:
+        return self._followed.get(id(error), (None,))[0]
+
+    def enter(self, frame: FrameType) -> Any:
+        """Return the trace function for a frame that begins or resumes."""
+        if _package(frame) in _UNWATCHED:
+            return None
+        # Lines matter only while an exception is about, so that loops run at speed.
+        frame.f_trace_lines = frame in self._searches
+        return self._trace
+
+    def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "exception":
+            self._arrived(frame, argument[1])
+        elif searches := self._searches.get(frame):
+            if event == "line":
+                searches[:] = [search for search in searches if self._at_line(frame, search)]
+            elif event == "return" and "YIELD" not in _instruction(frame):
+                for search in self._searches.pop(frame):
+                    if _instruction(frame).startswith("RETURN"):
+                        self._caught(frame, search)
+        return self._trace
+
+    def _arrived(self, frame: FrameType, error: BaseException) -> None:
+        if isinstance(error, _CONTROL_FLOW):
+            return
+        searches = self._searches.get(frame, [])
+        for search in searches:
+            # A handler of one line, or a context manager, has raised this in its place.
+            if search.error is not error and search.catcher and search.line == frame.f_lineno:
+                self._caught(frame, search)
+        if self.serial(error) is None:
+            if not (self._is_own(frame) or isinstance(error, TaskPredicate)):
+                return
+            if not self._follow(error, frame, frame.f_lineno):
+                return
+        self._passed_on(error)
+        others = [search for search in searches if search.error is not error]
+        self._searches[frame] = [*others, _Search(error, frame.f_lineno)]
+        frame.f_trace_lines = True
+
+    def _at_line(self, frame: FrameType, search: _Search) -> bool:
+        """Take note of a line, and say whether the exception is still about."""
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        catcher = source.catchers(file).get(line)
+        if _instruction(frame) == "PUSH_EXC_INFO":  # a `with`, just before it is told
+            if search is self._searches[frame][-1]:
+                self._reaches(search, catcher)
+            return True
+        if not _is_being_handled(search.error):
+            self._caught(frame, search)
+            return False
+        # Python visits each `except` line on its way, so only a handler's body shows a match.
+        if isinstance(search.catcher, ast.ExceptHandler) and source.in_body(search.catcher, line):
+            self._caught(frame, search)
+        if search.error is not sys.exception():
+            return True
+        if line in source.bare_raises(file):
+            self._passed_on(search.error)
+        elif isinstance(catcher, ast.ExceptHandler):
+            self._reaches(search, catcher)
+        elif isinstance(catcher, ast.Return | ast.Break | ast.Continue) and not self._is_held(
+            search
+        ):
+            self._reaches(search, catcher)
+            self._caught(frame, search)
+        return True
+
+    def _reaches(self, search: _Search, catcher: source.Catcher | None) -> None:
+        if catcher and catcher is not search.catcher:
+            self._passed_on(search.error)
+            search.catcher, search.line, search.caught = catcher, catcher.lineno, False
+
+    def _is_held(self, search: _Search) -> bool:
+        return self.serial(search.error) in self._held
+
+    def _caught(self, frame: FrameType, search: _Search) -> None:
+        # If it is held already, a handler inside a context manager has been named.
+        if not search.caught and not self._is_held(search):
+            self._note_caught(search.error, frame, search.line)
+        search.caught = True
+
+    def _note_caught(self, error: BaseException, frame: FrameType, line: int) -> None:
+        serial, _ = self._followed[id(error)]
+        self._held.add(serial)
+        where = source.quote(frame.f_code.co_filename, line)
+        self._recorder.note(ev.Caught(serial, *where, in_library=not self._is_own(frame)))
+
+    def _passed_on(self, error: BaseException) -> None:
+        if (serial := self.serial(error)) is not None and serial in self._held:
+            self._held.remove(serial)
+            self._recorder.note(ev.Reraised(serial))
+
+    def _follow(self, error: BaseException, frame: FrameType, line: int) -> bool:
+        if not is_retry(error) and (
+            error is self._last_cut or not self._recorder.has_room_for("steps")
+        ):
+            self._last_cut = error
+            return False
+        serial = len(self._followed)
+        self._followed[id(error)] = serial, error
+        where = source.quote(frame.f_code.co_filename, line)
+        name = exception_name(error)
+        self._recorder.note(ev.Raised(serial, name, *where, describe(error), is_retry(error)))
+        return True
+
+    def account_for_retries(self, escaping: BaseException | None) -> None:
+        """Find the handlers that tracing missed: in C, in an older thread, or under a debugger.
+
+        The head of a caught exception's traceback is the frame in which it stopped.
+        """
+        retries, self.retries = self.retries, []
+        for retry in retries:
+            frames = list(traceback.walk_tb(retry.__traceback__))
+            if retry is escaping or not frames or self.serial(retry) in self._held:
+                continue
+            if self.serial(retry) is None:
+                watched = [pair for pair in frames if _package(pair[0]) not in _UNWATCHED]
+                self._follow(retry, *(watched or frames)[-1])
+            frame, line = frames[0]
+            file = frame.f_code.co_filename
+            self._note_caught(retry, frame, source.likely_catcher(file, line, retry))
+
+    def _is_own(self, frame: FrameType) -> bool:
+        """The task's own package counts, even if it was installed."""
+        return source.is_own_file(frame.f_code.co_filename) or _package(frame) == self._task_package
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _instruction(frame: FrameType) -> str:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
+def _is_being_handled(error: BaseException) -> bool:
+    current = sys.exception()
+    for _ in range(100):  # a chain of contexts can be made into a ring
+        if current is None or current is error:
+            break
+        current = current.__context__
+    return current is error

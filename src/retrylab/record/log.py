@@ -1,0 +1,59 @@
+"""Copy the worker's log, and what tasks print, into the trace under the attempt concerned."""
+
+import logging
+import re
+from typing import Any
+
+from kombu.utils.encoding import safe_str
+
+from retrylab.record.describe import shorten
+from retrylab.record.patching import Function
+from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.trace import events as ev
+
+LINE_CHARACTERS = 500
+
+
+def _attempts_recorder() -> Recorder | None:
+    """Outside a delivery there is only start-up and pool chatter, full of hosts and pids."""
+    recorder = recorder_or_none()
+    return recorder if recorder and recorder.stamp else None
+
+
+def copy_log_line(original: Function, logger: logging.Logger, record: logging.LogRecord) -> Any:
+    recorder = _attempts_recorder()
+    if recorder and record.name != "celery.redirected":  # which `copy_printed` has seen
+        try:
+            text = record.getMessage()
+        except (TypeError, ValueError, KeyError):  # bad format arguments must not fail the task
+            text = str(record.msg)
+        if record.name.startswith("celery."):
+            # The rest is advice or a traceback. Tasks that share a worker all read as `cell`.
+            text = re.sub(r"\bcell_\d+\.", "cell.", text.partition("\n")[0])
+            text = re.sub(r"\\nSee https?://docs\.celeryq[^']*", "", text)  # moves between releases
+            text = re.sub(r" Job: \d+", "", text)  # a lost process's count of the pool's jobs
+        _record(recorder, record.levelname, text, printed=False)
+    return original(logger, record)
+
+
+def copy_printed(original: Function, *args: Any) -> Any:
+    """`print` writes each of its arguments apart, so gather whole lines."""
+    if recorder := _attempts_recorder():
+        *lines, recorder.unfinished_line = (recorder.unfinished_line + safe_str(args[-1])).split(
+            "\n"
+        )
+        for line in lines:
+            _record(recorder, "WARNING", line, printed=True)
+        if len(recorder.unfinished_line) > 100 * LINE_CHARACTERS:
+            finish_line(recorder)
+    return original(*args)
+
+
+def finish_line(recorder: Recorder) -> None:
+    line, recorder.unfinished_line = recorder.unfinished_line, ""
+    _record(recorder, "WARNING", line, printed=True)
+
+
+def _record(recorder: Recorder, level: str, text: str, printed: bool) -> None:
+    if text.strip():
+        recorder.record(ev.Logged(level, shorten(text.rstrip(), LINE_CHARACTERS), printed))

@@ -1,0 +1,66 @@
+"""Wrap a function of somebody else's, where no signal tells us enough, and unwrap it again."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from types import TracebackType
+from typing import Any
+
+from retrylab.errors import LabError
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Patch:
+    target: str  # as "module:Class.method"
+    wrapper: Function  # called with the original, and then with the arguments
+    why: str
+
+
+def apply(patches: Iterable[Patch], undo: ExitStack) -> None:
+    for patch in patches:
+        module, _, path = patch.target.partition(":")
+        owner, _, name = path.rpartition(".")
+        try:
+            undo.callback(around(pkgutil.resolve_name(f"{module}:{owner}"), name, patch.wrapper))
+        except (ImportError, AttributeError) as error:
+            raise LabError(
+                f"Celery {version('celery')} has no {patch.target}, which the lab relies on:"
+                " upgrade Retry Lab, or choose another release with `make learn CELERY=…`."
+            ) from error
+
+
+def around(owner: object, name: str, wrapper: Function) -> Callable[[], None]:
+    """Make `owner.name(...)` call `wrapper(original, ...)`. Return what undoes that."""
+    original = getattr(owner, name)
+    inherited = hasattr(owner, "__dict__") and name not in vars(owner)
+    if isinstance(original, property) and original.fget:
+        setattr(owner, name, property(wrapped(original.fget, wrapper)))
+    else:
+        setattr(owner, name, wrapped(original, wrapper))
+    return lambda: delattr(owner, name) if inherited else setattr(owner, name, original)
+
+
+def wrapped(original: Function, wrapper: Function) -> Function:
+    @functools.wraps(original, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return wrapper(original, *args, **kwargs)
+        except BaseException as error:
+            # Celery stores tracebacks, which must be those of a plain worker. A bare `raise`
+            # does not put this frame back.
+            error.__traceback__ = _past_our_frames(error.__traceback__) or error.__traceback__
+            raise
+
+    return call
+
+
+def _past_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    ours = ("retrylab.record.", "retrylab.lab.")
+    while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(ours):
+        traceback = traceback.tb_next
+    return traceback

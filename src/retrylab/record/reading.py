@@ -1,0 +1,94 @@
+"""Record what a handle reads from the result backend: by `get()`, or by asking its state."""
+
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from celery.exceptions import TimeoutError as GetTimeout
+from celery.result import ResultSet
+
+from retrylab.errors import LabError
+from retrylab.record.describe import describe, describe_stored
+from retrylab.record.patching import Function
+from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.trace import events as ev
+
+_inside_get = ContextVar("inside_get", default=False)
+
+
+def read_meta(original: Function, result: Any) -> Any:
+    meta = original(result)
+    if meta and (recorder := recorder_or_none()):
+        _record_read(recorder, result.id, meta)
+    return meta
+
+
+def _record_read(recorder: Recorder, task_id: str, meta: Any) -> None:
+    if (state := meta["status"]) != "PENDING":
+        value = describe_stored(state, meta.get("result"))
+        recorder.record_if_changed(task_id, ev.Read(str(task_id), state, value))
+
+
+def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
+    recorder = recorder_or_none()
+    if _inside_get.get() or not recorder:  # a group's get() calls its members'
+        return original(result, *args, **kwargs)
+    members = list(_members(result))
+    task_ids = [str(member.id) for member in members]
+    drawn = not _called_by_celery()  # as when a chord collects its header's results
+
+    def record(how: Any, value: object) -> None:
+        for member in members:
+            if meta := getattr(member, "_cache", None):
+                _record_read(recorder, member.id, meta)
+            elif how == "returned" and not member.ignored:
+                recorder.note(ev.Read(str(member.id)))
+        if drawn:
+            recorder.note(ev.Got(task_ids, how, describe(value), _state_read(members)))
+        recorder.flush()
+
+    if drawn and recorder.stamp:
+        recorder.record(ev.Waiting(task_ids))
+    token = _inside_get.set(True)
+    try:
+        value = original(result, *args, **kwargs)
+    except LabError:
+        raise
+    except Exception as error:
+        timed_out = isinstance(error, GetTimeout) and not all(m._cache for m in members)
+        record("timed out" if timed_out else "raised", error)
+        raise
+    finally:
+        _inside_get.reset(token)
+    record("returned", value)
+    return value
+
+
+def _members(result: Any) -> Iterator[Any]:
+    if isinstance(result, ResultSet):
+        for member in result.results:
+            yield from _members(member)
+    else:
+        yield result
+
+
+def _state_read(members: list[Any]) -> str:
+    states = [(getattr(member, "_cache", None) or {}).get("status", "") for member in members]
+    return "FAILURE" if "FAILURE" in states else "" if "" in states else next(iter(states), "")
+
+
+def _called_by_celery() -> bool:
+    frame: Any = sys._getframe()
+    while (module := frame.f_globals.get("__name__", "")).startswith(
+        ("retrylab.record.", "retrylab.lab.")
+    ):
+        frame = frame.f_back
+    return bool(module.startswith(("celery.", "django_celery_results.")))
+
+
+def forget(original: Function, backend: Any, task_id: str) -> Any:
+    forgotten = original(backend, task_id)
+    if recorder := recorder_or_none():
+        recorder.record(ev.Forgot(str(task_id)))
+    return forgotten

@@ -1,0 +1,135 @@
+"""Hand events to a sink, on behalf of whichever strand is running."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from retrylab import limits
+from retrylab.errors import LabError
+from retrylab.trace import events as ev
+
+if TYPE_CHECKING:
+    from retrylab.record.exceptions import ExceptionWatch
+
+HEADER = "retrylab"  # the message header that names a message's scope, id and delivery
+
+Stamp = dict[str, str]
+
+
+class Sink(Protocol):
+    def write(self, scope: str, events: Sequence[ev.Event]) -> None:
+        """Keep these events. Their times are `time.monotonic()`. In a worker, never raise."""
+
+
+class Recorder:
+    """Records one strand. A scope is one story, where several share a worker and a sink."""
+
+    def __init__(self, sink: Sink, scope: str = "", strand: str = ev.CALLER) -> None:
+        self.sink = sink
+        self.scope = scope
+        self.strand = strand
+        self.stamp: Stamp = {}  # of the message that is being delivered
+        self.watch: ExceptionWatch | None = None
+        self.unfinished_line = ""  # printed, with no newline yet
+        self._noted: list[ev.Event] = []
+        self._counts: Counter[str] = Counter()
+        self._last_seen: dict[Hashable, object] = {}
+
+    def for_delivery(self, stamp: Stamp) -> "Recorder":
+        recorder = Recorder(self.sink, stamp["scope"], stamp["delivery"])
+        recorder.stamp = stamp
+        return recorder
+
+    def note(self, event: ev.Event) -> None:
+        """Keep an event until the next `record`, for callers that must not do I/O."""
+        if isinstance(event, ev.Logged) and not self.has_room_for("log lines"):
+            return
+        if isinstance(event, ev.Step) and not self.has_room_for("steps"):
+            return
+        at = event.at or time.monotonic()
+        self._noted.append(replace(event, strand=self.strand, within=_within.get(), at=at))
+
+    def record(self, event: ev.Event) -> None:
+        self.note(event)
+        self.flush()
+
+    def record_if_changed(self, subject: Hashable, event: ev.Event) -> None:
+        """For reads, which a loop may repeat without end."""
+        if self._last_seen.get(subject) != vars(event):
+            self._last_seen[subject] = vars(event)
+            self.record(event)
+
+    def flush(self) -> None:
+        noted, self._noted = self._noted, []
+        if noted:
+            self.sink.write(self.scope, noted)
+
+    def has_room_for(self, what: str) -> bool:
+        """Count one more of an attempt's steps or log lines."""
+        if not self.stamp:
+            return True
+        self._counts[what] += 1
+        if self._counts[what] == _LIMITS[what] + 1:  # now, in case the attempt never ends
+            self.note(ev.Cut(what, _LIMITS[what]))
+        return self._counts[what] <= _LIMITS[what]
+
+    def count_what_was_cut(self) -> None:
+        for what, count in self._counts.items():
+            if count > _LIMITS[what]:
+                self.note(ev.Cut(what, _LIMITS[what], count - _LIMITS[what]))
+
+
+_LIMITS = {"log lines": limits.LOG_LINES_PER_ATTEMPT, "steps": limits.STEPS_PER_ATTEMPT}
+
+_current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+_within = ContextVar("within", default="")
+_default: Recorder | None = None
+
+
+def set_default_recorder(recorder: Recorder | None) -> Recorder | None:
+    """Set the recorder of threads that have none of their own, and return the last one."""
+    global _default
+    last, _default = _default, recorder
+    return last
+
+
+def recorder_or_none() -> Recorder | None:
+    return _current.get() or _default
+
+
+def current_recorder() -> Recorder:
+    if recorder := recorder_or_none():
+        return recorder
+    raise LabError("This needs the lab: run `%load_ext retrylab` first.")
+
+
+def stamp_in(request: Mapping[str, Any] | None) -> Stamp | None:
+    """The stamp among a message's headers. Protocol 1 keeps them one level down."""
+    if not request:
+        return None
+    stamp: Stamp | None = request.get(HEADER)
+    return stamp or stamp_in(request.get("headers"))
+
+
+def running_within() -> str:
+    return _within.get()
+
+
+def adopt(recorder: Recorder, hook: str) -> None:
+    """Set both for good, in a context that is new."""
+    _current.set(recorder)
+    _within.set(hook)
+
+
+@contextlib.contextmanager
+def recording(recorder: Recorder | None, within: str = "") -> Iterator[None]:
+    tokens = _current.set(recorder), _within.set(within)
+    try:
+        yield
+    finally:
+        _current.reset(tokens[0])
+        _within.reset(tokens[1])

@@ -1,0 +1,84 @@
+"""What the recorder needs to know about source files: whose they are, and where they catch."""
+
+import ast
+import functools
+import linecache
+import os
+from pathlib import Path
+
+from retrylab.record.describe import shorten
+
+Catcher = ast.ExceptHandler | ast.With | ast.AsyncWith | ast.Return | ast.Break | ast.Continue
+
+_PACKAGE = Path(__file__).parent.parent
+_STANDARD_LIBRARY = Path(os.__file__).parent
+
+
+@functools.cache
+def is_own_file(file: str) -> bool:
+    """Whether it is a cell, or a module in any folder that the learner did not install."""
+    if file.startswith("<"):
+        return file.startswith("<cell")
+    path = Path(file)
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return not (
+        installed or path.is_relative_to(_PACKAGE) or path.is_relative_to(_STANDARD_LIBRARY)
+    )
+
+
+def quote(file: str, number: int) -> tuple[str, str]:
+    """Where a line is, and its text."""
+    path = Path(file)
+    name = f"{path.parent.name}/{path.name}" if path.name == "__init__.py" else path.name
+    place = f"line {number}" if file.startswith("<cell") else f"{name}:{number}"
+    return place, shorten(linecache.getline(file, number).strip())
+
+
+@functools.cache
+def _nodes(file: str) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except SyntaxError:  # a template, or a file that was edited after it was imported
+        return []
+
+
+@functools.cache
+def catchers(file: str) -> dict[int, Catcher]:
+    """The lines that can stop an exception: `except`, `with`, and a jump out of `finally`."""
+    found: dict[int, Catcher] = {}
+    for node in _nodes(file):
+        if isinstance(node, ast.ExceptHandler | ast.With | ast.AsyncWith):
+            found |= dict.fromkeys(range(node.lineno + 1, node.body[0].lineno), node)
+            found[node.lineno] = node
+        elif isinstance(node, ast.Try | ast.TryStar):
+            for inner in (n for statement in node.finalbody for n in ast.walk(statement)):
+                if isinstance(inner, ast.Return | ast.Break | ast.Continue):
+                    found[inner.lineno] = inner
+    return found
+
+
+@functools.cache
+def bare_raises(file: str) -> set[int]:
+    """The lines that begin with `raise` and nothing more."""
+    nodes = (node for node in _nodes(file) if isinstance(node, ast.Raise) and not node.exc)
+    return {n.lineno for n in nodes if linecache.getline(file, n.lineno).lstrip()[:5] == "raise"}
+
+
+def in_body(block: ast.ExceptHandler | ast.Try | ast.With, line: int) -> bool:
+    return block.body[0].lineno <= line <= (block.body[-1].end_lineno or line)
+
+
+def likely_catcher(file: str, line: int, error: BaseException) -> int:
+    """The handler for an exception that is known to have stopped in the function at `line`."""
+    names = {kind.__name__ for kind in type(error).__mro__}
+    blocks = [n for n in _nodes(file) if isinstance(n, ast.Try | ast.With) and in_body(n, line)]
+    blocks.sort(key=lambda block: -block.lineno)
+    for block in blocks:
+        for handler in block.handlers if isinstance(block, ast.Try) else ():
+            named = ast.walk(handler.type) if handler.type else [ast.Name("BaseException")]
+            if any(getattr(n, "id", getattr(n, "attr", None)) in names for n in named):
+                last = handler.body[-1]
+                if not isinstance(last, ast.Raise) or last.exc:
+                    return handler.lineno
+                break
+    return next((block.lineno for block in blocks if isinstance(block, ast.With)), line)

@@ -1,0 +1,37 @@
+"""Carry an attempt into the threads and greenlets that it starts."""
+
+import contextvars
+from typing import Any
+
+from retrylab.record.patching import Function, wrapped
+from retrylab.record.recorder import adopt, recorder_or_none, recording, running_within
+from retrylab.record.tracing import tracing
+
+
+def _in_this_attempt(function: Function) -> Function:
+    recorder, within = recorder_or_none(), running_within()
+    if not (recorder and recorder.watch):
+        return function
+
+    def run(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        with recording(recorder, within), tracing():
+            return original(*args, **kwargs)
+
+    return wrapped(function, run)
+
+
+def start_thread(original: Function, thread: Any) -> Any:
+    run = thread.run
+    if (bound := _in_this_attempt(run)) is not run:
+        thread.run = bound
+    return original(thread)
+
+
+def submit(original: Function, pool: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return original(pool, _in_this_attempt(function), *args, **kwargs)
+
+
+def spawn_greenlet(greenlet: Any) -> None:
+    if (recorder := recorder_or_none()) and recorder.watch:
+        greenlet.gr_context = greenlet.gr_context or contextvars.Context()
+        greenlet.gr_context.run(adopt, recorder, running_within())

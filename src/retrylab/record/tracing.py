@@ -1,0 +1,55 @@
+"""Python's trace function, shared with whichever one was there: coverage's, or a debugger's."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from retrylab.record.recorder import recorder_or_none
+
+
+def _enter_frame(frame: FrameType, event: str, argument: Any) -> Any:
+    recorder = recorder_or_none()
+    return recorder.watch.enter(frame) if recorder and recorder.watch else None
+
+
+class _Beside:
+    """Calls another trace function, and then ours."""
+
+    def __init__(self, theirs: Any) -> None:
+        self._theirs = theirs
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
+        theirs = self._theirs(frame, event, argument)
+        sys.settrace(self)  # coverage's C tracer puts itself back whenever it is called
+        wants_lines = frame.f_trace_lines
+        ours = _enter_frame(frame, event, argument)
+        if not (theirs and ours):
+            return theirs or ours
+        frame.f_trace_lines = wants_lines
+
+        def both(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal theirs
+            theirs = theirs(frame, event, argument) or theirs
+            ours(frame, event, argument)
+            return both
+
+        return both
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    """Let the current attempt's watch see the frames that this thread enters."""
+    theirs = sys.gettrace()
+    if theirs is _enter_frame or isinstance(theirs, _Beside):
+        yield
+        return
+    sys.settrace(_Beside(theirs) if theirs else _enter_frame)
+    try:
+        yield
+    finally:
+        now = sys.gettrace()
+        # A task that set a trace function of its own keeps it.
+        if now is None or now is _enter_frame or isinstance(now, _Beside):
+            sys.settrace(theirs)

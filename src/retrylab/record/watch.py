@@ -1,0 +1,123 @@
+"""Start and stop watching Celery. Every signal and patch that the recorder uses is listed here."""
+
+import functools
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from celery import signals
+
+from retrylab.record import (
+    attempts,
+    consumer,
+    exceptions,
+    hooks,
+    log,
+    reading,
+    sending,
+    threads,
+    visibility,
+    writing,
+)
+from retrylab.record.patching import Function, Patch, apply
+from retrylab.record.recorder import Recorder, Sink, set_default_recorder
+from retrylab.record.tracing import tracing
+from retrylab.trace import events as ev
+
+_NO_READ_SIGNAL = "No signal reports a read"
+_NO_WRITE_SIGNAL = "No signal reports a write, or that the backend dropped it"
+_NO_SCAN_SIGNAL = "No signal reports a message put back by a visibility scan"
+_NO_REFUSAL_SIGNAL = "The signals come after the backend is written, or not at all"
+_THREADS = "A thread does not inherit the attempt that started it"
+_ERRBACKS = "No signal reports an error callback that is called as a function"
+_TRACER = "No signal says what the task returned before the backend is written"
+_CONSUMER = "celery.worker.consumer.consumer"
+
+# fmt: off
+CALLER_PATCHES = [
+    Patch("celery:Celery.send_task", sending.send_task,
+          "The signals give no countdown, and do not say whether `argsrepr` is the sender's"),
+    Patch("celery.app.control:Control.revoke", sending.revoke, "Only the worker signals a revoke"),
+    Patch("celery.result:AsyncResult.get", reading.get, _NO_READ_SIGNAL),
+    Patch("celery.result:AsyncResult.wait", reading.get, _NO_READ_SIGNAL),
+    Patch("celery.result:ResultSet.get", reading.get, _NO_READ_SIGNAL),
+    Patch("celery.result:ResultSet.join", reading.get, _NO_READ_SIGNAL),
+    Patch("celery.result:ResultSet.join_native", reading.get, _NO_READ_SIGNAL),
+    Patch("celery.result:AsyncResult._get_task_meta", reading.read_meta, _NO_READ_SIGNAL),
+    Patch("celery.backends.base:Backend.forget", reading.forget, _NO_WRITE_SIGNAL),
+    Patch("celery.backends.base:Backend.store_result", writing.store_result, _NO_WRITE_SIGNAL),
+    Patch("celery.backends.rpc:RPCBackend.store_result", writing.send_reply, _NO_WRITE_SIGNAL),
+    Patch("celery.utils.dispatch:Signal._live_receivers", hooks.name_receivers,
+          "Nothing says which receiver is running"),
+    Patch("kombu.transport.redis:QoS.restore_visible", visibility.scan, _NO_SCAN_SIGNAL),
+    Patch("kombu.transport.redis:Channel._do_restore_message", visibility.restore, _NO_SCAN_SIGNAL),
+]
+
+
+def _worker_patches(undo: ExitStack) -> list[Patch]:
+    build_tracer = functools.partial(attempts.build_tracer, undo)
+    return [
+        # The consumer first: it has a copy of the name, and must not copy ours.
+        Patch(f"{_CONSUMER}:build_tracer", build_tracer, _TRACER),
+        Patch("celery.app.trace:build_tracer", build_tracer, _TRACER),
+        Patch(f"{_CONSUMER}:Consumer.create_task_handler", consumer.create_task_handler,
+              "`task_received` misses a message that is refused, revoked or expired"),
+        Patch(f"{_CONSUMER}:Consumer.on_unknown_task", consumer.refuse_unknown, _NO_REFUSAL_SIGNAL),
+        Patch(f"{_CONSUMER}:Consumer.on_invalid_task", consumer.refuse_invalid, _NO_REFUSAL_SIGNAL),
+        Patch(f"{_CONSUMER}:Consumer.on_decode_error", consumer.refuse_invalid, _NO_REFUSAL_SIGNAL),
+        Patch(f"{_CONSUMER}:Consumer.add_task_queue", consumer.change_queues,
+              "No signal reports a new queue"),
+        Patch(f"{_CONSUMER}:Consumer.cancel_task_queue", consumer.change_queues,
+              "No signal reports a dropped queue"),
+        Patch("celery.worker.request:Request.__init__", consumer.observe_request,
+              "No signal reports a time limit, an acknowledgement or the end of a delivery"),
+        Patch("billiard.pool:TimeoutHandler.on_hard_timeout", consumer.kill_for_hard_limit,
+              "A delivery is not finished until its process is dead"),
+        Patch("celery.backends.redis:RedisBackend.on_chord_part_return", writing.report_to_chord,
+              "No signal reports a chord's count"),
+        Patch("celery.backends.base:Backend._call_task_errbacks", hooks.call_errbacks, _ERRBACKS),
+        Patch("celery.canvas:Signature.__call__", hooks.call_signature, _ERRBACKS),
+        Patch("celery.exceptions:Retry.__init__", exceptions.keep_retry,
+              "No signal reports a Retry that never reaches the worker"),
+        Patch("threading:Thread.start", threads.start_thread, _THREADS),
+        Patch("concurrent.futures:ThreadPoolExecutor.submit", threads.submit, _THREADS),
+        Patch("logging:Logger.callHandlers", log.copy_log_line,
+              "A project that sets up its own logging gets no logging signal"),
+        Patch("celery.utils.log:LoggingProxy.write", log.copy_printed,
+              "Celery logs each piece of a `print` apart"),
+    ]
+# fmt: on
+
+
+def watch_caller() -> ExitStack:
+    """Watch what this process sends and reads, until the stack that is returned is closed.
+
+    Events go to whichever recorder is current. With none, Celery is left alone.
+    """
+    with ExitStack() as undo:
+        apply(CALLER_PATCHES, undo)
+        _connect(signals.before_task_publish, sending.before_publish, undo)
+        _connect(signals.after_task_publish, sending.after_publish, undo)
+        return undo.pop_all()
+
+
+def watch_worker(sink: Sink) -> ExitStack:
+    """Watch the worker that this process is about to start, or be a pool process of."""
+    with watch_caller() as undo:
+        last = set_default_recorder(Recorder(sink, strand=ev.WORKER))
+        undo.callback(set_default_recorder, last)
+        apply(_worker_patches(undo), undo)
+        _connect(signals.task_prerun, attempts.started, undo)
+        # A project that sets up its own logging prints straight to this.
+        apply([Patch("sys:stdout.write", log.copy_printed, "Celery may not redirect it")], undo)
+        if gevent := sys.modules.get("gevent.monkey") and sys.modules["gevent"]:
+            # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
+            undo.enter_context(tracing())
+            gevent.Greenlet.add_spawn_callback(threads.spawn_greenlet)
+            undo.callback(gevent.Greenlet.remove_spawn_callback, threads.spawn_greenlet)
+        return undo.pop_all()
+
+
+def _connect(signal: Any, receiver: Function, undo: ExitStack) -> None:
+    signal.connect(receiver)
+    undo.callback(signal.disconnect, receiver)

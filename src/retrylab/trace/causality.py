@@ -1,0 +1,185 @@
+"""Put events in causal order.
+
+The clock orders unrelated events differently on every run. So an event waits only for what
+caused it, or touched the same data before it, and ties are broken the same way each time.
+"""
+
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+
+from retrylab.trace import events as ev
+
+Causes = dict[ev.Event, list[ev.Event]]
+
+
+def causal_order(recorded: Sequence[ev.Event]) -> list[ev.Event]:
+    published = {e.message: e for e in recorded if isinstance(e, ev.Published)}
+    sent_as = {
+        e.strand: published[e.message]
+        for e in recorded
+        if isinstance(e, ev.Received) and e.message in published
+    }
+    causes: Causes = defaultdict(list)
+    for rule in (_messages, _shared_data, _reads, _waits, _one_at_a_time):
+        for cause, effect in rule(recorded, sent_as):
+            if cause.strand != effect.strand:
+                causes[effect].append(cause)
+    return _Sorter(recorded, causes, sent_as).run()
+
+
+# Each rule gives pairs of a cause and its effect. `sent_as` is the message of each strand.
+Pairs = Iterator[tuple[ev.Event, ev.Event]]
+SentAs = dict[str, ev.Published]
+
+
+def _messages(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
+    """A message is sent before it is taken."""
+    for event in recorded:
+        if isinstance(event, ev.Received) and event.strand in sent_as:
+            yield sent_as[event.strand], event
+
+
+def _shared_data(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
+    last_to_touch: dict[Hashable, ev.Event] = {}
+    for event in recorded:
+        touched = event.touches()
+        if sent := sent_as.get(event.strand):
+            if isinstance(event, ev.Started):  # keeps one message's deliveries in their order
+                touched = [sent.message]
+            elif isinstance(event, ev.Intervened) and event.kind == "revoked":
+                touched = [sent.task_id]
+        for data in touched:
+            if data in last_to_touch:
+                yield last_to_touch[data], event
+            last_to_touch[data] = event
+
+
+def _reads(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
+    """A read comes after the first write that could have given what it read."""
+    first: dict[tuple[str, ...], ev.Event] = {}
+    for event in recorded:
+        if isinstance(event, ev.Wrote) and event.stored:
+            first.setdefault((event.task_id, event.state, event.value), event)
+            first.setdefault((event.task_id, event.state), event)
+            if event.state in ev.READY_STATES:
+                first.setdefault((event.task_id, ""), event)
+        elif isinstance(event, ev.Read):
+            exact = first.get((event.task_id, event.state, event.value))
+            if write := exact or first.get((event.task_id, event.state)):
+                yield write, event
+
+
+def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
+    """A wait ends after all that was recorded during it, and before the tasks that it missed."""
+    since_last_wait: dict[str, ev.Event] = {}  # the latest event of each strand
+    gave_up_on: dict[str, ev.Event] = {}
+    for event in recorded:
+        timed_out = isinstance(event, ev.Got) and event.how == "timed out"
+        if timed_out or isinstance(event, ev.Synced):
+            yield from ((earlier, event) for earlier in since_last_wait.values())
+            since_last_wait.clear()
+        if isinstance(event, ev.Got) and timed_out:
+            gave_up_on |= dict.fromkeys(event.task_ids, event)
+        sent = sent_as.get(event.strand)
+        if isinstance(event, ev.Started) and sent and sent.task_id in gave_up_on:
+            yield gave_up_on[sent.task_id], event
+        since_last_wait[event.strand] = event
+
+
+def _one_at_a_time(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
+    """A pool of one starts an attempt only once it has left the last."""
+    in_turn = set()
+    latest: ev.Event | None = None  # of the attempt that last started there
+    for event in recorded:
+        if isinstance(event, ev.Received) and event.one_at_a_time:
+            in_turn.add(event.strand)
+        elif isinstance(event, ev.Started) and event.strand in in_turn:
+            if latest:
+                yield latest, event
+            latest = event
+        elif latest and event.strand == latest.strand:
+            latest = event
+
+
+class _Sorter:
+    """Takes the event that is due first among those whose causes have been taken.
+
+    An event's `due` is the sum of the delays that led to it: a clock that cannot jitter. In a tie
+    the current strand goes on, then the caller, then an attempt that has begun, and then the
+    message that was sent first.
+    """
+
+    def __init__(self, recorded: Sequence[ev.Event], causes: Causes, sent_as: SentAs) -> None:
+        self._causes = causes
+        self._sent_as = sent_as
+        self._position = {event: index for index, event in enumerate(recorded)}
+        self._strands: dict[str, deque[ev.Event]] = defaultdict(deque)
+        for event in recorded:
+            self._strands[event.strand].append(event)
+        self._due: dict[ev.Event, float] = {}  # of the events taken, in order
+        self._strand_due: dict[str, float] = defaultdict(float)
+        self._rank: dict[ev.Event, int] = {}
+        self._begun: set[str] = set()
+        self._ready: list[tuple[float, int, int, int, str]] = []
+        self._blocked_by: dict[ev.Event, list[str]] = defaultdict(list)
+
+    def run(self) -> list[ev.Event]:
+        for strand in self._strands:
+            self._offer(strand)
+        current = ev.CALLER
+        while len(self._due) < len(self._position):
+            current = self._next_strand(current)
+            self._take(current)
+        return list(self._due)
+
+    def _next_strand(self, current: str) -> str:
+        while self._ready and not self._is_head(*self._ready[0][-2:]):
+            heapq.heappop(self._ready)
+        if not self._ready:  # two threads of one strand can make a cycle
+            heads = (events[0] for events in self._strands.values() if events)
+            return min(heads, key=self._position.__getitem__).strand
+        events = self._strands[current]
+        can_go_on = events and not self._missing_cause(events[0])
+        if can_go_on and self._due_of(events[0]) <= self._ready[0][0]:
+            return current
+        return self._ready[0][-1]
+
+    def _is_head(self, position: int, strand: str) -> bool:
+        events = self._strands[strand]
+        return bool(events) and self._position[events[0]] == position
+
+    def _take(self, strand: str) -> None:
+        event = self._strands[strand].popleft()
+        self._due[event] = self._strand_due[strand] = self._due_of(event)
+        self._rank[event] = len(self._rank)
+        if isinstance(event, ev.Started):
+            self._begun.add(strand)
+        for waiting in (strand, *self._blocked_by.pop(event, ())):
+            self._offer(waiting)
+
+    def _offer(self, strand: str) -> None:
+        if not self._strands[strand]:
+            return
+        head = self._strands[strand][0]
+        if cause := self._missing_cause(head):
+            self._blocked_by[cause].append(strand)
+            return
+        sent = self._sent_as.get(strand)
+        group = 0 if strand == ev.CALLER else 1 if strand in self._begun or not sent else 2
+        rank = self._rank.get(sent, -1) if sent else -1
+        heapq.heappush(self._ready, (self._due_of(head), group, rank, self._position[head], strand))
+
+    def _missing_cause(self, event: ev.Event) -> ev.Event | None:
+        """Causes are struck off once taken, so that a wait for many is not checked many times."""
+        causes = self._causes.get(event, [])
+        while causes and causes[-1] in self._due:
+            due = self._due[causes.pop()]
+            self._strand_due[event.strand] = max(self._strand_due[event.strand], due)
+        return causes[-1] if causes else None
+
+    def _due_of(self, event: ev.Event) -> float:
+        after = self._strand_due[event.strand]
+        if isinstance(event, ev.Started) and (sent := self._sent_as.get(event.strand)):
+            return max(after, round(self._due.get(sent, 0) + sent.delay, 3))
+        return after

@@ -1,0 +1,147 @@
+"""Where each message is. It takes one event at a time, so that waiting for a long run is cheap."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from enum import Enum, auto
+
+from retrylab.limits import LONGEST_AWAITED_DELAY
+from retrylab.trace import events as ev
+
+
+class Whereabouts(Enum):
+    """Of a message that is not done with. One that is in two places is in the first of them."""
+
+    RUNNING = auto()
+    QUEUED = auto()
+    PAUSED = auto()
+    SCHEDULED = auto()
+    UNCONSUMED = auto()
+    STOPPED = auto()
+    DISCARDED = auto()
+
+
+class Ledger:
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+        self.messages: dict[str, ev.Published] = {}
+        self.delivered: dict[str, str] = {}  # the message of each strand
+        self.paused: dict[str, str] = {}  # the gate of each strand that is waiting at one
+        self.attempts = 0
+        self._queues: list[str] | None = None
+        self._on_queue: Counter[str] = Counter()
+        # For each message, the stage of each of its deliveries that is not finished.
+        self._stages: dict[str, dict[str, type[ev.Event]]] = defaultdict(dict)
+        self._open: dict[str, None] = {}
+        self._lost: dict[str, Whereabouts] = {}
+        self._sent_by: dict[str, list[ev.Published]] = defaultdict(list)  # by task id
+        for event in events:
+            self.add(event)
+
+    def add(self, event: ev.Event) -> None:
+        # A sender records its message after sending it, so a worker's events may come first.
+        message = self.delivered.get(event.strand, "")
+        match event:
+            case ev.Published(message=message):
+                self.messages[message] = event
+                self._sent_by[event.task_id].append(event)
+                self._on_queue[message] += 1
+            case ev.Restored(message=message) | ev.Answered(message=message, how="requeued"):
+                self._on_queue[message] += 1
+            case ev.Received(message=message):
+                self.delivered[event.strand] = message
+                self._on_queue[message] -= 1
+                self._stages[message][event.strand] = ev.Received
+            case ev.Scheduled() if self._stages[message].get(event.strand) is ev.Received:
+                self._stages[message][event.strand] = ev.Scheduled
+            case ev.Started() | ev.Ended(within="") if event.strand in self._stages[message]:
+                self.attempts += isinstance(event, ev.Started)
+                self._stages[message][event.strand] = type(event)
+                self.paused.pop(event.strand, None)
+            case ev.Finished():
+                self._stages[message].pop(event.strand, None)
+                self.paused.pop(event.strand, None)
+            case ev.Paused(gate=gate):
+                self.paused[event.strand] = gate
+            case ev.Released(strands=strands):
+                self.paused = {s: gate for s, gate in self.paused.items() if s not in strands}
+            case ev.Consuming(queues=queues):
+                self._queues = queues
+                if isinstance(event, ev.WorkerStarted):
+                    self._lose_all()
+        if message in self.messages and (self._on_queue[message] > 0 or self._stages[message]):
+            self._open[message] = None
+        else:
+            self._open.pop(message, None)
+
+    def _lose_all(self) -> None:
+        for message in self._open:
+            stages = set(self._stages.pop(message, {}).values())
+            if ev.Started in stages:
+                self._lost[message] = Whereabouts.STOPPED
+            elif self._on_queue[message] > 0 or stages != {ev.Ended}:
+                self._lost[message] = Whereabouts.DISCARDED
+            del self._on_queue[message]
+        self._open.clear()
+        self.paused.clear()
+
+    def unfinished(self, awaited_delay: float) -> dict[str, Whereabouts]:
+        return self._lost | {m: self._whereabouts(m, awaited_delay) for m in self._open}
+
+    def settled(
+        self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
+    ) -> bool:
+        """Whether nothing more will happen soon to these tasks, or to any that they sent."""
+        moving = (
+            self.messages[message].task_id
+            for message in reversed(self._open)
+            if self._whereabouts(message, awaited_delay)
+            in (Whereabouts.RUNNING, Whereabouts.QUEUED)
+        )
+        if task_ids is None:
+            return next(moving, None) is None
+        return not any(ancestor in task_ids for ancestor in self._ancestors(moving))
+
+    def _ancestors(self, task_ids: Iterable[str]) -> Iterator[str]:
+        """These tasks, those that sent them, and so on."""
+        seen = set()
+        for start in task_ids:
+            todo = [start]
+            while todo:
+                if (task_id := todo.pop()) not in seen:
+                    seen.add(task_id)
+                    yield task_id
+                    todo += filter(None, map(self._sender, self._sent_by[task_id]))
+
+    def _sender(self, sent: ev.Published) -> str | None:
+        sender = self.messages.get(self.delivered.get(sent.strand, ""))
+        return sender.task_id if sender else None
+
+    def family(self, task_ids: Iterable[str]) -> set[str]:
+        """These tasks, those that they sent, and so on."""
+        children = defaultdict(list)
+        for sent in self.messages.values():
+            children[self._sender(sent)].append(sent.task_id)
+        found: set[str] = set()
+        todo = list(task_ids)
+        while todo:
+            if (task_id := todo.pop()) not in found:
+                found.add(task_id)
+                todo += children[task_id]
+        return found
+
+    def knows(self, task_id: str) -> bool:
+        return bool(self._sent_by.get(task_id))
+
+    def _whereabouts(self, message: str, awaited_delay: float) -> Whereabouts:
+        sent = self.messages[message]
+        places = []
+        if self._on_queue[message] > 0:
+            unread = sent.queue and self._queues is not None and sent.queue not in self._queues
+            places.append(Whereabouts.UNCONSUMED if unread else Whereabouts.QUEUED)
+        for strand, stage in self._stages[message].items():
+            if stage in (ev.Started, ev.Ended):
+                places.append(Whereabouts.PAUSED if strand in self.paused else Whereabouts.RUNNING)
+            elif stage is ev.Scheduled and sent.delay > awaited_delay:
+                places.append(Whereabouts.SCHEDULED)
+            else:
+                places.append(Whereabouts.QUEUED)
+        return min(places, key=lambda place: place.value)
