@@ -1,4 +1,6 @@
-"""Cells that several tests type."""
+"""Cells that several tests type, and a reader for what they show."""
+
+import re
 
 ADD = "%%worker\n@app.task\ndef add(x, y):\n    return x + y"
 CALL_ADD = "add.delay(2, 3).get(timeout=30)"
@@ -19,3 +21,9 @@ def fetch(self, url):
         mark_failed(url)
         return "gave up"
 """
+
+
+def rows(story):
+    """What each row of a timeline's text says, without its time, its lanes or its quotes."""
+    found = re.findall(r"^(?:\+\d+\.\d{3} s| {8})  \w.{22}(.*)", story, re.MULTILINE)
+    return [re.sub(r" \(taken at .*\)", "", row) for row in found]

@@ -168,9 +168,7 @@ class _Narrator:
         elif message.delay:
             row = Row(Lane.queue, Lane.worker, f"takes {name}, and holds it", waits=True)
         elif attempt.events[0] in self._restored_unstarted:
-            row = Row(
-                Lane.queue, Lane.worker, f"takes {name}, which waits for a process", waits=True
-            )
+            row = Row(Lane.queue, Lane.worker, f"takes {name}, to run in its turn", waits=True)
         else:
             return None
         self._taken.add(attempt)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
@@ -10,10 +11,27 @@ from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.lab.connection import current_lab
 from retrylab.lab.lease import URL_VARIABLE
 from retrylab.learner.containers import container_lab
+from retrylab.trace import events as ev
+from retrylab.trace.trace import Trace
 
-ADDITION = Experiment(
-    code="@app.task\ndef add(x, y):\n    return x + y",
-    caller="print(add.delay(2, 3).get(timeout=10))",
+# It passes most of the places at which the recorder watches Celery, the same on every release.
+KNOWN_RUN = Experiment(
+    code="""\
+from celery import Task
+
+class Noted(Task):
+    def on_success(self, *args):
+        print("done")
+
+@app.task(bind=True, base=Noted, acks_late=True)
+def add(self, x, y):
+    try:
+        if not self.request.retries:
+            raise self.retry(countdown=0.1)
+    except Exception:
+        return x + y
+""",
+    caller="total = add.delay(2, 3).get(timeout=10)",
 )
 
 
@@ -24,12 +42,39 @@ def examine(docker: bool) -> str:
         if docker:
             os.environ[URL_VARIABLE] = stack.enter_context(container_lab(folder)).url
             stack.enter_context(chdir(folder))
-        [outcome] = run_experiments([ADDITION])
-        if outcome.trace.problem is not None:
-            raise LabError(str(outcome.trace.problem))
-        if outcome.printed.strip() != "5":
+        [run] = run_experiments([KNOWN_RUN])
+        lab = current_lab()
+        if run.names.get("total") != 5:
             raise LabError(
-                f"The worker answered add(2, 3) with {outcome.printed.strip()!r}; "
+                run.trace.problem
+                or f"The worker answered add(2, 3) with {run.error or run.names['total']!r}; "
                 "install the course again in a new environment."
             )
-        return current_lab().describe()
+        if missed := list(_missed(run.trace)):
+            raise LabError(
+                f"The task ran, but on Celery {lab.celery} the lab did not see {', '.join(missed)},"
+                " so its timelines would be wrong; upgrade Retry Lab, or choose another release"
+                " with `make learn CELERY=…`."
+            )
+        return lab.describe()
+
+
+def _missed(trace: Trace) -> Iterator[str]:
+    printed = [(line.within, line.text) for line in trace.of(ev.Logged) if line.printed]
+    for what, seen, known in [
+        ("the messages", [sent.delay for sent in trace.of(ev.Published)], [0, 0.1]),
+        ("the attempts", len(trace.attempts), 2),
+        ("what the task returned", [end.value for end in trace.of(ev.Ended)], ["5", "None"]),
+        ("the handler", [c.source for c in trace.swallowed_retries], ["except Exception:"]),
+        ("the backend's writes", [write.stored for write in trace.of(ev.Wrote)], [True, False]),
+        ("the hook", printed, [("on_success", "done")] * 2),
+        ("the acknowledgements", len(trace.of(ev.Answered)), 2),
+        ("the end of each delivery", len(trace.of(ev.Finished)), 2),
+        (
+            "the caller's get()",
+            [(got.value, got.state) for got in trace.of(ev.Got)],
+            [("5", "SUCCESS")],
+        ),
+    ]:
+        if seen != known:
+            yield what

@@ -1,0 +1,77 @@
+"""Being watched changes nothing that a task can notice, and a worker's own errors are shown."""
+
+import re
+
+import pytest
+from cells import ADD
+
+
+@pytest.mark.parametrize("body", ["1 / 0", "self.retry(max_retries=0)", "job.delay().get()"])
+def test_a_stored_traceback_has_none_of_our_frames(notebook, body):
+    notebook.run(
+        f"%%worker\n@app.task(bind=True)\ndef job(self):\n    assert not self.request.parent_id\n    {body}"
+    )
+    text = notebook.run("r = job.delay()\nr.get(timeout=30, propagate=False)\nprint(r.traceback)")
+    files = re.findall(r'File "(.*?)"', text)
+    assert "<cell>" in files
+    assert all(file == "<cell>" or "/celery/" in file for file in files), files
+
+
+def test_what_an_except_names_is_evaluated_once(notebook):
+    notebook.run(
+        "%%worker\n@app.task\ndef job():\n    asked = []\n    try:\n        1 / 0\n"
+        "    except asked.append(1) or Exception:\n        return asked"
+    )
+    assert notebook.run("job.delay().get(timeout=30)") == "[1]"
+
+
+@pytest.mark.parametrize("core", ["ctrace", "pytrace"])
+def test_coverage_counts_a_tasks_lines_while_the_handler_is_still_named(
+    open_notebook, folder, core
+):
+    (folder / "counted.py").write_text(
+        "def work(task):\n    try:\n        task.retry()\n    except Exception:\n        return 1\n"
+    )
+    notebook = open_notebook(COVERAGE_CORE=core)
+    notebook.run(
+        "%%worker -P solo\nimport coverage, counted\nfrom celery import signals\n"
+        "measured = coverage.Coverage(data_file=None)\n"
+        "@signals.worker_ready.connect\ndef start(**_):\n    measured.start()\n"
+        "@app.task(bind=True)\ndef job(self):\n    counted.work(self)\n"
+        "@app.task\ndef lines():\n    return sorted(measured.get_data().lines(counted.__file__))"
+    )
+    assert "caught at counted.py:4" in notebook.run("timeline(job.delay())")
+    assert notebook.run("lines.delay().get(timeout=30)") == "[2, 3, 4, 5]"
+
+
+def test_a_soft_limit_reaches_a_task_that_is_busy_reporting_progress(notebook):
+    notebook.run(
+        "%%worker\n@app.task(bind=True, soft_time_limit=0.1)\ndef job(self):\n"
+        "    while True:\n        self.update_state(state='PROGRESS')"
+    )
+    for _ in range(5):
+        assert "SoftTimeLimitExceeded" in notebook.run("job.delay().get(10, propagate=False)")
+
+
+@pytest.mark.parametrize(
+    ("setting", "error"),
+    [
+        ("result_backend = 'db+sqlite:///no/such/folder.db'", "unable to open database file"),
+        ("result_backend = 'nonsense://'", "nonsense"),
+        ("imports = ['no_such_module']", "No module named 'no_such_module'"),
+        ("worker_consumer = 'no_such_module:Consumer'", "No module named 'no_such_module'"),
+        ("worker_state_db = '/no/such/folder/state'", "No such file or directory"),
+        ("broker_transport_options = {'socket_timeout': 'soon'}", "TypeError"),
+    ],
+)
+def test_a_worker_that_cannot_start_shows_its_own_error(notebook, setting, error):
+    assert error in notebook.error(f"{ADD}\napp.conf.{setting}")
+
+
+def test_a_worker_that_dies_later_shows_its_own_error(notebook):
+    notebook.run(
+        "%%worker\nfrom celery.worker.request import Request\n"
+        "class Broken(Request):\n    def __init__(self, *args, **kwargs):\n        {}['lost']\n"
+        "@app.task(Request=Broken)\ndef job(): pass"
+    )
+    assert "The worker died of KeyError: 'lost'" in notebook.run("timeline(job.delay())")

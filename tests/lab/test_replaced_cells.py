@@ -1,0 +1,106 @@
+"""A replaced cell leaves nothing behind, and a project can be imported again and again."""
+
+import pytest
+from cells import ADD, CALL_ADD
+from django_project import make_project
+
+COUNTING = """\
+%%worker
+import builtins
+from celery import signals
+builtins.heard = []
+@signals.before_task_publish.connect(weak=False)
+def hear(sender, **_):
+    builtins.heard.append(sender)
+@app.task
+def add(x, y):
+    return x + y
+"""
+PROJECT = """\
+from celery import Celery, shared_task
+app = Celery("depot", broker="redis://localhost:6379/7", backend="redis://localhost:6379/8")
+@app.task
+def own():
+    return "own"
+@shared_task
+def shared():
+    return "shared"
+"""
+
+
+def test_a_receiver_goes_with_its_cell(notebook):
+    for cell in (COUNTING, COUNTING, CALL_ADD, ADD, CALL_ADD):
+        notebook.run(cell)
+    assert notebook.run("heard") == "['cell.add']"
+
+
+def test_a_cell_that_fails_leaves_the_last_ones_receivers_and_none_of_its_own(notebook):
+    notebook.run(COUNTING)
+    notebook.error(COUNTING + "1 / 0")
+    notebook.run(CALL_ADD)
+    assert notebook.run("heard") == "['cell.add']"
+
+
+def test_a_notebook_and_a_grader_do_not_hear_each_other(notebook):
+    notebook.run(COUNTING)
+    theirs = COUNTING.partition("\n")[2].replace("heard", "graded")
+    notebook.run(
+        "from retrylab.grading.experiments import *\n"
+        f"run_experiments([Experiment({theirs!r}, {CALL_ADD!r})]);"
+    )
+    notebook.run(CALL_ADD)
+    assert notebook.run("heard, graded") == "(['cell.add'], ['cell.add'])"
+
+
+def test_its_path_and_variables_go_too(notebook):
+    notebook.run("%%worker\nimport os, sys\nsys.path.append('/nowhere')\nos.environ['MINE'] = '1'")
+    notebook.run("%%worker\nimport os\n@app.task\ndef mine():\n    return os.environ.get('MINE')")
+    left = "mine.delay().get(timeout=30), os.environ.get('MINE'), '/nowhere' in sys.path"
+    assert notebook.run(left) == "(None, None, False)"
+
+
+def test_a_variable_that_the_notebook_sets_reaches_the_worker(notebook):
+    notebook.run("%env SHOP_KEY=abc")
+    notebook.run("%%worker\nimport os\n@app.task\ndef key():\n    return os.environ['SHOP_KEY']")
+    assert notebook.run("key.delay().get(timeout=30)") == "'abc'"
+
+
+@pytest.mark.parametrize("where", ["elsewhere", "site-packages"])
+@pytest.mark.parametrize("imports", ["from depot import *", "from depot import own, shared"])
+def test_a_project_in_any_folder_runs_again_and_again(open_notebook, tmp_path, where, imports):
+    (tmp_path / where).mkdir()
+    (tmp_path / where / "depot.py").write_text(PROJECT)
+    cell = f"%%worker\nimport sys\nsys.path.append({str(tmp_path / where)!r})\n{imports}"
+    notebook = open_notebook()
+    for before in ("", "", ADD):
+        notebook.run(before)
+        notebook.run(cell)
+        both = "own.delay().get(timeout=30), shared.delay().get(timeout=30)"
+        assert notebook.run(both) == "('own', 'shared')"
+
+
+def test_an_edit_in_another_folder_is_seen(notebook, tmp_path):
+    cell = f"%%worker\nimport sys\nsys.path.append({str(tmp_path)!r})\nimport depot"
+    for name in ("own", "renamed"):
+        (tmp_path / "depot.py").write_text(PROJECT.replace("own", name))
+        notebook.run(cell)
+        assert notebook.run(f"depot.{name}.delay().get(timeout=30)") == repr(name)
+
+
+def test_a_django_projects_receivers_go_on_firing_and_a_cells_do_not(open_notebook, tmp_path):
+    cell = (
+        f"%%worker\n{make_project(tmp_path)}from django.db.models.signals import post_save\n"
+        "post_save.connect(lambda **_: print('saved'), sender=Order, weak=False)"
+    )
+    save = "Order.objects.create().confirmation.get(timeout=30, interval=0.01)"
+    notebook = open_notebook()
+    for _ in range(3):
+        notebook.run(cell)
+        assert notebook.run(save).split() == ["saved", "'confirmed'"]
+    notebook.run(ADD)
+    assert notebook.run(CALL_ADD) == "5"
+
+    tasks = tmp_path / "orders/tasks.py"
+    tasks.write_text(tasks.read_text().replace("confirmed", "sent again"))
+    assert "The worker runs your edits to orders.tasks" in notebook.run(cell)
+    assert notebook.run(save).endswith("'sent again'")

@@ -1,0 +1,48 @@
+"""A copy that a learner made with 0.1.0, progress included, works as it is."""
+
+import contextlib
+import tarfile
+from pathlib import Path
+
+import nbformat
+import pytest
+from kernels import Kernel
+from lessons import EXERCISE, Notebook, output_text, shown_solution
+
+from retrylab.learner.progress import read_solved
+from retrylab.learner.working_copy import add_missing
+
+ARCHIVE = Path(__file__).with_name("copy-0.1.0.tar.gz")
+with tarfile.open(ARCHIVE) as listing:
+    LESSONS = sorted(Path(name).name for name in listing.getnames() if name.endswith(".ipynb"))
+
+
+@pytest.fixture
+def copy(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_its_progress_is_read_and_starting_again_keeps_its_notebooks(copy):
+    before = {name: (copy / name).read_bytes() for name in LESSONS}
+    add_missing(copy)
+    assert len(before) == 17
+    assert {name: (copy / name).read_bytes() for name in LESSONS} == before
+    assert read_solved(copy) == {"first-result/bring-it-back", "swallowed-retry/let-it-through"}
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_every_cell_runs_and_its_shown_solution_is_accepted(copy, name):
+    lesson = Notebook(copy / name)
+    exercises = {index: exercise for exercise, index in lesson.uses(EXERCISE).items()}
+    with contextlib.closing(Kernel(copy)) as kernel:
+        for index, cell in enumerate(nbformat.read(lesson.path, as_version=4).cells):
+            if index in exercises:
+                solved = f"%%exercise {exercises[index]}\n{shown_solution(lesson, index)}"
+                assert kernel.run(solved).startswith("Solved")
+            elif cell.cell_type == "code":
+                outputs = kernel.outputs(cell.source)
+                raised = any(output.output_type == "error" for output in outputs)
+                expected = "raises-exception" in cell.metadata.get("tags", ())
+                assert raised == expected, output_text(outputs)
