@@ -135,7 +135,7 @@ def test_what_json_cannot_hold_gets_celerys_error_and_sends_nothing(notebook):
     assert "EncodeError" in notebook.error("add.apply_async((object(), 1), task_id='mine')")
     assert "No task with the id mine" in notebook.run("timeline('mine')")
     notebook.run("%%worker\n@app.task\ndef odd():\n    return object")
-    assert "FAILURE EncodeError: stored" in notebook.run("timeline(odd.delay())")
+    assert "FAILURE EncodeError: Object of type type" in notebook.run("timeline(odd.delay())")
 
 
 def test_timeline_refuses_what_is_no_result(notebook):

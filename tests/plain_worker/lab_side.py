@@ -47,6 +47,7 @@ def differences(text, plain, swallowing_line):
 
 
 def _agree(lab, plain):
+    lab = lab.partition(" (as sent to the caller")[0]  # a remark on rpc://
     if plain in ("PENDING", "RETRY"):  # neither holds a result
         return lab.split()[0] == plain
     told, seen = _ERROR.fullmatch(lab), _ERROR.fullmatch(plain)

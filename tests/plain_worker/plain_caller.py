@@ -23,14 +23,13 @@ def call(job):
     """`lab_side.CALL` reads in the same order, because on rpc:// each read changes the next."""
     result = job.delay()
     events = plain_ledger.settle(result.id)
-    _ = result.state
+    state = result.state  # on rpc://, a get() uses up a RETRY, and leaves PENDING
     try:
         caller_got = outcome(result.get(timeout=1))
     except GetTimeout:
         caller_got = "nothing, get() timed out"
     except Exception as error:
         caller_got = f"nothing, get() raised {outcome(error)}"
-    state = result.state
     return {
         "attempts": str(events["started"]),
         "caller got": caller_got,

@@ -44,9 +44,7 @@ def notebook(project):
 
         @functools.cache
         def kernel(with_django):
-            # A kernel runs an event loop, beside which Django makes no query unless told to.
-            environment = {"DJANGO_ALLOW_ASYNC_UNSAFE": "true"} if with_django else {}
-            opened = stack.enter_context(contextlib.closing(Kernel(project.folder, **environment)))
+            opened = stack.enter_context(contextlib.closing(Kernel(project.folder)))
             opened.run(OPENING)
             return opened
 

@@ -24,10 +24,14 @@ def with_backend(trace: Trace, backend: Any) -> Trace:
 
 
 def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:
-    """Asking would use the reply up. A waiting caller gets the first final one."""
+    """Asking would use a reply up. A handle keeps the final one that it reads first."""
     replies = dict.fromkeys(task_ids, Stored("PENDING"))
     for write in trace.of(ev.Wrote):
         last = replies.get(write.task_id)
         if last and write.stored and last.state not in ev.READY_STATES:
             replies[write.task_id] = Stored(write.state, write.value, RPC_NOTE)
+    # Polling skips to the latest of those that have arrived, where get() takes them in turn.
+    for read in reversed(trace.of(ev.Read)):
+        if read.task_id in replies and read.state in ev.READY_STATES:
+            replies[read.task_id] = Stored(read.state, read.value, RPC_NOTE)
     return replies
