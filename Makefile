@@ -87,17 +87,20 @@ soak: $(EVERYTHING) ## Check the stored outputs RUNS times, with every core load
 stand-in: $(EVERYTHING) ## Build base images for a machine that reaches no image registry
 	VENV=$(VENV) tools/build_stand_in.sh
 
+# Celery 5.2 runs only on Python 3.11, so an environment with another does not count as made.
+UNFIT = $(and $(filter 5.2 5.2.%,$(CELERY)),$(if $(wildcard $(VENV)/lib/python3.11),,unfit))
+NAMED_PYTHON = $(if $(filter file,$(origin PYTHON)),,$(PYTHON))
+.PHONY: unfit
+
 # uv installs the course many times faster than pip, so pip only fetches uv.
-$(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit(sys.argv[1])' \
-		'Retry Lab needs Python 3.11 or newer; name one, as in `make learn PYTHON=python3.12`.'
-	$(PYTHON) -m venv $(VENV)
+$(BIN)/uv: $(UNFIT)
+	@$(PYTHON) tools/make_venv.py $(VENV) --celery='$(CELERY)' --named-python='$(NAMED_PYTHON)'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
-$(COURSE): pyproject.toml | $(BIN)/uv
+$(COURSE): pyproject.toml $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
-$(EVERYTHING): pyproject.toml | $(BIN)/uv
+$(EVERYTHING): pyproject.toml $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --compile-bytecode --editable ".[book,dev,hub]"
 	@touch $@ $(COURSE)
