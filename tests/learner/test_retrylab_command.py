@@ -9,6 +9,7 @@ import psutil
 import pytest
 import requests
 from _jupyter import running
+from terminals import assert_the_terminal_has_the_course
 
 from retrylab.cli import main
 from retrylab.learner.containers import free_port
@@ -62,6 +63,15 @@ def test_start_serves_the_lessons_from_an_awkward_folder(tmp_path):
 
         assert start.press_ctrl_c() == 0
         assert psutil.wait_procs(processes, timeout=30)[1] == []
+
+
+def test_the_terminal_has_the_course_when_start_has_no_terminal_itself(tmp_path):
+    (tmp_path / ".profile").write_text("PATH=/usr/bin:/bin")  # as Debian's /etc/profile does
+    settings = {"HOME": str(tmp_path), "SHELL": "/bin/sh"}
+    # With the lab named, a new HOME does not make start fetch Redis again. No cell is run.
+    settings["RETRYLAB_REDIS_URL"] = f"redis://127.0.0.1:{free_port()}"
+    with running([RETRYLAB, "start", "--no-browser"], tmp_path, settings) as start:
+        assert_the_terminal_has_the_course(start.jupyter(), RETRYLAB.parent)
 
 
 def test_starting_twice_beside_a_busy_port_keeps_edits(tmp_path):

@@ -1,6 +1,7 @@
 """Open JupyterLab on the learner's copy."""
 
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -78,7 +79,16 @@ def _jupyter_command(folder: Path, browser: bool) -> list[str]:
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url={_first_page(folder)}",
         *([] if browser else ["--no-browser"]),
+        *_terminal_options(),
     ]
+
+
+def _terminal_options() -> list[str]:
+    """With no TTY, JupyterLab would open login shells, whose profile may reset our PATH."""
+    if sys.stdout.isatty():
+        return []
+    shell = shlex.quote(os.environ.get("SHELL") or "/bin/sh")
+    return [f"--ServerApp.terminado_settings=shell_command={shell}"]
 
 
 def _first_page(folder: Path) -> str:
