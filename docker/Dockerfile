@@ -9,7 +9,6 @@ FROM ${RETRYLAB_PYTHON_IMAGE}
 COPY --from=redis /usr/local/bin/redis-server /usr/local/bin/redis-cli /usr/local/bin/
 ENV VIRTUAL_ENV=/opt/retrylab PATH=/opt/retrylab/bin:$PATH UV_NO_CACHE=1
 RUN useradd --create-home --uid 1000 --shell /bin/bash learner \
-    && install -d -o learner -g learner /home/learner/lessons \
     && python3 -m venv /opt/retrylab \
     && /opt/retrylab/bin/pip install --no-cache-dir uv dumb-init
 
@@ -21,9 +20,12 @@ COPY . /course/
 RUN uv pip install --no-deps /course \
     && python -m compileall -q /opt/retrylab/lib/python3*/site-packages/retrylab \
     && install -m 755 /course/docker/*.sh /usr/local/bin/
+# JupyterLab's terminal is a login shell, and /etc/profile resets PATH.
+RUN echo 'PATH=/opt/retrylab/bin:$PATH' >/etc/profile.d/retrylab.sh
 
 USER 1000:1000
 ENV USER=learner SHELL=/bin/bash JUPYTER_CONFIG_PATH=/course/src/retrylab/learner/jupyter
-WORKDIR /home/learner/lessons
+# No deeper: inside an empty home volume, the runtime would make the folder as root.
+WORKDIR /home/learner
 ENTRYPOINT ["dumb-init", "--single-child", "--"]
 CMD ["hub-user.sh"]

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import requests
 from _docker import docker, inspect
 from _jupyter import running
+from terminals import assert_the_terminal_has_the_course
 
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import read_lessons
@@ -32,6 +33,7 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
                 "127.0.0.1"
             }
 
+            assert_the_terminal_has_the_course(jupyter, "/opt/retrylab/bin")
             notebook = jupyter.open_notebook()
             assert notebook.first_result() == "5"
             notebook.run("%%worker\n@app.task\ndef save():\n    open('saved', 'w').close()")

@@ -8,6 +8,8 @@ import requests
 from _docker import docker, inspect
 from _jupyter import CellFailed, Jupyter, running, wait_for
 from _lesson import run_lesson
+from terminals import assert_the_terminal_has_the_course
+from volumes import make_like_kubernetes
 
 from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import SHIPPED
@@ -85,7 +87,7 @@ def hub(tmp_path, image, network):
         print(started.log.read_text())
 
 
-def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, network):
+def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, network, image):
     teacher, ada, ben = (Browser(hub, name) for name in ("teacher", "ada", "ben"))
     teacher.sign_up()
     assert teacher.log_in()
@@ -96,8 +98,10 @@ def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, network):
         assert not learner.log_in("not the password")
         assert learner.log_in()
 
+    make_like_kubernetes(f"{network}-ben", image)
     adas, bens = ada.start_server(), ben.start_server()
     for server in (adas, bens):
+        assert_the_terminal_has_the_course(server, "/opt/retrylab/bin")
         run_lesson(server)
     adas_notebook, bens_notebook = adas.open_notebook(), bens.open_notebook()
     assert adas_notebook.run("import os; os.getuid()") == "1000"
