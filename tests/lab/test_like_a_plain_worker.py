@@ -71,7 +71,20 @@ def test_a_worker_that_cannot_start_shows_its_own_error(notebook, setting, error
 def test_a_worker_that_dies_later_shows_its_own_error(notebook):
     notebook.run(
         "%%worker\nfrom celery.worker.request import Request\n"
-        "class Broken(Request):\n    def __init__(self, *args, **kwargs):\n        {}['lost']\n"
+        "class Broken(Request):\n    def __init__(self, *args, **kwargs):\n        1 / 0\n"
         "@app.task(Request=Broken)\ndef job(): pass"
     )
-    assert "The worker died of KeyError: 'lost'" in notebook.run("timeline(job.delay())")
+    assert "The worker died of ZeroDivisionError" in notebook.run("timeline(job.delay())")
+
+
+def test_a_message_that_a_lost_connection_puts_back_is_drawn_and_waited_for(notebook):
+    notebook.run(
+        "%%worker\nimport redis\nfrom celery.worker.request import Request\n"
+        "class Unlucky(Request):\n    def __init__(self, *args, **kwargs):\n"
+        "        if redis_client.incr('connections') == 1:\n            raise redis.ConnectionError\n"
+        "        super().__init__(*args, **kwargs)\n@app.task(Request=Unlucky)\ndef job(): pass"
+    )
+    story = notebook.run("timeline(job.delay())")
+    assert "the worker's connection closed: the message is put back" in story
+    assert "SUCCESS None: stored" in story
+    assert "cut short" not in story

@@ -142,7 +142,8 @@ def test_a_retry_is_followed_past_the_limit_on_steps(notebook):
 
 def test_a_summary_puts_failures_first_and_counts_the_rest(notebook):
     notebook.run(
-        "%%worker\ndef make(n):\n    return app.task(name=f'step{n}')(lambda: 1 / (8 - n))\n"
+        "%%worker\ndef make(n):\n    def step():\n        1 / (8 - n)\n"
+        "    return app.task(name=f'step{n}')(step)\n"
         "steps = [*map(make, range(9))]"
     )
     story = notebook.run("timeline([step.delay() for step in steps])")
@@ -163,7 +164,7 @@ def test_a_fan_out_of_2000_runs_whole(notebook):
 
 def test_a_task_that_a_new_cell_cuts_off_says_so(notebook):
     notebook.run(
-        "%%worker\nfrom retrylab.crawler import site\njob = app.task(name='job')(site.get)"
+        "%%worker\nfrom retrylab.crawler import site\n@app.task\ndef job(url): site.get(url)"
     )
     notebook.run("site.script('u', 'hold')\nr = job.delay('u')\nsite.wait_until_held('u')")
     notebook.run(ADD)

@@ -41,7 +41,7 @@ def differences(text, plain, swallowing_line):
             found.append(f"no Retry was lost, but the lab says {SWALLOWED!r}")
     elif SWALLOWED not in text:
         found.append(f"a Retry was lost, but the lab does not say {SWALLOWED!r}")
-    elif swallowing_line not in re.findall(r"(?m)^ *caught at .+?: (.*)$", text):
+    elif swallowing_line not in re.findall(r"(?m)^[ |:]*caught at .+?: (.*)$", text):
         found.append(f"the lab does not say that it was caught at {swallowing_line!r}")
     return found
 

@@ -18,6 +18,12 @@ class Piece:
     begins: bool = False
     ends: bool = False
 
+    def __html__(self) -> str:
+        marks = {"w": self.waiting, "b": self.begins, "e": self.ends}
+        classes = " ".join(name for name, present in marks.items() if present)
+        column = f' style="--c:{self.column}"' if self.column else ""
+        return f'<i class="{classes}"{column}></i>'.replace(' class=""', "")
+
 
 @dataclass(frozen=True)
 class Bars:

@@ -82,7 +82,8 @@ class _Narrator:
             case ev.Published():
                 return Row(here, Lane.queue, self._published(event, attempt))
             case ev.Restored():
-                return Row(Lane.queue, None, "visibility timeout: the message is put back", "bad")
+                why = "visibility timeout" if event.overdue else "the worker's connection closed"
+                return Row(Lane.queue, None, f"{why}: the message is put back", "bad")
             case ev.Revoked(task_id=task_id):
                 return Row(here, None, f"revokes {self._names.task(task_id)}")
             case ev.Wrote():

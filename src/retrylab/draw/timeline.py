@@ -1,6 +1,7 @@
 """The timeline: a sequence diagram of one trace, with its verdict and the worker's log."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from markupsafe import Markup
 
@@ -45,6 +46,10 @@ class Timeline:
         return tree(self.trace)
 
     def __repr__(self) -> str:
+        return self._whole_text
+
+    @cached_property
+    def _whole_text(self) -> str:
         return "\n".join(self._text())
 
     def _text(self) -> Iterator[str]:

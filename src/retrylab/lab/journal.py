@@ -18,6 +18,7 @@ from retrylab.trace.trace import Trace
 
 # Long enough for the lab to stop an attempt that never ends, and say so.
 SETTLE_SECONDS = limits.ATTEMPT_SECONDS + 10
+TRIM_EVERY = 200  # entries of the stream
 
 
 class _CallersSink(StreamSink):
@@ -36,6 +37,7 @@ class Journal(Recorder):
         self._stream = station.lease.key("scope", scope, "trace")
         self._events: list[ev.Event] = []
         self._last_id = "0"
+        self._untrimmed = 0
         self._reading = threading.RLock()
 
     def catch_up(self) -> None:
@@ -59,6 +61,8 @@ class Journal(Recorder):
         deadline = time.monotonic() + seconds
         self.catch_up()
         while not done():
+            # With much still to run, reading in batches leaves the processor to the worker.
+            time.sleep(min(0.05, self.ledger.open_messages / 2000, seconds))
             try:
                 quiet = not self._take(block_ms=min(200, int(seconds * 1000)) or None)
                 if quiet and (problem := self.station.problem()):
@@ -93,12 +97,15 @@ class Journal(Recorder):
         client = self.station.lease.redis
         with self._reading, explaining_lost_redis():
             streams = client.xread({self._stream: self._last_id}, block=block_ms)
-            for _, entries in streams:
-                for entry, fields in entries:
-                    event = ev.from_json(fields["event"], int(entry.partition("-")[0]) / 1000)
-                    self._events.append(event)
-                    self._last_id = entry
+            for entry, fields in streams[0][1] if streams else ():
+                clock = int(entry.partition("-")[0]) / 1000
+                events = [ev.from_json(line, clock) for line in fields["events"].split("\n")]
+                self._last_id = entry
+                self._events += events
+                self._untrimmed += 1
+                for event in events:
                     self.ledger.add(event)
-                if len(entries) > 1:
-                    client.xtrim(self._stream, minid=self._last_id, approximate=False)
+            if self._untrimmed > TRIM_EVERY:
+                client.xtrim(self._stream, minid=self._last_id, approximate=False)
+                self._untrimmed = 0
             return bool(streams)

@@ -18,6 +18,7 @@ from retrylab.lab.lease import DEFAULT_DATABASE
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function
 
+_ADDRESS = ("host", "port", "path", "db")
 _SETTINGS = ("broker_url", "broker_read_url", "broker_write_url", "result_backend")
 
 # Once named, always: a library may hold on to an address after its app has gone.
@@ -45,11 +46,11 @@ def _lab_address(connection: Any) -> dict[str, Any] | None:
     if not (lease := lease_or_none()):
         return None
     lab = urlsplit(lease.url)
-    name = vars(connection).get("retrylab_database")
+    name = getattr(connection, "retrylab_database", None)
     if name is None:
         if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
             return None
-        name = database_name_of(vars(connection) | _host_and_port(connection))
+        name = database_name_of({part: getattr(connection, part, None) for part in _ADDRESS})
         _named_servers.update(database_name(url).rpartition("/")[0] for url in _named_urls())
         if name.rpartition("/")[0] not in _named_servers:
             return None
@@ -63,10 +64,6 @@ def _lab_address(connection: Any) -> dict[str, Any] | None:
         "password": lab.password,
         "socket_timeout": connection.socket_timeout,
     }
-
-
-def _host_and_port(connection: Any) -> dict[str, Any]:
-    return {name: getattr(connection, name, None) for name in ("host", "port")}
 
 
 def _named_urls() -> Iterator[str]:

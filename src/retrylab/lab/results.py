@@ -1,11 +1,11 @@
 """What the result backend says at the end of a story."""
 
-from dataclasses import replace
 from typing import Any
 
 from celery.backends.base import DisabledBackend
 from celery.backends.rpc import RPCBackend
 
+from retrylab.lab.sink import current_lease
 from retrylab.record.writing import read_entry
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored, Trace
@@ -16,11 +16,16 @@ RPC_NOTE = "as sent to the caller: rpc:// keeps no results"
 def with_backend(trace: Trace, backend: Any) -> Trace:
     """Add what the result backend says now, read past any handle's cache."""
     if isinstance(backend, DisabledBackend):
-        return replace(trace, backend=dict.fromkeys(trace.tasks, Stored(note="none is configured")))
+        return trace.with_backend(dict.fromkeys(trace.tasks, Stored(note="none is configured")))
     task_ids = [*trace.tasks, *trace.unsent]
     if isinstance(backend, RPCBackend):
-        return replace(trace, backend=_replies(trace, task_ids))
-    return replace(trace, backend={each: read_entry(backend, each).stored for each in task_ids})
+        return trace.with_backend(_replies(trace, task_ids))
+    return trace.with_backend({each: _read(backend, each) for each in task_ids})
+
+
+def _read(backend: Any, task_id: str) -> Stored:
+    stored, hide = read_entry(backend, task_id).stored, current_lease().without_password
+    return Stored(stored.state, hide(stored.value), hide(stored.note))
 
 
 def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 import redis
 
@@ -24,11 +23,10 @@ class StreamSink:
     def write_or_raise(self, scope: str, events: Sequence[ev.Event]) -> None:
         stream, running = self.lease.key("scope", scope, "trace"), self.lease.key("running")
         now = time.monotonic()
-        commands = []
+        # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
+        lines = "\n".join(event.to_json(since=now) for event in events)
+        commands = [["XADD", stream, "*", "events", self.lease.without_password(lines)]]
         for event in events:
-            # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
-            text = self.lease.without_password(replace(event, at=event.at - now).to_json())
-            commands.append(["XADD", stream, "*", "event", text])
             if isinstance(event, ev.Started):  # for the runner, which stops an endless attempt
                 commands.append(["HSET", running, event.strand, event.task])
             elif isinstance(event, ev.Finished):

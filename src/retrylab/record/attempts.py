@@ -55,7 +55,7 @@ def _deliver(
     recorder = outer.for_delivery(stamp)
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
     try:
-        with recording(recorder), _adopting_threads(recorder), tracing():
+        with recording(recorder), _adopting_threads(recorder):
             return original(uuid, args, kwargs, request)
     finally:
         recorder.count_what_was_cut()
@@ -86,7 +86,8 @@ def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     if not (recorder and recorder.watch):
         return original(*args, **kwargs)
     try:
-        value = original(*args, **kwargs)
+        with tracing():
+            value = original(*args, **kwargs)
     except BaseException as error:
         _leave(recorder, error)
         raise
@@ -102,7 +103,8 @@ def run_as(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if not (recorder and recorder.stamp):
             return original(*args, **kwargs)
         try:
-            value = original(*args, **kwargs)
+            with tracing() if recorder.watch else contextlib.nullcontext():
+                value = original(*args, **kwargs)
         except BaseException as error:
             _leave(recorder, error)
             raise

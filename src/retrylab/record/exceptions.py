@@ -51,6 +51,7 @@ class ExceptionWatch:
         self._task_package = task_module.partition(".")[0]
         self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
         self._held: set[int] = set()  # the serials that a handler has, and has not passed on
+        self._displaced_at: dict[int, int] = {}  # lines, by the exception's id
         self._last_cut: BaseException | None = None
         self._searches: dict[FrameType, list[_Search]] = {}
 
@@ -82,15 +83,20 @@ class ExceptionWatch:
             return
         searches = self._searches.get(frame, [])
         for search in searches:
-            # A handler of one line, or a context manager, has raised this in its place.
-            if search.error is not error and search.catcher and search.line == frame.f_lineno:
-                self._caught(frame, search)
+            if search.error is error or search.caught:
+                continue
+            if search.catcher and search.line == frame.f_lineno:
+                self._caught(frame, search)  # a one-line handler, or a `with`, has raised this
+            elif not search.catcher:
+                # Raised in a `finally`, this takes the other's place unless it is caught there.
+                search.line = self._displaced_at[id(search.error)] = frame.f_lineno
         if self.serial(error) is None:
             if not (self._is_own(frame) or isinstance(error, TaskPredicate)):
                 return
             if not self._follow(error, frame, frame.f_lineno):
                 return
         self._passed_on(error)
+        self._displaced_at.pop(id(error), None)
         others = [search for search in searches if search.error is not error]
         self._searches[frame] = [*others, _Search(error, frame.f_lineno)]
         frame.f_trace_lines = True
@@ -174,8 +180,8 @@ class ExceptionWatch:
                 watched = [pair for pair in frames if _package(pair[0]) not in _UNWATCHED]
                 self._follow(retry, *(watched or frames)[-1])
             frame, line = frames[0]
-            file = frame.f_code.co_filename
-            self._note_caught(retry, frame, source.likely_catcher(file, line, retry))
+            likely = source.likely_catcher(frame.f_code.co_filename, line, retry)
+            self._note_caught(retry, frame, self._displaced_at.get(id(retry), likely))
 
     def _is_own(self, frame: FrameType) -> bool:
         """The task's own package counts, even if it was installed."""

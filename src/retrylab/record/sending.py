@@ -15,6 +15,7 @@ from kombu.utils.functional import maybe_list
 from retrylab.record.describe import describe_arguments
 from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
+from retrylab.record.tracing import untraced
 from retrylab.trace import events as ev
 
 _REPRS = ("argsrepr", "kwargsrepr")
@@ -46,7 +47,8 @@ def send_task(original: Function, app: Any, *args: Any, **kwargs: Any) -> Any:
     custom = {name for name in _REPRS if kwargs.get(name) is not None}
     token = _sending.set(_Sending(app, countdown, custom))
     try:
-        return original(app, *args, **kwargs)
+        with untraced():
+            return original(app, *args, **kwargs)
     finally:
         _sending.reset(token)
 

@@ -39,6 +39,20 @@ class _Beside:
 
 
 @contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """For long calls into Celery and the sink, which tracing would make several times slower."""
+    # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
+    if sys.gettrace() is not _enter_frame or "gevent.monkey" in sys.modules:
+        yield
+        return
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(_enter_frame)
+
+
+@contextlib.contextmanager
 def tracing() -> Iterator[None]:
     """Let the current attempt's watch see the frames that this thread enters."""
     theirs = sys.gettrace()

@@ -1,4 +1,4 @@
-"""Record each message that a scan puts back on the queue, once its visibility timeout is past."""
+"""Record each unacknowledged message that Redis's transport puts back on the queue."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -7,21 +7,28 @@ from retrylab.record.patching import Function
 from retrylab.record.recorder import Recorder, recorder_or_none, stamp_in
 from retrylab.trace import events as ev
 
-_restored_by_scan: ContextVar[set[str] | None] = ContextVar("restored_by_scan", default=None)
+# Whether they are overdue, and those restored so far.
+_restoring: ContextVar[tuple[bool, set[str]] | None] = ContextVar("restoring", default=None)
 
 
-def scan(original: Function, *args: Any, **kwargs: Any) -> Any:
-    token = _restored_by_scan.set(set())
-    try:
-        return original(*args, **kwargs)
-    finally:
-        _restored_by_scan.reset(token)
+def restoring(overdue: bool) -> Function:
+    def restore_all(original: Function, *args: Any, **kwargs: Any) -> Any:
+        token = _restoring.set((overdue, set()))
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _restoring.reset(token)
+
+    return restore_all
 
 
 def restore(original: Function, channel: Any, payload: Any, *args: Any, **kwargs: Any) -> Any:
-    restored, stamp, scanner = _restored_by_scan.get(), stamp_in(payload), recorder_or_none()
-    # kombu calls this inside a transaction, which it may have to try again.
-    if scanner and stamp and restored is not None and stamp["message"] not in restored:
-        restored.add(stamp["message"])
-        Recorder(scanner.sink, stamp["scope"], scanner.strand).record(ev.Restored(stamp["message"]))
+    stamp, restorer = stamp_in(payload), recorder_or_none()
+    if restorer and stamp and (batch := _restoring.get()):
+        overdue, restored = batch
+        # kombu calls this inside a transaction, which it may have to try again.
+        if stamp["message"] not in restored:
+            restored.add(stamp["message"])
+            recorder = Recorder(restorer.sink, stamp["scope"], restorer.strand)
+            recorder.record(ev.Restored(stamp["message"], overdue))
     return original(channel, payload, *args, **kwargs)

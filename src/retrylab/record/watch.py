@@ -26,7 +26,7 @@ from retrylab.trace import events as ev
 
 _NO_READ_SIGNAL = "No signal reports a read"
 _NO_WRITE_SIGNAL = "No signal reports a write, or that the backend dropped it"
-_NO_SCAN_SIGNAL = "No signal reports a message put back by a visibility scan"
+_PUT_BACK = "No signal reports an unacknowledged message that is put back"
 _NO_REFUSAL_SIGNAL = "The signals come after the backend is written, or not at all"
 _THREADS = "A thread does not inherit the attempt that started it"
 _ERRBACKS = "No signal reports an error callback that is called as a function"
@@ -49,8 +49,9 @@ CALLER_PATCHES = [
     Patch("celery.backends.rpc:RPCBackend.store_result", writing.send_reply, _NO_WRITE_SIGNAL),
     Patch("celery.utils.dispatch:Signal._live_receivers", hooks.name_receivers,
           "Nothing says which receiver is running"),
-    Patch("kombu.transport.redis:QoS.restore_visible", visibility.scan, _NO_SCAN_SIGNAL),
-    Patch("kombu.transport.redis:Channel._do_restore_message", visibility.restore, _NO_SCAN_SIGNAL),
+    Patch("kombu.transport.redis:QoS.restore_visible", visibility.restoring(True), _PUT_BACK),
+    Patch("kombu.transport.redis:QoS.restore_unacked", visibility.restoring(False), _PUT_BACK),
+    Patch("kombu.transport.redis:Channel._do_restore_message", visibility.restore, _PUT_BACK),
 ]
 
 

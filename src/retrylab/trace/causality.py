@@ -71,7 +71,7 @@ def _reads(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
 
 
 def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
-    """A wait ends after all that was recorded during it, and before the tasks that it missed."""
+    """A wait ends after all that was recorded during it. If it timed out, its tasks go on after."""
     since_last_wait: dict[str, ev.Event] = {}  # the latest event of each strand
     gave_up_on: dict[str, ev.Event] = {}
     for event in recorded:
@@ -81,8 +81,7 @@ def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
             since_last_wait.clear()
         if isinstance(event, ev.Got) and timed_out:
             gave_up_on |= dict.fromkeys(event.task_ids, event)
-        sent = sent_as.get(event.strand)
-        if isinstance(event, ev.Started) and sent and sent.task_id in gave_up_on:
+        if (sent := sent_as.get(event.strand)) and sent.task_id in gave_up_on:
             yield gave_up_on[sent.task_id], event
         since_last_wait[event.strand] = event
 

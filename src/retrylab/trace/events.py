@@ -24,9 +24,11 @@ class Event:
         """Its shared data. Events that touch the same data are told in their recorded order."""
         return []
 
-    def to_json(self) -> str:
+    def to_json(self, since: float = 0) -> str:
         kind = type(self)
-        return json.dumps([f"{kind.__module__}:{kind.__name__}", vars(self)])
+        return json.dumps(
+            [f"{kind.__module__}:{kind.__name__}", vars(self) | {"at": self.at - since}]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +71,10 @@ class Scheduled(Event):
 
 @dataclass(frozen=True, eq=False)
 class Restored(Event):
-    """A scan found the message past its visibility timeout, and put it back on the queue."""
+    """The message went back on the queue: past its visibility timeout, or as a connection closed."""
 
     message: str
+    overdue: bool = True
 
     def touches(self) -> list[Hashable]:
         return [self.message]

@@ -7,6 +7,8 @@ from enum import Enum, auto
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.trace import events as ev
 
+_RUNNING = (ev.Started, ev.Ended)
+
 
 class Whereabouts(Enum):
     """Of a message that is not done with. One that is in two places is in the first of them."""
@@ -46,6 +48,10 @@ class Ledger:
                 self._on_queue[message] += 1
             case ev.Restored(message=message) | ev.Answered(message=message, how="requeued"):
                 self._on_queue[message] += 1
+                if isinstance(event, ev.Restored) and not event.overdue:
+                    # A worker that reconnects forgets what it has not started.
+                    stages = self._stages[message].items()
+                    self._stages[message] = {s: at for s, at in stages if at in _RUNNING}
             case ev.Received(message=message):
                 self.delivered[event.strand] = message
                 self._on_queue[message] -= 1
@@ -128,6 +134,10 @@ class Ledger:
                 todo += children[task_id]
         return found
 
+    @property
+    def open_messages(self) -> int:
+        return len(self._open)
+
     def knows(self, task_id: str) -> bool:
         return bool(self._sent_by.get(task_id))
 
@@ -138,7 +148,7 @@ class Ledger:
             unread = sent.queue and self._queues is not None and sent.queue not in self._queues
             places.append(Whereabouts.UNCONSUMED if unread else Whereabouts.QUEUED)
         for strand, stage in self._stages[message].items():
-            if stage in (ev.Started, ev.Ended):
+            if stage in _RUNNING:
                 places.append(Whereabouts.PAUSED if strand in self.paused else Whereabouts.RUNNING)
             elif stage is ev.Scheduled and sent.delay > awaited_delay:
                 places.append(Whereabouts.SCHEDULED)

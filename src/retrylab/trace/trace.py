@@ -1,5 +1,6 @@
 """A trace: the events of one story, and the questions that drawing and grading ask of them."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -102,6 +103,12 @@ class Trace:
     def paused(self) -> dict[str, str]:
         """The gate of each strand that is waiting at one."""
         return self._ledger.paused
+
+    def with_backend(self, backend: Mapping[str, Stored]) -> "Trace":
+        """A copy that keeps what has been worked out, none of which depends on the backend."""
+        trace = copy.copy(self)
+        object.__setattr__(trace, "backend", backend)
+        return trace
 
     def about(self, task_ids: Iterable[str]) -> "Trace":
         """The part that concerns these tasks, and every task that they sent."""
