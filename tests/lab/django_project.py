@@ -74,5 +74,6 @@ def make_project(folder):
     subprocess.run([sys.executable, "-m", "django", *migrate], cwd=folder, check=True)
     return (
         f"import sys\nsys.path.insert(0, {str(folder)!r})\nimport django, shopsite\n"
-        "django.setup()\nfrom orders.models import Order\nfrom orders.tasks import charge, confirm\n"
+        "django.setup()\nfrom orders.models import Order\n"
+        "from orders.tasks import charge, confirm\n"
     )

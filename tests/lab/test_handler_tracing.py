@@ -16,7 +16,7 @@ CASES = {
     f"with suppress(Exception):\n    {RETRY}": "with suppress(Exception):",
     f"with suppress(Exception): {RETRY}\nreturn 1": f"with suppress(Exception): {RETRY}",
     f"with suppress(Exception):\n    {RETRY}\nreturn 1": "with suppress(Exception):",
-    f"with suppress(Retry):\n    with suppress(KeyError):\n        {RETRY}": "with suppress(Retry):",
+    f"with suppress(Retry):\n  with suppress(KeyError):\n    {RETRY}": "with suppress(Retry):",
     f"try:\n    {RETRY}\nfinally:\n    return 1": "return 1",
     f"for _ in 'a':\n    try:\n        {RETRY}\n    finally:\n        continue": "continue",
     f"try:\n    {RETRY}\nfinally:\n    print('tidy')\n    1 / 0": "1 / 0",
@@ -43,9 +43,9 @@ CASES = {
     f"try:\n    {RETRY}\nexcept Exception as e:\n    print(e)\n    raise e": None,
     f"try:\n    {RETRY}\nexcept Exception as e:\n    kept = e\nraise kept": None,
     f"try:\n    {RETRY}\nfinally:\n    print('tidy')": None,
-    f"try:\n    {RETRY}\nfinally:\n    try:\n        1 / 0\n    except Exception:\n        pass": None,
+    f"try:\n    {RETRY}\nfinally:\n    try:\n        1 / 0\n    except:\n        pass": None,
     f"try:\n    1 / 0\nexcept ZeroDivisionError:\n    {RETRY}\nexcept Exception:\n    pass": None,
-    "@contextmanager\ndef logged():\n    try:\n        yield\n    except Exception:\n        raise\n"
+    "@contextmanager\ndef logged():\n    try:\n        yield\n    except:\n        raise\n"
     f"with logged():\n    {RETRY}": None,
     "raise self.retry(countdown=60, throw=False)": None,
 }
@@ -98,7 +98,8 @@ REGISTRATIONS = {
     "base": (f"@app.task(bind=True, base=shield.Shielded)\ndef job{BODY}", 17),
     "shared": (f"@shared_task(bind=True, base=shield.Shielded)\ndef job{BODY}", 17),
     "app-wide base": (
-        f"app = Celery(broker='redis://', task_cls=shield.Shielded)\n@app.task(bind=True)\ndef job{BODY}",
+        f"app = Celery(broker='redis://', task_cls=shield.Shielded)\n"
+        f"@app.task(bind=True)\ndef job{BODY}",
         17,
     ),
     "put in the registry": (

@@ -6,11 +6,11 @@ import pytest
 from cells import ADD
 
 
-@pytest.mark.parametrize("body", ["1 / 0", "self.retry(max_retries=0)", "job.delay().get()"])
+@pytest.mark.parametrize(
+    "body", ["1 / 0", "self.retry(max_retries=0)", "app.AsyncResult('other').get()"]
+)
 def test_a_stored_traceback_has_none_of_our_frames(notebook, body):
-    notebook.run(
-        f"%%worker\n@app.task(bind=True)\ndef job(self):\n    assert not self.request.parent_id\n    {body}"
-    )
+    notebook.run(f"%%worker\n@app.task(bind=True)\ndef job(self):\n    {body}")
     text = notebook.run("r = job.delay()\nr.get(timeout=30, propagate=False)\nprint(r.traceback)")
     files = re.findall(r'File "(.*?)"', text)
     assert "<cell>" in files
@@ -44,13 +44,35 @@ def test_coverage_counts_a_tasks_lines_while_the_handler_is_still_named(
     assert notebook.run("lines.delay().get(timeout=30)") == "[2, 3, 4, 5]"
 
 
-def test_a_soft_limit_reaches_a_task_that_is_busy_reporting_progress(notebook):
+def test_a_soft_limit_that_comes_during_our_own_read_still_reaches_the_task(notebook):
     notebook.run(
-        "%%worker\n@app.task(bind=True, soft_time_limit=0.1)\ndef job(self):\n"
-        "    while True:\n        self.update_state(state='PROGRESS')"
+        """%%worker
+import signal
+from celery.backends.redis import RedisBackend
+class Unlucky(RedisBackend):
+    def get(self, key):
+        if redis_client.incr("reads of " + key.decode()) == 1:
+            try:
+                signal.raise_signal(signal.SIGUSR1)
+            except Exception:
+                pass
+        return super().get(key)
+app.conf.result_backend = "cell:Unlucky+redis://"
+@app.task(bind=True, ignore_result=True)
+def job(self):
+    self.update_state(state="PROGRESS")"""
     )
-    for _ in range(5):
-        assert "SoftTimeLimitExceeded" in notebook.run("job.delay().get(10, propagate=False)")
+    story = notebook.run("timeline(job.delay())")
+    assert "SoftTimeLimitExceeded reaches the worker" in story
+
+
+def test_a_soft_limit_in_a_busy_loop_is_drawn_with_its_handler(notebook):
+    notebook.run(
+        "%%worker\ndef step(): pass\n@app.task(soft_time_limit=0.05)\ndef job():\n"
+        "    try:\n        for _ in range(10**9): step()\n    except Exception:\n        return 1"
+    )
+    for _ in range(10):  # most arrive inside the trace function
+        assert "caught at line 7: except Exception:" in notebook.run("timeline(job.delay())")
 
 
 @pytest.mark.parametrize(
@@ -81,8 +103,10 @@ def test_a_message_that_a_lost_connection_puts_back_is_drawn_and_waited_for(note
     notebook.run(
         "%%worker\nimport redis\nfrom celery.worker.request import Request\n"
         "class Unlucky(Request):\n    def __init__(self, *args, **kwargs):\n"
-        "        if redis_client.incr('connections') == 1:\n            raise redis.ConnectionError\n"
-        "        super().__init__(*args, **kwargs)\n@app.task(Request=Unlucky)\ndef job(): pass"
+        "        if redis_client.incr('connections') == 1:\n"
+        "            raise redis.ConnectionError\n"
+        "        super().__init__(*args, **kwargs)\n"
+        "@app.task(Request=Unlucky)\ndef job(): pass"
     )
     story = notebook.run("timeline(job.delay())")
     assert "the worker's connection closed: the message is put back" in story

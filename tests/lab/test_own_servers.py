@@ -98,8 +98,8 @@ def test_a_cell_can_read_the_shells_variables_and_is_never_overridden_by_them(
     assert notebook.run(f"{CALL_ADD}, app.conf.result_backend") == "(5, 'redis://localhost:6379/0')"
     notebook.run(
         "%%worker\nfrom os import environ\nfrom celery import Celery\n"
-        "app = Celery(broker=environ['CELERY_BROKER_URL'], backend=environ['CELERY_RESULT_BACKEND'])"
-        + TASK
+        "app = Celery(broker=environ['CELERY_BROKER_URL'],"
+        " backend=environ['CELERY_RESULT_BACKEND'])" + TASK
     )
     assert notebook.run(CALL_ADD) == "5"
 

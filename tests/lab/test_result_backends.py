@@ -28,7 +28,8 @@ app.conf.result_backend = "cell:Mine+redis://localhost:6379/0"
         ("app.conf.result_backend = 'rpc://'\n", "stored in the caller's reply queue"),
         (
             SUBCLASS.format(
-                "self.forget(task_id); super()._store_result(task_id, result, state, *args, **kwargs)"
+                "self.forget(task_id)\n        "
+                "super()._store_result(task_id, result, state, *args, **kwargs)"
             ),
             "stored, replacing SUCCESS 'gave up'",
         ),

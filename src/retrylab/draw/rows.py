@@ -117,7 +117,7 @@ class _Narrator:
                 return Row(worker, Lane.backend, "reports to the chord")
             case ev.Raised():
                 return self._raise(event)
-            case ev.Caught():
+            case ev.Caught() if (event.strand, event.serial) in self._raised:
                 return self._catch(event)
             case ev.Command(words=words, reply=reply):
                 return Row(worker, Lane.bookkeeping, f"Redis: {' '.join(words)} gives {reply}")

@@ -115,7 +115,7 @@ def run_as(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
 def _leave(recorder: Recorder, error: BaseException | None) -> None:
     log.finish_line(recorder)
     if recorder.watch and not running_within():
-        recorder.watch.account_for_retries(escaping=error)
+        recorder.watch.account_for_kept(escaping=error)
     if error is not None:
         serial = recorder.watch.serial(error) if recorder.watch else None
         name = exception_name(error)

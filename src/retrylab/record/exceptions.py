@@ -26,10 +26,11 @@ def is_retry(error: BaseException) -> bool:
     return isinstance(error, Retry) and not error.is_eager
 
 
-def keep_retry(original: Function, retry: Retry, *args: Any, **kwargs: Any) -> None:
-    original(retry, *args, **kwargs)
-    if (recorder := recorder_or_none()) and recorder.watch and is_retry(retry):
-        recorder.watch.retries.append(retry)
+def keep(original: Function, error: BaseException, *args: Any, **kwargs: Any) -> None:
+    """For a Retry and a soft time limit, which must be drawn even if tracing misses them."""
+    original(error, *args, **kwargs)
+    if (recorder := recorder_or_none()) and recorder.watch:
+        recorder.watch.kept.append(error)
 
 
 @dataclass
@@ -46,7 +47,7 @@ class ExceptionWatch:
     """Watches one attempt. It only notes events: I/O here would let gevent switch tasks."""
 
     def __init__(self, recorder: Recorder, task_module: str) -> None:
-        self.retries: list[Retry] = []
+        self.kept: list[BaseException] = []
         self._recorder = recorder
         self._task_package = task_module.partition(".")[0]
         self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
@@ -166,22 +167,24 @@ class ExceptionWatch:
         self._recorder.note(ev.Raised(serial, name, *where, describe(error), is_retry(error)))
         return True
 
-    def account_for_retries(self, escaping: BaseException | None) -> None:
-        """Find the handlers that tracing missed: in C, in an older thread, or under a debugger.
+    def account_for_kept(self, escaping: BaseException | None) -> None:
+        """Find what tracing missed: in C, in an older thread, or after it was switched off.
 
+        A debugger does that, and so does a soft limit that arrives inside a trace function.
         The head of a caught exception's traceback is the frame in which it stopped.
         """
-        retries, self.retries = self.retries, []
-        for retry in retries:
-            frames = list(traceback.walk_tb(retry.__traceback__))
-            if retry is escaping or not frames or self.serial(retry) in self._held:
+        kept, self.kept = self.kept, []
+        for error in kept:
+            frames = list(traceback.walk_tb(error.__traceback__))
+            watched = [pair for pair in frames if _package(pair[0]) not in _UNWATCHED]
+            missed = self.serial(error) is None
+            if missed and not (watched and self._follow(error, *watched[-1])):
                 continue
-            if self.serial(retry) is None:
-                watched = [pair for pair in frames if _package(pair[0]) not in _UNWATCHED]
-                self._follow(retry, *(watched or frames)[-1])
-            frame, line = frames[0]
-            likely = source.likely_catcher(frame.f_code.co_filename, line, retry)
-            self._note_caught(retry, frame, self._displaced_at.get(id(retry), likely))
+            stopped = error is not escaping and self.serial(error) not in self._held
+            if stopped and frames and (is_retry(error) or (missed and frames[0] in watched)):
+                frame, line = frames[0]
+                likely = source.likely_catcher(frame.f_code.co_filename, line, error)
+                self._note_caught(error, frame, self._displaced_at.get(id(error), likely))
 
     def _is_own(self, frame: FrameType) -> bool:
         """The task's own package counts, even if it was installed."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from retrylab import limits
 from retrylab.errors import LabError
+from retrylab.record.aside import aside
 from retrylab.trace import events as ev
 
 if TYPE_CHECKING:
@@ -64,9 +65,10 @@ class Recorder:
             self.record(event)
 
     def flush(self) -> None:
-        noted, self._noted = self._noted, []
-        if noted:
-            self.sink.write(self.scope, noted)
+        if self._noted:
+            with aside():
+                noted, self._noted = self._noted, []
+                self.sink.write(self.scope, noted)
 
     def has_room_for(self, what: str) -> bool:
         """Count one more of an attempt's steps or log lines."""

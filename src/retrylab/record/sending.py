@@ -12,10 +12,10 @@ from typing import Any
 from celery.utils.time import maybe_iso8601, maybe_make_aware
 from kombu.utils.functional import maybe_list
 
+from retrylab.record.aside import untraced
 from retrylab.record.describe import describe_arguments
 from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
-from retrylab.record.tracing import untraced
 from retrylab.trace import events as ev
 
 _REPRS = ("argsrepr", "kwargsrepr")

@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from retrylab.record.aside import PAUSABLE
 from retrylab.record.recorder import recorder_or_none
 
 
 def _enter_frame(frame: FrameType, event: str, argument: Any) -> Any:
     recorder = recorder_or_none()
     return recorder.watch.enter(frame) if recorder and recorder.watch else None
+
+
+PAUSABLE.append(_enter_frame)
 
 
 class _Beside:
@@ -36,20 +40,6 @@ class _Beside:
             return both
 
         return both
-
-
-@contextlib.contextmanager
-def untraced() -> Iterator[None]:
-    """For long calls into Celery and the sink, which tracing would make several times slower."""
-    # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
-    if sys.gettrace() is not _enter_frame or "gevent.monkey" in sys.modules:
-        yield
-        return
-    sys.settrace(None)
-    try:
-        yield
-    finally:
-        sys.settrace(_enter_frame)
 
 
 @contextlib.contextmanager

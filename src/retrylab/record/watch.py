@@ -31,6 +31,7 @@ _NO_REFUSAL_SIGNAL = "The signals come after the backend is written, or not at a
 _THREADS = "A thread does not inherit the attempt that started it"
 _ERRBACKS = "No signal reports an error callback that is called as a function"
 _TRACER = "No signal says what the task returned before the backend is written"
+_SWALLOWED = "No signal reports an exception that never reaches the worker"
 _CONSUMER = "celery.worker.consumer.consumer"
 
 # fmt: off
@@ -78,8 +79,8 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               "No signal reports a chord's count"),
         Patch("celery.backends.base:Backend._call_task_errbacks", hooks.call_errbacks, _ERRBACKS),
         Patch("celery.canvas:Signature.__call__", hooks.call_signature, _ERRBACKS),
-        Patch("celery.exceptions:Retry.__init__", exceptions.keep_retry,
-              "No signal reports a Retry that never reaches the worker"),
+        Patch("celery.exceptions:Retry.__init__", exceptions.keep, _SWALLOWED),
+        Patch("billiard.exceptions:SoftTimeLimitExceeded.__init__", exceptions.keep, _SWALLOWED),
         Patch("threading:Thread.start", threads.start_thread, _THREADS),
         Patch("concurrent.futures:ThreadPoolExecutor.submit", threads.submit, _THREADS),
         Patch("logging:Logger.callHandlers", log.copy_log_line,

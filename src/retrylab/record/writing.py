@@ -6,8 +6,7 @@ No signal reports a dropped write, so we read the backend before and after.
 from dataclasses import dataclass
 from typing import Any
 
-from celery.exceptions import SoftTimeLimitExceeded
-
+from retrylab.record.aside import aside
 from retrylab.record.describe import describe, describe_stored
 from retrylab.record.patching import Function
 from retrylab.record.recorder import Recorder, recorder_or_none
@@ -23,12 +22,11 @@ class Entry:
 
 def read_entry(backend: Any, task_id: str) -> Entry:
     """What the backend holds, past its cache and without its retries."""
-    try:
-        meta = backend._get_task_meta_for(task_id)
-    except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
-        raise
-    except Exception as error:
-        return Entry(Stored(note=f"cannot be read: {describe(error)}"))
+    with aside():
+        try:
+            meta = backend._get_task_meta_for(task_id)
+        except Exception as error:
+            return Entry(Stored(note=f"cannot be read: {describe(error)}"))
     state = str(meta["status"])
     return Entry(Stored(state, describe_stored(state, meta.get("result"))), meta.get("date_done"))
 

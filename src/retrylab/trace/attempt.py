@@ -44,7 +44,8 @@ class Attempt:
                 handlers[event.serial] = event
             elif isinstance(event, ev.Reraised | ev.Ended):
                 handlers.pop(event.serial, None)
-        return {raised[caught.serial]: caught for caught in handlers.values()}
+        # A full or lost sink may have missed where one was raised.
+        return {raised[c.serial]: c for c in handlers.values() if c.serial in raised}
 
     @property
     def swallowed_retries(self) -> list[ev.Caught]:

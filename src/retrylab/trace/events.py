@@ -71,7 +71,7 @@ class Scheduled(Event):
 
 @dataclass(frozen=True, eq=False)
 class Restored(Event):
-    """The message went back on the queue: past its visibility timeout, or as a connection closed."""
+    """It went back on the queue: past its visibility timeout, or as a connection closed."""
 
     message: str
     overdue: bool = True
