@@ -1,7 +1,10 @@
 """Run each row of book/versions.md on the installed Celery, and compare it with the page."""
 
 import contextlib
+import os
 import re
+import subprocess
+import sys
 from importlib.metadata import version
 
 import pytest
@@ -54,6 +57,11 @@ def test_the_cell_is_what_happens(case, runs):
     assert (run.trace.problem, run.error) == (None, None)
     column = column_for(INSTALLED, TABLE[case])
     assert run.printed.strip() == TABLE[case][column], f"Celery {INSTALLED}, column {column}"
+
+
+def test_spawned_pool_processes_run_tasks_as_they_must_on_macos():
+    doctor = [sys.executable, "-c", "from retrylab.cli import main; exit(main(['doctor']))"]
+    subprocess.run(doctor, env=os.environ | {"RETRYLAB_START_METHOD": "spawn"}, check=True)
 
 
 def test_each_row_has_a_case_and_each_case_a_row():

@@ -1,4 +1,4 @@
-"""A Celery that has moved one of the recorder's hooks is reported, and not misdrawn."""
+"""`doctor` on machines that differ: a Celery that has moved a hook, and a missing locale."""
 
 import os
 import subprocess
@@ -15,17 +15,23 @@ RedisBackend.store_result = Backend.store_result
 """
 
 
+def doctor(**environment):
+    command = [sys.executable, "-c", "from retrylab.cli import main; exit(main(['doctor']))"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [(RENAMED, "has no celery.worker.consumer"), (BYPASSED, "did not see the backend's writes")],
 )
 def test_doctor_names_what_has_moved(tmp_path, change, complaint):
     (tmp_path / "sitecustomize.py").write_text(change)
-    done = subprocess.run(
-        [sys.executable, "-c", "import sys, retrylab.cli; sys.exit(retrylab.cli.main(['doctor']))"],
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
+    done = doctor(PYTHONPATH=str(tmp_path))
     assert done.returncode == 1
     assert complaint in done.stderr
+
+
+def test_a_new_redis_starts_under_a_locale_that_is_not_installed():
+    # With none on PATH, the lab uses conda-forge's, which is newer than 7.4.
+    done = doctor(PATH="/nowhere", LANG="xx_XX.UTF-8", LC_ALL="xx_XX.UTF-8", RETRYLAB_REDIS_URL="")
+    assert done.returncode == 0, done.stderr
