@@ -59,6 +59,7 @@ def test_the_cell_is_what_happens(case, runs):
     assert run.printed.strip() == TABLE[case][column], f"Celery {INSTALLED}, column {column}"
 
 
+@pytest.mark.skipif(Version(INSTALLED) < Version("5.3"), reason="its pool forks on macOS too")
 def test_spawned_pool_processes_run_tasks_as_they_must_on_macos():
     doctor = [sys.executable, "-c", "from retrylab.cli import main; exit(main(['doctor']))"]
     subprocess.run(doctor, env=os.environ | {"RETRYLAB_START_METHOD": "spawn"}, check=True)

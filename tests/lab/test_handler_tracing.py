@@ -35,6 +35,9 @@ CASES = {
     f"async def work():\n    {RETRY}\n"
     "async def safely():\n    try:\n        await work()\n    except Exception:\n        pass\n"
     "asyncio.run(safely())": "except Exception:",
+    f"async def work():\n    with suppress(KeyError):\n        {RETRY}\n"
+    "async def every():\n    await asyncio.gather(work(), return_exceptions=True)\n"
+    "asyncio.run(every())": "not a handler, but the code that ran it, such as asyncio",
     # A debugger takes the trace function, so the handler is found from the traceback.
     f"sys.settrace(None)\ntry:\n{textwrap.indent(GUARDED, '    ')}except KeyError:\n    pass\n"
     "except Exception as e:\n    pass": "except Exception as e:",

@@ -112,3 +112,12 @@ def test_a_message_that_a_lost_connection_puts_back_is_drawn_and_waited_for(note
     assert "the worker's connection closed: the message is put back" in story
     assert "SUCCESS None: stored" in story
     assert "cut short" not in story
+
+
+def test_a_worker_that_refuses_to_start_says_why(notebook):
+    refuse = (
+        "\nfrom celery import exceptions, signals\nfrom celery.apps.worker import Worker\n"
+        "class Strict(Worker):\n    def on_before_init(self, **_):\n"
+        "        raise exceptions.SecurityError('not as root')\napp.Worker = Strict"
+    )
+    assert "not as root" in notebook.error(ADD + refuse)

@@ -112,7 +112,8 @@ def test_the_password_is_in_nothing_that_the_lab_shows(notebook):
     assert password
     for cell in (
         "timeline(job.delay())",
+        "timeline(app.send_task('cut', ['x' * 170 + app.backend.url]))",
         "app.backend.url, app.conf, redis_client, app.connection(), app.backend.as_uri()",
         "app.control.inspect(limit=1, timeout=10).report(), app.control.inspect(limit=1).conf()",
     ):
-        assert password not in str(notebook.outputs(cell))
+        assert password[:12] not in str(notebook.outputs(cell))

@@ -181,3 +181,60 @@ def test_a_full_redis_is_named_and_emptying_it_recovers(open_notebook):
     notebook.run("redis_client.flushdb()")
     notebook.run(ADD)
     assert notebook.run(CALL_ADD) == "5"
+
+
+def test_a_chord_on_a_backend_that_polls_is_waited_for(notebook):
+    notebook.run(
+        ADD + "\napp.conf.result_backend = 'db+sqlite:///chord.db'\n"
+        "@app.task\ndef total(parts):\n    return sum(parts)"
+    )
+    notebook.run("from celery import chord\nr = chord([add.s(1, 1), add.s(2, 2)], total.s())()")
+    told = rows(notebook.run("timeline(r)"))
+    assert "chord_unlock, attempt 1" in told
+    assert told.index("SUCCESS 4: stored") < told.index("total([2, 4])")
+    assert told[-1] == "SUCCESS 6: stored"
+
+
+@pytest.mark.parametrize(
+    ("send", "fate"),
+    [
+        (
+            "add.apply_async((1, 2), exchange='t', routing_key='typo')",
+            "is lost: its exchange has no",
+        ),
+        ("Celery(broker='redis:///7', set_as_current=False).send_task('add')", "to another broker"),
+        ("add.apply_async((1, 2), exchange='t', routing_key='x.y')", "SUCCESS 3: stored"),
+    ],
+)
+def test_a_message_that_no_worker_will_get_says_why(notebook, send, fate):
+    notebook.run(
+        ADD + "\nfrom celery import Celery\nfrom kombu import Exchange, Queue\n"
+        "app.conf.task_queues = [Queue('celery'), Queue('a', Exchange('t', 'topic'), 'x.#')]"
+    )
+    story = notebook.run(f"timeline({send})")
+    assert fate in story
+    assert "cut short" not in story
+
+
+def test_an_eager_task_inside_a_task_is_named(notebook):
+    notebook.run(
+        "%%worker\n@app.task\ndef inner():\n    print('hi')\n"
+        "@app.task\ndef job():\n    inner.apply()"
+    )
+    told = rows(notebook.run("timeline(job.delay())"))
+    assert told[2:4] == ["calls inner eagerly, with no message", "in inner: prints: hi"]
+    assert "ran eagerly, in the notebook" in notebook.run("timeline(inner.apply())")
+
+
+def test_a_message_is_taken_before_a_receiver_hears_of_it(notebook):
+    notebook.run(
+        ADD + "\nfrom celery import signals\n"
+        "@signals.task_received.connect\ndef note(**_):\n    print('here')"
+    )
+    told = rows(notebook.run("timeline(add.delay(2, 3))"))
+    assert told[1:3] == ["takes attempt 1", "in note (task_received): prints: here"]
+
+
+def test_a_result_that_the_caller_cannot_see_is_a_problem(notebook):
+    notebook.run(ADD + "\napp.conf.result_backend = 'cache+memory://'")
+    assert "or the caller reads elsewhere" in notebook.run("timeline(add.delay(2, 3))")

@@ -115,3 +115,14 @@ def test_two_held_copies_of_a_message_read_the_same_whichever_starts_first():
         return repr(Timeline(Trace(recorded)))
 
     assert story("a", "b") == story("b", "a")
+
+
+def test_what_a_task_outside_the_trace_did_stays_after_what_it_may_have_read():
+    recorded = [
+        ev.Published("m1", "part", "task", delay=5),
+        ev.Received("m1", strand="a"),
+        ev.Started("task", strand="a"),
+        ev.Wrote("part", "SUCCESS", strand="a"),
+        ev.Published("m2", "whole", "task", strand="outsider"),
+    ]
+    assert causal_order(recorded) == recorded

@@ -37,10 +37,12 @@ class Names:
 
         self._functions_or_calls = max(len(full_names), len(trace.tasks))
 
-        self._numbers: dict[str, str] = {}
-        for calls in _grouped(trace.tasks.values(), lambda message: message.task):
-            for number, message in enumerate(calls, 1):
-                self._numbers[message.task_id] = f"#{number}" if calls[1:] else ""
+        # `replace` can send another task under the same id.
+        self._numbers: dict[tuple[str, str], str] = {}
+        every_call = dict.fromkeys((message.task, message.task_id) for message in messages)
+        for calls in _grouped(every_call, lambda call: call[0]):
+            for number, call in enumerate(calls, 1):
+                self._numbers[call] = f"#{number}" if calls[1:] else ""
         self._tasks = {task_id: self._sent_as(first) for task_id, first in trace.tasks.items()}
         for task_id, name in trace.unsent.items():
             self._tasks[task_id] = f"{self._functions[name]} (not sent)"
@@ -64,11 +66,11 @@ class Names:
                 self.attempts[attempt] = self.message(attempt.message) + again
 
     def _sent_as(self, message: ev.Published) -> str:
-        return f"{self._functions[message.task]} {self.number(message.task_id)}".strip()
+        return f"{self._functions[message.task]} {self.number(message)}".strip()
 
-    def number(self, task_id: str) -> str:
+    def number(self, message: ev.Published) -> str:
         """What tells it from the other calls of its task, if there are any."""
-        return self._numbers[task_id]
+        return self._numbers[message.task, message.task_id]
 
     def message(self, message: ev.Published) -> str:
         return f"{self._sent_as(message)}, {self._messages[message]}"

@@ -1,5 +1,6 @@
 """Tell a trace as the rows of a sequence diagram."""
 
+import itertools
 from collections import Counter, defaultdict
 
 from retrylab.draw.names import Names, counted, seconds
@@ -17,6 +18,8 @@ WHEREABOUTS = {
     Whereabouts.PAUSED: "is waiting for the site",
     Whereabouts.SCHEDULED: "is scheduled, {delay} after it was sent",
     Whereabouts.UNCONSUMED: "is on the queue {queue!r}, which no worker reads",
+    Whereabouts.ELSEWHERE: "went to another broker than the one that the worker reads",
+    Whereabouts.UNROUTED: "is lost: its exchange has no queue for its routing key",
     Whereabouts.STOPPED: "was stopped when the worker was replaced",
     Whereabouts.DISCARDED: "was discarded when the worker was replaced",
 }
@@ -112,7 +115,8 @@ class _Narrator:
                     text = f"{self._names.task(attempt.message.task_id)}: {text}"
                 return Row(worker, None, text, "bad")
             case ev.CalledBack(task=task):
-                return Row(worker, None, f"calls {task.rpartition('.')[2]} as a plain function")
+                way = "eagerly, with no message" if event.eagerly else "as a plain function"
+                return Row(worker, None, f"calls {task.rpartition('.')[2]} {way}")
             case ev.Reported():
                 return Row(worker, Lane.backend, "reports to the chord")
             case ev.Raised():
@@ -149,11 +153,11 @@ class _Narrator:
             text += "" if message.delay else " at once"
         elif sender and sender.message.task_id == message.task_id:
             text += " under the same id"
-        elif number := self._names.number(message.task_id):
+        elif number := self._names.number(message):
             text += f" as {number}"
         if message.delay:
             text += f" in {seconds(message.delay)}"
-        if message.queue not in ("", "celery"):
+        if message.queue and message.queue != "celery":
             text += f" on {message.queue!r}"
         if message.priority and not is_retry:
             text += f" with priority {message.priority}"
@@ -162,7 +166,9 @@ class _Narrator:
     def _received(self, attempt: Attempt) -> Row | None:
         """Drawn apart from the start only for a reason that does not depend on the clock."""
         message, name = attempt.message, self._names.briefly(attempt)
-        if attempt.was_turned_away and not message.delay:
+        early = itertools.takewhile(lambda e: not isinstance(e, ev.Started), attempt.events)
+        acted_on = attempt.was_turned_away or any(e.within for e in early)
+        if acted_on and not message.delay:
             row = Row(Lane.queue, Lane.worker, f"takes {name}")
         elif message.message in self._started:
             return None

@@ -92,7 +92,8 @@ def _about_attempts(trace: Trace, names: Names) -> Iterator[str]:
     for attempt in trace.attempts:
         name = names.task(attempt.message.task_id)
         for caught in attempt.swallowed_retries:
-            yield f"A Retry of {name} never reached the worker: {caught.place} stopped it."
+            lost = f"A Retry in {name} never reached the worker: it stopped at {caught.place}."
+            yield lost if attempt.retries_sent else f"{lost} No retry was sent."
         if attempt.went_on_after_retry and attempt.ending and not attempt.swallowed_retries:
             ending = f"{attempt.ending.how} {attempt.ending.value}"
             yield f"An attempt of {name} sent a retry, and then {ending}."
@@ -104,9 +105,12 @@ def _about_attempts(trace: Trace, names: Names) -> Iterator[str]:
 
 def _about_results(trace: Trace, names: Names) -> Iterator[str]:
     writes = trace.of(ev.Wrote)
+    forgotten = {event.task_id for event in trace.of(ev.Forgot)}
     for task_id, write in {write.task_id: write for write in writes}.items():
         name, ended = names.task(task_id), f"{write.state} {write.value}".strip()
         stored = trace.backend.get(task_id)
+        # A story that is cut short may have been read in the middle of a write.
+        vanished = write.stored and task_id not in forgotten and not trace.unfinished
         if write.error:
             yield f"The last write for {name}, {ended}, failed with {write.error}."
         elif stored and not stored.state and write.stored and stored.note.startswith("cannot"):
@@ -117,6 +121,8 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
             and (write.state, write.value) != (stored.state, stored.value)
         ):
             yield f"The last attempt of {name} ended in {ended}, but the backend says {stored}."
+        elif stored and stored.state == "PENDING" and vanished:
+            yield f"{ended} was stored for {name}, but has expired, or the caller reads elsewhere."
     for write in writes:
         previous = f"{write.previous_state} {write.previous_value}".strip()
         now = f"{write.state} {write.value}".strip()

@@ -30,7 +30,7 @@ class Timeline:
         self._abreast = max((bars.count for _, bars in self._lines), default=0)
         self._accounts = summary.accounts(trace, names)
         self.problems = summary.problems(trace, names)
-        first = next(iter(trace.tasks.values()), None)
+        first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
         self._task_id = first.task_id if first else ""
         self._title = names.without_ids(names.call(first)) if first else "Nothing was sent"
         if len(trace.tasks) > 1:

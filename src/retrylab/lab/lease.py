@@ -15,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from retrylab.errors import LabError
+from retrylab.record.describe import SECRETS
 
 URL_VARIABLE = "RETRYLAB_REDIS_URL"
 RUNNER = "retrylab:runner"  # the channel that it listens on, and the key that describes it
@@ -86,16 +87,14 @@ class Lease:
 
     def __post_init__(self) -> None:
         self.redis = connect(self.url)
+        if password := urlsplit(self.url).password:
+            SECRETS.add(password)
         self.closed = False
         self._databases: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
 
     def key(self, *names: str) -> str:
         return ":".join(["retrylab", self.id, *names])
-
-    def without_password(self, text: str) -> str:
-        password = urlsplit(self.url).password
-        return text.replace(password, "********") if password else text
 
     def database_url(self, name: str) -> str:
         if name not in self._databases:

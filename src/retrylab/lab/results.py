@@ -5,7 +5,6 @@ from typing import Any
 from celery.backends.base import DisabledBackend
 from celery.backends.rpc import RPCBackend
 
-from retrylab.lab.sink import current_lease
 from retrylab.record.writing import read_entry
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored, Trace
@@ -20,12 +19,7 @@ def with_backend(trace: Trace, backend: Any) -> Trace:
     task_ids = [*trace.tasks, *trace.unsent]
     if isinstance(backend, RPCBackend):
         return trace.with_backend(_replies(trace, task_ids))
-    return trace.with_backend({each: _read(backend, each) for each in task_ids})
-
-
-def _read(backend: Any, task_id: str) -> Stored:
-    stored, hide = read_entry(backend, task_id).stored, current_lease().without_password
-    return Stored(stored.state, hide(stored.value), hide(stored.note))
+    return trace.with_backend({each: read_entry(backend, each).stored for each in task_ids})
 
 
 def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:

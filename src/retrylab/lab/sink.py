@@ -25,7 +25,7 @@ class StreamSink:
         now = time.monotonic()
         # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
         lines = "\n".join(event.to_json(since=now) for event in events)
-        commands = [["XADD", stream, "*", "events", self.lease.without_password(lines)]]
+        commands = [["XADD", stream, "*", "events", lines]]
         for event in events:
             if isinstance(event, ev.Started):  # for the runner, which stops an endless attempt
                 commands.append(["HSET", running, event.strand, event.task])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from celery import current_app
-from celery.result import AsyncResult, ResultSet
+from celery.result import AsyncResult, EagerResult, ResultSet
 from markupsafe import Markup
 
 from retrylab.draw.markup import Figure
@@ -36,6 +36,8 @@ def timeline(*results: Any, wait: float | None = None) -> Timeline | Figure:
             trace = journal.settle(set(task_ids), seconds, awaited_delay)
             return Timeline(with_backend(trace, handle.backend))
     answer = f"No task with the id {task_ids[0]} has been sent from this notebook's kernel."
+    if isinstance(handle, EagerResult):
+        answer = "This task ran eagerly, in the notebook. No message was sent, so no worker saw it."
     return Figure(Markup('<p class="rl-say">{}</p>').format(answer), answer)
 
 
@@ -50,6 +52,8 @@ def _ids(result: Any) -> Iterator[str]:
         yield from _ids(result.results if isinstance(result, ResultSet) else result.id)
         if (parent := getattr(result, "parent", None)) is not None:
             yield from _ids(parent)
+    elif result is None:
+        raise LabError("timeline was given None: whatever returned that gave you no task's handle.")
     else:
         raise LabError(
             f"timeline takes what `delay()` returned, or its id, not {describe(result)}."

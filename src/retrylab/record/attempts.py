@@ -33,7 +33,7 @@ def build_tracer(
 ) -> Any:
     """The worker builds a function for each task, however it was registered, and runs only that."""
     if kwargs.get("eager"):
-        return original(name, task, *args, **kwargs)
+        return wrapped(original(name, task, *args, **kwargs), functools.partial(_run_eagerly, name))
     for hook in HOOKS:
         if hook not in vars(task) and getattr(type(task), hook) is not getattr(Task, hook):
             undo.callback(around(task, hook, functools.partial(run_as, hook)))
@@ -44,6 +44,14 @@ def build_tracer(
     if TASK_FUNCTION in variables:
         around(variables[TASK_FUNCTION], "cell_contents", _call_task)
     return wrapped(tracer, functools.partial(_deliver, task))
+
+
+def _run_eagerly(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not ((recorder := recorder_or_none()) and recorder.stamp):
+        return original(*args, **kwargs)
+    recorder.record(ev.CalledBack(name, eagerly=True))
+    with recording(recorder, within=name.rpartition(".")[2]):
+        return original(*args, **kwargs)
 
 
 def _deliver(

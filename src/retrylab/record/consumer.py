@@ -106,8 +106,15 @@ def _refusing(why: str) -> Iterator[None]:
 def change_queues(original: Function, consumer: Any, *args: Any, **kwargs: Any) -> Any:
     changed = original(consumer, *args, **kwargs)
     if recorder := recorder_or_none():
-        recorder.record(ev.Consuming([queue.name for queue in consumer.task_consumer.queues]))
+        recorder.record(ev.Consuming(*queues_and_broker(consumer)))
     return changed
+
+
+def queues_and_broker(consumer: Any) -> tuple[list[str], str]:
+    # A broadcast is heard as it is published. Nobody reads a list of that name.
+    read = (q for q in consumer.task_consumer.queues if getattr(q.exchange, "type", "") != "fanout")
+    queues = [queue.name for queue in read]
+    return queues, str(consumer.connection.virtual_host)
 
 
 def kill_for_hard_limit(original: Function, *args: Any) -> Any:

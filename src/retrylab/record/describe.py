@@ -9,10 +9,30 @@ from retrylab.limits import VALUE_CHARACTERS
 
 # Their messages hold pids, job numbers, times or a task's arguments, or change between releases.
 _NAME_ONLY_PACKAGES = ("celery", "billiard", "gevent")
-_WITH_A_REASON = ("Reject", "BackendStoreError", "BackendGetMetaError", "ImproperlyConfigured")
+_WITH_A_REASON = frozenset(
+    {
+        "BackendGetMetaError",
+        "BackendStoreError",
+        "Ignore",
+        "ImproperlyConfigured",
+        "Reject",
+        "UnpickleableExceptionWrapper",
+    }
+)
+
+
+SECRETS: set[str] = set()  # the passwords of the lab's own servers
+
+
+def without_secrets(text: str) -> str:
+    for secret in list(SECRETS):
+        text = text.replace(secret, "********")
+    return text
 
 
 def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
+    """All text that is recorded comes through here."""
+    text = without_secrets(text)
     return (
         text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
     )

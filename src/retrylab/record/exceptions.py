@@ -5,7 +5,7 @@ import dis
 import sys
 import traceback
 from dataclasses import dataclass
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from celery.exceptions import Retry, TaskPredicate
@@ -53,6 +53,7 @@ class ExceptionWatch:
         self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
         self._held: set[int] = set()  # the serials that a handler has, and has not passed on
         self._displaced_at: dict[int, int] = {}  # lines, by the exception's id
+        self._left: dict[int, CodeType] = {}  # the last function that each went out of
         self._last_cut: BaseException | None = None
         self._searches: dict[FrameType, list[_Search]] = {}
 
@@ -77,6 +78,8 @@ class ExceptionWatch:
                 for search in self._searches.pop(frame):
                     if _instruction(frame).startswith("RETURN"):
                         self._caught(frame, search)
+                    else:
+                        self._left[id(search.error)] = frame.f_code
         return self._trace
 
     def _arrived(self, frame: FrameType, error: BaseException) -> None:
@@ -182,9 +185,20 @@ class ExceptionWatch:
                 continue
             stopped = error is not escaping and self.serial(error) not in self._held
             if stopped and frames and (is_retry(error) or (missed and frames[0] in watched)):
-                frame, line = frames[0]
-                likely = source.likely_catcher(frame.f_code.co_filename, line, error)
-                self._note_caught(error, frame, self._displaced_at.get(id(error), likely))
+                self._note_where_it_stopped(error, *frames[0])
+
+    def _note_where_it_stopped(self, error: BaseException, frame: FrameType, line: int) -> None:
+        code = frame.f_code
+        handler = self._displaced_at.get(id(error))
+        if not handler and self._left.get(id(error)) is not code:
+            handler = source.likely_catcher(code.co_filename, line, error)
+        if handler:
+            self._note_caught(error, frame, handler)
+        else:
+            serial, _ = self._followed[id(error)]
+            self._held.add(serial)
+            why = "not a handler, but the code that ran it, such as asyncio"
+            self._recorder.note(ev.Caught(serial, f"the exit from {code.co_name}()", why))
 
     def _is_own(self, frame: FrameType) -> bool:
         """The task's own package counts, even if it was installed."""

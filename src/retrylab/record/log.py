@@ -55,5 +55,6 @@ def finish_line(recorder: Recorder) -> None:
 
 
 def _record(recorder: Recorder, level: str, text: str, printed: bool) -> None:
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # colours, for a terminal
     if text.strip():
         recorder.record(ev.Logged(level, shorten(text.rstrip(), LINE_CHARACTERS), printed))

@@ -4,7 +4,7 @@ import functools
 import inspect
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +18,7 @@ from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
 from retrylab.trace import events as ev
 
+_CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
 _REPRS = ("argsrepr", "kwargsrepr")
 
 
@@ -31,7 +32,8 @@ class _Sending:
     began: float = field(default_factory=time.time)
     began_at: float = field(default_factory=time.monotonic)
     default_reprs: dict[str, Any] = field(default_factory=dict)
-    queue: str = ""
+    queue: str | None = ""
+    broker: str = ""
     priority: int = 0
 
 
@@ -53,14 +55,12 @@ def send_task(original: Function, app: Any, *args: Any, **kwargs: Any) -> Any:
         _sending.reset(token)
 
 
-def before_publish(
-    headers: Any, body: Any, declare: Any, exchange: Any, routing_key: str, **named: Any
-) -> None:
+def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **named: Any) -> None:
     if not ((recorder := recorder_or_none()) and (sending := _sending.get())):
         return
     headers[HEADER] = {"scope": recorder.scope, "message": uuid.uuid4().hex}
     sending.default_reprs = {name: headers.get(name) for name in _REPRS}
-    sending.queue = declare[0].name if declare else "" if exchange else routing_key
+    sending.queue = "" if exchange else routing_key  # otherwise `route` finds out
     sending.priority = named["properties"].get("priority") or 0
     if hidden := _hidden_arguments(recorder, sending, headers, body):
         headers[HEADER] |= {"arguments": hidden, "of": f"{headers['task']} {headers['id']}"}
@@ -80,6 +80,7 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
             message,
             arguments=arguments,
             queue=sending.queue,
+            broker=sending.broker,
             priority=sending.priority,
             at=sending.began_at,
         )
@@ -96,14 +97,16 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
     if eta := fields.get("eta"):
         due = maybe_make_aware(maybe_iso8601(eta), app.conf.timezone)  # as the worker reads it
         delay = max(0, round(due.timestamp() - sent, 1))
+    polls = [*_ids_in(kwargs["result"])] if kwargs and fields["task"] == _CHORD_UNLOCK else []
     return ev.Published(
         message=headers[HEADER]["message"],
         task_id=str(fields["id"]),
         task=fields["task"],
-        arguments=describe_arguments(args, kwargs),
+        arguments="the chord's header" if polls else describe_arguments(args, kwargs),
         retries=fields.get("retries") or 0,
         delay=delay,
         followers=_followers(embedded or {}),
+        polls=polls,
     )
 
 
@@ -131,6 +134,25 @@ def _followers(embedded: Mapping[str, Any]) -> dict[str, str]:
         and not signature.get("subtask_type")
         and "task_id" in signature.get("options", ())
     }
+
+
+def _ids_in(results: Any) -> Iterator[str]:
+    """Results as tuples: each is its id with its parent, and then a group's members."""
+    for (task_id, _), members in results:
+        yield from _ids_in(members) if members else [task_id]
+
+
+def publish(original: Function, channel: Any, *args: Any, **kwargs: Any) -> Any:
+    if sending := _sending.get():
+        sending.broker = str(channel.connection.client.virtual_host)
+    return original(channel, *args, **kwargs)
+
+
+def route(original: Function, *args: Any, **kwargs: Any) -> Any:
+    queues = original(*args, **kwargs)
+    if sending := _sending.get():
+        sending.queue = None if not queues else "" if len(queues) > 1 else next(iter(queues))
+    return queues
 
 
 def revoke(original: Function, control: Any, task_id: Any, *args: Any, **kwargs: Any) -> Any:

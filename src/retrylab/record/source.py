@@ -68,7 +68,7 @@ def in_body(block: ast.ExceptHandler | ast.Try | ast.With, line: int) -> bool:
     return block.body[0].lineno <= line <= (block.body[-1].end_lineno or line)
 
 
-def likely_catcher(file: str, line: int, error: BaseException) -> int:
+def likely_catcher(file: str, line: int, error: BaseException) -> int | None:
     """The handler for an exception that is known to have stopped in the function at `line`."""
     names = {kind.__name__ for kind in type(error).__mro__}
     blocks = [n for n in _nodes(file) if isinstance(n, ast.Try | ast.With) and in_body(n, line)]
@@ -81,4 +81,4 @@ def likely_catcher(file: str, line: int, error: BaseException) -> int:
                 if not isinstance(last, ast.Raise) or last.exc:
                     return handler.lineno
                 break
-    return next((block.lineno for block in blocks if isinstance(block, ast.With)), line)
+    return next((block.lineno for block in blocks if isinstance(block, ast.With)), None)

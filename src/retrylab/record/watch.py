@@ -24,6 +24,7 @@ from retrylab.record.recorder import Recorder, Sink, set_default_recorder
 from retrylab.record.tracing import tracing
 from retrylab.trace import events as ev
 
+_DESTINATION = "The signals do not say which database or queue a message reached"
 _NO_READ_SIGNAL = "No signal reports a read"
 _NO_WRITE_SIGNAL = "No signal reports a write, or that the backend dropped it"
 _PUT_BACK = "No signal reports an unacknowledged message that is put back"
@@ -38,6 +39,8 @@ _CONSUMER = "celery.worker.consumer.consumer"
 CALLER_PATCHES = [
     Patch("celery:Celery.send_task", sending.send_task,
           "The signals give no countdown, and do not say whether `argsrepr` is the sender's"),
+    Patch("kombu.transport.redis:Channel.basic_publish", sending.publish, _DESTINATION),
+    Patch("kombu.transport.redis:Channel._lookup", sending.route, _DESTINATION),
     Patch("celery.app.control:Control.revoke", sending.revoke, "Only the worker signals a revoke"),
     Patch("celery.result:AsyncResult.get", reading.get, _NO_READ_SIGNAL),
     Patch("celery.result:AsyncResult.wait", reading.get, _NO_READ_SIGNAL),

@@ -21,7 +21,7 @@ def causal_order(recorded: Sequence[ev.Event]) -> list[ev.Event]:
         if isinstance(e, ev.Received) and e.message in published
     }
     causes: Causes = defaultdict(list)
-    for rule in (_messages, _shared_data, _reads, _waits, _one_at_a_time):
+    for rule in (_messages, _shared_data, _reads, _waits, _outsiders, _one_at_a_time):
         for cause, effect in rule(recorded, sent_as):
             if cause.strand != effect.strand:
                 causes[effect].append(cause)
@@ -84,6 +84,19 @@ def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
         if (sent := sent_as.get(event.strand)) and sent.task_id in gave_up_on:
             yield gave_up_on[sent.task_id], event
         since_last_wait[event.strand] = event
+
+
+def _outsiders(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
+    """The causes of what a task outside the trace did are unknown, so go by the record."""
+    endings: list[ev.Event] = []
+    for event in recorded:
+        if event.strand in sent_as:
+            if isinstance(event, ev.Wrote | ev.Ended):
+                endings.append(event)
+        elif event.strand not in (ev.CALLER, ev.WORKER):
+            # A sender records its message late, perhaps after the task has run.
+            yield from ((end, event) for end in endings if sent_as[end.strand] is not event)
+            endings = []
 
 
 def _one_at_a_time(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:

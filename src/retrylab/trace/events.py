@@ -47,10 +47,13 @@ class Published(Event):
     arguments: str = ""
     retries: int = 0
     delay: float = 0
-    queue: str = "celery"  # empty if an exchange decides
+    queue: str | None = "celery"  # empty if that is not known, and None if it reached none
+    broker: str = ""  # its database or virtual host, if known
     priority: int = 0
     # The tasks that a chain or chord will send after this one: their names, by id.
     followers: dict[str, str] = field(default_factory=dict)
+    # For the task that Celery sends to poll a chord's header: the ids in that header.
+    polls: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +112,7 @@ class Consuming(Event):
     """The worker reads these queues from now on."""
 
     queues: list[str]
+    broker: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,9 +138,10 @@ class Ended(Event):
 
 @dataclass(frozen=True, eq=False)
 class CalledBack(Event):
-    """The worker called another task as a plain function: an error callback."""
+    """Another task ran in this process, with no message: an error callback, or by `apply()`."""
 
     task: str
+    eagerly: bool = False
 
 
 @dataclass(frozen=True, eq=False)

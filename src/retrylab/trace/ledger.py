@@ -18,6 +18,8 @@ class Whereabouts(Enum):
     PAUSED = auto()
     SCHEDULED = auto()
     UNCONSUMED = auto()
+    ELSEWHERE = auto()
+    UNROUTED = auto()
     STOPPED = auto()
     DISCARDED = auto()
 
@@ -28,7 +30,7 @@ class Ledger:
         self.delivered: dict[str, str] = {}  # the message of each strand
         self.paused: dict[str, str] = {}  # the gate of each strand that is waiting at one
         self.attempts = 0
-        self._queues: list[str] | None = None
+        self._worker: ev.Consuming | None = None
         self._on_queue: Counter[str] = Counter()
         # For each message, the stage of each of its deliveries that is not finished.
         self._stages: dict[str, dict[str, type[ev.Event]]] = defaultdict(dict)
@@ -69,8 +71,8 @@ class Ledger:
                 self.paused[event.strand] = gate
             case ev.Released(strands=strands):
                 self.paused = {s: gate for s, gate in self.paused.items() if s not in strands}
-            case ev.Consuming(queues=queues):
-                self._queues = queues
+            case ev.Consuming():
+                self._worker = event
                 if isinstance(event, ev.WorkerStarted):
                     self._lose_all()
         if message in self.messages and (self._on_queue[message] > 0 or self._stages[message]):
@@ -115,17 +117,20 @@ class Ledger:
                 if (task_id := todo.pop()) not in seen:
                     seen.add(task_id)
                     yield task_id
-                    todo += filter(None, map(self._sender, self._sent_by[task_id]))
+                    todo += (
+                        each for sent in self._sent_by[task_id] for each in self._parents(sent)
+                    )
 
-    def _sender(self, sent: ev.Published) -> str | None:
+    def _parents(self, sent: ev.Published) -> list[str]:
         sender = self.messages.get(self.delivered.get(sent.strand, ""))
-        return sender.task_id if sender else None
+        return [*sent.polls, sender.task_id] if sender else sent.polls
 
     def family(self, task_ids: Iterable[str]) -> set[str]:
         """These tasks, those that they sent, and so on."""
         children = defaultdict(list)
         for sent in self.messages.values():
-            children[self._sender(sent)].append(sent.task_id)
+            for parent in self._parents(sent):
+                children[parent].append(sent.task_id)
         found: set[str] = set()
         todo = list(task_ids)
         while todo:
@@ -145,8 +150,7 @@ class Ledger:
         sent = self.messages[message]
         places = []
         if self._on_queue[message] > 0:
-            unread = sent.queue and self._queues is not None and sent.queue not in self._queues
-            places.append(Whereabouts.UNCONSUMED if unread else Whereabouts.QUEUED)
+            places.append(self._on_the_broker(sent))
         for strand, stage in self._stages[message].items():
             if stage in _RUNNING:
                 places.append(Whereabouts.PAUSED if strand in self.paused else Whereabouts.RUNNING)
@@ -155,3 +159,13 @@ class Ledger:
             else:
                 places.append(Whereabouts.QUEUED)
         return min(places, key=lambda place: place.value)
+
+    def _on_the_broker(self, sent: ev.Published) -> Whereabouts:
+        if sent.queue is None:
+            return Whereabouts.UNROUTED
+        if worker := self._worker:
+            if sent.broker and worker.broker and sent.broker != worker.broker:
+                return Whereabouts.ELSEWHERE
+            if sent.queue and sent.queue not in worker.queues:
+                return Whereabouts.UNCONSUMED
+        return Whereabouts.QUEUED

@@ -10,6 +10,7 @@ from typing import Any
 
 import billiard
 from celery import signals
+from celery.bin.base import CLIContext
 from celery.concurrency.asynpool import AsynPool
 from kombu.utils.functional import maybe_list
 
@@ -22,7 +23,9 @@ from retrylab.lab.worker import runaways
 from retrylab.lab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
 from retrylab.lab.worker.start_request import StartRequest
 from retrylab.limits import WORKER_START_SECONDS
-from retrylab.record.describe import describe
+from retrylab.record.consumer import queues_and_broker
+from retrylab.record.describe import describe, without_secrets
+from retrylab.record.patching import Function, around
 from retrylab.record.recorder import Recorder, recording
 from retrylab.record.watch import watch_worker
 from retrylab.trace import events as ev
@@ -65,14 +68,17 @@ class _Reporter(logging.Handler):
 
     def ready(self, sender: Any, **_: Any) -> None:
         self._is_ready = True
-        queues = [queue.name for queue in sender.task_consumer.queues]
+        started = ev.WorkerStarted(*queues_and_broker(sender))
         for scope in self._request.sources:
-            Recorder(StreamSink(self._lease), scope, ev.WORKER).record(ev.WorkerStarted(queues))
+            Recorder(StreamSink(self._lease), scope, ev.WORKER).record(started)
         self._write("RPUSH", "reply", "")
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:  # Celery's "Unrecoverable error"
             self.failed(record.exc_info[1])
+
+    def refused(self, original: Function, context: Any, message: str, **_: Any) -> None:
+        self.failed(LabError(f"The worker could not start.\n{message.strip()}"))
 
     def failed(self, error: BaseException) -> None:
         if self._is_ready:
@@ -86,7 +92,7 @@ class _Reporter(logging.Handler):
 
     def _write(self, command: str, name: str, text: str) -> None:
         key = self._lease.key(name, self._request.token)
-        write_anyway(self._lease.redis, [command, key, self._lease.without_password(text)])
+        write_anyway(self._lease.redis, [command, key, without_secrets(text)])
 
 
 def run() -> None:
@@ -94,14 +100,15 @@ def run() -> None:
     signals.worker_ready.connect(reporter.ready)
     signals.task_received.connect(runaways.count_attempt)
     logging.getLogger("celery.worker").addHandler(reporter)
+    around(CLIContext, "error", reporter.refused)  # as when it will not run pickle as root
     try:
         app = load()
         _prepare_pool(app)
         app.conf.broker_connection_retry_on_startup = True
         app.worker_main(["worker", *DEFAULT_OPTIONS, *_request()[1].options])
     except SystemExit as stop:
-        if stop.__context__:  # Celery has printed it, where nobody can see
-            reporter.failed(stop.__context__)
+        if stop.__context__ or isinstance(stop.code, str):  # printed, where nobody can see it
+            reporter.failed(stop.__context__ or stop)
     except Exception as error:
         reporter.failed(error)
 
