@@ -116,8 +116,8 @@ def test_a_message_that_a_lost_connection_puts_back_is_drawn_and_waited_for(note
 
 def test_a_worker_that_refuses_to_start_says_why(notebook):
     refuse = (
-        "\nfrom celery import exceptions, signals\nfrom celery.apps.worker import Worker\n"
+        "\nfrom celery import exceptions\nfrom celery.apps.worker import Worker\n"
         "class Strict(Worker):\n    def on_before_init(self, **_):\n"
-        "        raise exceptions.SecurityError('not as root')\napp.Worker = Strict"
+        "        raise exceptions.SecurityError('not as root')\napp.Worker = app.subclass_with_self(Strict)"
     )
     assert "not as root" in notebook.error(ADD + refuse)

@@ -203,7 +203,7 @@ def test_a_chord_on_a_backend_that_polls_is_waited_for(notebook):
             "is lost: its exchange has no",
         ),
         ("Celery(broker='redis:///7', set_as_current=False).send_task('add')", "to another broker"),
-        ("add.apply_async((1, 2), exchange='t', routing_key='x.y')", "SUCCESS 3: stored"),
+        ("add.apply_async((1, 2), queue='a', routing_key='x.y')", "SUCCESS 3: stored"),
     ],
 )
 def test_a_message_that_no_worker_will_get_says_why(notebook, send, fate):

@@ -1,6 +1,7 @@
 """What loading a cell changes in the caller's process, so that it can all be taken away again."""
 
 import contextlib
+import functools
 import gc
 import inspect
 import os
@@ -105,10 +106,16 @@ def _celery_receivers() -> list[tuple[Any, Any]]:
 
 
 def _django_receivers() -> list[tuple[Any, Any]]:
+    every = _django_signals(len(sys.modules))
+    return [(signal, entry) for signal in every for entry in signal.receivers]
+
+
+@functools.lru_cache(maxsize=1)
+def _django_signals(modules_imported: int) -> list[Any]:
+    """Django keeps no list of them. The search is slow, so repeat it only after an import."""
     if not (dispatch := sys.modules.get("django.dispatch")):
         return []
-    every = (each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal))
-    return [(signal, entry) for signal in every for entry in signal.receivers]
+    return [each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal)]
 
 
 def _receiver_in(entry: Any) -> Any:
