@@ -74,6 +74,14 @@ def test_a_loss_is_explained_and_rerunning_recovers(open_notebook, victim, cause
     assert notebook.run("import gc\ndel result\ngc.collect();") == ""
 
 
+def test_a_task_whose_record_was_lost_with_redis_is_not_called_unsent(open_notebook):
+    notebook = open_notebook()
+    notebook.run(ADD)
+    kill = f"psutil.Process({lab_processes(notebook)['redis'].pid}).kill()"
+    story = notebook.run(f"import psutil\nresult = add.delay(2, 3)\n{kill}\ntimeline(result)")
+    assert "Redis is not answering" in story
+
+
 def test_a_get_that_waited_on_a_lost_worker_names_the_cause(open_notebook):
     notebook = open_notebook()
     notebook.run(f"%%worker\n{SWALLOWING_FETCH}")

@@ -121,3 +121,47 @@ def test_a_worker_that_refuses_to_start_says_why(notebook):
         "        raise exceptions.SecurityError('not as root')\napp.Worker = app.subclass_with_self(Strict)"
     )
     assert "not as root" in notebook.error(ADD + refuse)
+
+
+UNNOTICED = """\
+%%worker
+import dataclasses, logging, weakref
+from concurrent.futures import ThreadPoolExecutor
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    pass
+
+class Unprintable:
+    def __str__(self):
+        return self.missing
+
+def fail(error, held=None):
+    raise error()
+
+@app.task
+def logs():
+    logging.getLogger("shop").warning("%s", Unprintable())
+    return True
+
+@app.task
+def freezes():
+    with ThreadPoolExecutor() as pool:
+        return type(pool.submit(fail, Frozen).exception()) is Frozen
+
+@app.task
+def frees():
+    held = [Unprintable()]
+    alive = weakref.ref(held[0])
+    try:
+        fail(KeyError, held.pop())
+    except KeyError:
+        pass
+    return alive() is None
+"""
+
+
+@pytest.mark.parametrize("task", ["logs", "freezes", "frees"])
+def test_a_task_does_not_notice_that_it_is_watched(notebook, task):
+    notebook.run(UNNOTICED)
+    assert notebook.run(f"{task}.delay().get(timeout=30)") == "True"

@@ -117,3 +117,13 @@ def test_the_password_is_in_nothing_that_the_lab_shows(notebook):
         "app.control.inspect(limit=1, timeout=10).report(), app.control.inspect(limit=1).conf()",
     ):
         assert password[:12] not in str(notebook.outputs(cell))
+
+
+def test_settings_that_the_app_has_yet_to_load_count_too(notebook, folder, theirs):
+    (folder / "lazy.py").write_text(f"broker_url = result_backend = 'redis://{theirs}/0'")
+    notebook.run(
+        "%%worker\nimport lazy, redis\nfrom celery import Celery\n"
+        "app = Celery()\napp.config_from_object('lazy')\n"
+        "redis.from_url(lazy.broker_url, socket_timeout=1).set('seed', 1)"
+    )
+    assert notebook.run("app.backend.client.get('seed')") == "b'1'"

@@ -104,3 +104,71 @@ def test_a_django_projects_receivers_go_on_firing_and_a_cells_do_not(open_notebo
     tasks.write_text(tasks.read_text().replace("confirmed", "sent again"))
     assert "The worker runs your edits to orders.tasks" in notebook.run(cell)
     assert notebook.run(save).endswith("'sent again'")
+
+
+SHARED = """\
+from celery import shared_task, signals
+@shared_task
+def echo({0}):
+    return [{0}]
+@signals.before_task_publish.connect
+def hear(**_):
+    print("heard {0}")
+"""
+
+
+def test_an_edit_is_seen_in_a_package_with_no_init_that_a_plain_cell_imported(
+    open_notebook, folder
+):
+    (folder / "bare").mkdir()
+    (folder / "bare/tasks.py").write_text(SHARED.format("a"))
+    notebook = open_notebook()
+    notebook.run("from bare import tasks as first")
+    (folder / "bare/tasks.py").write_text(SHARED.format("a, b"))
+    assert notebook.run("%%worker\nfrom bare import tasks") == ""
+    assert notebook.run("print(tasks.echo.delay(1, 2).get(timeout=30))") == "heard a, b\n[1, 2]"
+
+
+def test_edited_django_settings_are_seen_until_django_is_set_up(open_notebook, tmp_path):
+    make_project(tmp_path)
+    cell = f"%%worker\nimport sys\nsys.path.append({str(tmp_path)!r})\nfrom shopsite import *"
+    notebook = open_notebook()
+    for queue in ("one", "another"):
+        with (tmp_path / "shopsite/settings.py").open("a") as settings:
+            print(f"CELERY_TASK_DEFAULT_QUEUE = {queue!r}", file=settings)
+        notebook.run(cell)
+        assert notebook.run("celery_app.conf.task_default_queue") == repr(queue)
+
+
+def test_a_variable_that_the_notebook_has_set_since_stays(notebook):
+    cell = "%%worker\nimport os\nos.environ.setdefault('MODE', 'default')"
+    for each in (cell, "%env MODE=mine", cell):
+        notebook.run(each)
+    assert notebook.run("os.environ['MODE']") == "'mine'"
+
+
+@pytest.mark.parametrize("options", ["{'sep': ':'}", "{'global_keyprefix': 'shop:'}"])
+def test_old_messages_never_reach_new_code_whatever_their_queue_is_called(notebook, options):
+    cell = f"{ADD}\napp.conf.broker_transport_options = {options}"
+    notebook.run(cell)
+    notebook.run("old = add.apply_async((1, 1), queue='later', priority=3)")
+    notebook.run(cell.replace("%%worker", "%%worker -Q later"))
+    last = "add.apply_async((2, 2), queue='later', priority=9).get(timeout=30)"
+    assert notebook.run(f"{last}, old.state") == "(4, 'PENDING')"
+
+
+def test_a_cell_that_sends_from_threads_sends_each_task_once(notebook):
+    notebook.run(
+        "%%worker\nfrom concurrent.futures import ThreadPoolExecutor\n"
+        "@app.task\ndef count(n):\n    redis_client.incr('threaded')\n"
+        "with ThreadPoolExecutor(4) as pool:\n    sent = list(pool.map(count.delay, range(4)))"
+    )
+    assert "discarded" not in notebook.run("timeline(sent)")
+    assert notebook.run("redis_client.get('threaded')") == "'4'"
+
+
+def test_each_handle_is_read_from_its_own_backend(notebook):
+    notebook.run(ADD + "\napp.conf.result_backend = 'redis:///5'")
+    notebook.run("old = add.delay(1, 1)\nold.get(timeout=30)")
+    notebook.run(ADD)
+    assert "#1: SUCCESS 2; add #2: SUCCESS 4" in notebook.run("timeline([old, add.delay(2, 2)])")

@@ -63,9 +63,11 @@ def test_a_subclass_is_kept_and_may_drop_a_first_write(notebook):
 def test_progress_that_repeats_is_stored_each_time(notebook):
     notebook.run(
         "%%worker\n@app.task(bind=True)\ndef job(self):\n"
-        "    for _ in 'ab':\n        self.update_state(state='PROGRESS', meta={'done': 1})"
+        "    for _ in 'ab':\n        self.update_state(state='PROGRESS', meta={'done': (1, 2)})"
     )
-    assert rows(notebook.run("timeline(job.delay())")).count("PROGRESS {'done': 1}: stored") == 2
+    assert (
+        rows(notebook.run("timeline(job.delay())")).count("PROGRESS {'done': (1, 2)}: stored") == 2
+    )
 
 
 @pytest.mark.parametrize(

@@ -39,14 +39,16 @@ def test_work_in_a_greenlet_does_too(notebook):
     assert "Redis: SET from greenlet gives True" in notebook.run("timeline(job.delay())")
 
 
-def test_a_thread_that_was_started_at_import_serves_the_running_attempt(notebook):
+@pytest.mark.parametrize(("at_import", "in_task"), [("start()", ""), ("", "start()")])
+def test_a_helper_thread_serves_the_attempt_that_is_running(notebook, at_import, in_task):
     notebook.run(
-        "%%worker -P solo\nimport queue, threading\njobs = queue.Queue()\n"
+        "%%worker -P solo\nimport functools, queue, threading\njobs = queue.Queue()\n"
         "def serve():\n    while True:\n        print(jobs.get())\n        jobs.task_done()\n"
-        "threading.Thread(target=serve, daemon=True).start()\n"
-        "@app.task\ndef job():\n    jobs.put('served')\n    jobs.join()"
+        "start = functools.cache(lambda: threading.Thread(target=serve, daemon=True).start())\n"
+        f"{at_import}\n@app.task\ndef job(n):\n    {in_task}\n    jobs.put(n)\n    jobs.join()"
     )
-    assert "prints: served" in notebook.run("timeline(job.delay())")
+    for number in (1, 2):
+        assert f"prints: {number}" in notebook.run(f"timeline(job.delay({number}))")
 
 
 HOOKS = """\

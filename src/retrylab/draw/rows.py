@@ -229,7 +229,7 @@ class _Narrator:
         return Row(Lane.worker, None, f"prints {more}: see the worker's log")
 
     def _wrote(self, write: ev.Wrote, attempt: Attempt | None, lane: Lane) -> Row:
-        text = f"{write.state} {write.value}".strip()
+        text = write.text
         if attempt.message.task_id != write.task_id if attempt else self._names.several_tasks:
             text += f" for {self._names.task(write.task_id)}"
         if write.error:
@@ -237,7 +237,7 @@ class _Narrator:
         if not write.stored:
             return Row(lane, Lane.backend, f"{text}: dropped", "bad")
         if write.replaces_a_result:
-            previous = f"{write.previous_state} {write.previous_value}".strip()
+            previous = write.previous_text
             return Row(lane, Lane.backend, f"{text}: stored, replacing {previous}", "bad")
         where = " in the caller's reply queue" if write.as_reply else ""
         return Row(lane, Lane.backend, f"{text}: stored{where}")

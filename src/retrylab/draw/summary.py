@@ -107,7 +107,7 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
     writes = trace.of(ev.Wrote)
     forgotten = {event.task_id for event in trace.of(ev.Forgot)}
     for task_id, write in {write.task_id: write for write in writes}.items():
-        name, ended = names.task(task_id), f"{write.state} {write.value}".strip()
+        name, ended = names.task(task_id), write.text
         stored = trace.backend.get(task_id)
         # A story that is cut short may have been read in the middle of a write.
         vanished = write.stored and task_id not in forgotten and not trace.unfinished
@@ -124,8 +124,8 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
         elif stored and stored.state == "PENDING" and vanished:
             yield f"{ended} was stored for {name}, but has expired, or the caller reads elsewhere."
     for write in writes:
-        previous = f"{write.previous_state} {write.previous_value}".strip()
-        now = f"{write.state} {write.value}".strip()
+        previous = write.previous_text
+        now = write.text
         if write.replaces_a_result and previous != now:
             name = names.task(write.task_id)
             yield f"The backend held {previous} for {name}, and {now} replaced it."

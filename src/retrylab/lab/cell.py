@@ -25,9 +25,11 @@ from retrylab.lab.leftovers import Leftovers
 from retrylab.lab.redis_client import recorded_client
 from retrylab.record.recorder import current_recorder
 from retrylab.record.source import is_own_file
+from retrylab.trace import events as ev
 
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _loading = threading.RLock()
+_being_loaded: set["Cell"] = set()
 _sending_is_off = ContextVar("sending_is_off", default=False)
 
 
@@ -36,7 +38,8 @@ class _WouldSend(BaseException):
 
 
 def _refuse_while_loading(app: Any, name: str) -> None:
-    if _sending_is_off.get():
+    # A worker has no other business while it loads, so there this holds for the cell's threads too.
+    if _sending_is_off.get() or (_being_loaded and current_recorder().strand == ev.WORKER):
         raise _WouldSend
 
 
@@ -93,6 +96,7 @@ class Cell:
         """Skip the statements that send a task, or use what one returned: they are the caller's."""
         skipped = False
         token = _sending_is_off.set(True)
+        _being_loaded.add(self)
         try:
             with self._as_module():
                 tree = ast.parse(self.source, self.file)
@@ -107,6 +111,7 @@ class Cell:
                         if not skipped:
                             raise
         finally:
+            _being_loaded.remove(self)
             _sending_is_off.reset(token)
         return self
 

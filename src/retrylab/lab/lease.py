@@ -52,11 +52,16 @@ def is_full(client: Any) -> bool:
     return bool(memory["maxmemory"] and memory["used_memory"] > 0.95 * memory["maxmemory"])
 
 
-def connect(url: str, kind: type[redis.Redis] = redis.Redis, timeout: float | None = 10) -> Any:
+def connect(
+    url: str,
+    kind: type[redis.Redis] = redis.Redis,
+    timeout: float | None = 10,
+    as_text: bool = True,
+) -> Any:
     """A client that reports a lost Redis at once. `Any`: redis-py types replies as awaitable."""
     return kind.from_url(
         url,
-        decode_responses=True,
+        decode_responses=as_text,
         socket_connect_timeout=3,
         socket_timeout=timeout,
         retry=Retry(NoBackoff(), 1),
@@ -120,13 +125,16 @@ class Lease:
     def discard_messages(self) -> None:
         """Empty the queues, so that no old message reaches new code. Results stay."""
         for number in self._lent():
-            with connect(f"{self.url}/{number}") as client:
-                doomed = ["unacked", "unacked_index"]
-                for exchange in client.keys("_kombu.binding.*"):
-                    for binding in client.smembers(exchange):
-                        queue = binding.rpartition("\x06\x16")[2]
-                        doomed += [queue, *(f"{queue}\x06\x16{p}" for p in range(1, 10))]
-                client.delete(*doomed)
+            with connect(f"{self.url}/{number}", as_text=False) as client:
+                # Found by what they hold, since settings can change their names.
+                doomed = [
+                    key
+                    for key in client.scan_iter(_type="list", count=1000)
+                    if _is_queue(client, key)
+                ]
+                doomed += client.keys("*unacked") + client.keys("*unacked_index")
+                if doomed:
+                    client.delete(*doomed)
 
     def free(self) -> None:
         for number in self._lent():
@@ -136,3 +144,8 @@ class Lease:
         if keys := self.redis.keys(self.key("*")):
             self.redis.delete(*keys)
         self.redis.srem(LEASES, self.id)
+
+
+def _is_queue(client: Any, key: bytes) -> bool:
+    head = client.lindex(key, 0) or b""
+    return b'"delivery_tag"' in head and b'"reply_to"' in head

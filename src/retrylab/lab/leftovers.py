@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gc
-import inspect
 import os
 import sys
 import weakref
@@ -35,7 +34,7 @@ class Leftovers:
         self._cell = cell
         self.imported: dict[str, ModuleType] = {}
         self._path: list[str] = []
-        self._environment: dict[str, str | None] = {}  # as it was before
+        self._environment: dict[str, tuple[str | None, str | None]] = {}  # before, and after
         self._receivers: list[tuple[Any, Any]] = []  # each signal, and its entry
 
     @contextlib.contextmanager
@@ -50,7 +49,7 @@ class Leftovers:
             self.imported = {name: sys.modules[name] for name in sys.modules.keys() - names}
             self._path = [entry for entry in sys.path if sys.path.count(entry) > path.count(entry)]
             changed = {name for name, _ in os.environ.items() ^ environment.items()}
-            self._environment = {name: environment.get(name) for name in changed}
+            self._environment = {n: (environment.get(n), os.environ.get(n)) for n in changed}
             self._receivers = [pair for pair in _celery_receivers() if id(pair[1]) not in entries]
             for _, entry in self._receivers:
                 if receiver := _receiver_in(entry):
@@ -58,18 +57,27 @@ class Leftovers:
             # At once, or Celery would add these tasks to every later app, in place of its own.
             for offer in _state._on_app_finalizers - offers:
                 _state._on_app_finalizers.remove(offer)
-                function = inspect.getclosurevars(offer).nonlocals.get("fun")
-                if module := self.imported.get(getattr(function, "__module__", "")):
+                if module := self.imported.get(_offered_by(offer)):
                     _offered_once.append((module, offer))
+            self._disconnect_older_copies()
+
+    def _disconnect_older_copies(self) -> None:
+        """A plain cell may have imported a module that this cell has now imported afresh."""
+        for signal, entry in _celery_receivers():
+            names = getattr(_receiver_in(entry), "__globals__", {})
+            fresh = self.imported.get(names.get("__name__", ""))
+            if fresh and vars(fresh) is not names:
+                _disconnect(signal, entry)
 
     def take_away(self, apps: list[Any], going: dict[str, ModuleType]) -> ExitStack:
         """Remove it all, with these modules. Closing the stack that is returned puts it back."""
-        restore = ExitStack()
-        if going:
-            modules.forget(going)
-        restore.callback(sys.modules.update, going)
+        restore = modules.forget(going)
         _offered_once[:] = [pair for pair in _offered_once if _is_imported(pair[0])]
         gone = {self._cell.__name__, *going}
+
+        offers = {offer for offer in _state._on_app_finalizers if _offered_by(offer) in going}
+        _state._on_app_finalizers -= offers  # those of a module that a plain cell imported
+        restore.callback(_state._on_app_finalizers.update, offers)
 
         for signal, entry in self._receivers:
             # One that a module connected as it was imported stays for as long as that module.
@@ -90,10 +98,17 @@ class Leftovers:
         for folder in dict.fromkeys(self._path):
             if folder in sys.path:
                 sys.path.remove(folder)
-        for name, value in self._environment.items():
-            restore.callback(_set_variable, name, os.environ.get(name))
-            _set_variable(name, value)
+        for name, (before, after) in self._environment.items():
+            if os.environ.get(name) == after:  # or the notebook has set it since
+                restore.callback(_set_variable, name, after)
+                _set_variable(name, before)
         return restore
+
+
+def _offered_by(offer: Function) -> str:
+    """The module of the task that a finaliser adds to each app."""
+    cells = dict(zip(offer.__code__.co_freevars, offer.__closure__ or (), strict=True))
+    return str(cells["fun"].cell_contents.__module__) if "fun" in cells else ""
 
 
 def _is_imported(module: ModuleType) -> bool:

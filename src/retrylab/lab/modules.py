@@ -5,6 +5,7 @@ import contextlib
 import importlib.util
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -45,14 +46,26 @@ def reloadable_modules() -> dict[str, ModuleType]:
     return {name: module for name, module in own.items() if name not in _django_project}
 
 
-def forget(modules: dict[str, ModuleType]) -> None:
+def forget(modules: dict[str, ModuleType]) -> ExitStack:
+    """Make the next import read them afresh. Closing the stack that is returned puts them back."""
+    restore = ExitStack()
     for name, module in modules.items():
-        if sys.modules.get(name) is module:
-            del sys.modules[name]
+        package, _, attribute = name.rpartition(".")
+        parent = {} if package in modules else getattr(sys.modules.get(package), "__dict__", {})
+        # A package with no __init__.py stays, and `from package import module` would find it there.
+        for holder, key in ((sys.modules, name), (parent, attribute)):
+            if holder.get(key) is module:
+                restore.callback(holder.update, {key: holder.pop(key)})
         # Bytecode passes for current after an edit of the same length in the same second.
         with contextlib.suppress(OSError):
             os.remove(importlib.util.cache_from_source(_file_of(module)))
-    importlib.invalidate_caches()
+    django: Any = sys.modules.get("django.conf")
+    if django and getattr(django.settings._wrapped, "SETTINGS_MODULE", None) in modules:
+        restore.callback(setattr, django.settings, "_wrapped", django.settings._wrapped)
+        django.settings._wrapped = django.empty
+    if modules:
+        importlib.invalidate_caches()
+    return restore
 
 
 def edited_but_kept() -> list[str]:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import redis
 import redis.asyncio
 from celery import _state
+from celery.utils.collections import force_mapping
 from kombu.utils.functional import maybe_list
 
 from retrylab.lab.addresses import REDIS_SCHEMES, database_name, database_name_of
@@ -69,10 +70,30 @@ def _lab_address(connection: Any) -> dict[str, Any] | None:
 def _named_urls() -> Iterator[str]:
     values = [os.environ.get(f"CELERY_{name.upper()}") for name in _SETTINGS]
     for app in list(_state._get_active_apps()):
-        # Asking an app for its settings would load them before their time.
-        values += map((app.conf if app.configured else app._preconf).get, _SETTINGS)
+        values += map(app.conf.get, _SETTINGS) if app.configured else _pending_settings(app)
     for url in (url for value in values for url in maybe_list(value) or ()):
         if isinstance(url, str) and "://" in url:
             scheme, _, rest = url.partition("://")
             if scheme.rpartition("+")[2].startswith(REDIS_SCHEMES):  # or "module:Class+redis"
                 yield f"{scheme.rpartition('+')[2]}://{rest}"
+
+
+def _pending_settings(app: Any) -> list[Any]:
+    """Asking the app itself would fix its settings before the cell has finished making them."""
+    values = [app._preconf.get(name) for name in _SETTINGS]
+    source, app._config_source = app._config_source, None  # importing it may dial Redis again
+    try:
+        found = (
+            app.loader._smart_import(source, app.loader.import_from_cwd)
+            if isinstance(source, str)
+            else source
+        )
+        settings = force_mapping(found or {})
+        for name in _SETTINGS:
+            spellings = {name, f"celery_{name}", f"{app.namespace}_{name}".lower()}
+            values += [settings.get(key) for each in spellings for key in (each, each.upper())]
+    except Exception:  # Celery will report it, when it comes to read them
+        pass
+    finally:
+        app._config_source = source
+    return values

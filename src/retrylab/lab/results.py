@@ -1,5 +1,6 @@
 """What the result backend says at the end of a story."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from celery.backends.base import DisabledBackend
@@ -12,14 +13,19 @@ from retrylab.trace.trace import Stored, Trace
 RPC_NOTE = "as sent to the caller: rpc:// keeps no results"
 
 
-def with_backend(trace: Trace, backend: Any) -> Trace:
-    """Add what the result backend says now, read past any handle's cache."""
-    if isinstance(backend, DisabledBackend):
-        return trace.with_backend(dict.fromkeys(trace.tasks, Stored(note="none is configured")))
-    task_ids = [*trace.tasks, *trace.unsent]
-    if isinstance(backend, RPCBackend):
-        return trace.with_backend(_replies(trace, task_ids))
-    return trace.with_backend({each: read_entry(backend, each).stored for each in task_ids})
+def with_backend(trace: Trace, backend: Any, handles: Mapping[str, Any] | None = None) -> Trace:
+    """Add what the backend says now, past any cache. A task with a handle has that handle's."""
+    replies = _replies(trace, [*trace.tasks, *trace.unsent])
+    found = {}
+    for task_id, reply in replies.items():
+        its_own = getattr((handles or {}).get(task_id), "backend", backend)
+        if isinstance(its_own, DisabledBackend):
+            found[task_id] = Stored(note="none is configured")
+        elif isinstance(its_own, RPCBackend):
+            found[task_id] = reply
+        else:
+            found[task_id] = read_entry(its_own, task_id).stored
+    return trace.with_backend(found)
 
 
 def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:

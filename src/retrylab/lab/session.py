@@ -1,7 +1,9 @@
 """One notebook's worker, and the %%worker cell that it runs."""
 
 import sys
+import threading
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +12,7 @@ from retrylab.lab import modules, takeover
 from retrylab.lab.cell import Cell, provided_app
 from retrylab.lab.connection import Lab, current_lab
 from retrylab.lab.journal import Journal
+from retrylab.lab.leftovers import Leftovers
 from retrylab.lab.station import Station, workers_environment
 from retrylab.lab.worker.options import parse_options
 from retrylab.record.recorder import current_recorder, set_default_recorder
@@ -20,6 +23,7 @@ class Session:
         self.journals: list[Journal] = []  # the last is current; the others keep old timelines
         self._running: Cell | None = None
         self._loading: tuple[Cell, list[str], dict[str, str]] | None = None
+        self._starting = threading.Lock()
         self._defined_in: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
     def connect(self) -> Lab:
@@ -63,13 +67,12 @@ class Session:
     @staticmethod
     def _take_away(cell: Cell | None) -> ExitStack:
         going = modules.reloadable_modules()
-        if cell:
-            return cell.take_away(going)
-        modules.forget(going)
-        return ExitStack()
+        return cell.take_away(going) if cell else Leftovers(ModuleType("cell")).take_away([], going)
 
     def _start_worker(self) -> None:
-        if self._loading:
+        with self._starting:  # a cell may send from several threads
+            if not self._loading:
+                return
             if self._running:
                 self._running.close()
             (cell, options, environment), self._loading, self._running = self._loading, None, None

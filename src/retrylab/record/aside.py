@@ -1,16 +1,17 @@
 """Keep the recorder's own I/O out of the way of the task that it interrupts."""
 
-import contextlib
 import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
 
+from retrylab.record.patching import bracket
+
 # The trace functions that may be switched off for a while. `tracing` adds its own.
 PAUSABLE: list[Any] = []
 
 
-@contextlib.contextmanager
+@bracket
 def untraced() -> Iterator[None]:
     """For long calls into Celery and the sink, which tracing would make several times slower."""
     tracer = sys.gettrace()
@@ -25,7 +26,7 @@ def untraced() -> Iterator[None]:
         sys.settrace(tracer)
 
 
-@contextlib.contextmanager
+@bracket
 def aside() -> Iterator[None]:
     """Also holds back a soft time limit, which the libraries that we call might swallow."""
     if "gevent.monkey" in sys.modules:  # which has no soft limit, and would switch in here

@@ -12,7 +12,7 @@ from celery import Task
 from retrylab.record import log
 from retrylab.record.describe import describe, exception_name
 from retrylab.record.exceptions import ExceptionWatch, is_retry
-from retrylab.record.patching import Function, around, wrapped
+from retrylab.record.patching import Function, around, bracket, wrapped
 from retrylab.record.recorder import (
     Recorder,
     recorder_or_none,
@@ -66,11 +66,12 @@ def _deliver(
         with recording(recorder), _adopting_threads(recorder):
             return original(uuid, args, kwargs, request)
     finally:
+        recorder.is_over = True
         recorder.count_what_was_cut()
         recorder.flush()
 
 
-@contextlib.contextmanager
+@bracket
 def _adopting_threads(recorder: Recorder) -> Iterator[None]:
     """A process that runs tasks in its main thread runs one at a time, so all threads serve it."""
     if threading.current_thread() is not threading.main_thread():

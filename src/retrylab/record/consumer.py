@@ -1,6 +1,5 @@
 """Record what the worker's main process does with a message: receive, limit, answer, finish."""
 
-import contextlib
 import functools
 import time
 import uuid
@@ -12,7 +11,7 @@ from typing import Any
 from billiard.exceptions import WorkerLostError
 
 from retrylab.record.describe import describe, describe_arguments
-from retrylab.record.patching import Function, around, wrapped
+from retrylab.record.patching import Function, around, bracket, wrapped
 from retrylab.record.recorder import (
     HEADER,
     Recorder,
@@ -29,7 +28,7 @@ _CALLBACKS = ("on_success", "on_failure", "on_timeout", "revoked", "_announce_re
 _finishing: ContextVar[list[Recorder] | None] = ContextVar("finishing", default=None)
 
 
-@contextlib.contextmanager
+@bracket
 def _finish_afterwards(*recorders: Recorder) -> Iterator[None]:
     """Celery's callbacks nest. A delivery is finished when the outermost one has returned."""
     if (outer := _finishing.get()) is not None:
@@ -92,7 +91,7 @@ def refuse_invalid(original: Function, *args: Any) -> Any:
         return original(*args)
 
 
-@contextlib.contextmanager
+@bracket
 def _refusing(why: str) -> Iterator[None]:
     recorder = recorder_or_none()
     if not (recorder and recorder.stamp):

@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import itertools
 import sys
 import traceback
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ def keep(original: Function, error: BaseException, *args: Any, **kwargs: Any) ->
         recorder.watch.kept.append(error)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Search:
     """An exception that has come into a frame, and is looking for a handler there."""
 
@@ -51,6 +52,7 @@ class ExceptionWatch:
         self._recorder = recorder
         self._task_package = task_module.partition(".")[0]
         self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
+        self._serials = itertools.count()
         self._held: set[int] = set()  # the serials that a handler has, and has not passed on
         self._displaced_at: dict[int, int] = {}  # lines, by the exception's id
         self._left: dict[int, CodeType] = {}  # the last function that each went out of
@@ -71,16 +73,28 @@ class ExceptionWatch:
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "exception":
             self._arrived(frame, argument[1])
-        elif searches := self._searches.get(frame):
+        elif frame in self._searches:
+            searches, instruction = self._searches[frame], _instruction(frame)
             if event == "line":
-                searches[:] = [search for search in searches if self._at_line(frame, search)]
-            elif event == "return" and "YIELD" not in _instruction(frame):
-                for search in self._searches.pop(frame):
-                    if _instruction(frame).startswith("RETURN"):
-                        self._caught(frame, search)
-                    else:
-                        self._left[id(search.error)] = frame.f_code
+                self._end(frame, [s for s in list(searches) if not self._at_line(frame, s)])
+            elif event == "return" and instruction.startswith("RETURN"):
+                for search in searches:
+                    self._caught(frame, search)
+                self._end(frame, searches)
+            elif event == "return" and "YIELD" not in instruction:
+                self._left |= {id(search.error): frame.f_code for search in searches}
+                del self._searches[frame]
         return self._trace
+
+    def _end(self, frame: FrameType, over: list[_Search]) -> None:
+        """Let go of what has been handled. Holding it would keep its frames' files open."""
+        self._searches[frame] = [search for search in self._searches[frame] if search not in over]
+        if not self._searches[frame]:
+            del self._searches[frame]
+        for error in (search.error for search in over):
+            needed = (search.error for rest in list(self._searches.values()) for search in rest)
+            if not any(error is other for other in (*self.kept, *needed)):
+                self._followed.pop(id(error), None)
 
     def _arrived(self, frame: FrameType, error: BaseException) -> None:
         if isinstance(error, _CONTROL_FLOW):
@@ -142,7 +156,7 @@ class ExceptionWatch:
 
     def _caught(self, frame: FrameType, search: _Search) -> None:
         # If it is held already, a handler inside a context manager has been named.
-        if not search.caught and not self._is_held(search):
+        if not search.caught and id(search.error) in self._followed and not self._is_held(search):
             self._note_caught(search.error, frame, search.line)
         search.caught = True
 
@@ -163,7 +177,7 @@ class ExceptionWatch:
         ):
             self._last_cut = error
             return False
-        serial = len(self._followed)
+        serial = next(self._serials)
         self._followed[id(error)] = serial, error
         where = source.quote(frame.f_code.co_filename, line)
         name = exception_name(error)

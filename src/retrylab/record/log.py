@@ -4,6 +4,7 @@ import logging
 import re
 from typing import Any
 
+from celery.exceptions import SoftTimeLimitExceeded
 from kombu.utils.encoding import safe_str
 
 from retrylab.record.describe import shorten
@@ -25,7 +26,9 @@ def copy_log_line(original: Function, logger: logging.Logger, record: logging.Lo
     if recorder and record.name != "celery.redirected":  # which `copy_printed` has seen
         try:
             text = record.getMessage()
-        except (TypeError, ValueError, KeyError):  # bad format arguments must not fail the task
+        except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
+            raise
+        except Exception:  # bad format arguments must not fail the task
             text = str(record.msg)
         if record.name.startswith("celery."):
             # The rest is advice or a traceback. Tasks that share a worker all read as `cell`.

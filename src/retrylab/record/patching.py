@@ -2,16 +2,17 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from types import TracebackType
-from typing import Any
+from typing import Any, ParamSpec
 
 from retrylab.errors import LabError
 
 Function = Callable[..., Any]
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,27 @@ def wrapped(original: Function, wrapper: Function) -> Function:
         except BaseException as error:
             # Celery stores tracebacks, which must be those of a plain worker. A bare `raise`
             # does not put this frame back.
-            error.__traceback__ = _past_our_frames(error.__traceback__) or error.__traceback__
+            theirs = _past_our_frames(error.__traceback__) or error.__traceback__
+            BaseException.with_traceback(error, theirs)
             raise
 
     return call
+
+
+def bracket(steps: Callable[P, Iterator[None]]) -> Callable[P, AbstractContextManager[None]]:
+    """As `contextmanager`, but it never touches a task's exception, which may be frozen."""
+    return functools.wraps(steps)(lambda *args, **kwargs: _Bracket(steps(*args, **kwargs)))
+
+
+@dataclass
+class _Bracket:
+    steps: Iterator[None]
+
+    def __enter__(self) -> None:
+        next(self.steps)
+
+    def __exit__(self, *_: object) -> None:
+        next(self.steps, None)
 
 
 def _past_our_frames(traceback: TracebackType | None) -> TracebackType | None:

@@ -1,16 +1,17 @@
 """Hand events to a sink, on behalf of whichever strand is running."""
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from threading import current_thread
 from typing import TYPE_CHECKING, Any, Protocol
 
 from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.record.aside import aside
+from retrylab.record.patching import bracket
 from retrylab.trace import events as ev
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Recorder:
         self.strand = strand
         self.stamp: Stamp = {}  # of the message that is being delivered
         self.watch: ExceptionWatch | None = None
+        self.is_over = False
         self.unfinished_line = ""  # printed, with no newline yet
         self._noted: list[ev.Event] = []
         self._counts: Counter[str] = Counter()
@@ -100,7 +102,11 @@ def set_default_recorder(recorder: Recorder | None) -> Recorder | None:
 
 
 def recorder_or_none() -> Recorder | None:
-    return _current.get() or _default
+    recorder = _current.get() or _default
+    # A daemon thread that outlives its attempt is a helper, and serves whichever runs now.
+    if recorder and recorder.is_over and _default and _default.stamp and current_thread().daemon:
+        return _default
+    return recorder
 
 
 def current_recorder() -> Recorder:
@@ -127,7 +133,7 @@ def adopt(recorder: Recorder, hook: str) -> None:
     _within.set(hook)
 
 
-@contextlib.contextmanager
+@bracket
 def recording(recorder: Recorder | None, within: str = "") -> Iterator[None]:
     tokens = _current.set(recorder), _within.set(within)
     try:

@@ -1,12 +1,12 @@
 """Python's trace function, shared with whichever one was there: coverage's, or a debugger's."""
 
-import contextlib
 import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from retrylab.record.aside import PAUSABLE
+from retrylab.record.patching import bracket
 from retrylab.record.recorder import recorder_or_none
 
 
@@ -42,7 +42,7 @@ class _Beside:
         return both
 
 
-@contextlib.contextmanager
+@bracket
 def tracing() -> Iterator[None]:
     """Let the current attempt's watch see the frames that this thread enters."""
     theirs = sys.gettrace()

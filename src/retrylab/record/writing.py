@@ -54,9 +54,8 @@ def _may_drop(backend: Any, write: ev.Wrote) -> bool:
     if write.previous_state == "PENDING":
         # Celery's own backends always take a first write, which a caller may forget() at once.
         return write.state != "PENDING" and not type(backend).__module__.startswith("celery.")
-    # A state that is not final has no date, so a repeat of it changes nothing.
-    repeat = (write.state, write.value) == (write.previous_state, write.previous_value)
-    return write.state in ev.READY_STATES or not repeat
+    # A state that is not final has no date, so a repeat of it may change nothing.
+    return write.state in ev.READY_STATES or write.state != write.previous_state
 
 
 def send_reply(

@@ -203,6 +203,14 @@ class Wrote(Event):
     error: str = ""
 
     @property
+    def text(self) -> str:
+        return f"{self.state} {self.value}".strip()
+
+    @property
+    def previous_text(self) -> str:
+        return f"{self.previous_state} {self.previous_value}".strip()
+
+    @property
     def replaces_a_result(self) -> bool:
         return self.stored and self.previous_state in READY_STATES
 
