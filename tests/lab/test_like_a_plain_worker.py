@@ -118,7 +118,8 @@ def test_a_worker_that_refuses_to_start_says_why(notebook):
     refuse = (
         "\nfrom celery import exceptions\nfrom celery.apps.worker import Worker\n"
         "class Strict(Worker):\n    def on_before_init(self, **_):\n"
-        "        raise exceptions.SecurityError('not as root')\napp.Worker = app.subclass_with_self(Strict)"
+        "        raise exceptions.SecurityError('not as root')\n"
+        "app.Worker = app.subclass_with_self(Strict)"
     )
     assert "not as root" in notebook.error(ADD + refuse)
 

@@ -6,9 +6,12 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+import redis
+
 from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.lab.connection import REDIS_IS_FULL, explaining_lost_redis
+from retrylab.lab.lease import is_full
 from retrylab.lab.sink import StreamSink
 from retrylab.lab.station import Station
 from retrylab.record.recorder import Recorder
@@ -89,8 +92,9 @@ class Journal(Recorder):
             ),
             seconds,
         )
-        if not problem and self.station.problem() == REDIS_IS_FULL:
-            problem = REDIS_IS_FULL
+        with contextlib.suppress(redis.RedisError):  # the story is whole, even if Redis has gone
+            if not problem and is_full(self.station.lease.redis):
+                problem = REDIS_IS_FULL
         return replace(self.read(task_ids), problem=problem, awaited_delay=awaited_delay)
 
     def _take(self, block_ms: int | None) -> bool:

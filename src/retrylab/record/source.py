@@ -4,6 +4,7 @@ import ast
 import functools
 import linecache
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from retrylab.record.describe import shorten
@@ -37,9 +38,17 @@ def quote(file: str, number: int) -> tuple[str, str]:
 @functools.cache
 def _nodes(file: str) -> list[ast.AST]:
     try:
-        return list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+        return list(_statements(ast.parse("".join(linecache.getlines(file)))))
     except SyntaxError:  # a template, or a file that was edited after it was imported
         return []
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, without the expressions, which are most of a file."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
 
 
 @functools.cache
@@ -51,7 +60,7 @@ def catchers(file: str) -> dict[int, Catcher]:
             found |= dict.fromkeys(range(node.lineno + 1, node.body[0].lineno), node)
             found[node.lineno] = node
         elif isinstance(node, ast.Try | ast.TryStar):
-            for inner in (n for statement in node.finalbody for n in ast.walk(statement)):
+            for inner in (n for statement in node.finalbody for n in _statements(statement)):
                 if isinstance(inner, ast.Return | ast.Break | ast.Continue):
                     found[inner.lineno] = inner
     return found
