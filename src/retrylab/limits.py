@@ -4,10 +4,12 @@ import os
 
 ATTEMPT_SECONDS = float(os.environ.get("RETRYLAB_ATTEMPT_SECONDS", "30"))
 ATTEMPTS_PER_TASK = 50
+ATTEMPTS_PER_PROJECT_TASK = 200  # under `real_worker`, where `max_retries` is a real one
 ATTEMPTS_PER_CALL = 10_000  # a task, and every task that it sends in turn
 GENERATIONS = 500  # tasks in a line, each sent by the one before
 LOG_LINES_PER_ATTEMPT = 200
 STEPS_PER_ATTEMPT = 500
+LAST_ATTEMPT_SECONDS = 10  # for one that is still running as `real_worker` ends
 POOL_PROCESSES = 16
 WORKER_START_SECONDS = 30
 VALUE_CHARACTERS = 200

@@ -26,4 +26,4 @@ def fetch(self, url):
 def rows(story):
     """What each row of a timeline's text says, without its time, lanes, bars or its quotes."""
     found = re.findall(r"^(?:\+\d+\.\d{3} s| {8})  \w.{22}(.*)", story, re.MULTILINE)
-    return [re.sub(r"^[ *|:]+| \(taken at .*\)", "", row) for row in found]
+    return [re.sub(r"^[ *|:]+| \((taken at )?\+[\d.]+ s\)$", "", row) for row in found]

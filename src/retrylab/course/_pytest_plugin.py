@@ -25,7 +25,8 @@ def pytest_configure() -> None:
     url, lease_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
     sink = StreamSink(Lease(url, lease_id))
     # This points every Celery app at the lab's Redis, and records a worker that a test starts.
-    take_over(lambda: watch_worker(sink))
+    take_over()
+    watch_worker(sink)
     set_default_recorder(Recorder(sink))
     for kind in (redis.Connection, redis.UnixDomainSocketConnection):
         around(kind, "_connect", _only_to_the_lab)

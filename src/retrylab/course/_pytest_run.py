@@ -11,7 +11,7 @@ from typing import Literal
 
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Situation
-from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.lab.lease import DEFAULT_DATABASE, URL_VARIABLE
 from retrylab.lab.sink import current_lease
 from retrylab.limits import ATTEMPTS_PER_CALL
 from retrylab.trace.experiment import Experiment, Run
@@ -52,6 +52,7 @@ def run_pytest(tasks: str, tests: str) -> str:
     environment |= {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "REDIS_URL": lease.database_url(DEFAULT_DATABASE),
+        URL_VARIABLE: lease.url,  # for `real_worker`
         "RETRYLAB_TEST_LEASE": json.dumps([lease.url, lease.id]),
     }
     command = [sys.executable, "-m", "pytest", "--tb=no", "-p", "retrylab.course._pytest_plugin"]

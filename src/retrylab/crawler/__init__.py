@@ -130,9 +130,11 @@ class Site:
 
         Pass `sent=False` if another thread, such as a web server's, has yet to send the tasks.
         """
-        if problem := _journal().wait(
+        journal = _journal()
+        if problem := journal.wait(
             lambda ledger: (
-                list(ledger.paused.values()).count(url) >= requests or (sent and ledger.settled())
+                list(ledger.paused.values()).count(url) >= requests
+                or (sent and ledger.settled(None, journal.awaited()))
             )
         ):
             raise LabError(problem)

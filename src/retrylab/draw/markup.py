@@ -4,6 +4,8 @@ import functools
 import re
 from dataclasses import dataclass
 from importlib.resources import files
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -74,6 +76,11 @@ class Figure:
     @property
     def style(self) -> Markup:
         return Markup(f"<style>{style_sheet(*self.styles)}</style>")
+
+    def save(self, path: str | PathLike[str], title: str) -> None:
+        """As one HTML file, which loads nothing else."""
+        page = render("page", title=title, style=self.style, body=Markup(self.html))
+        Path(path).write_text(page, "utf-8", "backslashreplace")
 
     def _repr_html_(self) -> str:
         return "\n".join([self.style, self.html])

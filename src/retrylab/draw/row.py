@@ -26,11 +26,11 @@ class Row:
     source: Lane
     target: Lane | None
     text: str
-    tone: Literal["", "bad", "good", "start", "open"] = ""
+    tone: Literal["", "bad", "good", "start", "open", "skip"] = ""
     quotes: list[tuple[str, str]] = field(default_factory=list)  # where, and the source line
     waits: bool = False  # its attempt does nothing more until its next row
     starts: bool = False  # its attempt begins to run here
-    taken_at: float | None = None  # of a message that may have waited for a process
+    measured: str = ""  # a time that differs from run to run, shown small
     seconds: float | None = None
     attempt: Attempt | None = None
 

@@ -34,8 +34,11 @@ def rows_of(trace: Trace, names: Names) -> list[Row]:
     narrator = _Narrator(trace, names)
     rows = narrator.rows
     clock: dict[str, float] = defaultdict(float)
+    skipped = dict(trace.skipped_waits)
     for event in trace.events:
         attempt = trace.deliveries.get(event.strand)
+        if attempt and isinstance(event, ev.Started | ev.Intervened) and event.strand in skipped:
+            rows.append(_skip(attempt, skipped.pop(event.strand), names))
         if row := narrator.row_for(event, attempt):
             row.text = names.without_ids(
                 f"in {event.within}: {row.text}" if event.within else row.text
@@ -54,6 +57,13 @@ def rows_of(trace: Trace, names: Names) -> list[Row]:
         lane = Lane.worker if attempt else Lane.queue
         rows.append(Row(lane, None, f"{names.message(message)} {what}", "open", attempt=attempt))
     return rows
+
+
+def _skip(attempt: Attempt, skipped: float, names: Names) -> Row:
+    delay = attempt.message.delay
+    wait = f"{seconds(delay)} wait" if delay else "wait for the rate limit"
+    text = f"the lab skips the {wait} of {names.briefly(attempt)}"
+    return Row(Lane.worker, None, text, "skip", measured=f"+{skipped:.3f} s", attempt=attempt)
 
 
 class _Narrator:
@@ -189,7 +199,7 @@ class _Narrator:
             row.source, row.target = Lane.worker, None
         elif self._endings > self._endings_when_queued[message]:
             # It may have been prefetched. Whether it was is a race, so only its time can tell.
-            row.taken_at = max(0, attempt.events[0].at - self.zero)
+            row.measured = f"taken at +{max(0, attempt.events[0].at - self.zero):.3f} s"
         return row
 
     def _raise(self, raised: ev.Raised) -> Row:

@@ -46,10 +46,12 @@ def accounts(trace: Trace, names: Names) -> dict[str, str]:
     caller = [_got(got, names) for got in gets.values()]
     backend = [_stored(names.task(task_id), stored) for task_id, stored in trace.backend.items()]
     found = {
-        "attempts": str(len(trace.attempts)),
+        "attempts": str(trace.task_starts),
         "caller got": listed(caller, names.several_tasks) or "did not call get()",
         "backend says": listed(backend, names.several_tasks),
     }
+    if trace.skipped_seconds:
+        found["time skipped"] = f"+{trace.skipped_seconds:.3f} s"
     for extension in EXTENSIONS:
         found |= extension.accounts(trace)
     return {label: names.without_ids(text) for label, text in found.items()}

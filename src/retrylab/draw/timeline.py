@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from os import PathLike
 
 from markupsafe import Markup
 
@@ -29,12 +30,32 @@ class Timeline:
         self._lines = list(zip(rows, bars_of(rows), strict=True))
         self._abreast = max((bars.count for _, bars in self._lines), default=0)
         self._accounts = summary.accounts(trace, names)
-        self.problems = summary.problems(trace, names)
+        self._problems = summary.problems(trace, names)
+        self._notes = list(dict.fromkeys(note.text for note in trace.of(ev.Noted)))
         first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
         self._task_id = first.task_id if first else ""
         self._title = names.without_ids(names.call(first)) if first else "Nothing was sent"
         if len(trace.tasks) > 1:
             self._title += f" and {counted(len(trace.tasks) - 1, 'more task')}"
+
+    @property
+    def attempts(self) -> int:
+        return self.trace.task_starts
+
+    @property
+    def delays(self) -> list[float]:
+        """The seconds that each retry asked for."""
+        retries = (sent for attempt in self.trace.attempts for sent in attempt.retries_sent)
+        return [sent.delay for sent in retries if not sent.polls]
+
+    @property
+    def problems(self) -> list[str]:
+        """A story that is cut short says so here, so that no test takes it for a clean one."""
+        return [*self._problems, *filter(None, [self.trace.problem])]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the picture, the text and the worker's log to one HTML file."""
+        self.figure().save(path, self._title)
 
     @property
     def log(self) -> str:
@@ -57,14 +78,15 @@ class Timeline:
         for row, bars in self._lines:
             when = " " * 8 if row.seconds is None else f"+{row.seconds:.3f} s"
             lanes = row.source.name + ("" if row.target is None else f" -> {row.target.name}")
-            taken = "" if row.taken_at is None else f" (taken at +{row.taken_at:.3f} s)"
+            measured = row.measured and f" ({row.measured})"
             gutter = self._gutter(bars)
-            yield f"{when}  {lanes:<21}  {gutter}{row.text}{taken}"
+            yield f"{when}  {lanes:<21}  {gutter}{row.text}{measured}"
             for where, source in row.quotes:
                 yield f"{'':<33}{gutter.replace('*', '|')}  {where}: {source}"
         yield ""
         yield from (f"{label + ':':<18}{text}" for label, text in self._accounts.items())
-        yield from (f"problem:          {each}" for each in summary.first_few(self.problems))
+        yield from (f"problem:          {each}" for each in summary.first_few(self._problems))
+        yield from (f"note:             {note}" for note in self._notes)
         if self.trace.problem:
             yield f"cut short:        {self.trace.problem}"
 
@@ -94,7 +116,8 @@ class Timeline:
             folded_faults=sum(row.tone == "bad" for row, _ in folded),
             tail=tail,
             accounts=self._accounts,
-            problems=summary.first_few(self.problems),
+            problems=summary.first_few(self._problems),
+            notes=self._notes,
             cut_short=self.trace.problem,
             log=self.log,
             text=repr(self) if with_text else "",

@@ -18,6 +18,7 @@ from retrylab.lab.journal import Journal
 from retrylab.lab.results import with_backend
 from retrylab.lab.station import Station, workers_environment
 from retrylab.lab.takeover import take_over
+from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.record.describe import describe
 from retrylab.record.recorder import recording
 from retrylab.trace.experiment import Experiment, Run
@@ -37,7 +38,9 @@ def run_experiments(
     take_over()
     groups: dict[object, dict[int, Experiment]] = defaultdict(dict)
     for index, experiment in enumerate(experiments):
-        groups[experiment.options if share_workers else index][index] = experiment
+        # A skip moves the whole worker on, so one experiment would hurry the others.
+        shares = share_workers and SKIP_DELAYS not in experiment.options
+        groups[experiment.options if shares else index][index] = experiment
 
     runs: dict[int, Run] = {}
     threads = ThreadPoolExecutor(WORKERS_AT_ONCE)

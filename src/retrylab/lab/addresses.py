@@ -24,7 +24,9 @@ from retrylab.record.patching import Function
 REDIS_SCHEMES = ("redis", "sentinel", "socket")
 # What a connection to the learner's server needs, and one to the lab's must not have.
 _THEIR_SERVERS_OWN = ("ssl", "username", "credential_provider", "connection_class", "path")
+_NEVER = 10**9  # seconds
 
+_backends: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
 _apps: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
 
 
@@ -50,16 +52,24 @@ def connect_broker(original: Function, app: Any, url: Any, *args: Any, **kwargs:
     if isinstance(url, list | tuple):  # failover addresses of one broker
         url = url[0]
     lease = _lease_of(app)
-    if not lease or str(url).startswith("memory:"):
+    scheme = str(url or "").partition(":")[0]
+    if not lease or (scheme == "memory" and not lease.for_project):
         return original(app, url, *args, **kwargs)
-    if url and not url.startswith(REDIS_SCHEMES):
-        scheme = url.partition(":")[0]
+    stands_in = lease.for_project and not scheme.startswith(REDIS_SCHEMES)
+    if stands_in:
+        url = "redis://the-broker"
+    elif url and not scheme.startswith(REDIS_SCHEMES):
         raise LabError(f"The lab's broker is Redis, not {scheme}: use a redis:// address.")
     if not (url and _is_the_labs(url, lease)):
         url = lease.database_url(database_name(url) if url else DEFAULT_DATABASE)
     connection = original(app, url, *args, **kwargs)
     connection.ssl, connection.userid, connection.credential_provider = False, None, None
     connection.transport_cls = "redis"
+    if stands_in and not scheme.startswith("sqs"):  # the others put nothing back after a time
+        connection.transport_options = {
+            **connection.transport_options,
+            "visibility_timeout": _NEVER,
+        }
     return connection
 
 
@@ -72,6 +82,8 @@ def connect_backend(original: Function, app: Any) -> Any:
         backend = RedisBackend(app=app, url="redis://" + url.partition(";")[0].partition("://")[2])
     else:
         backend = original(app)
+    if lease.for_project:
+        _backends[lease].add(backend)
     backend.url = lease.database_url(database_name_of(backend.connparams))
     lab = urlsplit(backend.url)
     backend.connparams = {
@@ -84,7 +96,7 @@ def connect_backend(original: Function, app: Any) -> Any:
 
 def _is_the_labs(url: str, lease: Lease) -> bool:
     """As when a backend's own address is passed on."""
-    return url.startswith(f"{lease.url}/")
+    return url.startswith(f"{lease.url}/") and url.rpartition("/")[2] in lease.lent()
 
 
 def _lease_of(app: Any) -> Lease | None:
@@ -96,15 +108,27 @@ def _lease_of(app: Any) -> Lease | None:
     return kept
 
 
-def drop_broker_connections(lease: Lease) -> None:
-    """kombu would keep a pool of them for each address, for as long as this process lives."""
-    for app in list(_apps.pop(lease, ())):
+def drop_broker_connections(lease: Lease) -> list[Any]:
+    """kombu would keep them for as long as this process lives. Return the lease's apps."""
+    apps = list(_apps.pop(lease, ()))
+    for app in apps:
         if app._pool is not None:
             address = app.connection_for_write()
             for group in (pools.producers, pools.connections):
                 group[address].force_close_all()
                 del group[address]
-            app.close()
+            if not lease.for_project:
+                app.close()
+    return apps
+
+
+def drop_subscriptions(lease: Lease) -> None:
+    """A handle unsubscribes as it goes, perhaps after our patches and the lab's Redis have gone."""
+    for backend in list(_backends.pop(lease, ())):
+        results = backend.result_consumer
+        results.stop()
+        results._pubsub, results.cancel_for = None, lambda task_id: None
+        results.subscribed_to.clear()
 
 
 def forget_closed_lease(app: Any) -> None:
@@ -128,24 +152,30 @@ def _belongs_to_another_thread(handle: Any) -> bool:
     return handle.backend is not getattr(handle.app._local, "backend", None)
 
 
+def _in_a_lesson() -> bool:
+    """A project's environment is part of its settings. A lesson's is only the learner's shell."""
+    lease = lease_or_none()
+    return bool(lease and not lease.for_project)
+
+
 def ignore_environment(*names: str) -> Function:
     """Celery puts a variable above these settings, and a shell may aim it at a real server."""
 
     def read(original: Function, settings: Any) -> Any:
-        return settings.first(*names) if lease_or_none() else original(settings)
+        return settings.first(*names) if _in_a_lesson() else original(settings)
 
     return read
 
 
 def ignore_config_module(original: Function, loader: Any, *args: Any, **kwargs: Any) -> Any:
-    return None if lease_or_none() else original(loader, *args, **kwargs)
+    return None if _in_a_lesson() else original(loader, *args, **kwargs)
 
 
 def ignore_absent_django(original: Function, app: Any, *args: Any) -> Any:
     """A shell may name the Django settings of a project that this cell has nothing to do with."""
     package = os.environ.get("DJANGO_SETTINGS_MODULE", "").partition(".")[0]
     if (
-        lease_or_none()
+        _in_a_lesson()
         and package
         and not (package in sys.modules or importlib.util.find_spec(package))
     ):

@@ -64,5 +64,11 @@ def current_lab() -> Lab:
     return Lab(url, runner["kind"], runner["celery"])
 
 
+def redis_url() -> str:
+    """The lab's Redis alone, for a caller that starts its own worker."""
+    with _starting:
+        return _configured() or _local.start_redis()
+
+
 def _configured() -> str:
     return os.environ.get(URL_VARIABLE, "").rstrip("/")

@@ -1,10 +1,13 @@
 """The caller's end of the record: take events out of Redis, and wait for them."""
 
 import contextlib
+import itertools
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import redis
 
@@ -23,6 +26,8 @@ from retrylab.trace.trace import Trace
 SETTLE_SECONDS = limits.ATTEMPT_SECONDS + 10
 TRIM_EVERY = 200  # entries of the stream
 
+readable: list["Journal"] = []  # those in which `timeline` looks, the latest last
+
 
 class _CallersSink(StreamSink):
     def write(self, scope: str, events: Sequence[ev.Event]) -> None:
@@ -37,9 +42,11 @@ class Journal(Recorder):
         super().__init__(_CallersSink(station.lease), scope)
         self.station = station
         self.ledger = Ledger()
+        self.backend: Any = None  # in place of the current app's, for a task with no handle
         self._stream = station.lease.key("scope", scope, "trace")
         self._events: list[ev.Event] = []
         self._last_id = "0"
+        self._asked_to_skip_at = ""
         self._untrimmed = 0
         self._reading = threading.RLock()
 
@@ -54,8 +61,22 @@ class Journal(Recorder):
         whole = Trace(list(self._events))
         return whole if task_ids is None else whole.about(task_ids)
 
-    def wait(self, until: Callable[[Ledger], bool], seconds: float = SETTLE_SECONDS) -> str | None:
-        """Wait for a condition. If it never comes, return why."""
+    def since_worker_started(self) -> set[str]:
+        """The ids of the tasks that were sent to the current worker."""
+        self.catch_up()
+        latest = itertools.takewhile(
+            lambda event: not isinstance(event, ev.WorkerStarted), self._events[::-1]
+        )
+        return {event.task_id for event in latest if isinstance(event, ev.Published)}
+
+    def awaited(self, delay: float = limits.LONGEST_AWAITED_DELAY) -> float:
+        """The longest delay to wait for. None is too long to be skipped."""
+        return math.inf if self.station.lease.skips_delays else delay
+
+    def wait(
+        self, until: Callable[[Ledger], bool], seconds: float = SETTLE_SECONDS, skip: bool = True
+    ) -> str | None:
+        """Wait for a condition. If it never comes, return why. Only here is time skipped."""
 
         def done() -> bool:
             with self._reading:
@@ -67,7 +88,9 @@ class Journal(Recorder):
             # With much still to run, reading in batches leaves the processor to the worker.
             time.sleep(min(0.05, self.ledger.open_messages / 2000, seconds))
             try:
-                quiet = not self._take(block_ms=min(200, int(seconds * 1000)) or None)
+                if skip and seconds and self.station.lease.skips_delays:
+                    self._ask_to_skip()
+                quiet = not self._take(block_ms=int(min(0.2, seconds) * 1000) or None)
                 if quiet and (problem := self.station.problem()):
                     raise LabError(problem)
             except LabError as error:
@@ -88,7 +111,8 @@ class Journal(Recorder):
         """Wait until nothing more will happen soon, and return the story."""
         problem = self.wait(
             lambda ledger: (
-                ledger.attempts > most_attempts or ledger.settled(task_ids, awaited_delay)
+                ledger.attempts > most_attempts
+                or ledger.settled(task_ids, self.awaited(awaited_delay))
             ),
             seconds,
         )
@@ -96,6 +120,15 @@ class Journal(Recorder):
             if not problem and is_full(self.station.lease.redis):
                 problem = REDIS_IS_FULL
         return replace(self.read(task_ids), problem=problem, awaited_delay=awaited_delay)
+
+    def _ask_to_skip(self) -> None:
+        with self._reading, explaining_lost_redis():
+            if self._asked_to_skip_at != self._last_id and self.ledger.waits_only_for_time:
+                self._asked_to_skip_at = self._last_id
+                revoked = list(self.ledger.revoked)
+                self.station.lease.order(
+                    "skip", stream=self._stream, seen=self._last_id, revoked=revoked
+                )
 
     def _take(self, block_ms: int | None) -> bool:
         client = self.station.lease.redis

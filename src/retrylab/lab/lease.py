@@ -41,6 +41,20 @@ for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) e
 """
 
 
+# kombu renews its bindings for as long as a worker lives.
+_AGE_KEYS = """
+for _, database in ipairs(redis.call('HVALS', KEYS[1])) do
+  redis.call('SELECT', database)
+  for _, key in ipairs(redis.call('KEYS', '*')) do
+    local left = redis.call('PTTL', key)
+    if left >= 0 and not string.find(key, '_kombu.binding', 1, true) then
+      redis.call('PEXPIRE', key, string.format('%d', left - ARGV[1]))
+    end
+  end
+end
+"""
+
+
 def write_anyway(client: Any, *commands: list[str]) -> None:
     """For the lab's own records, which have to get through to say that Redis is full."""
     client.eval(_WRITE_ANYWAY, 0, json.dumps(commands))
@@ -89,12 +103,15 @@ class Secret(str):
 class Lease:
     url: str = field(repr=False)
     id: str
+    for_project: bool = False  # held by `real_worker`, and not by a notebook or an experiment
+    skips_delays: bool = False
 
     def __post_init__(self) -> None:
         self.redis = connect(self.url)
         if password := urlsplit(self.url).password:
             SECRETS.add(password)
         self.closed = False
+        self.queues: set[str] = set()  # those that this process has ordered the worker to read
         self._databases: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
 
@@ -114,17 +131,30 @@ class Lease:
             self._clients[name] = connect(self.database_url(name))
         return self._clients[name]
 
+    def skipped(self) -> float:
+        """All the seconds that have been skipped on this lease."""
+        return float(self.redis.get(self.key("skipped")) or 0)
+
+    def age(self, seconds: float) -> None:
+        """Bring each key's expiry nearer, as if so much time had passed."""
+        self.redis.eval(_AGE_KEYS, 1, self.key("databases"), round(seconds * 1000))
+        write_anyway(self.redis, ["INCRBYFLOAT", self.key("skipped"), str(seconds)])
+
+    def order(self, what: str, **details: Any) -> None:
+        """Tell this lease's worker to do something. `lab/worker/orders.py` has the choices."""
+        self.redis.publish(self.key("orders"), json.dumps([what, details]))
+
     def close(self) -> None:
         self.closed = True
         for client in (self.redis, *self._clients.values()):
             client.close()
 
-    def _lent(self) -> list[str]:
+    def lent(self) -> list[str]:
         return list(self.redis.hvals(self.key("databases")))
 
     def discard_messages(self) -> None:
         """Empty the queues, so that no old message reaches new code. Results stay."""
-        for number in self._lent():
+        for number in self.lent():
             with connect(f"{self.url}/{number}", as_text=False) as client:
                 # Found by what they hold, since settings can change their names.
                 doomed = [
@@ -137,7 +167,7 @@ class Lease:
                     client.delete(*doomed)
 
     def free(self) -> None:
-        for number in self._lent():
+        for number in self.lent():
             with connect(f"{self.url}/{number}") as client:
                 client.flushdb()
             write_anyway(self.redis, ["RPUSH", "retrylab:returned", number])

@@ -25,6 +25,8 @@ _offered_once: list[tuple[ModuleType, Function]] = []
 
 def receivers_of_this_lease(original: Function, signal: Any, sender: Any) -> list[Any]:
     lease = lease_or_none()
+    if lease and lease.for_project:
+        return list(original(signal, sender))
     others = [r for r, owner in _owned_receivers if owner is not lease and not owner.closed]
     return [receiver for receiver in original(signal, sender) if receiver not in others]
 
@@ -52,7 +54,7 @@ class Leftovers:
             self._environment = {n: (environment.get(n), os.environ.get(n)) for n in changed}
             self._receivers = [pair for pair in _celery_receivers() if id(pair[1]) not in entries]
             for _, entry in self._receivers:
-                if receiver := _receiver_in(entry):
+                if receiver := receiver_in(entry):
                     _owned_receivers.append((receiver, current_lease()))
             # At once, or Celery would add these tasks to every later app, in place of its own.
             for offer in _state._on_app_finalizers - offers:
@@ -64,10 +66,10 @@ class Leftovers:
     def _disconnect_older_copies(self) -> None:
         """A plain cell may have imported a module that this cell has now imported afresh."""
         for signal, entry in _celery_receivers():
-            names = getattr(_receiver_in(entry), "__globals__", {})
+            names = getattr(receiver_in(entry), "__globals__", {})
             fresh = self.imported.get(names.get("__name__", ""))
             if fresh and vars(fresh) is not names:
-                _disconnect(signal, entry)
+                disconnect(signal, entry)
 
     def take_away(self, apps: list[Any], going: dict[str, ModuleType]) -> ExitStack:
         """Remove it all, with these modules. Closing the stack that is returned puts it back."""
@@ -81,12 +83,12 @@ class Leftovers:
 
         for signal, entry in self._receivers:
             # One that a module connected as it was imported stays for as long as that module.
-            owner = getattr(_receiver_in(entry), "__module__", None)
+            owner = getattr(receiver_in(entry), "__module__", None)
             if owner in gone or owner not in self.imported:
-                restore.callback(_disconnect(signal, entry))
+                restore.callback(disconnect(signal, entry))
         for signal, entry in _django_receivers():
-            if getattr(_receiver_in(entry), "__module__", None) in gone:
-                restore.callback(_disconnect(signal, entry))
+            if getattr(receiver_in(entry), "__module__", None) in gone:
+                restore.callback(disconnect(signal, entry))
 
         for app in apps:  # one that stays imported would keep the old task of each name
             tasks = {name: task for name, task in app._tasks.items() if task.__module__ in gone}
@@ -133,14 +135,14 @@ def _django_signals(modules_imported: int) -> list[Any]:
     return [each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal)]
 
 
-def _receiver_in(entry: Any) -> Any:
+def receiver_in(entry: Any) -> Any:
     """Celery and Django both keep a key, and then the receiver or a weak reference to it."""
     return entry[1]() if isinstance(entry[1], weakref.ref) else entry[1]
 
 
-def _disconnect(signal: Any, entry: Any) -> Callable[[], None]:
+def disconnect(signal: Any, entry: Any) -> Callable[[], None]:
     """Return what connects it again. The list is changed in place, since others hold it."""
-    receiver = _receiver_in(entry)
+    receiver = receiver_in(entry)
     owned = [pair for pair in _owned_receivers if pair[0] is receiver]
 
     def change(receivers: list[Any], owners: list[tuple[Function, Lease]]) -> None:

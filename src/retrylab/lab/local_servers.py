@@ -62,7 +62,7 @@ class Process:
         self._output.seek(0)
         last_line = self._output.read().strip().rpartition("\n")[2] or "it printed nothing"
         self.stop()
-        raise LabError(f"{name} did not start ({last_line}): try again, or `make learn-docker`.")
+        raise LabError(f"{name} did not start ({last_line}): try again, or use Docker.")
 
     def stop(self) -> None:
         if not self._output.closed:
@@ -79,22 +79,32 @@ class LocalServers:
 
     def start(self) -> str:
         """Start whichever of the two is not running, and return Redis's address."""
-        if sys.platform == "win32":
-            raise LabError("The lab does not run on native Windows: use Docker Compose or WSL.")
-        if not (self._redis and self._redis.running):
-            self.stop()
-            self._redis = self._start_redis()
+        self._ensure_redis()
         if not (self._runner and self._runner.running):
             if self._runner:
                 self._runner.stop()
             command = [sys.executable, "-P", "-m", "retrylab.lab.worker.runner"]
             self._runner = Process(command, **{URL_VARIABLE: self._url})
-        with connect(self._url) as client:
-            self._redis.wait_until(client.ping, "Redis")
+        with connect(self.start_redis()) as client:
             self._runner.wait_until(lambda: runner_is_listening(client), "The lab's runner")
         return self._url
 
-    def _start_redis(self) -> Process:
+    def start_redis(self) -> str:
+        """Start only Redis, if it is not running, and return its address."""
+        server = self._ensure_redis()
+        with connect(self._url) as client:
+            server.wait_until(client.ping, "Redis")
+        return self._url
+
+    def _ensure_redis(self) -> Process:
+        if sys.platform == "win32":
+            raise LabError("The lab does not run on native Windows: use Docker Compose or WSL.")
+        if not (self._redis and self._redis.running):
+            self.stop()
+            self._redis = self._launch_redis()
+        return self._redis
+
+    def _launch_redis(self) -> Process:
         program = find_redis()
         password = secrets.token_hex(16)
         with socket.create_server(("127.0.0.1", 0)) as free:

@@ -3,10 +3,13 @@
 Libraries take their address from those settings: celery-singleton keeps its locks there.
 """
 
+import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 import redis
 import redis.asyncio
@@ -15,21 +18,46 @@ from celery.utils.collections import force_mapping
 from kombu.utils.functional import maybe_list
 
 from retrylab.lab.addresses import REDIS_SCHEMES, database_name, database_name_of
-from retrylab.lab.lease import DEFAULT_DATABASE
+from retrylab.lab.lease import DEFAULT_DATABASE, Lease
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function
 
 _ADDRESS = ("host", "port", "path", "db")
+_LOGIN = ("db", "username", "password", "credential_provider", "retrylab_database")
 _SETTINGS = ("broker_url", "broker_read_url", "broker_write_url", "result_backend")
 
 # Once named, always: a library may hold on to an address after its app has gone.
 _named_servers = {DEFAULT_DATABASE.rpartition("/")[0]}
+# For a project: each connection that was looked at, with what the lab changed in it.
+_dialled: dict[Lease, WeakKeyDictionary[Any, dict[str, Any]]] = defaultdict(WeakKeyDictionary)
 
 
 def connect(original: Function, connection: Any) -> Any:
     if not (lab := _lab_address(connection)):
         return original(connection)
     return redis.Connection(**lab)._connect()  # type: ignore[no-untyped-call]
+
+
+def redial(original: Function, connection: Any) -> Any:
+    """A project's client may have a connection open already, from before `real_worker`."""
+    lease = lease_or_none()
+    if lease and lease.for_project and connection._sock and connection not in _dialled[lease]:
+        _dialled[lease][connection] = {}
+        if _named_database(connection, lease):
+            connection.disconnect()
+    return original(connection)
+
+
+def give_back(lease: Lease) -> None:
+    """Let each client that was sent to the lab dial its own server again."""
+    for connection, before in list(_dialled.pop(lease, {}).items()):
+        for name, value in before.items():
+            setattr(connection, name, value)
+        if before and not isinstance(connection, redis.asyncio.connection.AbstractConnection):
+            connection.disconnect()
+        elif before:
+            with contextlib.suppress(RuntimeError):  # its event loop has ended
+                connection._close()
 
 
 async def connect_async(original: Function, connection: Any) -> None:
@@ -44,18 +72,12 @@ async def connect_async(original: Function, connection: Any) -> None:
 
 def _lab_address(connection: Any) -> dict[str, Any] | None:
     """Where to dial instead, if anywhere. The connection is given what it needs to log in there."""
-    if not (lease := lease_or_none()):
+    if not ((lease := lease_or_none()) and (name := _named_database(connection, lease))):
         return None
     lab = urlsplit(lease.url)
-    name = getattr(connection, "retrylab_database", None)
-    if name is None:
-        if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
-            return None
-        name = database_name_of({part: getattr(connection, part, None) for part in _ADDRESS})
-        _named_servers.update(database_name(url).rpartition("/")[0] for url in _named_urls())
-        if name.rpartition("/")[0] not in _named_servers:
-            return None
-        connection.retrylab_database = name
+    if lease.for_project and not _dialled[lease].get(connection):
+        _dialled[lease][connection] = {part: getattr(connection, part, None) for part in _LOGIN}
+    connection.retrylab_database = name
     connection.db = int(lease.database_url(name).rpartition("/")[2])
     connection.username, connection.password = None, lab.password
     connection.credential_provider = None
@@ -65,6 +87,18 @@ def _lab_address(connection: Any) -> dict[str, Any] | None:
         "password": lab.password,
         "socket_timeout": connection.socket_timeout,
     }
+
+
+def _named_database(connection: Any, lease: Lease) -> str | None:
+    """The database that it means to reach, if the lab stands in for that one."""
+    if name := getattr(connection, "retrylab_database", None):
+        return str(name)
+    lab = urlsplit(lease.url)
+    if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
+        return None
+    name = database_name_of({part: getattr(connection, part, None) for part in _ADDRESS})
+    _named_servers.update(database_name(url).rpartition("/")[0] for url in _named_urls())
+    return name if name.rpartition("/")[0] in _named_servers else None
 
 
 def _named_urls() -> Iterator[str]:

@@ -11,7 +11,7 @@ from retrylab.errors import LabError
 from retrylab.lab import modules, takeover
 from retrylab.lab.cell import Cell, provided_app
 from retrylab.lab.connection import Lab, current_lab
-from retrylab.lab.journal import Journal
+from retrylab.lab.journal import Journal, readable
 from retrylab.lab.leftovers import Leftovers
 from retrylab.lab.station import Station, workers_environment
 from retrylab.lab.worker.options import parse_options
@@ -37,6 +37,7 @@ class Session:
         else:
             return lab
         self.journals.append(Journal(Station()))
+        readable.append(self.journals[-1])
         set_default_recorder(self.journals[-1])
         return lab
 

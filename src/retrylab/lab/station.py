@@ -10,6 +10,7 @@ from retrylab.errors import CellError, LabError
 from retrylab.lab.addresses import drop_broker_connections
 from retrylab.lab.connection import REDIS_IS_FULL, current_lab, explaining_lost_redis, lost
 from retrylab.lab.lease import LEASES, RUNNER, Lease, has_listener, is_full, runner_is_listening
+from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.lab.worker.start_request import StartRequest
 
 _AT_IMPORT = dict(os.environ)
@@ -26,8 +27,8 @@ def workers_environment() -> dict[str, str]:
 
 
 class Station:
-    def __init__(self) -> None:
-        self.lease = Lease(current_lab().url, uuid.uuid4().hex)
+    def __init__(self, url: str | None = None) -> None:
+        self.lease = Lease(url or current_lab().url, uuid.uuid4().hex)
         self._request: StartRequest | None = None
         self._runner_id = ""
         with explaining_lost_redis():
@@ -41,30 +42,37 @@ class Station:
         self, sources: Mapping[str, str], options: Sequence[str], environment: Mapping[str, str]
     ) -> None:
         """Replace the worker with one that runs `sources`, by scope."""
+        self.lease.skips_delays = SKIP_DELAYS in options
         request = self._request = StartRequest(
             lease=self.lease.id,
             token=uuid.uuid4().hex,
             sources=dict(sources),
-            options=list(options),
+            options=[option for option in options if option != SKIP_DELAYS],
             folder=os.getcwd(),
             environment=dict(environment),
             attempt_seconds=limits.ATTEMPT_SECONDS,
+            skips_delays=self.lease.skips_delays,
         )
+        with explaining_lost_redis():
+            self._runner_id = self.lease.redis.hget(RUNNER, "id")
+            self.lease.redis.publish(RUNNER, request.to_json())
+        if error := self.await_start(request):
+            raise CellError(error)
+
+    def await_start(self, request: StartRequest) -> str:
+        """Return the error that stopped the worker from starting, if any."""
         client = self.lease.redis
         deadline = time.monotonic() + limits.WORKER_START_SECONDS
         with explaining_lost_redis():
-            self._runner_id = client.hget(RUNNER, "id")
-            client.publish(RUNNER, request.to_json())
             while not (reply := client.blpop(self.lease.key("reply", request.token), 0.25)):
                 if problem := self.problem():
                     raise LabError(problem)
                 if time.monotonic() > deadline:
                     raise LabError(
                         f"The worker did not start within {limits.WORKER_START_SECONDS} s: look"
-                        " for code in the cell that waits or loops outside a task."
+                        " for code that waits or loops outside a task."
                     )
-        if error := reply[1]:
-            raise CellError(error)
+        return str(reply[1])
 
     def lease_problem(self) -> str | None:
         try:

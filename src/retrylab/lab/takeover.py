@@ -4,10 +4,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from celery import signals
+from kombu.common import Broadcast
+
 from retrylab.errors import LabError
-from retrylab.lab import addresses, leftovers, other_clients
+from retrylab.lab import addresses, leftovers, other_clients, skipping
 from retrylab.lab.journal import Journal
-from retrylab.record.patching import Function, Patch, apply
+from retrylab.lab.sink import lease_or_none
+from retrylab.record.patching import Function, Patch, apply, connect, shared
 from retrylab.record.recorder import recorder_or_none
 from retrylab.record.watch import watch_caller
 
@@ -16,7 +20,9 @@ before_sending: list[Callable[[Any, str], None]] = []
 
 
 def _check_before_sending(original: Function, app: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if recorder_or_none():
+    if lease := lease_or_none():
+        if lease.closed and lease.for_project:
+            raise LabError("This task has outlived its `real_worker`, and may send nothing more.")
         for check in before_sending:
             check(app, args[0] if args else kwargs.get("name", ""))
     return original(app, *args, **kwargs)
@@ -33,9 +39,20 @@ def _explain_failed_get(original: Function, result: Any, /, *args: Any, **kwargs
         raise
 
 
+def _follow_route(declare: Any, **_: Any) -> None:
+    """A project's worker reads every queue that a message is sent to, however it was routed."""
+    if not ((lease := lease_or_none()) and lease.for_project):
+        return
+    for queue in declare or ():
+        if queue.name not in lease.queues and not isinstance(queue, Broadcast):
+            lease.queues.add(queue.name)
+            lease.order("consume", queue=queue.name)
+
+
 _OWN_SERVER = "The learner's own Redis is left alone"
 _SHELL = "A variable from the shell must not override a cell's settings"
 _DOWN = "A get() that fails because the lab is down says so"
+_SKIP = "Delays are skipped while the caller waits"
 _SETTINGS = "celery.app.utils:Settings"
 _ignoring = addresses.ignore_environment
 
@@ -46,6 +63,7 @@ PATCHES = [
     Patch("redis:Connection._connect", other_clients.connect, _OWN_SERVER),
     Patch("redis:SSLConnection._connect", other_clients.connect, _OWN_SERVER),
     Patch("redis:UnixDomainSocketConnection._connect", other_clients.connect, _OWN_SERVER),
+    Patch("redis.connection:AbstractConnection.connect", other_clients.redial, _OWN_SERVER),
     Patch("redis.asyncio:Connection._connect", other_clients.connect_async, _OWN_SERVER),
     Patch("redis.asyncio:UnixDomainSocketConnection._connect", other_clients.connect_async,
           _OWN_SERVER),
@@ -61,6 +79,10 @@ PATCHES = [
           "A handle must not dial a Redis that is gone"),
     Patch("celery.result:AsyncResult.get", _explain_failed_get, _DOWN),
     Patch("celery.result:ResultSet.get", _explain_failed_get, _DOWN),
+    Patch("celery.result:AsyncResult.get", skipping.skip_in_get, _SKIP),
+    Patch("celery.result:AsyncResult.wait", skipping.skip_in_get, _SKIP),
+    Patch("celery.result:ResultSet.join", skipping.skip_in_get, _SKIP),
+    Patch("celery.result:ResultSet.join_native", skipping.skip_in_get, _SKIP),
     Patch("celery:Celery.send_task", _check_before_sending,
           "A cell that sends a task needs its worker first, and the worker must not send it again"),
     Patch("celery.utils.dispatch:Signal._live_receivers", leftovers.receivers_of_this_lease,
@@ -68,13 +90,11 @@ PATCHES = [
 ]
 # fmt: on
 
-_installed: ExitStack | None = None
 
-
-def take_over(watching: Callable[[], ExitStack] = watch_caller) -> None:
-    """Once in a process. The patches act only where a recorder with the lab's sink is current."""
-    global _installed
-    if _installed is None:
-        with watching() as undo:
-            apply(PATCHES, undo)
-            _installed = undo.pop_all()
+@shared
+def take_over(undo: ExitStack) -> None:
+    """Until the stack that is returned is closed, and only where a lab's recorder is current."""
+    undo.enter_context(watch_caller())
+    apply(PATCHES, undo)
+    connect(signals.before_task_publish, skipping.stamp_message, undo)
+    connect(signals.before_task_publish, _follow_route, undo)

@@ -1,7 +1,7 @@
 """`timeline(result)`: wait for a task to settle, and draw what happened."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from celery import current_app
 from celery.result import AsyncResult, EagerResult, ResultSet
@@ -10,38 +10,56 @@ from markupsafe import Markup
 from retrylab.draw.markup import Figure
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
-from retrylab.lab.journal import SETTLE_SECONDS
+from retrylab.lab.journal import SETTLE_SECONDS, Journal, readable
 from retrylab.lab.results import with_backend
-from retrylab.lab.session import session
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.record.describe import describe
+from retrylab.record.recorder import recorder_or_none
 
 
-def timeline(*results: Any, wait: float | None = None) -> Timeline | Figure:
+def timeline(*results: Any, wait: float | None = None) -> Timeline:
     """Show these tasks, their retries and the tasks that they sent.
 
-    Takes results or ids. Waits up to `wait` seconds for them to settle; 0 shows the story so far.
+    Takes results or ids; with none, it shows everything since the worker started. Waits up to
+    `wait` seconds for them to settle; 0 shows the story so far.
     """
-    if not session.journals:
-        raise LabError("timeline needs the lab: run `%load_ext retrylab` first.")
+    if not readable:
+        raise LabError(
+            "timeline needs a worker: call it inside `with real_worker(app):`, or in a notebook"
+            " after `%load_ext retrylab`."
+        )
     handles = dict(_handles(results))
-    task_ids = list(handles)
-    if not task_ids:
+    if results and not handles:
         raise LabError("timeline needs a result: pass it what `delay()` returned.")
-    handle = next(filter(None, handles.values()), current_app)
     seconds = SETTLE_SECONDS if wait is None else wait
     awaited_delay = max(LONGEST_AWAITED_DELAY, wait or 0)
-    for journal in reversed(session.journals):
+    current = recorder if isinstance(recorder := recorder_or_none(), Journal) else readable[-1]
+    for journal in [current, *reversed(readable)]:
         journal.catch_up()
-        if any(map(journal.ledger.knows, task_ids)):
-            trace = journal.settle(set(task_ids), seconds, awaited_delay)
+        if not handles or any(map(journal.ledger.knows, handles)):
+            trace = journal.settle(
+                set(handles) or journal.since_worker_started(), seconds, awaited_delay
+            )
+            handle = next(
+                filter(None, handles.values()), journal if journal.backend else current_app
+            )
             return Timeline(with_backend(trace, handle.backend, handles))
-    answer = f"No task with the id {task_ids[0]} has been sent from this notebook's kernel."
+    answer = _why_unknown(current, *next(iter(handles.items())))
+    if current.station.lease.for_project:  # where a test must fail, and not go on
+        raise LabError(answer)
+    return cast(Timeline, Figure(Markup('<p class="rl-say">{}</p>').format(answer), answer))
+
+
+def _why_unknown(journal: Journal, task_id: str, handle: Any) -> str:
+    in_project = journal.station.lease.for_project
     if isinstance(handle, EagerResult):
-        answer = "This task ran eagerly, in the notebook. No message was sent, so no worker saw it."
-    elif problem := session.journals[-1].station.lease_problem():
-        answer = f"There is no record of {task_ids[0]}. {problem}"
-    return Figure(Markup('<p class="rl-say">{}</p>').format(answer), answer)
+        where = "in the caller" if in_project else "in the notebook"
+        return f"This task ran eagerly, {where}. No message was sent, so no worker saw it."
+    if in_project:
+        return f"No task with the id {task_id} was sent inside this `with real_worker(app):`."
+    if problem := journal.station.lease_problem():
+        return f"There is no record of {task_id}. {problem}"
+    return f"No task with the id {task_id} has been sent from this notebook's kernel."
 
 
 def _handles(result: Any) -> Iterator[tuple[str, Any]]:
@@ -60,7 +78,10 @@ def _handles(result: Any) -> Iterator[tuple[str, Any]]:
         if (parent := getattr(result, "parent", None)) is not None:
             yield from _handles(parent)
     elif result is None:
-        raise LabError("timeline was given None: whatever returned that gave you no task's handle.")
+        raise LabError(
+            "timeline was given None: whatever returned that gave you no task's handle."
+            " With no argument, timeline() shows every task."
+        )
     else:
         raise LabError(
             f"timeline takes what `delay()` returned, or its id, not {describe(result)}."

@@ -2,6 +2,7 @@
 
 import functools
 import pkgutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -31,8 +32,36 @@ def apply(patches: Iterable[Patch], undo: ExitStack) -> None:
         except (ImportError, AttributeError) as error:
             raise LabError(
                 f"Celery {version('celery')} has no {patch.target}, which the lab relies on:"
-                " upgrade Retry Lab, or choose another release with `make learn CELERY=…`."
+                " upgrade Retry Lab, or choose another release of Celery."
             ) from error
+
+
+def shared(install: Callable[[ExitStack], None]) -> Callable[[], ExitStack]:
+    """Install for the first that asks. Undo when every stack that was returned has been closed."""
+    lock, undo, holders = threading.RLock(), ExitStack(), 0
+
+    def release() -> None:
+        nonlocal holders
+        with lock:
+            holders -= 1
+            if not holders:
+                undo.close()
+
+    def hold() -> ExitStack:
+        nonlocal holders
+        with lock, ExitStack() as held:
+            holders += 1
+            held.callback(release)
+            if holders == 1:
+                install(undo)
+            return held.pop_all()
+
+    return functools.update_wrapper(hold, install, updated=())
+
+
+def connect(signal: Any, receiver: Function, undo: ExitStack) -> None:
+    signal.connect(receiver, weak=False)
+    undo.callback(signal.disconnect, receiver)
 
 
 def around(owner: object, name: str, wrapper: Function) -> Callable[[], None]:

@@ -34,7 +34,7 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
     recorder = recorder_or_none()
     if _inside_get.get() or not recorder:  # a group's get() calls its members'
         return original(result, *args, **kwargs)
-    members = list(_members(result))
+    members = list(members_of(result))
     task_ids = [str(member.id) for member in members]
     drawn = not _called_by_celery()  # as when a chord collects its header's results
 
@@ -65,10 +65,10 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
     return value
 
 
-def _members(result: Any) -> Iterator[Any]:
+def members_of(result: Any) -> Iterator[Any]:
     if isinstance(result, ResultSet):
         for member in result.results:
-            yield from _members(member)
+            yield from members_of(member)
     else:
         yield result
 

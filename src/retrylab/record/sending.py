@@ -18,7 +18,7 @@ from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
 from retrylab.trace import events as ev
 
-_CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
+CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
 _REPRS = ("argsrepr", "kwargsrepr")
 
 
@@ -97,7 +97,7 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
     if eta := fields.get("eta"):
         due = maybe_make_aware(maybe_iso8601(eta), app.conf.timezone)  # as the worker reads it
         delay = max(0, round(due.timestamp() - sent, 1))
-    polls = [*_ids_in(kwargs["result"])] if kwargs and fields["task"] == _CHORD_UNLOCK else []
+    polls = [*_ids_in(kwargs["result"])] if kwargs and fields["task"] == CHORD_UNLOCK else []
     return ev.Published(
         message=headers[HEADER]["message"],
         task_id=str(fields["id"]),

@@ -3,7 +3,6 @@
 import functools
 import sys
 from contextlib import ExitStack
-from typing import Any
 
 from celery import signals
 
@@ -19,7 +18,7 @@ from retrylab.record import (
     visibility,
     writing,
 )
-from retrylab.record.patching import Function, Patch, apply
+from retrylab.record.patching import Patch, apply, connect, shared
 from retrylab.record.recorder import Recorder, Sink, set_default_recorder
 from retrylab.record.tracing import tracing
 from retrylab.trace import events as ev
@@ -94,35 +93,33 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
 # fmt: on
 
 
-def watch_caller() -> ExitStack:
+@shared
+def watch_caller(undo: ExitStack) -> None:
     """Watch what this process sends and reads, until the stack that is returned is closed.
 
     Events go to whichever recorder is current. With none, Celery is left alone.
     """
-    with ExitStack() as undo:
-        apply(CALLER_PATCHES, undo)
-        _connect(signals.before_task_publish, sending.before_publish, undo)
-        _connect(signals.after_task_publish, sending.after_publish, undo)
-        return undo.pop_all()
+    apply(CALLER_PATCHES, undo)
+    connect(signals.before_task_publish, sending.before_publish, undo)
+    connect(signals.after_task_publish, sending.after_publish, undo)
 
 
 def watch_worker(sink: Sink) -> ExitStack:
     """Watch the worker that this process is about to start, or be a pool process of."""
-    with watch_caller() as undo:
-        last = set_default_recorder(Recorder(sink, strand=ev.WORKER))
-        undo.callback(set_default_recorder, last)
-        apply(_worker_patches(undo), undo)
-        _connect(signals.task_prerun, attempts.started, undo)
-        # A project that sets up its own logging prints straight to this.
-        apply([Patch("sys:stdout.write", log.copy_printed, "Celery may not redirect it")], undo)
-        if gevent := sys.modules.get("gevent.monkey") and sys.modules["gevent"]:
-            # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
-            undo.enter_context(tracing())
-            gevent.Greenlet.add_spawn_callback(threads.spawn_greenlet)
-            undo.callback(gevent.Greenlet.remove_spawn_callback, threads.spawn_greenlet)
-        return undo.pop_all()
+    undo = _watch_any_worker()
+    undo.callback(set_default_recorder, set_default_recorder(Recorder(sink, strand=ev.WORKER)))
+    return undo
 
 
-def _connect(signal: Any, receiver: Function, undo: ExitStack) -> None:
-    signal.connect(receiver)
-    undo.callback(signal.disconnect, receiver)
+@shared
+def _watch_any_worker(undo: ExitStack) -> None:
+    undo.enter_context(watch_caller())
+    apply(_worker_patches(undo), undo)
+    connect(signals.task_prerun, attempts.started, undo)
+    # A project that sets up its own logging prints straight to this.
+    apply([Patch("sys:stdout.write", log.copy_printed, "Celery may not redirect it")], undo)
+    if gevent := sys.modules.get("gevent.monkey") and sys.modules["gevent"]:
+        # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
+        undo.enter_context(tracing())
+        gevent.Greenlet.add_spawn_callback(threads.spawn_greenlet)
+        undo.callback(gevent.Greenlet.remove_spawn_callback, threads.spawn_greenlet)

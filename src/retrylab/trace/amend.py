@@ -1,4 +1,4 @@
-"""Two corrections that can be made to recorded events only once later ones are known."""
+"""Corrections that can be made to recorded events only once later ones are known."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,9 @@ from retrylab.trace import events as ev
 
 
 def amended(recorded: Sequence[ev.Event]) -> list[ev.Event]:
-    return _copies_in_order(_with_outcomes_of_writes(recorded))
+    # One skip may serve several messages, or leave a little for the next. Neither orders anything.
+    events = [event for event in recorded if not isinstance(event, ev.Due | ev.Skipped)]
+    return _copies_in_order(_with_outcomes_of_writes(events))
 
 
 def _with_outcomes_of_writes(recorded: Sequence[ev.Event]) -> list[ev.Event]:

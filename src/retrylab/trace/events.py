@@ -73,6 +73,20 @@ class Scheduled(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Due(Event):
+    """The message's wait is over, and so many seconds of it were skipped."""
+
+    skipped: float
+
+
+@dataclass(frozen=True, eq=False)
+class Skipped(Event):
+    """The lab moved on by so many seconds, without waiting for them."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False)
 class Restored(Event):
     """It went back on the queue: past its visibility timeout, or as a connection closed."""
 
@@ -118,6 +132,15 @@ class Consuming(Event):
 @dataclass(frozen=True, eq=False)
 class WorkerStarted(Consuming):
     """A fresh worker took over, and whatever the last one had left was discarded."""
+
+    follows_routes: bool = False  # it also reads any other queue, once a message is sent there
+
+
+@dataclass(frozen=True, eq=False)
+class Noted(Event):
+    """A way in which this run differs from the same one in production."""
+
+    text: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,10 @@ class Ledger:
         self.delivered: dict[str, str] = {}  # the message of each strand
         self.paused: dict[str, str] = {}  # the gate of each strand that is waiting at one
         self.attempts = 0
+        self.states: dict[str, str] = {}  # the last that was stored for each task id
+        self.revoked: set[str] = set()
+        self._state_before: dict[str, str] = {}
+        self._follows_routes = False
         self._worker: ev.Consuming | None = None
         self._on_queue: Counter[str] = Counter()
         # For each message, the stage of each of its deliveries that is not finished.
@@ -60,6 +64,8 @@ class Ledger:
                 self._stages[message][event.strand] = ev.Received
             case ev.Scheduled() if self._stages[message].get(event.strand) is ev.Received:
                 self._stages[message][event.strand] = ev.Scheduled
+            case ev.Due() if event.strand in self._stages[message]:
+                self._stages[message][event.strand] = ev.Due
             case ev.Started() | ev.Ended(within="") if event.strand in self._stages[message]:
                 self.attempts += isinstance(event, ev.Started)
                 self._stages[message][event.strand] = type(event)
@@ -74,7 +80,17 @@ class Ledger:
             case ev.Consuming():
                 self._worker = event
                 if isinstance(event, ev.WorkerStarted):
+                    self._follows_routes = event.follows_routes
                     self._lose_all()
+            case ev.Wrote(task_id=task_id):
+                self._state_before[task_id] = self.states.get(task_id, "PENDING")
+                self.states[task_id] = event.state
+            case ev.NotStored(task_id=task_id):
+                self.states[task_id] = self._state_before.get(task_id, "PENDING")
+            case ev.Forgot(task_id=task_id):
+                self.states.pop(task_id, None)
+            case ev.Revoked(task_id=task_id):
+                self.revoked.add(task_id)
         if message in self.messages and (self._on_queue[message] > 0 or self._stages[message]):
             self._open[message] = None
         else:
@@ -90,6 +106,7 @@ class Ledger:
             del self._on_queue[message]
         self._open.clear()
         self.paused.clear()
+        self.revoked.clear()
 
     def unfinished(self, awaited_delay: float) -> dict[str, Whereabouts]:
         return self._lost | {m: self._whereabouts(m, awaited_delay) for m in self._open}
@@ -107,6 +124,16 @@ class Ledger:
         if task_ids is None:
             return next(moving, None) is None
         return not any(ancestor in task_ids for ancestor in self._ancestors(moving))
+
+    @property
+    def waits_only_for_time(self) -> bool:
+        """The worker holds a message that is not due, and nothing is running or ready."""
+        held = False
+        for message in reversed(self._open):
+            if self._whereabouts(message, -1) in (Whereabouts.RUNNING, Whereabouts.QUEUED):
+                return False
+            held = held or ev.Scheduled in self._stages[message].values()
+        return held
 
     def _ancestors(self, task_ids: Iterable[str]) -> Iterator[str]:
         """These tasks, those that sent them, and so on."""
@@ -140,6 +167,12 @@ class Ledger:
         return found
 
     @property
+    def running(self) -> set[str]:
+        """The strands whose task has started, and that the worker is not done with."""
+        stages = (pair for message in self._open for pair in self._stages[message].items())
+        return {strand for strand, stage in stages if stage in _RUNNING}
+
+    @property
     def open_messages(self) -> int:
         return len(self._open)
 
@@ -166,6 +199,6 @@ class Ledger:
         if worker := self._worker:
             if sent.broker and worker.broker and sent.broker != worker.broker:
                 return Whereabouts.ELSEWHERE
-            if sent.queue and sent.queue not in worker.queues:
+            if sent.queue and sent.queue not in worker.queues and not self._follows_routes:
                 return Whereabouts.UNCONSUMED
         return Whereabouts.QUEUED

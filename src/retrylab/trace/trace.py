@@ -80,8 +80,22 @@ class Trace:
         return [self.deliveries[e.strand] for e in starts if e.strand in self.deliveries]
 
     @property
+    def task_starts(self) -> int:
+        """Celery's own polling of a chord does not count."""
+        return sum(not attempt.message.polls for attempt in self.attempts)
+
+    @property
     def retries(self) -> list[ev.Published]:
         return [message for message in self.of(ev.Published) if message.retries]
+
+    @cached_property
+    def skipped_waits(self) -> dict[str, float]:
+        """By strand, the seconds that a message was spared."""
+        return {e.strand: e.skipped for e in self.recorded if isinstance(e, ev.Due) and e.skipped}
+
+    @property
+    def skipped_seconds(self) -> float:
+        return sum(event.seconds for event in self.recorded if isinstance(event, ev.Skipped))
 
     @property
     def swallowed_retries(self) -> list[ev.Caught]:
@@ -116,6 +130,8 @@ class Trace:
         family = ledger.family(task_ids)
         messages = {m for m, sent in ledger.messages.items() if sent.task_id in family}
         strands = {strand for strand, message in ledger.delivered.items() if message in messages}
+        theirs = [index for index, event in enumerate(self.recorded) if event.strand in strands]
+        meanwhile = set(self.recorded[theirs[0] : theirs[-1]] if theirs else ())
 
         def belongs(event: ev.Event) -> bool:
             if event.strand in strands:
@@ -129,6 +145,10 @@ class Trace:
                     return event.message in messages
                 case ev.Released():
                     return not strands.isdisjoint(event.strands)
+                case ev.Noted():
+                    return event.strand == ev.WORKER
+                case ev.Skipped():
+                    return event in meanwhile
             # The rest of what the caller does is not drawn, and only orders what is.
             return event.strand == ev.CALLER or isinstance(event, ev.Consuming)
 

@@ -1,11 +1,11 @@
-"""Turn this process into the Celery worker that a notebook has asked for."""
+"""Turn this process into the Celery worker that a notebook or `real_worker` has asked for."""
 
-import functools
 import logging
 import multiprocessing
 import os
 import sys
 import tempfile
+from contextlib import ExitStack
 from typing import Any
 
 import billiard
@@ -16,21 +16,20 @@ from kombu.utils.functional import maybe_list
 
 from retrylab.errors import LabError
 from retrylab.lab.cell import Cell, learners_traceback, provided_app
-from retrylab.lab.lease import URL_VARIABLE, Lease, write_anyway
+from retrylab.lab.lease import Lease, write_anyway
+from retrylab.lab.project.handover import unpack
 from retrylab.lab.sink import StreamSink
 from retrylab.lab.takeover import take_over
-from retrylab.lab.worker import runaways
+from retrylab.lab.worker.attending import announce, attend
 from retrylab.lab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
-from retrylab.lab.worker.start_request import StartRequest
+from retrylab.lab.worker.start_request import StartRequest, this_workers_request
 from retrylab.limits import WORKER_START_SECONDS
-from retrylab.record.consumer import queues_and_broker
 from retrylab.record.describe import describe, without_secrets
 from retrylab.record.patching import Function, around
 from retrylab.record.recorder import Recorder, recording
 from retrylab.record.watch import watch_worker
 from retrylab.trace import events as ev
 
-LEASE_VARIABLE = "RETRYLAB_LEASE"
 # Celery checks its pool every 5 s, which is how long a dead process can go unnoticed.
 POOL_CHECK_SECONDS = 0.05
 
@@ -38,24 +37,28 @@ _app: Any = None
 
 
 def load() -> Any:
-    """Import the requested cells, once in each process, and return their app."""
+    """Import the requested cells or project, once in each process, and return the app."""
     global _app
     if _app is None:
-        lease, request = _request()
+        lease, request = this_workers_request()
         if os.path.isdir(request.folder):  # a container sees only the folder mounted into it
             os.chdir(request.folder)
-        sys.path.insert(0, os.getcwd())
         sys.dont_write_bytecode = True
         # Celery 5.2 cannot format a failure's traceback on Python 3.11, and would print that.
         logging.raiseExceptions = False
-        sink = StreamSink(lease)
-        take_over(functools.partial(watch_worker, sink))
-        _app = provided_app()
-        for scope, source in request.sources.items():
-            with recording(Recorder(sink, scope, ev.WORKER)):
-                cell = Cell(source, _app).load_for_worker()
-        _app = cell.app
+        take_over()
+        watch_worker(StreamSink(lease))
+        _app = _load_cells(lease, request) if request.project is None else unpack(request.project)
     return _app
+
+
+def _load_cells(lease: Lease, request: StartRequest) -> Any:
+    sys.path.insert(0, os.getcwd())
+    app = provided_app()
+    for scope, source in request.sources.items():
+        with recording(Recorder(StreamSink(lease), scope, ev.WORKER)):
+            cell = Cell(source, app).load_for_worker()
+    return cell.app
 
 
 class _Reporter(logging.Handler):
@@ -63,14 +66,12 @@ class _Reporter(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.CRITICAL)
-        self._lease, self._request = _request()
+        self._lease, self._request = this_workers_request()
         self._is_ready = False
 
     def ready(self, sender: Any, **_: Any) -> None:
         self._is_ready = True
-        started = ev.WorkerStarted(*queues_and_broker(sender))
-        for scope in self._request.sources:
-            Recorder(StreamSink(self._lease), scope, ev.WORKER).record(started)
+        announce(sender, self._lease, self._request.sources or [""])
         self._write("RPUSH", "reply", "")
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -98,14 +99,14 @@ class _Reporter(logging.Handler):
 def run() -> None:
     reporter = _Reporter()
     signals.worker_ready.connect(reporter.ready)
-    signals.task_received.connect(runaways.count_attempt)
     logging.getLogger("celery.worker").addHandler(reporter)
     around(CLIContext, "error", reporter.refused)  # as when it will not run pickle as root
     try:
         app = load()
+        attend(this_workers_request()[0], ExitStack())
         _prepare_pool(app)
         app.conf.broker_connection_retry_on_startup = True
-        app.worker_main(["worker", *DEFAULT_OPTIONS, *_request()[1].options])
+        app.worker_main(["worker", *DEFAULT_OPTIONS, *this_workers_request()[1].options])
     except SystemExit as stop:
         if stop.__context__ or isinstance(stop.code, str):  # printed, where nobody can see it
             reporter.failed(stop.__context__ or stop)
@@ -124,9 +125,3 @@ def _prepare_pool(app: Any) -> None:
     app.conf.imports = ("retrylab.lab.worker.pool_child", *maybe_list(app.conf.imports))
     app.conf.worker_proc_alive_timeout = WORKER_START_SECONDS
     app.conf.worker_concurrency = app.conf.worker_concurrency or 1
-
-
-@functools.cache
-def _request() -> tuple[Lease, StartRequest]:
-    lease = Lease(os.environ[URL_VARIABLE], os.environ[LEASE_VARIABLE])
-    return lease, StartRequest.from_json(lease.redis.get(lease.key("request")))

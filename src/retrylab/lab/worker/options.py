@@ -12,6 +12,8 @@ from retrylab.limits import POOL_PROCESSES
 # macOS does not fork safely, so billiard spawns there. This lets that path be tested elsewhere.
 FORCE_SPAWN = os.environ.get("RETRYLAB_START_METHOD") == "spawn"
 
+SKIP_DELAYS = "--skip-delays"  # the lab's one option of its own
+
 DEFAULT_OPTIONS = (
     "--hostname=celery@lab",
     "--loglevel=INFO",
@@ -41,14 +43,16 @@ def parse_options(line: str, app: Any) -> list[str]:
 
     try:
         options = shlex.split(line, comments=True)
+        celerys = [option for option in options if option != SKIP_DELAYS]
         celery = CLIContext(app, no_color=True, workdir=None)
         # Celery 5.2 declares --uid twice, and click warns of it.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            context = worker.make_context("worker", list(options), obj=celery, help_option_names=[])
+            context = worker.make_context("worker", celerys, obj=celery, help_option_names=[])
         _check(context.args, context.params)
     except (click.ClickException, ValueError, ImportError) as error:
         cause = error.format_message() if isinstance(error, click.ClickException) else error
-        raise CellError(f"  Cell, line 1\n    %%worker {line}\n{cause}") from None
+        hint = f" Did you mean {SKIP_DELAYS}?" if "skip" in str(cause) else ""
+        raise CellError(f"  Cell, line 1\n    %%worker {line}\n{cause}{hint}") from None
     return options
 
 

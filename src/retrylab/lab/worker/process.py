@@ -1,4 +1,4 @@
-"""One worker's processes, as the runner sees them."""
+"""One worker's processes, as whoever started them sees them."""
 
 import os
 import signal
@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Iterable
 
-from retrylab.lab.lease import Lease
+from retrylab.lab.lease import Lease, write_anyway
 from retrylab.lab.tether import Tether
 from retrylab.lab.worker import boot
 from retrylab.lab.worker.options import needs_new_interpreter
-from retrylab.lab.worker.start_request import StartRequest
+from retrylab.lab.worker.start_request import LEASE_VARIABLE, StartRequest
 
 
 class WorkerProcess:
@@ -21,6 +21,7 @@ class WorkerProcess:
         self.request = request
         self._running_since: dict[str, float] = {}
         self._reaped = False
+        write_anyway(lease.redis, ["SET", lease.key("request"), request.to_json()])
         self._pid = os.fork()
         if self._pid == 0:
             try:
@@ -36,24 +37,31 @@ class WorkerProcess:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):  # the log goes into the trace, where it has a limit
             os.dup2(nowhere, stream)
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         os.environ.update(self.request.environment)
-        os.environ[boot.LEASE_VARIABLE] = self.lease.id
+        os.environ[LEASE_VARIABLE] = self.lease.id
         time.tzset()
         if needs_new_interpreter(self.request.options):
             python = sys.executable
             os.execv(python, [python, "-P", "-m", "retrylab.lab.worker", *self.request.options])
         boot.run()
 
+    def death(self) -> str | None:
+        """How the worker ended, if it has. This is known only once."""
+        pid, status = os.waitpid(self._pid, os.WNOHANG)
+        if not pid:
+            return None
+        self._reaped = True
+        code = os.waitstatus_to_exitcode(status)
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        if error := self.lease.redis.get(self.lease.key("fatal", self.request.token)):
+            how = f"died of {error}"
+        return f"The worker {how}"
+
     def reason_to_end(self) -> str | None:
         """The cause and the remedy, if the worker has died or has to be stopped."""
-        pid, status = os.waitpid(self._pid, os.WNOHANG)
-        if pid:
-            self._reaped = True
-            code = os.waitstatus_to_exitcode(status)
-            how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            if error := self.lease.redis.get(self.lease.key("fatal", self.request.token)):
-                how = f"died of {error}"
-            return f"The worker {how}: run the cell that starts the worker again."
+        if death := self.death():
+            return f"{death}: run the cell that starts the worker again."
 
         # Our own monotonic clock, which stands still while a laptop sleeps.
         now = time.monotonic()

@@ -66,7 +66,6 @@ class Runner:
         lease = Lease(self.url, request.lease)
         lease.discard_messages()
         lease.redis.delete(lease.key("running"))
-        write_anyway(lease.redis, ["SET", lease.key("request"), request.to_json()])
         self.workers[lease.id] = WorkerProcess(lease, request, self.workers.values())
 
     def _sweep(self) -> None:

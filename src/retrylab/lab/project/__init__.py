@@ -1,0 +1,1 @@
+"""The lab for an app that this process has already imported: a test's, or a script's."""

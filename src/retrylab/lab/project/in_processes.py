@@ -1,0 +1,56 @@
+"""A prefork worker in processes of its own, which begin as copies of the caller where they can."""
+
+import math
+import os
+import uuid
+from contextlib import ExitStack
+from typing import Any
+
+from retrylab.errors import LabError
+from retrylab.lab.journal import Journal
+from retrylab.lab.lease import URL_VARIABLE
+from retrylab.lab.project import handover
+from retrylab.lab.project.station import BLOCK_IS_OVER, ProjectStation
+from retrylab.lab.worker.process import WorkerProcess
+from retrylab.lab.worker.start_request import StartRequest
+from retrylab.record.recorder import current_recorder, recording
+
+
+class InProcesses:
+    def __init__(
+        self, app: Any, station: ProjectStation, pool: str, concurrency: int, undo: ExitStack
+    ) -> None:
+        lease = station.lease
+        self._death: str | None = None
+        with handover.packed(app) as (project, environment):
+            request = StartRequest(
+                lease=lease.id,
+                token=uuid.uuid4().hex,
+                sources={},
+                options=[f"--pool={pool}", f"--concurrency={concurrency}"],
+                folder=os.getcwd(),
+                # Nobody else can send to this Redis, so pickle is no more of a risk for root.
+                environment={URL_VARIABLE: lease.url, "C_FORCE_ROOT": "1", **environment},
+                attempt_seconds=math.inf,
+                skips_delays=lease.skips_delays,
+                project=project,
+            )
+            with recording(None):  # or the copy would take itself for the caller
+                self._process = WorkerProcess(lease, request, [])
+        undo.callback(self._process.kill)
+        station.worker = self
+        if error := station.await_start(request):
+            raise LabError(error)
+
+    def death(self) -> str | None:
+        self._death = self._death or self._process.death()
+        return self._death
+
+    def stop(self, patience: float) -> bool:
+        journal = current_recorder()
+        assert isinstance(journal, Journal)
+        journal.catch_up()
+        running = journal.ledger.running
+        late = journal.wait(lambda ledger: running.isdisjoint(ledger.running), patience, skip=False)
+        died, self._death = self.death(), self._death or BLOCK_IS_OVER
+        return bool(died or not late)

@@ -1,0 +1,114 @@
+"""`with real_worker(app):` runs a project's tasks on a real worker, and then leaves no trace."""
+
+import atexit
+import contextlib
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from celery import Celery
+from celery.local import Proxy
+
+from retrylab import limits
+from retrylab.errors import LabError
+from retrylab.lab import takeover
+from retrylab.lab.addresses import REDIS_SCHEMES
+from retrylab.lab.journal import Journal, readable
+from retrylab.lab.project import django_database
+from retrylab.lab.project.borrowing import borrow
+from retrylab.lab.project.in_processes import InProcesses
+from retrylab.lab.project.in_thread import InThread
+from retrylab.lab.project.station import ProjectStation
+from retrylab.lab.timelines import timeline
+from retrylab.record.describe import describe
+from retrylab.record.recorder import Recorder, recording, set_default_recorder
+from retrylab.trace import events as ev
+
+POOLS = ("solo", "threads", "prefork")
+NOTE_SECONDS = 1  # how long a failing test waits for the attempt that is running
+
+_one_at_a_time = threading.Lock()
+_last_block = ExitStack()  # its results and its timeline stay readable until the next begins
+atexit.register(_last_block.close)
+
+
+@contextlib.contextmanager
+def real_worker(
+    app: Any, *, pool: str | None = None, concurrency: int = 1, skip_delays: bool = True
+) -> Iterator[None]:
+    """Run `app`'s tasks on a real worker and a private Redis, for the length of the block.
+
+    By default the worker is a thread of this process, so a task sees what a test has patched.
+    `pool="prefork"` gives it processes, which can be killed and held to a time limit.
+    """
+    app = app._get_current_object() if isinstance(app, Proxy) else app
+    pool = pool or ("solo" if concurrency == 1 else "threads")
+    _check_arguments(app, pool, concurrency)
+    if not _one_at_a_time.acquire(blocking=False):
+        raise LabError("A real_worker is running already, and a process can have only one.")
+    with ExitStack() as undo:
+        undo.callback(_one_at_a_time.release)
+        journal, station = _open(skip_delays)
+        undo.enter_context(takeover.take_over())
+        undo.callback(set_default_recorder, set_default_recorder(journal))
+        undo.enter_context(recording(journal))
+        borrow(app, station.lease, undo)
+        check_database = django_database.guard(pool, undo)
+
+        def before_sending(*_: object) -> None:
+            check_database()
+            if problem := station.worker and station.worker.death():
+                raise LabError(problem)
+
+        kind = InProcesses if pool == "prefork" else InThread
+        worker = station.worker = kind(app, station, pool, concurrency, undo)
+        set_default_recorder(journal)
+        takeover.before_sending.append(before_sending)
+        undo.callback(takeover.before_sending.remove, before_sending)
+        undo.callback(journal.catch_up)
+        try:
+            journal.backend = app.backend
+            _note_other_broker(app, journal)
+            yield
+        except BaseException as error:
+            with contextlib.suppress(LabError):
+                journal.wait(lambda ledger: ledger.settled(None, -1), NOTE_SECONDS, skip=False)
+                if journal.ledger.messages:
+                    error.add_note(f"\n{timeline(wait=0)!r}")
+            worker.stop(patience=NOTE_SECONDS)
+            raise
+        if not worker.stop(patience=limits.LAST_ATTEMPT_SECONDS):
+            raise LabError(
+                f"A task was still running {limits.LAST_ATTEMPT_SECONDS} s after the block ended,"
+                f" and was interrupted.\n\n{timeline(wait=0)!r}"
+            )
+
+
+def _check_arguments(app: Any, pool: str, concurrency: int) -> None:
+    if not isinstance(app, Celery):
+        raise LabError(
+            f"real_worker takes the Celery app, not {describe(app)}. A task has it as `task.app`."
+        )
+    if pool not in POOLS:
+        raise LabError(f"real_worker has no pool {pool!r}: choose from {', '.join(POOLS)}.")
+    most = 1 if pool == "solo" else limits.POOL_PROCESSES
+    if not (isinstance(concurrency, int) and 1 <= concurrency <= most):
+        raise LabError(f"With pool={pool!r}, concurrency is from 1 to {most}, not {concurrency!r}.")
+
+
+def _open(skip_delays: bool) -> tuple[Journal, ProjectStation]:
+    _last_block.close()
+    station = _last_block.enter_context(contextlib.closing(ProjectStation(skip_delays)))
+    journal = Journal(station)
+    readable.append(journal)
+    _last_block.callback(readable.remove, journal)
+    return journal, station
+
+
+def _note_other_broker(app: Any, journal: Journal) -> None:
+    url = app.conf.broker_write_url
+    scheme = str((url[0] if isinstance(url, list | tuple) else url) or "amqp").partition(":")[0]
+    if not scheme.startswith(REDIS_SCHEMES):
+        note = ev.Noted(f"The app's broker is {scheme}://, but this ran on Redis.")
+        Recorder(journal.sink, strand=ev.WORKER).record(note)

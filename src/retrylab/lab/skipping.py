@@ -1,0 +1,68 @@
+"""The caller's part in skipping delays. `worker/clock.py` has the worker's."""
+
+import inspect
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from retrylab.errors import LabError
+from retrylab.lab.journal import Journal
+from retrylab.lab.sink import lease_or_none
+from retrylab.record.patching import Function
+from retrylab.record.reading import members_of
+from retrylab.record.recorder import HEADER, recorder_or_none
+from retrylab.trace import events as ev
+from retrylab.trace.ledger import Ledger
+
+WRITE_SECONDS = 0.2
+_RAISING = ("FAILURE", "REVOKED")
+
+
+def stamp_message(headers: Any, body: Any, **_: Any) -> None:
+    """A date in a message is by the real clock, so it ages by what is skipped from now on."""
+    lease = lease_or_none()
+    dates = body if isinstance(body, Mapping) else headers  # protocol 1 has them in the body
+    dated = dates.get("eta") or dates.get("expires")
+    if lease and lease.skips_delays and dated and HEADER in headers:
+        headers[HEADER]["skipped"] = lease.skipped()
+
+
+def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Skip until the result is written, and no further. Then `get()` does what it always does."""
+    journal = recorder_or_none()
+    if not (isinstance(journal, Journal) and journal.station.lease.skips_delays):
+        return original(result, *args, **kwargs)
+    call = inspect.signature(original).bind(result, *args, **kwargs)
+    timeout, propagate = call.arguments.get("timeout"), call.arguments.get("propagate", True)
+    members = [m for m in members_of(result) if not (m.ignored or getattr(m, "_cache", None))]
+    task_ids = {str(member.id) for member in members}
+    earlier = set(_earlier_links(result))
+
+    def over(ledger: Ledger) -> bool:
+        states = {ledger.states.get(task_id) for task_id in task_ids}
+        ends_early = not {*states, *map(ledger.states.get, earlier)}.isdisjoint(_RAISING)
+        return (
+            states <= ev.READY_STATES
+            or (propagate and ends_early)
+            or ledger.settled(None, math.inf)
+        )
+
+    began = time.monotonic()
+    if task_ids and journal.wait(over, math.inf if timeout is None else timeout):
+        if problem := journal.station.problem():
+            raise LabError(problem)
+    elif task_ids and not members[0].backend.is_async:
+        # A write is recorded before it is made, and a poll that just misses it sleeps for 0.5 s.
+        journal.wait(lambda ledger: ledger.settled(task_ids, -1), WRITE_SECONDS, skip=False)
+    if timeout:
+        call.arguments["timeout"] = max(timeout - (time.monotonic() - began), WRITE_SECONDS)
+    return original(*call.args, **call.kwargs)
+
+
+def _earlier_links(result: Any) -> list[str]:
+    """`get()` on a chain's tail raises the failure of any task before it."""
+    parent = getattr(result, "parent", None)
+    if parent is None:
+        return []
+    return [*(str(member.id) for member in members_of(parent)), *_earlier_links(parent)]

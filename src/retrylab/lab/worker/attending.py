@@ -1,0 +1,30 @@
+"""What the lab adds to a worker's main process, or to the thread that stands for one."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from celery import signals
+
+from retrylab import limits
+from retrylab.lab.lease import Lease
+from retrylab.lab.sink import StreamSink
+from retrylab.lab.worker.orders import Orders
+from retrylab.lab.worker.runaways import Runaways
+from retrylab.record.consumer import queues_and_broker
+from retrylab.record.patching import connect
+from retrylab.record.recorder import Recorder
+from retrylab.trace import events as ev
+
+
+def attend(lease: Lease, undo: ExitStack) -> None:
+    most = limits.ATTEMPTS_PER_PROJECT_TASK if lease.for_project else limits.ATTEMPTS_PER_TASK
+    connect(signals.task_received, Runaways(most).count_attempt, undo)
+    if lease.for_project or lease.skips_delays:
+        Orders(lease, undo)
+
+
+def announce(consumer: Any, lease: Lease, scopes: Iterable[str]) -> None:
+    started = ev.WorkerStarted(*queues_and_broker(consumer), follows_routes=lease.for_project)
+    for scope in scopes:
+        Recorder(StreamSink(lease), scope, ev.WORKER).record(started)

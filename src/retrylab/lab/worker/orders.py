@@ -1,0 +1,59 @@
+"""What a caller can ask of a running worker: to skip ahead, to read another queue, or to stop.
+
+Not by Celery's remote control, which a project may have switched off.
+"""
+
+import json
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from celery.exceptions import WorkerShutdown
+
+from retrylab.lab.lease import Lease, connect
+from retrylab.lab.worker.clock import Clock
+from retrylab.record.patching import Function, Patch, apply
+
+
+class Orders:
+    def __init__(self, lease: Lease, undo: ExitStack) -> None:
+        self._lease = lease
+        self._clock = Clock(lease)
+        self._subscription: Any = None
+        self._undo = undo
+        ready = "celery.worker.consumer.consumer:Consumer.on_ready"
+        apply([Patch(ready, self._listen, "`worker_ready` misses a reconnection")], undo)
+        if lease.skips_delays:
+            apply(self._clock.patches(), undo)
+
+    def _listen(self, original: Function, consumer: Any) -> Any:
+        if self._subscription is None:
+            client = self._undo.enter_context(connect(self._lease.url, timeout=None))
+            self._subscription = self._undo.enter_context(client.pubsub())
+            self._subscription.subscribe(self._lease.key("orders"))
+            self._subscription.get_message(timeout=10)
+            if not consumer.hub:  # gevent, which makes this thread a greenlet
+                threading.Thread(target=self._obey, args=(consumer, None), daemon=True).start()
+        self._clock.start(consumer)
+        if consumer.hub:
+            consumer.hub.add_reader(self._subscription.connection._sock, self._obey, consumer, 0)
+        return original(consumer)
+
+    def _obey(self, consumer: Any, timeout: float | None) -> None:
+        while message := self._subscription.get_message(timeout=timeout):
+            match json.loads(message["data"]):
+                case "skip", details:
+                    self._clock.skip(consumer, **details)
+                case "consume", {"queue": queue}:
+                    consumer.add_task_queue(queue)
+                    self._interrupt_read(consumer)
+                case "stop", _:
+                    consumer.task_consumer.channel.qos.restore_at_shutdown = False
+                    self._interrupt_read(consumer)
+                    raise WorkerShutdown
+
+    def _interrupt_read(self, consumer: Any) -> None:
+        """The worker is waiting on its old queues, and would go on for up to a second."""
+        for client in self._lease.redis.client_list():
+            if (client["cmd"], client["db"]) == ("brpop", str(consumer.connection.virtual_host)):
+                self._lease.redis.client_unblock(client["id"])

@@ -1,0 +1,150 @@
+"""A skipped delay is drawn as skipped, and changes nothing else about a story."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cells import rows
+
+from retrylab.draw.timeline import Timeline
+from retrylab.grading.experiments import Experiment, run_experiments
+
+TASKS = """\
+@app.task
+def say(word):
+    return word
+
+@app.task(bind=True)
+def again(self, *delays):
+    if self.request.retries < len(delays):
+        raise self.retry(countdown=delays[self.request.retries])
+    return "done"
+
+@app.task
+def alive():
+    return [key for key in ("short", "long") if redis_client.exists(key)]
+
+@app.task(rate_limit="20/m")
+def limited():
+    return "done"
+"""
+# kombu's default is a scan every 100 s. These make it every 6.
+VISIBILITY = """\
+app.conf.broker_transport_options = {
+    "visibility_timeout": %d, "unacked_restore_interval": 0.5, "unacked_restore_throttle": 12
+}
+"""
+
+# Whatever happens is at least two seconds from the time that would change it.
+STORIES = {
+    "order": (
+        "",
+        "again.delay(2, 4)\nsay.apply_async(['late'], countdown=9)\n"
+        "say.apply_async(['between'], countdown=4)",
+        ["returns 'between'", "returns 'done'", "returns 'late'"],
+    ),
+    "key expiry": (
+        "",
+        "redis_client.set('short', 1, ex=2)\nredis_client.set('long', 1, ex=8)\n"
+        "alive.apply_async(countdown=5)\nalive.apply_async(countdown=11)",
+        ["returns ['long']", "returns []"],
+    ),
+    "result expiry": (
+        "app.conf.result_expires = 3\n",
+        "first = say.delay('old')\nsettle()\nsay.apply_async(['new'], countdown=6).get(timeout=30)\n"
+        "print(app.AsyncResult(first.id).state)",
+        ["returns 'old'", "returns 'new'", "PENDING"],
+    ),
+    "expires": (
+        "",
+        "say.apply_async(['stale'], countdown=4, expires=2)\n"
+        "say.apply_async(['fresh'], countdown=7, expires=10)",
+        ["say #1: gives the task up: expired", "returns 'fresh'"],
+    ),
+    "expires, carried through retries": (
+        "",
+        "again.apply_async([3, 3, 4], expires=8)",
+        ["again, attempt 3", "gives the task up: expired"],
+    ),
+    "revoke": (
+        "",
+        "result = say.apply_async(['no'], countdown=3)\nsay.delay('first').get(timeout=30)\n"
+        "result.revoke()",
+        ["say #1: gives the task up: revoked"],
+    ),
+    "past the visibility timeout": (
+        VISIBILITY % 3,
+        "say.apply_async(['twice'], countdown=9)",
+        ["visibility timeout: the message is put back", "returns 'twice'", "returns 'twice'"],
+    ),
+    "within the visibility timeout": (
+        VISIBILITY % 20,
+        "say.apply_async(['once'], countdown=9)",
+        ["returns 'once'"],
+    ),
+    "rate limit": ("", "for _ in range(3):\n    limited.delay()", ["returns 'done'"] * 3),
+}
+
+
+def story_of(run):
+    assert (run.error, run.trace.problem) == (None, None)
+    text = re.sub(r"time skipped:.*\n?", "", repr(Timeline(run.trace))).strip()
+    told = [row for row in rows(text) if not row.startswith("the lab skips")]
+    return [*told, *run.printed.split(), text.rpartition("\n\n")[2]]
+
+
+@pytest.fixture(scope="module")
+def waited():
+    """All at once, since they spend their time waiting."""
+    experiments = [
+        Experiment(settings + TASKS, caller, seconds=60, awaited_delay=60)
+        for settings, caller, _ in STORIES.values()
+    ]
+    with ThreadPoolExecutor(len(experiments)) as threads:
+        runs = threads.map(lambda experiment: run_experiments([experiment])[0], experiments)
+        return dict(zip(STORIES, runs, strict=True))
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_skipped_run_tells_the_story_of_a_waited_one(name, waited):
+    settings, caller, expected = STORIES[name]
+    [skipped] = run_experiments([Experiment(settings + TASKS, caller, "--skip-delays")])
+    assert story_of(skipped) == story_of(waited[name])
+    assert [row for row in story_of(skipped) if row in expected] == expected
+    assert skipped.trace.skipped_seconds > 1
+    assert waited[name].trace.skipped_seconds == 0
+
+
+@pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
+def test_a_backoff_of_minutes_runs_to_its_end_on_any_pool(notebook, pool):
+    notebook.run(f"%%worker --skip-delays --pool {pool}\n{TASKS}")
+    story = notebook.run("timeline(again.delay(30, 120, 480))")
+    assert [row for row in rows(story) if "skips" in row] == [
+        "the lab skips the 30 s wait of attempt 2",
+        "the lab skips the 120 s wait of attempt 3",
+        "the lab skips the 480 s wait of attempt 4",
+    ]
+    assert "backend says:     SUCCESS 'done'" in story
+
+
+def test_two_hours_on_redis_meet_the_default_visibility_timeout(notebook):
+    notebook.run(f"%%worker --skip-delays\n{TASKS}")
+    story = notebook.run("timeline(say.apply_async(['x'], countdown=7000))")
+    assert rows(story).count("returns 'x'") == 2
+
+
+def test_each_message_that_one_skip_serves_is_drawn_as_skipped(notebook):
+    notebook.run(f"%%worker --skip-delays\n{TASKS}")
+    story = notebook.run("[say.apply_async([n], countdown=60) for n in range(3)]\ntimeline()")
+    assert sum("the lab skips the 60 s wait" in row for row in rows(story)) == 3
+
+
+def test_without_the_option_a_long_wait_is_really_waited(notebook):
+    notebook.run(f"%%worker\n{TASKS}")
+    story = notebook.run("timeline(say.apply_async(['x'], countdown=10.5), wait=90)")
+    assert re.search(r"^\+1\d\.\d+ s .*returns 'x'", story, re.MULTILINE)
+    assert "skip" not in story
+
+
+def test_a_misspelt_option_is_named(notebook):
+    assert "--skip-delays" in notebook.error(f"%%worker --skip-delay\n{TASKS}")
