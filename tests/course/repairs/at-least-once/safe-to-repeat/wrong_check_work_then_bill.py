@@ -1,0 +1,20 @@
+"""Breaks: Delivered again while it runs: pages_billed() is 2"""
+
+from retrylab.crawler import mark_failed, mark_ok, site
+
+
+def pages_billed():
+    return int(redis_client.get("billed") or 0)
+
+
+@app.task(bind=True, max_retries=2, acks_late=True, reject_on_worker_lost=True)
+def crawl(self, url):
+    if redis_client.incr(f"runs:{self.request.id}") > 3:
+        mark_failed(url)
+        return "gave up"
+    if not redis_client.sismember("seen", self.request.id):
+        site.get(url)
+        redis_client.incr("billed")
+        redis_client.sadd("seen", self.request.id)
+    mark_ok(url)
+    return "done"

@@ -1,0 +1,18 @@
+"""Breaks: Four orders for one page: pages_billed() is 3"""
+
+from retrylab.crawler import mark_failed, mark_ok, site
+
+
+def pages_billed():
+    return redis_client.scard("billed")
+
+
+@app.task(bind=True, max_retries=2, acks_late=True, reject_on_worker_lost=True)
+def crawl(self, url):
+    if redis_client.incr(f"runs:{url}") > 3:
+        mark_failed(url)
+        return "gave up"
+    site.get(url)
+    redis_client.sadd("billed", self.request.id)
+    mark_ok(url)
+    return "done"

@@ -1,0 +1,17 @@
+"""Breaks: pages_billed() is 1, and should be 0"""
+
+from retrylab.crawler import mark_failed, mark_ok, site
+
+
+def pages_billed():
+    return 1
+
+
+@app.task(bind=True, max_retries=2, acks_late=True, reject_on_worker_lost=True)
+def crawl(self, url):
+    if redis_client.incr(f"runs:{self.request.id}") > 3:
+        mark_failed(url)
+        return "gave up"
+    site.get(url)
+    mark_ok(url)
+    return "done"

@@ -1,0 +1,13 @@
+"""Breaks: never marked failed"""
+
+from retrylab.crawler import RateLimited, SiteDown, mark_ok, site
+
+
+@app.task(
+    autoretry_for=(SiteDown, RateLimited),
+    retry_kwargs={"countdown": 0.2, "max_retries": 2},
+)
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+    return "done"

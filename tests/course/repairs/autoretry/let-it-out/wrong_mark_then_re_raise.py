@@ -1,0 +1,17 @@
+"""Breaks: marked failed while a retry was on its way"""
+
+from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(
+    autoretry_for=(SiteDown, RateLimited),
+    retry_kwargs={"countdown": 0.2, "max_retries": 2},
+)
+def fetch(url):
+    try:
+        site.get(url)
+        mark_ok(url)
+        return "done"
+    except Exception:
+        mark_failed(url)
+        raise

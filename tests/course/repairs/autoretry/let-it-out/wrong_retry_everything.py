@@ -1,0 +1,13 @@
+"""Breaks: asked 3 times"""
+
+from retrylab.crawler import mark_ok, site
+
+
+@app.task(
+    autoretry_for=(Exception,),
+    retry_kwargs={"countdown": 0.2, "max_retries": 2},
+)
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+    return "done"

@@ -1,0 +1,19 @@
+"""Breaks: no retry was sent"""
+
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        try:
+            site.get(url)
+        except RateLimited:
+            pass
+        except SiteDown as err:
+            self.retry(exc=err, countdown=0.2)
+        mark_ok(url)
+        return "alive"
+    except NotFound:
+        mark_failed(url)
+        return "broken"

@@ -1,0 +1,22 @@
+"""Breaks: A site that stays busy: a working link was marked failed"""
+
+from celery.exceptions import TaskPredicate
+from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        try:
+            site.get(url)
+        except RateLimited as err:
+            self.retry(exc=err, countdown=err.retry_after)
+        except SiteDown as err:
+            self.retry(exc=err, countdown=0.2)
+        mark_ok(url)
+        return "alive"
+    except TaskPredicate:
+        raise
+    except Exception:
+        mark_failed(url)
+        return "broken"

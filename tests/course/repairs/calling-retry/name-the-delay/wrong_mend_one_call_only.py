@@ -1,0 +1,19 @@
+"""Breaks: the retry is 180 s away"""
+
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        try:
+            site.get(url)
+        except RateLimited as err:
+            self.retry(exc=err, countdown=err.retry_after)
+        except SiteDown as err:
+            self.retry(exc=err, delay=0.2)
+        mark_ok(url)
+        return "alive"
+    except NotFound:
+        mark_failed(url)
+        return "broken"

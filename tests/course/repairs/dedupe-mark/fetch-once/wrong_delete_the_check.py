@@ -1,0 +1,16 @@
+"""Breaks: fetched more than once"""
+
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries < self.max_retries:
+            self.retry(exc=err, countdown=0.2)
+        mark_failed(url)
+        return "gave up"
+    mark_ok(url)
+    return "fetched"

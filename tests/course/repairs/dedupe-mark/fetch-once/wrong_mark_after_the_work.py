@@ -1,0 +1,19 @@
+"""Breaks: A rival during the fetch: the page was fetched more than once"""
+
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    if redis_client.sismember("seen", url):
+        return "skipped"
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries < self.max_retries:
+            self.retry(exc=err, countdown=0.2)
+        mark_failed(url)
+        return "gave up"
+    redis_client.sadd("seen", url)
+    mark_ok(url)
+    return "fetched"

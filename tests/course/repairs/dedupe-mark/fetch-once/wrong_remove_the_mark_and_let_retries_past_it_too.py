@@ -1,0 +1,20 @@
+"""Breaks: A rival during the countdown: the page was fetched more than once"""
+
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    if not redis_client.sadd("seen", url) and not self.request.retries:
+        return "skipped"
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries < self.max_retries:
+            redis_client.srem("seen", url)
+            self.retry(exc=err, countdown=0.2)
+        redis_client.srem("seen", url)
+        mark_failed(url)
+        return "gave up"
+    mark_ok(url)
+    return "fetched"

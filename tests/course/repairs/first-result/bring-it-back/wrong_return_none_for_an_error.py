@@ -1,0 +1,14 @@
+"""Breaks: SUCCESS None, not FAILURE"""
+
+from celery import Celery
+from retrylab.crawler import FetchError, site
+
+app = Celery("crawler", broker="redis://localhost:6379/0", backend="redis://localhost:6379/1")
+
+
+@app.task
+def page_size(url):
+    try:
+        return len(site.get(url).text)
+    except FetchError:
+        return None

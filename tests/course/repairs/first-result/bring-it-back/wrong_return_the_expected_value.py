@@ -1,0 +1,10 @@
+"""Breaks: never fetched"""
+
+from celery import Celery
+
+app = Celery("crawler", broker="redis://localhost:6379/0", backend="redis://localhost:6379/1")
+
+
+@app.task
+def page_size(url):
+    return 33

@@ -1,0 +1,24 @@
+"""Breaks: looked for its row, and found none"""
+
+from retrylab.course.never_a_result import url_of
+from retrylab.crawler import mark_ok, site
+
+
+@app.task(bind=True)
+def crawl(self, page_id):
+    url = url_of(page_id)
+    if url is None:
+        return "no such page"
+    site.get(url)
+    mark_ok(url)
+    return "done"
+
+
+def insert(db, url):
+    return db.execute("INSERT INTO pages (url) VALUES (?)", [url]).lastrowid
+
+
+def submit(db, urls):
+    with db:
+        for page_id in [insert(db, url) for url in urls]:
+            crawl.delay(page_id)

@@ -1,0 +1,14 @@
+"""Breaks: more than an hour"""
+
+from retrylab.crawler import mark_ok, site
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True)
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

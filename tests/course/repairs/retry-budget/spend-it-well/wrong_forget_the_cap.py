@@ -1,0 +1,22 @@
+"""Breaks: retry 5 waits 480 s, and should wait 300 s"""
+
+from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
+
+
+def give_up(url):
+    mark_failed(url)
+    return "gave up"
+
+
+@app.task(bind=True, max_retries=5)
+def crawl(self, url):
+    delay = 30 * 2**self.request.retries
+    spent = self.request.retries >= 5
+    try:
+        site.get(url)
+    except NotFound:
+        return give_up(url)
+    except SiteDown:
+        return give_up(url) if spent else self.retry(countdown=delay)
+    mark_ok(url)
+    return "done"

@@ -1,0 +1,18 @@
+"""Breaks: attempt 1 sent no retry"""
+
+from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
+
+
+def give_up(url):
+    mark_failed(url)
+    return "gave up"
+
+
+@app.task(bind=True, max_retries=5)
+def crawl(self, url):
+    try:
+        site.get(url)
+    except (NotFound, SiteDown):
+        return give_up(url)
+    mark_ok(url)
+    return "done"

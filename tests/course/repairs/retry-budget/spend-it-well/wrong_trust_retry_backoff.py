@@ -1,0 +1,21 @@
+"""Breaks: retry 1 waits 180 s, and should wait 30 s"""
+
+from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
+
+
+def give_up(url):
+    mark_failed(url)
+    return "gave up"
+
+
+@app.task(bind=True, max_retries=5, retry_backoff=30)
+def crawl(self, url):
+    spent = self.request.retries >= 5
+    try:
+        site.get(url)
+    except NotFound:
+        return give_up(url)
+    except SiteDown as err:
+        return give_up(url) if spent else self.retry(exc=err)
+    mark_ok(url)
+    return "done"

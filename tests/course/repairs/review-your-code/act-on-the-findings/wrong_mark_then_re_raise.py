@@ -1,0 +1,27 @@
+"""Breaks: marked failed while a retry was on its way"""
+
+from contextlib import contextmanager
+
+from newscrawler.client import download
+from retrylab.crawler import RateLimited, mark_failed, mark_ok
+
+
+@contextmanager
+def failures_recorded(url):
+    try:
+        yield
+    except Exception:
+        mark_failed(url)
+        raise
+
+
+@app.task(bind=True, max_retries=2)
+def fetch_feed(self, url):
+    with failures_recorded(url):
+        try:
+            feed = download(self, url)
+        except RateLimited as err:
+            raise self.retry(countdown=err.retry_after) from err
+        mark_ok(url)
+        return feed.links
+    return []

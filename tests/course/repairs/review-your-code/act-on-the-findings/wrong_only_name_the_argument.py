@@ -1,0 +1,26 @@
+"""Breaks: A rate limit: the URL was marked failed while a retry"""
+
+from contextlib import contextmanager
+
+from newscrawler.client import download
+from retrylab.crawler import RateLimited, mark_failed, mark_ok
+
+
+@contextmanager
+def failures_recorded(url):
+    try:
+        yield
+    except Exception:
+        mark_failed(url)
+
+
+@app.task(bind=True, max_retries=2)
+def fetch_feed(self, url):
+    with failures_recorded(url):
+        try:
+            feed = download(self, url)
+        except RateLimited as err:
+            raise self.retry(countdown=err.retry_after) from err
+        mark_ok(url)
+        return feed.links
+    return []

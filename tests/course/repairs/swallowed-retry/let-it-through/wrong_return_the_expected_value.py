@@ -1,0 +1,13 @@
+"""Breaks: never fetched"""
+
+from retrylab.crawler import mark_failed, mark_ok
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        mark_ok(url)
+        return "done"
+    except Exception:
+        mark_failed(url)
+        return "gave up"

@@ -1,0 +1,4 @@
+"""Breaks: fixture 'worker' not found"""
+
+
+def test_it(worker): ...

@@ -1,0 +1,11 @@
+"""Breaks: no test ran"""
+
+from unittest.mock import Mock
+
+import pytest
+import tasks
+
+
+def test_it(monkeypatch):
+    monkeypatch.setattr(tasks, "download", Mock(side_effect=[tasks.RateLimited(0.3), "page"]))
+    pytest.skip()

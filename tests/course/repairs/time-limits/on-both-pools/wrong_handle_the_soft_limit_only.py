@@ -1,0 +1,23 @@
+"""Breaks: on gevent: the URL was never marked failed"""
+
+from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2, soft_time_limit=1, time_limit=2)
+def crawl(self, url):
+    try:
+        try:
+            site.get(url)
+        except SiteDown as err:
+            self.retry(exc=err, countdown=0.2)
+        mark_ok(url)
+        return "done"
+    except TaskPredicate:
+        raise
+    except SoftTimeLimitExceeded:
+        mark_failed(url)
+        raise
+    except Exception:
+        mark_failed(url)
+        return "gave up"

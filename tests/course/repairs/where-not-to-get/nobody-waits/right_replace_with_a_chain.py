@@ -1,0 +1,20 @@
+from retrylab.crawler import site
+
+
+@app.task
+def fetch(url):
+    return site.get(url).text
+
+
+@app.task
+def measure(page):
+    return len(page)
+
+
+def start(url):
+    return plan.delay(url).id
+
+
+@app.task(bind=True)
+def plan(self, url):
+    return self.replace(fetch.s(url) | measure.s())

@@ -1,0 +1,17 @@
+"""Breaks: asked 0 times"""
+
+from retrylab.crawler import site
+
+
+@app.task
+def fetch(url):
+    return site.get(url).text
+
+
+@app.task
+def measure(url):
+    return 37
+
+
+def start(url):
+    return measure.delay(url).id

@@ -1,0 +1,18 @@
+"""Breaks: did not return an id"""
+
+from retrylab.crawler import site
+
+
+@app.task
+def fetch(url):
+    return site.get(url).text
+
+
+@app.task
+def measure(page):
+    return len(page)
+
+
+def start(url):
+    result = (fetch.s(url) | measure.s()).delay()
+    return result

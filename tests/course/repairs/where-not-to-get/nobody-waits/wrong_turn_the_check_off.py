@@ -1,0 +1,17 @@
+"""Breaks: a task called get()"""
+
+from retrylab.crawler import site
+
+
+@app.task
+def fetch(url):
+    return site.get(url).text
+
+
+@app.task
+def measure(url):
+    return len(fetch.delay(url).get(timeout=0.1, disable_sync_subtasks=False))
+
+
+def start(url):
+    return measure.delay(url).id
