@@ -1,4 +1,10 @@
-"""Each grader tells right from wrong, on a real worker."""
+"""Each grader tells right from wrong, on a real worker.
+
+An exercise's repairs are the files in repairs/<lesson>/<exercise>/. See docs/writing-a-lesson.md.
+"""
+
+import ast
+import re
 
 import pytest
 from lessons import EXERCISE, ROOT, every, magic_body, shown_solution
@@ -10,6 +16,22 @@ from retrylab.grading.grade import Result
 
 EXERCISES = every(EXERCISE)
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
+
+REPAIRS = ROOT / "tests/course/repairs"
+STARTER, RIGHT, WRONG = "starter.txt", "right_*.py", "wrong_*.py"
+
+
+def files(name, pattern):
+    return sorted((REPAIRS / name).glob(pattern))
+
+
+def each_repair(pattern):
+    cases = [
+        pytest.param(name, path, id=f"{name}/{path.stem}")
+        for name in EXERCISES
+        for path in files(name, pattern)
+    ]
+    return pytest.mark.parametrize(("name", "path"), cases)
 
 
 @pytest.fixture(autouse=True)
@@ -26,11 +48,52 @@ def reasons(name, code, expected):
     return found
 
 
+def intended_reason(path):
+    """What follows "Breaks:" on the first line of a text file, or of a repair's docstring."""
+    text = path.read_text(encoding="utf-8")
+    where = str(path.relative_to(ROOT))
+    if path.suffix == ".py":
+        text = ast.get_docstring(ast.parse(text, path)) or ""
+        where = f"The docstring of {where}"
+    stated = re.match(r"Breaks: +(\S.*)", text)
+    assert stated, f'{where} must start with "Breaks: " and part of the reason for failing.'
+    return stated[1].rstrip()
+
+
+@each_exercise
+def test_it_has_one_right_repair_and_three_wrong_ones(name):
+    for pattern, least in ((RIGHT, 1), (WRONG, 3)):
+        count = len(files(name, pattern))
+        assert count >= least, (
+            f"{(REPAIRS / name).relative_to(ROOT)}/ needs at least {least} {pattern},"
+            f" and has {count}."
+        )
+
+
+def test_no_repair_is_left_untried():
+    tried = {
+        path
+        for name in EXERCISES
+        for pattern in (STARTER, RIGHT, WRONG)
+        for path in files(name, pattern)
+    }
+    found = {*REPAIRS.rglob("*.py"), *REPAIRS.rglob("*.txt")}
+    strays = sorted(str(path.relative_to(ROOT)) for path in found - tried)
+    assert not strays, (
+        f"No test reads {', '.join(strays)}: a file must be in the folder of an exercise,"
+        f" and be named {STARTER}, {RIGHT} or {WRONG}."
+    )
+
+
 @each_exercise
 def test_the_starter_fails_for_the_intended_reason(name):
+    path = REPAIRS / name / STARTER
+    assert path.exists(), (
+        f'Add {path.relative_to(ROOT)}, with "Breaks: " and part of the reason for which the'
+        " starter fails."
+    )
     notebook, index = EXERCISES[name]
-    found = reasons(name, magic_body(notebook.cells[index]), Result.FAILED)
-    assert course.find(name, Exercise).starter_breaks in found
+    assert intended_reason(path) in reasons(name, magic_body(notebook.cells[index]), Result.FAILED)
 
 
 @each_exercise
@@ -38,18 +101,14 @@ def test_the_shown_solution_passes(name):
     assert not reasons(name, shown_solution(*EXERCISES[name]), Result.PASSED)
 
 
-@each_exercise
-def test_a_solution_of_another_shape_passes(name):
-    assert not reasons(name, course.find(name, Exercise).other_solution, Result.PASSED)
+@each_repair(RIGHT)
+def test_a_solution_of_another_shape_passes(name, path):
+    assert not reasons(name, path.read_text(encoding="utf-8"), Result.PASSED)
 
 
-@each_exercise
-def test_tempting_wrong_repairs_fail(name):
-    wrong_repairs = course.find(name, Exercise).wrong_repairs
-    assert len(wrong_repairs) >= 3
-    for title, repair in wrong_repairs.items():
-        print("trying:", title)
-        assert repair.breaks in reasons(name, repair.code, Result.FAILED)
+@each_repair(WRONG)
+def test_a_tempting_wrong_repair_fails(name, path):
+    assert intended_reason(path) in reasons(name, path.read_text(encoding="utf-8"), Result.FAILED)
 
 
 @each_exercise
