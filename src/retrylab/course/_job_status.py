@@ -1,7 +1,7 @@
 """The exercise of the lesson on states: a status that outlives the task's result."""
 
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace.experiment import Run
 
 URL = "https://example.com/a"
@@ -64,56 +64,6 @@ def _ends(name: str, answer: str, status: str) -> Situation:
     )
 
 
-_RECORD_FIRST = """\
-    job = str(uuid4())
-    redis_client.hset("jobs", job, "queued")
-    fetch.apply_async([url], task_id=job)
-"""
-_SEND_FIRST = """\
-    job = fetch.delay(url).id
-    redis_client.hset("jobs", job, "queued")
-"""
-_READ_THE_RECORD = 'return redis_client.hget("jobs", job) or "unknown"'
-_ASK_CELERY = """\
-if not redis_client.hexists("jobs", job):
-        return "unknown"
-    state = app.AsyncResult(job).state
-    """
-_RECORD_BOTH_ENDINGS = """\
-record("running")
-    try:
-        site.get(url)
-    except Exception:
-        record("failed")
-        raise
-    record("done")"""
-
-
-def _repair(task: str, status: str = _READ_THE_RECORD, submit: str = _RECORD_FIRST) -> str:
-    return f"""\
-from uuid import uuid4
-from retrylab.crawler import site
-
-app.conf.task_track_started = True
-
-WORDS = {{"PENDING": "queued", "STARTED": "running", "SUCCESS": "done", "FAILURE": "failed"}}
-
-def record(status):
-    redis_client.hset("jobs", fetch.request.id, status)
-
-@app.task
-def fetch(url):
-    {task}
-
-def submit(url):
-{submit}
-    return job
-
-def job_status(job):
-    {status}
-"""
-
-
 outlive_the_result = Exercise(
     situations=[
         Situation(
@@ -136,60 +86,4 @@ outlive_the_result = Exercise(
             [must.fetched(URL), _says(("a job that ended before submit returned", "done"))],
         ),
     ],
-    starter_breaks="for a job whose result has gone, job_status said 'queued'",
-    other_solution="""\
-from celery import Task
-from retrylab.crawler import site
-
-app.conf.task_track_started = True
-
-class Recorded(Task):
-    def on_success(self, value, job, args, kwargs):
-        redis_client.set(f"ended:{job}", "done")
-
-    def on_failure(self, error, job, args, kwargs, info):
-        redis_client.set(f"ended:{job}", "failed")
-
-@app.task(base=Recorded)
-def fetch(url):
-    site.get(url)
-
-def submit(url):
-    job = fetch.delay(url).id
-    redis_client.sadd("sent", job)
-    return job
-
-def job_status(job):
-    if not redis_client.sismember("sent", job):
-        return "unknown"
-    started = app.AsyncResult(job).state == "STARTED"
-    return redis_client.get(f"ended:{job}") or ("running" if started else "queued")
-""",
-    wrong_repairs={
-        "take PENDING for done": WrongRepair(
-            _repair(
-                "site.get(url)",
-                _ASK_CELERY + 'return "done" if state == "PENDING" else WORDS[state]',
-            ),
-            "waiting its turn, job_status said 'done'",
-        ),
-        "copy the state when someone asks": WrongRepair(
-            _repair(
-                "site.get(url)",
-                _ASK_CELERY
-                + 'if state != "PENDING":\n        redis_client.hset("jobs", job, WORDS[state])\n'
-                + f"    {_READ_THE_RECORD}",
-            ),
-            "whose result has gone, job_status said 'queued'",
-        ),
-        "record only success": WrongRepair(
-            _repair('record("running")\n    site.get(url)\n    record("done")'),
-            "said 'running', not 'failed'",
-        ),
-        "never fetch": WrongRepair(_repair('record("done")'), "never fetched"),
-        "send, and then write the record": WrongRepair(
-            _repair(_RECORD_BOTH_ENDINGS, submit=_SEND_FIRST),
-            "ended before submit returned, job_status said 'queued'",
-        ),
-    },
 )

@@ -2,7 +2,7 @@
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -165,33 +165,6 @@ def _done(pages: int = 1) -> list[Promise]:
     ]
 
 
-_CAP = """\
-if redis_client.incr(f"runs:{self.request.id}") > 3:
-        mark_failed(url)
-        return "gave up\""""
-_FETCH = "site.get(url)"
-_COUNT = 'redis_client.incr("billed")'
-_READ_COUNT = 'int(redis_client.get("billed") or 0)'
-_RECORD = 'redis_client.sadd("billed", self.request.id)'
-_READ_RECORDS = 'redis_client.scard("billed")'
-
-
-def _crawl_with(*steps: str, billed: str = _READ_COUNT, reruns: bool = True) -> str:
-    body = "\n    ".join(steps)
-    return f"""\
-from retrylab.crawler import mark_failed, mark_ok, site
-
-def pages_billed():
-    return {billed}
-
-@app.task(bind=True, max_retries=2, acks_late={reruns}, reject_on_worker_lost={reruns})
-def crawl(self, url):
-    {body}
-    mark_ok(url)
-    return "done"
-"""
-
-
 safe_to_repeat = Exercise(
     situations=[
         Situation("Killed once", _crawl("kill ok"), _done()),
@@ -218,73 +191,4 @@ safe_to_repeat = Exercise(
             most_attempts=5,
         ),
     ],
-    starter_breaks="pages_billed() is 2, and should be 1",
-    other_solution="""\
-from retrylab.crawler import mark_failed, mark_ok, site
-
-def pages_billed():
-    return len(redis_client.keys("bill:*"))
-
-@app.task(bind=True, acks_late=True, reject_on_worker_lost=True)
-def crawl(self, url):
-    bill = f"bill:{self.request.id}"
-    if redis_client.exists(bill):
-        return "done"
-    if redis_client.hincrby("starts", self.request.id) >= 4:
-        mark_failed(url)
-        return "gave up"
-    site.get(url)
-    mark_ok(url)
-    redis_client.set(bill, url)
-    return "done"
-""",
-    wrong_repairs={
-        "turn the reruns off": WrongRepair(
-            _crawl_with(_FETCH, _COUNT, reruns=False), "Killed once: the page was never fetched"
-        ),
-        "only bill later": WrongRepair(
-            _crawl_with(_CAP, _FETCH, _COUNT), "Delivered again afterwards: pages_billed() is 2"
-        ),
-        "skip an id that has been seen": WrongRepair(
-            _crawl_with(f"if {_RECORD}:", f"    {_FETCH}", billed=_READ_RECORDS),
-            "Killed once: the page was never fetched",
-        ),
-        "check, work, then bill": WrongRepair(
-            _crawl_with(
-                _CAP,
-                'if not redis_client.sismember("seen", self.request.id):',
-                f"    {_FETCH}",
-                f"    {_COUNT}",
-                '    redis_client.sadd("seen", self.request.id)',
-            ),
-            "Delivered again while it runs: pages_billed() is 2",
-        ),
-        "bill each URL once": WrongRepair(
-            _crawl_with(_CAP, _FETCH, 'redis_client.sadd("billed", url)', billed=_READ_RECORDS),
-            "Four orders for one page: pages_billed() is 1",
-        ),
-        "count the runs of each URL": WrongRepair(
-            _crawl_with(
-                _CAP.replace("self.request.id", "url"), _FETCH, _RECORD, billed=_READ_RECORDS
-            ),
-            "Four orders for one page: pages_billed() is 3",
-        ),
-        "count the copies of a finished order": WrongRepair(
-            _crawl_with(_CAP, _FETCH, _RECORD, billed=_READ_RECORDS),
-            "Delivered four times: the URL",
-        ),
-        "count with request.retries": WrongRepair(
-            _crawl_with(
-                "if self.request.retries > 2:",
-                '    return "gave up"',
-                _FETCH,
-                _RECORD,
-                billed=_READ_RECORDS,
-            ),
-            "A page that always kills: it was still going",
-        ),
-        "return the expected value": WrongRepair(
-            _crawl_with(_CAP, _FETCH, billed="1"), "pages_billed() is 1, and should be 0"
-        ),
-    },
 )

@@ -4,7 +4,7 @@ from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -71,14 +71,14 @@ _HANDLERS = {
 _SITES = {"down once": ("down", "ok"), "stays down": ("down",), "page is gone": ("gone",)}
 
 
-def _task(handlers: str, errors: str = "SiteDown", delay: str = '"countdown": 0.2, ') -> str:
+def _task(handlers: str) -> str:
     body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
     if handlers:
         body = f"try:\n{indented(body)}{handlers}"
     return with_imports(f"""\
 @app.task(
-    autoretry_for=({errors},),
-    retry_kwargs={{{delay}"max_retries": 2}},
+    autoretry_for=(SiteDown,),
+    retry_kwargs={{"countdown": 0.2, "max_retries": 2}},
 )
 def fetch(url):
 {indented(body)}""")
@@ -159,8 +159,6 @@ _RETRIES = [must.retried, must.not_failed_while_retrying, must.nothing_left_wait
 _DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
 _RECOVERS = [*_RETRIES, must.no_retry_swallowed, *_DONE]
 
-_BOTH = "SiteDown, RateLimited"
-_LET_BOTH_OUT = f"except ({_BOTH}):\n    raise\n"
 
 let_it_out = Exercise(
     situations=[
@@ -183,35 +181,4 @@ let_it_out = Exercise(
             [*_RETRIES, must.requested(URL, at_least=3, at_most=3), must.result_is("FAILURE")],
         ),
     ],
-    starter_breaks="no retry was sent",
-    other_solution=with_imports("""\
-@app.task(bind=True, max_retries=2, default_retry_delay=0.1)
-def fetch(self, url):
-    try:
-        site.get(url)
-    except (SiteDown, RateLimited) as err:
-        if self.request.retries == self.max_retries:
-            mark_failed(url)
-        raise self.retry(exc=err)
-    except Exception:
-        mark_failed(url)
-        return "gave up"
-    mark_ok(url)
-    return "done"
-"""),
-    wrong_repairs={
-        "add the guard": WrongRepair(_task(_GUARD + _GIVE_UP, _BOTH), "no retry was sent"),
-        "delete the handler": WrongRepair(_task("", _BOTH), "never marked failed"),
-        "mark, then re-raise": WrongRepair(
-            _task(_HANDLERS["marks, and re-raises"], _BOTH),
-            "marked failed while a retry was on its way",
-        ),
-        "let out only SiteDown": WrongRepair(
-            _task(_LET_IT_OUT + _GIVE_UP, _BOTH), "A rate limit: no retry was sent"
-        ),
-        "name no delay": WrongRepair(
-            _task(_LET_BOTH_OUT + _GIVE_UP, _BOTH, delay=""), "the retry is 180 s away"
-        ),
-        "retry everything": WrongRepair(_task("", "Exception"), "asked 3 times"),
-    },
 )

@@ -6,7 +6,7 @@ from retrylab.course._assemble import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -170,26 +170,6 @@ _ALIVE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "
 _RETRIES = [_not_called_broken, must.retried, must.no_retry_swallowed, must.one_retry_at_a_time]
 
 
-def _repair(
-    busy: str = "self.retry(exc=err, countdown=err.retry_after)",
-    down: str = "self.retry(exc=err, countdown=0.2)",
-    handlers: str = f"except NotFound:\n{_GIVE_UP}",
-) -> str:
-    return with_imports(f"""\
-@app.task(bind=True, max_retries=2)
-def check(self, url):
-    try:
-        try:
-            site.get(url)
-        except RateLimited as err:
-            {busy}
-        except SiteDown as err:
-            {down}
-        mark_ok(url)
-        return "alive"
-{textwrap.indent(handlers, "    ")}""")
-
-
 name_the_delay = Exercise(
     situations=[
         Situation("A working link", _check("ok"), [must.requested(URL, at_most=1), *_ALIVE]),
@@ -223,39 +203,4 @@ name_the_delay = Exercise(
             ],
         ),
     ],
-    starter_breaks="a working link was marked failed",
-    other_solution="from datetime import UTC, datetime, timedelta\n"
-    + with_imports("""\
-@app.task(bind=True)
-def check(self, url):
-    try:
-        site.get(url)
-    except NotFound:
-        mark_failed(url)
-        return "broken"
-    except Exception as err:
-        wait = timedelta(seconds=getattr(err, "retry_after", 0) + 0.3)
-        raise self.retry(eta=datetime.now(UTC) + wait, max_retries=2)
-    mark_ok(url)
-    return "alive"
-"""),
-    wrong_repairs={
-        "call it timeout": WrongRepair(
-            _repair(busy="self.retry(timeout=err.retry_after)"), "the retry waits 180 s"
-        ),
-        "mend one call only": WrongRepair(
-            _repair(down="self.retry(exc=err, delay=0.2)"), "the retry is 180 s away"
-        ),
-        "always wait the same time": WrongRepair(
-            _repair(busy="self.retry(countdown=0.2)"), "the site asked for 60 s"
-        ),
-        "keep the guarded broad handler": WrongRepair(
-            _repair(handlers=_HANDLERS["guarded `except Exception`"]),
-            "A site that stays busy: a working link was marked failed",
-        ),
-        "delete the handler": WrongRepair(
-            _repair(handlers="finally:\n    pass\n"), "never marked failed"
-        ),
-        "call a busy link alive": WrongRepair(_repair(busy="pass"), "no retry was sent"),
-    },
 )

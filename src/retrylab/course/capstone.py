@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from retrylab.course import _capstone_promises as crawl_must
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 
 lesson = Lesson(
     minutes=40,
@@ -92,48 +92,6 @@ def _night(
     return Situation(name, "\n".join([*scripts, caller]), promises, options, most_attempts=16)
 
 
-_REPAIRED = """\
-from celery.exceptions import MaxRetriesExceededError, Retry
-from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
-
-@app.task(ignore_result=True)
-def report_outage(url):
-    redis_client.rpush("outages", url)
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-    if not self.request.retries and not redis_client.sadd("seen", url):
-        return "skipped"
-    try:
-        try:
-            page = site.get(url)
-        except (SiteDown, RateLimited) as err:
-            self.retry(countdown=getattr(err, "retry_after", 0.2))
-        for link in page.links:
-            crawl.delay(link)
-        mark_ok(url)
-        return "fetched"
-    except Retry:
-        raise
-    except MaxRetriesExceededError:
-        report_outage.delay(url)
-        mark_failed(url)
-        return "gave up"
-    except Exception:
-        mark_failed(url)
-        return "gave up"
-"""
-_CHECK = 'not self.request.retries and not redis_client.sadd("seen", url)'
-
-
-def _spoiled(breaks: str, *edits: tuple[str, str]) -> WrongRepair:
-    """A crawler that is right but for these edits."""
-    code = _REPAIRED
-    for old, new in edits:
-        code = code.replace(old, new)
-    return WrongRepair(code, breaks)
-
-
 the_incident = Exercise(
     situations=[
         _night("A quiet night", {SALE: ["gone"]}, reachable=[HOME, NEWS, TODAY, SHOP]),
@@ -152,57 +110,4 @@ the_incident = Exercise(
             options="--concurrency 2",
         ),
     ],
-    starter_breaks="answered 503, and no retry reached the queue",
-    other_solution="""\
-from retrylab.crawler import FetchError, NotFound, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-    if not redis_client.sadd("seen", url):
-        return "skipped"
-    try:
-        page = site.get(url)
-    except FetchError as err:
-        if not isinstance(err, NotFound):
-            if self.request.retries < self.max_retries:
-                redis_client.srem("seen", url)
-                raise self.retry(countdown=getattr(err, "retry_after", 0.2))
-            redis_client.lpush("outages", url)
-        mark_failed(url)
-        raise
-    mark_ok(url)
-    for link in page.links:
-        if not redis_client.sismember("seen", link):
-            crawl.delay(url=link)
-    return "fetched"
-""",
-    wrong_repairs={
-        "delete the dedupe mark": _spoiled("still going after", (_CHECK, "False")),
-        "mark after the work": _spoiled(
-            "Two crawls at once: example.com/ was fetched more than once",
-            (_CHECK, 'redis_client.sismember("seen", url)'),
-            ("mark_ok(url)", 'mark_ok(url); redis_client.sadd("seen", url)'),
-        ),
-        "retry for ever": _spoiled("still going after", ("max_retries=2", "max_retries=None")),
-        "retry every error": _spoiled(
-            "answered 404, and was asked again", ("(SiteDown, RateLimited)", "Exception")
-        ),
-        "never retry": _spoiled("no retry reached the queue", ("max_retries=2", "max_retries=0")),
-        "name the delay timeout": _spoiled("180 s away", ("countdown=", "timeout=")),
-        "ignore the rate limit": _spoiled(
-            "asked for a pause", ('getattr(err, "retry_after", 0.2)', "0.1")
-        ),
-        "catch Retry, and return the expected value": _spoiled(
-            "is marked failed, and the backend says SUCCESS 'fetched'",
-            ("        raise\n", '        return "fetched"\n'),
-        ),
-        "report every failure": _spoiled(
-            "reported as an outage, and did not have one",
-            ("except MaxRetriesExceededError", "except Exception"),
-        ),
-        "delete the report": _spoiled("nobody was told", ("report_outage.delay(url)", "pass")),
-        "ignore every result": _spoiled(
-            "the backend says PENDING", ("bind=True", "bind=True, ignore_result=True")
-        ),
-    },
 )

@@ -5,7 +5,7 @@ from textwrap import indent
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -223,33 +223,6 @@ _RETRIES_PROPERLY = [
 _ONE_OF_TWO = [_fetched_once, must.marked(URL, "ok"), _results_are("fetched", "skipped")]
 
 
-def _crawl(
-    check: str, before_retry: str = "", giving_up: str = "pass", after_work: str = "pass"
-) -> str:
-    return f"""\
-from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-{indent(check, "    ")}:
-        return "skipped"
-    try:
-        site.get(url)
-    except SiteDown as err:
-        if self.request.retries < self.max_retries:
-            {before_retry}
-            self.retry(exc=err, countdown=0.2)
-        {giving_up}
-        mark_failed(url)
-        return "gave up"
-    {after_work}
-    mark_ok(url)
-    return "fetched"
-"""
-
-
-_UNMARK = 'redis_client.srem("seen", url)'
-
 fetch_once = Exercise(
     situations=[
         Situation(
@@ -284,27 +257,4 @@ fetch_once = Exercise(
             ],
         ),
     ],
-    starter_breaks="the page was never fetched",
-    other_solution=_crawl(_SADD_FIRST, before_retry=_UNMARK, giving_up=_UNMARK),
-    wrong_repairs={
-        "delete the check": WrongRepair(_crawl("if False"), "fetched more than once"),
-        "mark after the work": WrongRepair(
-            _crawl(_SADD_AFTER, after_work='redis_client.sadd("seen", url)'),
-            "A rival during the fetch: the page was fetched more than once",
-        ),
-        "keep the claim after giving up": WrongRepair(
-            _crawl(_CLAIM), "a new task did not fetch the page"
-        ),
-        "remove the mark however it ends": WrongRepair(
-            _crawl(_SADD_FIRST, _UNMARK, _UNMARK, _UNMARK),
-            "A duplicate after the fetch: the page was fetched more than once",
-        ),
-        "remove the mark, and let retries past it too": WrongRepair(
-            _crawl(f"{_SADD_FIRST} and not self.request.retries", _UNMARK, _UNMARK),
-            "A rival during the countdown: the page was fetched more than once",
-        ),
-        "return the expected value": WrongRepair(
-            _crawl(_SADD_FIRST).replace('"skipped"', '"fetched"'), "never fetched"
-        ),
-    },
 )

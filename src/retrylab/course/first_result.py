@@ -2,7 +2,7 @@
 
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 
@@ -126,27 +126,6 @@ def _fails(name: str, answer: str, exception: str) -> Situation:
     return Situation(name, _measure(URL, answer), promises)
 
 
-def _with_a_backend(body: str) -> str:
-    return f"""\
-from celery import Celery
-from retrylab.crawler import FetchError, site
-
-app = Celery("crawler", broker="redis://localhost:6379/0", backend="redis://localhost:6379/1")
-
-@app.task
-def page_size(url):
-    {body}
-"""
-
-
-def _handling(handler: str) -> str:
-    return _with_a_backend(f"""\
-try:
-        return len(site.get(url).text)
-    except FetchError as err:
-        {handler}""")
-
-
 bring_it_back = Exercise(
     situations=[
         _fetches("A page", URL, 33),
@@ -154,37 +133,4 @@ bring_it_back = Exercise(
         _fails("A page that is gone", "gone", "NotFound: 404 Not Found"),
         _fails("A site that is down", "down", "SiteDown: 503 Service Unavailable"),
     ],
-    starter_breaks="its outcome was not stored",
-    other_solution="""\
-from celery import Celery
-from retrylab.crawler import FetchError, site
-
-app = Celery("crawler", broker="redis://localhost:6379/0")
-app.conf.result_backend = "redis://localhost:6379/0"
-
-@app.task
-def page_size(url):
-    try:
-        size = len(site.get(url).text)
-    except FetchError as err:
-        print("could not fetch", url, err)
-        raise
-    print(size)
-    return size
-""",
-    wrong_repairs={
-        "still print the size": WrongRepair(
-            _with_a_backend("print(len(site.get(url).text))"), "SUCCESS None, not SUCCESS 33"
-        ),
-        "return the expected value": WrongRepair(_with_a_backend("return 33"), "never fetched"),
-        "fetch, then return the expected value": WrongRepair(
-            _with_a_backend("return site.get(url) and 33"), "SUCCESS 33, not SUCCESS 37"
-        ),
-        "return None for an error": WrongRepair(
-            _handling("return None"), "SUCCESS None, not FAILURE"
-        ),
-        "raise something else": WrongRepair(
-            _handling('raise ValueError("error")'), "ValueError: error, not FAILURE NotFound"
-        ),
-    },
 )

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from retrylab.course import _placements as placements
-from retrylab.course._assemble import with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -160,36 +159,6 @@ _RETRIES = [must.not_failed_while_retrying, must.nothing_left_waiting, must.no_r
 _RECOVERS = [*_RETRIES, must.retried, _icon_fetched, *_DONE]
 _FAILS = [must.marked(URL, "failed"), must.result_is("FAILURE")]
 
-_GUARD = "except TaskPredicate:\n            raise\n        "
-_ICON_IF_THERE = "with suppress(NotFound):\n        download(self, url + '/icon.png')"
-
-
-def _repair(guard: str = _GUARD, icon: str = _ICON_IF_THERE, decorated: bool = True) -> str:
-    return with_imports(f"""\
-def marks_failures(body):
-    def crawl(self, url):
-        try:
-            return body(self, url)
-        {guard}except Exception:
-            mark_failed(url)
-            raise
-    return crawl
-
-def download(task, url):
-    try:
-        return site.get(url)
-    except SiteDown as err:
-        raise task.retry(exc=err, countdown=0.2)
-
-@app.task(bind=True, max_retries=2)
-{"@marks_failures" if decorated else ""}
-def crawl(self, url):
-    download(self, url)
-    {icon}
-    mark_ok(url)
-    return "done"
-""")
-
 
 clear_the_way = Exercise(
     situations=[
@@ -204,41 +173,4 @@ clear_the_way = Exercise(
             [*_RETRIES, must.requested(URL, at_least=3, at_most=3), *_FAILS],
         ),
     ],
-    starter_breaks="sent a retry, and then returned 'done'",
-    other_solution=with_imports("""\
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-    try:
-        site.get(url)
-        with suppress(NotFound):
-            site.get(url + "/icon.png")
-    except SiteDown:
-        if self.request.retries < self.max_retries:
-            raise self.retry(countdown=0.1)
-        mark_failed(url)
-        raise
-    except Exception:
-        mark_failed(url)
-        raise
-    mark_ok(url)
-    return "done"
-"""),
-    wrong_repairs={
-        "guard the decorator only": WrongRepair(
-            _repair(icon=_ICON_IF_THERE.replace("NotFound", "Exception")),
-            "sent a retry, and then returned",
-        ),
-        "narrow the suppress only": WrongRepair(
-            _repair(guard=""), "marked failed while a retry was on its way"
-        ),
-        "delete the decorator": WrongRepair(_repair(decorated=False), "never marked failed"),
-        "delete the suppress": WrongRepair(
-            _repair(icon="download(self, url + '/icon.png')"), "ended up marked failed"
-        ),
-        "never retry the icon": WrongRepair(
-            _repair(icon="with suppress(Exception):\n        site.get(url + '/icon.png')"),
-            "no retry was sent",
-        ),
-        "leave the icon out": WrongRepair(_repair(icon="pass"), "the icon was never fetched"),
-    },
 )

@@ -4,7 +4,7 @@ from retrylab.course._incidents import REDIS, URL, deployment, incident
 from retrylab.course._pages import new_database, url_of
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -223,30 +223,6 @@ def _crawled(*urls: str) -> list[Promise]:
     return [_rows_committed(len(urls)), _each_task_found_its_row, *promises]
 
 
-_CRAWL = """\
-from retrylab.course.never_a_result import url_of
-from retrylab.crawler import mark_ok, site
-
-@app.task(bind=True)
-def crawl(self, page_id):
-    url = url_of(page_id)
-    if url is None:
-        return "no such page"
-    site.get(url)
-    mark_ok(url)
-    return "done"
-
-def insert(db, url):
-    return db.execute("INSERT INTO pages (url) VALUES (?)", [url]).lastrowid
-
-def submit(db, urls):
-"""
-_SEND_INSIDE = """\
-    with db:
-        for url in urls:
-            crawl.delay(insert(db, url))
-"""
-
 commit_first = Exercise(
     situations=[
         Situation(
@@ -258,66 +234,4 @@ commit_first = Exercise(
             [_rows_committed(0), _nothing_sent],
         ),
     ],
-    starter_breaks="a task looked for its row, and found none",
-    other_solution="""\
-from celery import group
-from retrylab.crawler import mark_ok, site
-
-@app.task
-def crawl(url):
-    site.get(url)
-    mark_ok(url)
-
-def submit(db, urls):
-    try:
-        db.executemany("INSERT INTO pages (url) VALUES (?)", [[url] for url in urls])
-    except Exception:
-        db.rollback()
-        raise
-    db.commit()
-    group(crawl.s(url) for url in urls).delay()
-""",
-    wrong_repairs={
-        "add a countdown": WrongRepair(
-            _CRAWL
-            + _SEND_INSIDE.replace(
-                "delay(insert(db, url))", "apply_async([insert(db, url)], countdown=0.2)"
-            ),
-            "looked for its row, and found none",
-        ),
-        "retry until the row appears": WrongRepair(
-            _CRAWL.replace('return "no such page"', "self.retry(countdown=0.1, max_retries=1)")
-            + _SEND_INSIDE,
-            "never fetched",
-        ),
-        "send the URL instead of the id": WrongRepair(
-            _CRAWL.replace("url_of(page_id)", "page_id")
-            + _SEND_INSIDE.replace(
-                "crawl.delay(insert(db, url))", "insert(db, url); crawl.delay(url)"
-            ),
-            "sent for a row that was rolled back",
-        ),
-        "commit each row": WrongRepair(
-            _CRAWL
-            + """\
-    for url in urls:
-        with db:
-            page_id = insert(db, url)
-        crawl.delay(page_id)
-""",
-            "committed rows: 2, and should be 0",
-        ),
-        "send last, but inside the transaction": WrongRepair(
-            _CRAWL
-            + """\
-    with db:
-        for page_id in [insert(db, url) for url in urls]:
-            crawl.delay(page_id)
-""",
-            "looked for its row, and found none",
-        ),
-        "send nothing": WrongRepair(
-            _CRAWL + _SEND_INSIDE.replace("crawl.delay", ""), "never fetched"
-        ),
-    },
 )

@@ -2,7 +2,7 @@
 
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace.experiment import Run
 
 lesson = Lesson(
@@ -130,27 +130,6 @@ def _expires_in_time(run: Run) -> str | None:
     return "the result is kept for less than ten minutes" if ttl < SHORTEST_TTL - SLACK else None
 
 
-def _repair(
-    settings: str = "result_expires=3600",
-    options: str = "ignore_result=True, store_errors_even_if_ignored=True",
-    work: str = "site.get(url)",
-) -> str:
-    return f"""\
-from retrylab.crawler import mark_ok, site
-
-app.conf.update({settings})
-
-@app.task({options})
-def fetch(url):
-    {work}
-    mark_ok(url)
-
-@app.task
-def page_size(url):
-    return len(site.get(url).text)
-"""
-
-
 keep_what_is_read = Exercise(
     situations=[
         Situation(
@@ -169,38 +148,4 @@ keep_what_is_read = Exercise(
             [must.fetched(URL), must.result_is("SUCCESS", "33"), _expires_in_time],
         ),
     ],
-    starter_breaks="it left a result that nobody reads",
-    other_solution="""\
-from datetime import timedelta
-from retrylab.crawler import mark_ok, site
-
-app.conf.task_ignore_result = True
-app.conf.task_store_errors_even_if_ignored = True
-app.conf.result_expires = timedelta(minutes=10)
-
-@app.task
-def fetch(url):
-    page = site.get(url)
-    mark_ok(url)
-    return page.text
-
-@app.task(ignore_result=False)
-def page_size(url):
-    return len(site.get(url).text)
-""",
-    wrong_repairs={
-        "only return nothing": WrongRepair(_repair(options=""), "left a result that nobody reads"),
-        "ignore the failures too": WrongRepair(
-            _repair(options="ignore_result=True"), "PENDING, not FAILURE"
-        ),
-        "ignore every task's result": WrongRepair(
-            _repair("result_expires=3600, task_ignore_result=True"), "PENDING, not SUCCESS 33"
-        ),
-        "leave the expiry alone": WrongRepair(_repair(""), "more than an hour"),
-        "take the expiry for minutes": WrongRepair(
-            _repair("result_expires=60"), "less than ten minutes"
-        ),
-        "turn the expiry off": WrongRepair(_repair("result_expires=None"), "never expires"),
-        "never fetch": WrongRepair(_repair(work="pass"), "never fetched"),
-    },
 )

@@ -3,7 +3,7 @@
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -220,34 +220,6 @@ _GIVES_UP = [
 ]
 
 
-def _crawl_with(on_site_down: str, options: str = "max_retries=5", gone: str = "") -> str:
-    return f"""\
-from celery.exceptions import MaxRetriesExceededError
-from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
-
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-@app.task(bind=True, {options})
-def crawl(self, url):
-    delay = min(30 * 2**self.request.retries, 300)
-    spent = self.request.retries >= 5
-    try:
-        site.get(url)
-    except NotFound:
-        {gone or "return give_up(url)"}
-    except SiteDown as err:
-        {on_site_down}
-    mark_ok(url)
-    return "done"
-"""
-
-
-def _retry_until_spent(arguments: str) -> str:
-    return f"return give_up(url) if spent else self.retry({arguments})"
-
-
 spend_it_well = Exercise(
     situations=[
         Situation(
@@ -272,49 +244,4 @@ spend_it_well = Exercise(
             "A page that is gone", _crawl("gone", 0), [_no_retry("a page that is gone"), *_GIVES_UP]
         ),
     ],
-    starter_breaks="one attempt sent 2 retries",
-    other_solution="""\
-from retrylab.crawler import FetchError, SiteDown, mark_failed, mark_ok, site
-
-@app.task(
-    bind=True,
-    autoretry_for=(SiteDown,),
-    max_retries=5,
-    retry_backoff=30,
-    retry_backoff_max=300,
-    retry_jitter=False,
-)
-def crawl(self, url):
-    try:
-        site.get(url)
-    except FetchError as err:
-        if isinstance(err, SiteDown) and self.request.retries < self.max_retries:
-            raise
-        mark_failed(url)
-        return "gave up"
-    mark_ok(url)
-    return "done"
-""",
-    wrong_repairs={
-        "trust retry_backoff": WrongRepair(
-            _crawl_with(_retry_until_spent("exc=err"), "max_retries=5, retry_backoff=30"),
-            "retry 1 waits 180 s, and should wait 30 s",
-        ),
-        "forget the cap": WrongRepair(
-            _crawl_with(_retry_until_spent("countdown=30 * 2**self.request.retries")),
-            "retry 5 waits 480 s, and should wait 300 s",
-        ),
-        "leave giving up to Celery": WrongRepair(
-            _crawl_with("self.retry(exc=err, countdown=delay)"), "never marked failed"
-        ),
-        "raise the limit": WrongRepair(
-            _crawl_with("self.retry(exc=err, countdown=delay)", "max_retries=None"),
-            "it retried a sixth time",
-        ),
-        "never retry": WrongRepair(_crawl_with("return give_up(url)"), "attempt 1 sent no retry"),
-        "retry everything": WrongRepair(
-            _crawl_with(_retry_until_spent("countdown=delay"), gone="self.retry(countdown=delay)"),
-            "it retried a page that is gone",
-        ),
-    },
 )

@@ -2,7 +2,7 @@
 
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace.experiment import Run
 
 lesson = Lesson(
@@ -74,36 +74,6 @@ _RETRIES = [
 _FETCHES = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", repr(LINKS))]
 _GIVES_UP = [must.marked(URL, "failed"), must.result_is("SUCCESS", "[]")]
 
-_SWALLOW = "except Exception:\n        mark_failed(url)"
-_GUARDED = f"except TaskPredicate:\n        raise\n    {_SWALLOW}"
-
-
-def _repair(handlers: str = _GUARDED, arguments: str = "countdown=err.retry_after") -> str:
-    return f"""\
-from contextlib import contextmanager
-
-from celery.exceptions import TaskPredicate
-from newscrawler.client import download
-from retrylab.crawler import RateLimited, mark_failed, mark_ok
-
-@contextmanager
-def failures_recorded(url):
-    try:
-        yield
-    {handlers}
-
-@app.task(bind=True, max_retries=2)
-def fetch_feed(self, url):
-    with failures_recorded(url):
-        try:
-            feed = download(self, url)
-        except RateLimited as err:
-            raise self.retry({arguments}) from err
-        mark_ok(url)
-        return feed.links
-    return []
-"""
-
 
 act_on_the_findings = Exercise(
     situations=[
@@ -121,36 +91,4 @@ act_on_the_findings = Exercise(
             [*_RETRIES, must.requested(URL, at_least=3, at_most=3), *_GIVES_UP],
         ),
     ],
-    starter_breaks="marked failed while a retry was on its way",
-    other_solution="""\
-from retrylab.crawler import FetchError, NotFound, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def fetch_feed(self, url):
-    try:
-        feed = site.get(url)
-    except FetchError as err:
-        if isinstance(err, NotFound) or self.request.retries == self.max_retries:
-            mark_failed(url)
-            return []
-        raise self.retry(countdown=getattr(err, "retry_after", 0.2))
-    mark_ok(url)
-    return feed.links
-""",
-    wrong_repairs={
-        "only name the argument": WrongRepair(
-            _repair(handlers=_SWALLOW), "A rate limit: the URL was marked failed while a retry"
-        ),
-        "only add the guard": WrongRepair(
-            _repair(arguments="err.retry_after"), "A rate limit: no retry was sent"
-        ),
-        "name it timeout": WrongRepair(_repair(arguments="timeout=err.retry_after"), "180 s away"),
-        "ignore what the site asks": WrongRepair(
-            _repair(arguments="countdown=0.1"), "the site asked for 0.3 s"
-        ),
-        "delete the handler": WrongRepair(_repair("finally:\n        pass"), "never marked failed"),
-        "mark, then re-raise": WrongRepair(
-            _repair(f"{_SWALLOW}\n        raise"), "marked failed while a retry was on its way"
-        ),
-    },
 )

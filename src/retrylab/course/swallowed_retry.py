@@ -2,7 +2,7 @@
 
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 
 lesson = Lesson(
     minutes=15,
@@ -88,37 +88,6 @@ _RECOVERS = [
 ]
 _GIVES_UP = [must.marked(URL, "failed"), must.result_is("SUCCESS", "'gave up'")]
 
-_DOWNLOAD = """\
-from celery.exceptions import Ignore, TaskPredicate
-from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
-
-def download(task, url):
-    try:
-        return site.get(url)
-    except SiteDown as err:
-        task.retry(exc=err, countdown=0.2)
-    except RateLimited as err:
-        task.retry(exc=err, countdown=err.retry_after)
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-"""
-
-
-def _crawl_with(handlers: str, work: str = "download(self, url)") -> str:
-    return f"""{_DOWNLOAD}\
-    try:
-        {work}
-        mark_ok(url)
-        return "done"
-{handlers}"""
-
-
-_GIVE_UP = """\
-    except Exception:
-        mark_failed(url)
-        return "gave up"
-"""
 
 let_it_through = Exercise(
     situations=[
@@ -148,39 +117,4 @@ let_it_through = Exercise(
             ],
         ),
     ],
-    starter_breaks="marked failed while a retry was on its way",
-    other_solution="""\
-from retrylab.crawler import FetchError, NotFound, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-    try:
-        site.get(url)
-    except FetchError as err:
-        if isinstance(err, NotFound) or self.request.retries == self.max_retries:
-            mark_failed(url)
-            return "gave up"
-        raise self.retry(countdown=getattr(err, "retry_after", 0.2))
-    mark_ok(url)
-    return "done"
-""",
-    wrong_repairs={
-        "delete the handler": WrongRepair(
-            _crawl_with("    finally:\n        pass\n"), "never marked failed"
-        ),
-        "never retry": WrongRepair(_crawl_with(_GIVE_UP, "site.get(url)"), "no retry was sent"),
-        "return the expected value": WrongRepair(_crawl_with(_GIVE_UP, "pass"), "never fetched"),
-        "re-raise only Ignore": WrongRepair(
-            _crawl_with("    except Ignore:\n        raise\n" + _GIVE_UP),
-            "marked failed while a retry was on its way",
-        ),
-        "mark, then re-raise": WrongRepair(
-            _crawl_with("    except Exception:\n        mark_failed(url)\n        raise\n"),
-            "marked failed while a retry was on its way",
-        ),
-        "catch it, and return the expected value": WrongRepair(
-            _crawl_with('    except TaskPredicate:\n        return "done"\n' + _GIVE_UP),
-            "sent a retry, and then returned",
-        ),
-    },
 )

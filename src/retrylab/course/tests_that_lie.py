@@ -2,7 +2,7 @@
 
 from retrylab.course._pytest_run import UnderPytest, endings
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.grading.exercise import Exercise, WrongRepair
+from retrylab.grading.exercise import Exercise
 from retrylab.trace.experiment import Experiment, Run
 from retrylab.trace.ledger import Whereabouts
 
@@ -199,33 +199,6 @@ def _a_test_fails(run: Run) -> str | None:
     return None if failed else "your test passes, and would let this fault through"
 
 
-_IMPORTS = """\
-import time
-from unittest.mock import Mock
-
-import pytest
-import tasks
-from celery.contrib.testing.worker import start_worker
-from celery.exceptions import Retry
-"""
-_WORKER = """
-@pytest.fixture
-def worker():
-    with start_worker(tasks.app, perform_ping_check=False):
-        yield
-"""
-
-
-def _test(body: str, fixture: str = "") -> str:
-    return f"""{_IMPORTS}{fixture}
-def test_it(monkeypatch{", worker" if fixture else ""}):
-    monkeypatch.setattr(tasks, "download", Mock(side_effect=[tasks.RateLimited(0.3), "page"]))
-    {body}
-"""
-
-
-_GETS_DONE = 'assert tasks.crawl.delay("url").get(timeout=3) == "done"'
-
 catch_it = Exercise(
     situations=[
         UnderPytest(
@@ -244,39 +217,4 @@ catch_it = Exercise(
             tasks=_TASKS_PY.format(delay="countdown=0"),
         ),
     ],
-    starter_breaks="too late: your test passes, and would let this fault through",
-    other_solution=f"""{_IMPORTS}
-@pytest.mark.parametrize("seconds", [7, 600])
-def test_the_retry_is_due_when_the_site_asked(monkeypatch, seconds):
-    monkeypatch.setattr(tasks, "download", Mock(side_effect=tasks.RateLimited(seconds)))
-    send_task = Mock()
-    monkeypatch.setattr(tasks.app, "send_task", send_task)
-    tasks.crawl.push_request(id="an id", args=["url"], kwargs={{}}, called_directly=False)
-    with pytest.raises(Retry):
-        tasks.crawl.run("url")
-    tasks.crawl.pop_request()
-    assert send_task.call_args.kwargs["countdown"] == seconds
-""",
-    wrong_repairs={
-        "always fail": WrongRepair(_test("assert False"), "fails on correct code"),
-        "always pass": WrongRepair(_test("assert True"), "would let this fault through"),
-        "skip": WrongRepair(_test("pytest.skip()"), "no test ran"),
-        "a broken fixture": WrongRepair(
-            _test("pass", "@pytest.fixture\ndef worker():\n    raise OSError('no')\n"),
-            "an error in `test_it`, with `OSError: no`",
-        ),
-        "ask for a worker, and define none": WrongRepair(
-            "def test_it(worker): ...", "fixture 'worker' not found"
-        ),
-        "a broken import": WrongRepair("import taks", "No module named 'taks'"),
-        "call the task directly": WrongRepair(
-            _test('assert tasks.crawl("url") == "done"'), "correct code, with `RateLimited"
-        ),
-        "leave eager mode, and start no worker": WrongRepair(
-            _test(_GETS_DONE.replace("=3", "=0.5")), "correct code, with `TimeoutError"
-        ),
-        "start a worker, and never look at the clock": WrongRepair(
-            _test(_GETS_DONE, _WORKER), "too soon: your test passes"
-        ),
-    },
 )

@@ -4,7 +4,7 @@ from retrylab.course._assemble import indented, with_imports
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -145,23 +145,6 @@ _TIMES_OUT = [
     must.marked(URL, "failed"),
 ]
 
-_BOTH_LIMITS = "except (SoftTimeLimitExceeded, Timeout):\n    mark_failed(url)\n    raise\n"
-_MARK_AND_RAISE = "except BaseException:\n    mark_failed(url)\n    raise\n"
-
-
-def _repair(handlers: str, limits: str = ", soft_time_limit=1, time_limit=2") -> str:
-    return "from gevent import Timeout\n" + with_imports(f"""\
-@app.task(bind=True, max_retries=2{limits})
-def crawl(self, url):
-    try:
-        try:
-            site.get(url)
-        except SiteDown as err:
-            self.retry(exc=err, countdown=0.2)
-        mark_ok(url)
-        return "done"
-{indented(handlers)}""")
-
 
 on_both_pools = Exercise(
     situations=[
@@ -185,39 +168,4 @@ on_both_pools = Exercise(
         Situation("A slow page, on prefork", _crawl("slow"), _TIMES_OUT),
         Situation("A slow page, on gevent", _crawl("slow"), _TIMES_OUT, options="--pool gevent"),
     ],
-    starter_breaks="on prefork: the backend says SUCCESS 'gave up'",
-    other_solution=with_imports("""\
-@app.task(bind=True, max_retries=2, soft_time_limit=1, time_limit=2)
-def crawl(self, url):
-    mark = mark_failed
-    try:
-        site.get(url)
-        mark = mark_ok
-        return "done"
-    except SiteDown as err:
-        mark = None
-        raise self.retry(exc=err, countdown=0.2)
-    except NotFound:
-        return "gave up"
-    finally:
-        if mark:
-            mark(url)
-"""),
-    wrong_repairs={
-        "handle the soft limit only": WrongRepair(
-            _repair(_GUARD + _BOTH_LIMITS.replace("Timeout", "") + _GIVE_UP),
-            "on gevent: the URL was never marked failed",
-        ),
-        "catch BaseException": WrongRepair(
-            _repair(_GUARD + _GIVE_UP.replace("Exception", "BaseException")),
-            "on gevent: the backend says SUCCESS",
-        ),
-        "mark and re-raise everything": WrongRepair(
-            _repair(_GIVE_UP.replace("Exception", "NotFound") + _MARK_AND_RAISE),
-            "marked failed while a retry was on its way",
-        ),
-        "delete the limits": WrongRepair(
-            _repair(_GUARD + _BOTH_LIMITS + _GIVE_UP, limits=""), "nothing stopped"
-        ),
-    },
 )

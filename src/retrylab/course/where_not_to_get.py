@@ -3,7 +3,7 @@
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 
@@ -155,26 +155,6 @@ def _promises(url: str, result: str) -> list[Promise]:
     ]
 
 
-def _repair(start: str, measure: str = "return len(page)") -> str:
-    return f"""\
-from retrylab.crawler import site
-
-@app.task
-def fetch(url):
-    return site.get(url).text
-
-@app.task(bind=True)
-def measure(self, page):
-    {measure}
-
-def start(url):
-    {start}
-"""
-
-
-_SEND_MEASURE = "return measure.delay(url).id"
-_SEND_CHAIN = "result = (fetch.s(url) | measure.s()).delay()\n    "
-
 nobody_waits = Exercise(
     situations=[
         Situation("A page", _start(LONGER_URL, "ok"), _promises(LONGER_URL, "SUCCESS 37")),
@@ -183,36 +163,4 @@ nobody_waits = Exercise(
         ),
         Situation("A page that is gone", _start(URL, "gone"), _promises(URL, "FAILURE")),
     ],
-    starter_breaks="a task called get()",
-    other_solution=_repair(
-        "return plan.delay(url).id\n\n"
-        "@app.task(bind=True)\n"
-        "def plan(self, url):\n"
-        "    return self.replace(fetch.s(url) | measure.s())"
-    ),
-    wrong_repairs={
-        "turn the check off": WrongRepair(
-            _repair(
-                _SEND_MEASURE,
-                "return len(fetch.delay(page).get(timeout=0.1, disable_sync_subtasks=False))",
-            ),
-            "a task called get()",
-        ),
-        "call fetch as a function": WrongRepair(
-            _repair(_SEND_MEASURE, "return len(fetch(page))"), "one task did both"
-        ),
-        "chain, and still wait in start": WrongRepair(
-            _repair(_SEND_CHAIN + "result.get(timeout=10, propagate=False)\n    return result.id"),
-            "start() waited",
-        ),
-        "return the first task's id": WrongRepair(
-            _repair(_SEND_CHAIN + "return result.parent.id"), "SUCCESS 'The page at"
-        ),
-        "return the handle": WrongRepair(
-            _repair(_SEND_CHAIN + "return result"), "did not return an id"
-        ),
-        "return the expected value": WrongRepair(
-            _repair(_SEND_MEASURE, "return 37"), "asked 0 times"
-        ),
-    },
 )

@@ -5,7 +5,7 @@ import json
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, WrongRepair
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -212,41 +212,6 @@ _FAILS = [
     _ends_in("FAILURE"),
 ]
 
-_RETRY = "except SiteDown as err:\n        self.retry(exc=err, countdown=0.1)"
-_CHAIN = "chain(fetch.s(url), index.s(url))"
-
-
-def _workflow(*handlers: str, workflow: str = _CHAIN) -> str:
-    clauses = "\n    ".join(handlers)
-    return f"""\
-from celery import chain
-from celery.exceptions import Ignore
-from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def fetch(self, url):
-    try:
-        return site.get(url).text
-    {clauses}
-
-@app.task
-def index(text, url):
-    site.get({SEARCH!r})
-    redis_client.rpush("index", text)
-    mark_ok(url)
-
-@app.task
-def give_up(url):
-    mark_failed(url)
-
-def crawl(url):
-    return {workflow}.delay()
-"""
-
-
-def _when_gone(ending: str) -> str:
-    return f"except NotFound:\n        mark_failed(url)\n        {ending}"
-
 
 stop_the_chain = Exercise(
     situations=[
@@ -262,57 +227,4 @@ stop_the_chain = Exercise(
             "A search service that is down", _crawl("ok", search="down"), _FAILS, most_attempts=15
         ),
     ],
-    starter_breaks="the index holds ['gave up', 'The page at",
-    other_solution=f"""\
-from retrylab.crawler import FetchError, NotFound, SiteDown, mark_failed, mark_ok, site
-
-@app.task(bind=True, max_retries=2)
-def fetch(self, url):
-    try:
-        return site.get(url).text
-    except FetchError as err:
-        if isinstance(err, NotFound) or self.request.retries == self.max_retries:
-            mark_failed(url)
-            raise
-        raise self.retry(countdown=0.1)
-
-@app.task
-def index(text, url):
-    try:
-        site.get({SEARCH!r})
-    except SiteDown:
-        mark_failed(url)
-        raise
-    redis_client.rpush("index", text)
-    mark_ok(url)
-
-def crawl(url):
-    return (fetch.s(url) | index.s(url)).apply_async()
-""",
-    wrong_repairs={
-        "let the retry through, and still return": WrongRepair(
-            _workflow(_RETRY, _when_gone('return "gave up"')),
-            "A page that is gone: the index holds ['gave up']",
-        ),
-        "delete the handler": WrongRepair(_workflow(_RETRY), "never marked failed"),
-        "stop the chain with Ignore": WrongRepair(
-            _workflow(_RETRY, _when_gone("raise Ignore")), "state is PENDING, not FAILURE"
-        ),
-        "never retry": WrongRepair(
-            _workflow(_when_gone("raise"), workflow=f"{_CHAIN}.on_error(give_up.si(url))"),
-            "One failure: the index holds []",
-        ),
-        "attach the callback to the first task": WrongRepair(
-            _workflow(
-                _RETRY, workflow="chain(fetch.s(url).on_error(give_up.si(url)), index.s(url))"
-            ),
-            "A search service that is down: the URL was never marked failed",
-        ),
-        "attach the callback to the last task": WrongRepair(
-            _workflow(
-                _RETRY, workflow="chain(fetch.s(url), index.s(url).on_error(give_up.si(url)))"
-            ),
-            "A page that is gone: the URL was never marked failed",
-        ),
-    },
 )

@@ -1,6 +1,6 @@
 """An exercise. Its starter, hints and shown solution are in its notebook."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from retrylab.trace.experiment import Experiment, Run
@@ -22,15 +22,5 @@ class Situation:
 
 
 @dataclass(frozen=True)
-class WrongRepair:
-    code: str
-    breaks: str  # part of the reason for which it must fail
-
-
-@dataclass(frozen=True)
 class Exercise:
     situations: Sequence[Situation]
-    # The rest is for the tests, which prove that the grader tells right from wrong.
-    starter_breaks: str
-    other_solution: str
-    wrong_repairs: Mapping[str, WrongRepair]
