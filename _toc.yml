@@ -31,6 +31,9 @@ parts:
       - file: notebooks/15-workflows
       - file: notebooks/16-tests-that-lie
       - file: notebooks/17-never-a-result
+  - caption: At work
+    chapters:
+      - file: book/your-project
   - caption: Teaching
     chapters:
       - file: book/workshop

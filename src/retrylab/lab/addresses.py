@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
+from celery import _state
 from celery.app import backends
 from celery.backends.redis import RedisBackend, SentinelBackend
 from kombu import pools
@@ -28,6 +29,11 @@ _NEVER = 10**9  # seconds
 
 _backends: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
 _apps: dict[Lease, WeakSet[Any]] = defaultdict(WeakSet)
+
+
+def every_app() -> list[Any]:
+    """From a copy, since another thread may be making one."""
+    return [app for reference in _state._apps.data.copy() if (app := reference()) is not None]
 
 
 def server_name(host: str | None, port: int | str | None) -> str:

@@ -48,7 +48,7 @@ class Leftovers:
         try:
             yield
         finally:
-            self.imported = {name: sys.modules[name] for name in sys.modules.keys() - names}
+            self.imported = {n: module for n, module in sys.modules.copy().items() if n not in names}
             self._path = [entry for entry in sys.path if sys.path.count(entry) > path.count(entry)]
             changed = {name for name, _ in os.environ.items() ^ environment.items()}
             self._environment = {n: (environment.get(n), os.environ.get(n)) for n in changed}

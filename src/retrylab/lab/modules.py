@@ -26,7 +26,7 @@ def _file_of(module: object) -> str:
 def _own_modules() -> dict[str, ModuleType]:
     return {
         name: module
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if (file := _file_of(module)).endswith(".py")
         and is_own_file(file)
         and name not in ("__main__", "__mp_main__")
@@ -89,7 +89,7 @@ def apps_already_imported(source: str) -> list[Any]:
     packages -= {"celery", "retrylab", "django", *sys.stdlib_module_names}
     if not packages:
         return []
-    modules = [module for name, module in list(sys.modules.items()) if _package(name) in packages]
+    modules = [module for name, module in sys.modules.copy().items() if _package(name) in packages]
     values = (value for module in modules for value in getattr(module, "__dict__", {}).values())
     # Not isinstance, which would wake a lazy object.
     return list(dict.fromkeys(value for value in values if issubclass(type(value), Celery)))

@@ -17,7 +17,7 @@ from celery import _state
 from celery.utils.collections import force_mapping
 from kombu.utils.functional import maybe_list
 
-from retrylab.lab.addresses import REDIS_SCHEMES, database_name, database_name_of
+from retrylab.lab.addresses import REDIS_SCHEMES, database_name, database_name_of, every_app
 from retrylab.lab.lease import DEFAULT_DATABASE, Lease
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function
@@ -103,7 +103,7 @@ def _named_database(connection: Any, lease: Lease) -> str | None:
 
 def _named_urls() -> Iterator[str]:
     values = [os.environ.get(f"CELERY_{name.upper()}") for name in _SETTINGS]
-    for app in list(_state._get_active_apps()):
+    for app in every_app():
         values += map(app.conf.get, _SETTINGS) if app.configured else _pending_settings(app)
     for url in (url for value in values for url in maybe_list(value) or ()):
         if isinstance(url, str) and "://" in url:

@@ -19,7 +19,7 @@ def borrow(app: Any, lease: Lease, undo: ExitStack) -> None:
     undo.callback(other_clients.give_back, lease)
     undo.callback(addresses.drop_subscriptions, lease)
     # Every app, since a task may send through another, which has connections of its own.
-    for each in {app, *_state._get_active_apps()}:
+    for each in {app, *addresses.every_app()}:
         undo.callback(_swap_connections, each, _swap_connections(each))
     undo.callback(_disconnect, lease)
 

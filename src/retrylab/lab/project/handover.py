@@ -58,7 +58,7 @@ def _for_new_interpreter(app: Any) -> tuple[str, dict[str, str]]:
 
 def _global_name(app: Any) -> str | None:
     """Where it was made, which was imported before those that import it from there."""
-    for module_name, module in list(sys.modules.items()):
+    for module_name, module in sys.modules.copy().items():
         if not module_name.startswith(("celery.", "retrylab.", "__m")):
             for name, value in list(getattr(module, "__dict__", {}).items()):
                 if value is app:

@@ -1,0 +1,46 @@
+"""Every snippet and command of "Your own project" is run. tests/test_slim_install.py installs."""
+
+import re
+
+import pytest
+from projects import PAGE, SNIPPETS, make_django_project, passes, run, write
+
+COMMANDS = [
+    line
+    for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+    for line in block.splitlines()
+    if not line.startswith("pip install")
+]
+PRINTS = ["You are ready", "FAILURE ConnectionError", "1 passed", "SUCCESS None", "1 passed"]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    make_django_project(folder)
+    write(folder, SNIPPETS)
+    return folder
+
+
+@pytest.mark.parametrize(("command", "prints"), list(zip(COMMANDS, PRINTS, strict=True)))
+def test_each_command_does_what_the_page_says(project, command, prints):
+    assert prints in passes(project, command)
+
+
+def test_no_snippet_lacks_a_file():
+    assert len(SNIPPETS) == PAGE.count("```python")
+
+
+def test_the_suggested_break_fails_the_test_and_shows_the_timeline(tmp_path):
+    write(tmp_path, SNIPPETS | {"shop.py": SNIPPETS["shop.py"].replace("countdown=", "timeout=")})
+    status, printed = run(tmp_path, "python -m pytest test_shop.py")
+    assert status == 1
+    assert "assert [180, 180] == [60, 120]" in printed
+    assert "the lab skips the 180 s wait of attempt 3" in printed
+
+
+def test_coverage_counts_the_tasks_lines(project):
+    passes(project, "python -m coverage run --include shop.py -m pytest test_shop.py")
+    report = passes(project, "python -m coverage report -m")
+    unreached = SNIPPETS["shop.py"].splitlines().index("def call_gateway(order_id):") + 2
+    assert re.search(rf"^shop\.py .*% +{unreached}$", report, re.MULTILINE), report
