@@ -1,17 +1,49 @@
 """Retry Lab: run Celery tasks on a real worker, and see what they did."""
 
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from retrylab.notebook import explore, load_ipython_extension, plot, predict, timeline
+from retrylab.errors import LabError
 
-__all__ = ["explore", "load_ipython_extension", "plot", "predict", "timeline"]
+if TYPE_CHECKING:
+    from retrylab.draw.plot import plot as plot
+    from retrylab.lab.timelines import timeline as timeline
+    from retrylab.notebook import explore as explore
+    from retrylab.notebook import load_ipython_extension as load_ipython_extension
+    from retrylab.notebook import predict as predict
+
+# By a file, because an uninstalled course can leave its folder behind, with bytecode in it.
+HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
+
+# Imported on demand, because the worker and the audit import this package and must load no more.
+_MODULES = {
+    "explore": "retrylab.notebook",
+    "load_ipython_extension": "retrylab.notebook",
+    "plot": "retrylab.draw.plot",
+    "predict": "retrylab.notebook",
+    "timeline": "retrylab.lab.timelines",
+}
+
+__all__ = [name for name in _MODULES if HAS_COURSE or _MODULES[name] != "retrylab.notebook"]
+
+
+class CourseNotInstalled(LabError, ImportError):
+    """Something of the course's was asked of retrylab-slim."""
+
+
+def require_course(what: str) -> None:
+    if not HAS_COURSE:
+        raise CourseNotInstalled(
+            f"`{what}` needs the full course: run `pip uninstall retrylab-slim` first, because"
+            " the two share files, then `pip install PATH` with a clone of Retry Lab,"
+            " or `pip install git+URL` with its git URL."
+        )
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, because the worker and the audit import this package and must not load Jupyter.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'retrylab' has no attribute {name!r}")
-    from retrylab import notebook
-
-    return getattr(notebook, name)
+    if name not in __all__:
+        require_course("%load_ext retrylab" if name == "load_ipython_extension" else name)
+    return getattr(import_module(_MODULES[name]), name)

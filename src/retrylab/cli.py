@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from retrylab import HAS_COURSE, require_course
 from retrylab.audit import command as audit
 from retrylab.errors import LabError
+
+COURSE_COMMANDS = ("start", "progress", "copy", "fresh")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     try:
+        if args.command in COURSE_COMMANDS:
+            require_course(f"retrylab {args.command}")
         if sys.platform == "win32" and args.run in (_start, _doctor):
-            raise LabError(
-                "Celery's worker does not run on native Windows; "
-                "run the course in WSL, or wholly in Docker Compose."
-            )
+            remedy = "the course in WSL, or wholly in Docker Compose" if HAS_COURSE else "it in WSL"
+            raise LabError(f"Celery's worker does not run on native Windows; run {remedy}.")
         return int(args.run(args))
     except LabError as error:
         print(f"retrylab: {error}", file=sys.stderr)
@@ -31,8 +34,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="retrylab", description="A hands-on course on Celery's results and retries."
     )
-    parser.add_argument("--version", action="version", version=f"retrylab {version('retrylab')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    installed = "retrylab" if HAS_COURSE else "retrylab-slim"
+    parser.add_argument("--version", action="version", version=f"{installed} {version(installed)}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+    course_only = "" if HAS_COURSE else " (needs the full course)"
     for name, run, summary in [
         ("start", _start, "copy the lessons and open JupyterLab on them"),
         ("doctor", _doctor, "send one task through a real worker"),
@@ -41,12 +48,18 @@ def _parser() -> argparse.ArgumentParser:
         ("fresh", _fresh, "get a fresh copy of one lesson, and keep the old"),
         ("audit", audit.run, "find retry pitfalls in your own code"),
     ]:
+        summary += course_only if name in COURSE_COMMANDS else ""
         commands.add_parser(name, help=summary, description=summary).set_defaults(run=run)
 
     command = commands.choices
     audit.add_arguments(command["audit"])
-    command["fresh"].add_argument("lesson", metavar="LESSON", help="its number or its name")
-    for name in ("start", "progress", "copy", "fresh"):
+    command["fresh"].add_argument(
+        "lesson",
+        metavar="LESSON",
+        nargs=None if HAS_COURSE else "?",  # or it would ask for a lesson only to refuse it
+        help="its number or its name",
+    )
+    for name in COURSE_COMMANDS:
         command[name].add_argument(
             "folder",
             metavar="DIR",
@@ -56,7 +69,9 @@ def _parser() -> argparse.ArgumentParser:
         )
     for name in ("start", "doctor"):
         command[name].add_argument(
-            "--docker", action="store_true", help="run Redis and the worker in containers"
+            "--docker",
+            action="store_true",
+            help=f"run Redis and the worker in containers{course_only}",
         )
     command["start"].add_argument(
         "--no-browser", dest="browser", action="store_false", help="only print the address"
@@ -74,9 +89,12 @@ def _start(args: argparse.Namespace) -> int:
 
 
 def _doctor(args: argparse.Namespace) -> int:
+    if args.docker:
+        require_course("retrylab doctor --docker")
     from retrylab.learner.doctor import examine
 
-    print(f"{examine(args.docker)}\nA task went through the worker and came back. You are ready.")
+    worker = examine(args.docker, "make learn CELERY=…" if HAS_COURSE else "pip install celery==…")
+    print(f"{worker}\nA task went through the worker and came back. You are ready.")
     return 0
 
 

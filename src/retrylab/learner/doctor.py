@@ -1,4 +1,4 @@
-"""Send one task through a real worker, to learn whether the course can run here."""
+"""Send one task through a real worker, to learn whether the lab can run here."""
 
 import os
 import tempfile
@@ -10,7 +10,6 @@ from retrylab.errors import LabError
 from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.lab.connection import current_lab
 from retrylab.lab.lease import URL_VARIABLE
-from retrylab.learner.containers import container_lab
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
 
@@ -35,11 +34,13 @@ def add(self, x, y):
 )
 
 
-def examine(docker: bool) -> str:
+def examine(docker: bool, how_to_change_celery: str) -> str:
     """Describe the worker that answered, or raise LabError."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retrylab-")))
         if docker:
+            from retrylab.learner.containers import container_lab  # retrylab-slim has none
+
             os.environ[URL_VARIABLE] = stack.enter_context(container_lab(folder)).url
             stack.enter_context(chdir(folder))
         [run] = run_experiments([KNOWN_RUN])
@@ -48,13 +49,13 @@ def examine(docker: bool) -> str:
             raise LabError(
                 run.trace.problem
                 or f"The worker answered add(2, 3) with {run.error or run.names['total']!r}; "
-                "install the course again in a new environment."
+                "install Retry Lab again in a new environment."
             )
         if missed := list(_missed(run.trace)):
             raise LabError(
                 f"The task ran, but on Celery {lab.celery} the lab did not see {', '.join(missed)},"
                 " so its timelines would be wrong; upgrade Retry Lab, or choose another release"
-                " with `make learn CELERY=…`."
+                f" with `{how_to_change_celery}`."
             )
         return lab.describe()
 
