@@ -7,22 +7,25 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from retrylab import HAS_COURSE, require_course
 from retrylab.audit import command as audit
 from retrylab.errors import LabError
+
+COURSE_COMMANDS = ("start", "progress", "copy", "fresh")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     try:
-        if sys.platform == "win32" and args.run in (_start, _doctor):
-            raise LabError(
-                "Celery's worker does not run on native Windows; "
-                "run the course in WSL, or wholly in Docker Compose."
-            )
+        if args.command in COURSE_COMMANDS:
+            require_course(f"retrylab {args.command}")
+        if sys.platform == "win32" and args.run in (_start, _doctor, _trace):
+            remedy = "the course in WSL, or wholly in Docker Compose" if HAS_COURSE else "it in WSL"
+            raise LabError(f"Celery's worker does not run on native Windows; run {remedy}.")
         return int(args.run(args))
     except LabError as error:
         print(f"retrylab: {error}", file=sys.stderr)
-        return 1
+        return 2 if args.command == "trace" else 1  # for `trace`, 1 means that it found a problem
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 
@@ -31,22 +34,34 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="retrylab", description="A hands-on course on Celery's results and retries."
     )
-    parser.add_argument("--version", action="version", version=f"retrylab {version('retrylab')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    installed = "retrylab" if HAS_COURSE else "retrylab-slim"
+    parser.add_argument("--version", action="version", version=f"{installed} {version(installed)}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+    course_only = "" if HAS_COURSE else " (needs the full course)"
     for name, run, summary in [
         ("start", _start, "copy the lessons and open JupyterLab on them"),
         ("doctor", _doctor, "send one task through a real worker"),
         ("progress", _progress, "list what you have solved and what comes next"),
         ("copy", _copy, "copy the lessons without opening JupyterLab"),
         ("fresh", _fresh, "get a fresh copy of one lesson, and keep the old"),
+        ("trace", _trace, "run one of your own tasks, for real, and print its timeline"),
         ("audit", audit.run, "find retry pitfalls in your own code"),
     ]:
+        summary += course_only if name in COURSE_COMMANDS else ""
         commands.add_parser(name, help=summary, description=summary).set_defaults(run=run)
 
     command = commands.choices
     audit.add_arguments(command["audit"])
-    command["fresh"].add_argument("lesson", metavar="LESSON", help="its number or its name")
-    for name in ("start", "progress", "copy", "fresh"):
+    _add_trace_arguments(command["trace"])
+    command["fresh"].add_argument(
+        "lesson",
+        metavar="LESSON",
+        nargs=None if HAS_COURSE else "?",  # or it would ask for a lesson only to refuse it
+        help="its number or its name",
+    )
+    for name in COURSE_COMMANDS:
         command[name].add_argument(
             "folder",
             metavar="DIR",
@@ -56,12 +71,39 @@ def _parser() -> argparse.ArgumentParser:
         )
     for name in ("start", "doctor"):
         command[name].add_argument(
-            "--docker", action="store_true", help="run Redis and the worker in containers"
+            "--docker",
+            action="store_true",
+            help=f"run Redis and the worker in containers{course_only}",
         )
     command["start"].add_argument(
         "--no-browser", dest="browser", action="store_false", help="only print the address"
     )
     return parser
+
+
+def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
+    trace.description = (
+        "Run one task of the project in this folder on a private worker, and print its timeline."
+        " This runs your real code, with its real side effects: only the broker and a Redis result"
+        " backend are replaced, and delays are skipped."
+    )
+    trace.epilog = "Exits with 1 if the timeline names a problem, and 2 if it could not finish."
+    trace.add_argument("-A", "--app", required=True, help="the app, as for `celery worker`")
+    trace.add_argument("task", metavar="TASK", help="its name, such as orders.tasks.charge")
+    trace.add_argument("-a", "--args", default="[]", metavar="JSON", help="such as '[7]'")
+    trace.add_argument(
+        "-k", "--kwargs", default="{}", metavar="JSON", help="""such as '{"n": 7}'"""
+    )
+    trace.add_argument("--html", type=Path, metavar="FILE", help="also save the picture")
+    trace.add_argument(
+        "--wait", type=float, metavar="SECONDS", help="how long the tasks may run (default: 40)"
+    )
+
+
+def _trace(args: argparse.Namespace) -> int:
+    from retrylab.lab.project.command import trace_task
+
+    return trace_task(args.app, args.task, args.args, args.kwargs, args.html, args.wait)
 
 
 def _start(args: argparse.Namespace) -> int:
@@ -74,9 +116,12 @@ def _start(args: argparse.Namespace) -> int:
 
 
 def _doctor(args: argparse.Namespace) -> int:
+    if args.docker:
+        require_course("retrylab doctor --docker")
     from retrylab.learner.doctor import examine
 
-    print(f"{examine(args.docker)}\nA task went through the worker and came back. You are ready.")
+    worker = examine(args.docker, "make learn CELERY=…" if HAS_COURSE else "pip install celery==…")
+    print(f"{worker}\nA task went through the worker and came back. You are ready.")
     return 0
 
 

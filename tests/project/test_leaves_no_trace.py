@@ -94,11 +94,12 @@ from tasks import app, count
 
 def everything():
     owners = [o for o in gc.get_objects() if type(o) in (type, types.ModuleType)] + [sys.stdout]
+    owners = [o for o in owners if "<locals>" not in repr(o)]  # each worker makes its own
     code = {(repr(o), id(o), k): v for o in owners for k, v in vars(o).items() if callable(v)}
     return code | {
         "receivers": [list(getattr(signals, name).receivers) for name in signals.__all__],
         "settings": dict(app.conf.changes),
-        "apps": (_state.default_app, _state.get_current_app(), app in _state._apps),
+        "apps": (_state.default_app, _state._tls.current_app, app in _state._apps),
         "joins": _state.task_join_will_block(),
         "loop": get_event_loop(),
         "logging": (logging.root.handlers[:], logging.getLogger("celery").level),
@@ -124,7 +125,9 @@ print(*(child.pid for child in after["children"]))
 """
 
 
-@pytest.mark.parametrize("options", [{"N": "1"}, {"N": "2"}, {"N": "1", "POOL": "prefork"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"N": "1"}, {"N": "2"}, {"N": "1", "POOL": "prefork"}], ids=str
+)
 def test_nothing_changes_or_piles_up_and_redis_ends_with_the_process(tmp_path, options):
     write(tmp_path, {"tasks.py": APP, "script.py": AS_IT_WAS})
     url = "redis://localhost:1/0"

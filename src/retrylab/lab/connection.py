@@ -13,6 +13,7 @@ import redis
 from retrylab.errors import LabError
 from retrylab.lab.lease import RUNNER, URL_VARIABLE, connect, runner_is_listening
 from retrylab.lab.local_servers import LocalServers
+from retrylab.lab.sink import lease_or_none
 
 REDIS_IS_FULL = (
     "The lab's Redis is full (256 MB), and refuses writes:"
@@ -26,6 +27,8 @@ atexit.register(_local.stop)
 
 def lost(what: str) -> str:
     """The cause and the remedy, for when a part of the lab has gone."""
+    if (lease := lease_or_none()) and lease.for_project:
+        return f"{what}: enter `real_worker` again."
     restart = "restart the lab's containers if they are down, then " if _configured() else ""
     return f"{what}: {restart}run the cell that starts the worker again."
 

@@ -62,7 +62,7 @@ class Process:
         self._output.seek(0)
         last_line = self._output.read().strip().rpartition("\n")[2] or "it printed nothing"
         self.stop()
-        raise LabError(f"{name} did not start ({last_line}): try again, or use Docker.")
+        raise LabError(f"{name} did not start ({last_line}): try again.")
 
     def stop(self) -> None:
         if not self._output.closed:

@@ -13,7 +13,6 @@ from weakref import WeakKeyDictionary
 
 import redis
 import redis.asyncio
-from celery import _state
 from celery.utils.collections import force_mapping
 from kombu.utils.functional import maybe_list
 

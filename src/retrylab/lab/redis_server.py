@@ -30,7 +30,8 @@ def _cached_redis() -> Path:
         cause = str(error).partition("\n")[0]
         raise LabError(
             f"There is no redis-server on PATH, and fetching one from conda-forge failed ({cause}):"
-            " install Redis with your package manager, or use `make learn-docker`."
+            " install Redis with your package manager. The lessons also run with"
+            " `make learn-docker`."
         ) from error
     return prefix / "bin" / "redis-server"
 

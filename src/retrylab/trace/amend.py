@@ -8,9 +8,7 @@ from retrylab.trace import events as ev
 
 
 def amended(recorded: Sequence[ev.Event]) -> list[ev.Event]:
-    # One skip may serve several messages, or leave a little for the next. Neither orders anything.
-    events = [event for event in recorded if not isinstance(event, ev.Due | ev.Skipped)]
-    return _copies_in_order(_with_outcomes_of_writes(events))
+    return _copies_in_order(_with_outcomes_of_writes(recorded))
 
 
 def _with_outcomes_of_writes(recorded: Sequence[ev.Event]) -> list[ev.Event]:

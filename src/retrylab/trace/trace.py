@@ -43,7 +43,8 @@ class Trace:
 
     @cached_property
     def events(self) -> list[ev.Event]:
-        return causal_order(self._amended)
+        # How many skips a wait takes is a matter of chance, so they must not order anything.
+        return causal_order([e for e in self._amended if not isinstance(e, ev.Due | ev.Skipped)])
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -91,7 +92,7 @@ class Trace:
     @cached_property
     def skipped_waits(self) -> dict[str, float]:
         """By strand, the seconds that a message was spared."""
-        return {e.strand: e.skipped for e in self.recorded if isinstance(e, ev.Due) and e.skipped}
+        return {e.strand: e.skipped for e in self._amended if isinstance(e, ev.Due) and e.skipped}
 
     @property
     def skipped_seconds(self) -> float:

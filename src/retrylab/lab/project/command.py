@@ -19,16 +19,25 @@ from retrylab.lab.cell import learners_traceback
 from retrylab.lab.project.real_worker import real_worker
 from retrylab.lab.timelines import timeline
 
+_LOOKING_FOR_THE_APP = ("find_app", "symbol_by_name")
+
+
+class _CutShort(Exception):
+    """Carries the story so far."""
+
 
 def trace_task(
-    app_name: str, task_name: str, args: str, kwargs: str, html: Path | None, wait: float
+    app_name: str, task_name: str, args: str, kwargs: str, html: Path | None, wait: float | None
 ) -> int:
     """Return 0, or 1 if the timeline has problems, or 2 if it is cut short."""
     call = _parse("--args", args, list, "[7]"), _parse("--kwargs", kwargs, dict, '{"id": 7}')
     if html and (html.is_dir() or not os.access(html.parent, os.W_OK)):  # before any side effect
         raise LabError(f"--html needs a file in a folder that you can write to, not {html}.")
-    with contextlib.redirect_stdout(sys.stderr):  # what the project prints as it is imported
-        story = _run(_load(app_name), task_name, call, wait)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # what the project prints as it is imported
+            story = _run(_load(app_name), task_name, call, wait)
+    except _CutShort as stop:
+        [story] = stop.args
     print(story)
     if html:
         story.save(html)
@@ -65,10 +74,7 @@ def _load(name: str) -> Any:
     return app
 
 
-_LOOKING_FOR_THE_APP = ("find_app", "symbol_by_name")
-
-
-def _run(app: Any, task_name: str, call: tuple[Any, Any], wait: float) -> Timeline:
+def _run(app: Any, task_name: str, call: tuple[Any, Any], wait: float | None) -> Timeline:
     with contextlib.ExitStack() as stack:
         with _explaining("The app's settings or tasks could not be imported"):
             stack.enter_context(real_worker(app, pool="prefork", concurrency=2))
@@ -81,8 +87,7 @@ def _run(app: Any, task_name: str, call: tuple[Any, Any], wait: float) -> Timeli
             print(timeline(wait=0), file=sys.__stdout__)
             raise
         if story.trace.problem:
-            with contextlib.suppress(LabError):  # which would only say again that a task runs on
-                stack.close()
+            raise _CutShort(story)  # which also ends the block without waiting for the task
         return story
 
 

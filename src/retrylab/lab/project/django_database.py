@@ -98,7 +98,7 @@ def settings_for_another_process() -> dict[str, Any] | None:
     if not (conf and conf.settings.configured):
         return None
     names = (name for name in dir(conf.settings) if name.isupper())
-    settings = {name: getattr(conf.settings, name) for name in names}
+    settings = {name: getattr(conf.settings._wrapped, name) for name in names}
     settings["SETTINGS_MODULE"] = settings.get("SETTINGS_MODULE") or os.environ.get(_VARIABLE)
     none = {"ENGINE": "django.db.backends.dummy"}
     databases = {c.alias: none if _is_barred(c) else c.settings_dict for c in _connections()}
