@@ -51,7 +51,8 @@ STORIES = {
     ),
     "result expiry": (
         "app.conf.result_expires = 3\n",
-        "first = say.delay('old')\nsettle()\nsay.apply_async(['new'], countdown=6).get(timeout=30)\n"
+        "first = say.delay('old')\nsettle()\n"
+        "say.apply_async(['new'], countdown=6).get(timeout=30)\n"
         "print(app.AsyncResult(first.id).state)",
         ["returns 'old'", "returns 'new'", "PENDING"],
     ),

@@ -8,7 +8,13 @@ from celery import Celery, Task
 
 app = Celery("shop", broker="redis://localhost:1/0", backend="redis://localhost:1/1")
 app.conf.task_always_eager = True
-app.conf.task_routes = (lambda name, *_, **__: {"queue": "slow"} if "report" in name else None,)
+
+
+def route(name, *_, **__):
+    return {"queue": "slow"} if "report" in name else None
+
+
+app.conf.task_routes = [route]
 
 
 def gateway(order):
