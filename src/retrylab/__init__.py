@@ -8,6 +8,7 @@ from retrylab.errors import LabError
 
 if TYPE_CHECKING:
     from retrylab.draw.plot import plot as plot
+    from retrylab.lab.crash.crash_test import crash_test as crash_test
     from retrylab.lab.project.real_worker import real_worker as real_worker
     from retrylab.lab.timelines import timeline as timeline
     from retrylab.notebook import explore as explore
@@ -19,6 +20,7 @@ HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 
 # Imported on demand, because the worker and the audit import this package and must load no more.
 _MODULES = {
+    "crash_test": "retrylab.lab.crash.crash_test",
     "explore": "retrylab.notebook",
     "load_ipython_extension": "retrylab.notebook",
     "plot": "retrylab.draw.plot",

@@ -32,6 +32,7 @@ class Ending:
 class UnderPytest(Situation):
     tasks: str
     caller: str = ""
+    expects_a_task: bool = False
     most_attempts: int = ATTEMPTS_PER_CALL
 
     def experiment(self, code: str) -> Experiment:

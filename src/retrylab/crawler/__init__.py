@@ -15,6 +15,7 @@ from retrylab.crawler.picture import CrawlerPicture
 from retrylab.draw.row import EXTENSIONS
 from retrylab.errors import LabError
 from retrylab.lab.connection import explaining_lost_redis
+from retrylab.lab.crash.steps import before_command
 from retrylab.lab.journal import Journal
 from retrylab.lab.redis_client import unrecorded_client
 from retrylab.lab.sink import current_lease, scope_key
@@ -26,6 +27,7 @@ __all__ = [
     "NotFound",
     "RateLimited",
     "SiteDown",
+    "TimedOut",
     "mark_failed",
     "mark_ok",
     "site",
@@ -43,6 +45,10 @@ class FetchError(Exception):
 
 class SiteDown(FetchError):
     """503. Worth another try."""
+
+
+class TimedOut(SiteDown):
+    """No answer came within the request's `timeout`. Worth another try."""
 
 
 class RateLimited(FetchError):
@@ -87,15 +93,27 @@ class Site:
         current_lease().redis.hdel(scope_key("requests"), url)
         unrecorded_client().hdel("status", url)
 
-    def get(self, url: str) -> Page:
-        """Fetch a page. One with no script is always `ok`."""
+    def get(self, url: str, timeout: float | None = None) -> Page:
+        """Fetch a page. One with no script is always `ok`.
+
+        With a `timeout`, a page that takes longer than so many seconds raises `TimedOut`.
+        """
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+        before_command()
         recorder = current_recorder()
         client = current_lease().redis
         script = client.hget(scope_key("scripts"), url)
         answers, links, retry_after, seconds = json.loads(script or '[["ok"], [], 1, 1]')
         number = client.hincrby(scope_key("requests"), url)
         answer = answers[min(number, len(answers)) - 1]
-        _record_for_task(story.Requested(url, answer))
+        late = timeout is not None and (
+            answer == "hang" or (answer == "slow" and seconds > timeout)
+        )
+        _record_for_task(story.Requested(url, "hang" if late else answer))
+        if late and timeout:
+            time.sleep(timeout)
+            raise TimedOut(f"no answer within {timeout:g} s")
         match answer:
             case "down":
                 raise SiteDown("503 Service Unavailable")
@@ -163,12 +181,14 @@ def mark_failed(url: str) -> None:
 @explaining_lost_redis()
 def status(url: str) -> str | None:
     """The URL's latest mark: `ok`, `failed` or None."""
+    before_command()
     mark: str | None = unrecorded_client().hget("status", url)
     _record_look(url, str(mark))
     return mark
 
 
 def _mark(url: str, mark: str) -> None:
+    before_command()
     _record_for_task(story.Marked(url, mark))  # first, so that it is recorded before it is seen
     unrecorded_client().hset("status", url, mark)
 

@@ -10,6 +10,8 @@ from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.trace import Trace
 
+Tone = Literal["", "bad", "good", "start", "open", "skip"]
+
 
 class Lane(IntEnum):
     caller = 0
@@ -26,7 +28,7 @@ class Row:
     source: Lane
     target: Lane | None
     text: str
-    tone: Literal["", "bad", "good", "start", "open", "skip"] = ""
+    tone: Tone = ""
     quotes: list[tuple[str, str]] = field(default_factory=list)  # where, and the source line
     waits: bool = False  # its attempt does nothing more until its next row
     starts: bool = False  # its attempt begins to run here

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 
 from retrylab.draw.names import Names, counted, seconds
-from retrylab.draw.row import EXTENSIONS, Lane, Row
+from retrylab.draw.row import EXTENSIONS, Lane, Row, Tone
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.ledger import Whereabouts
@@ -40,9 +40,11 @@ def rows_of(trace: Trace, names: Names) -> list[Row]:
         if attempt and isinstance(event, ev.Started | ev.Intervened) and event.strand in skipped:
             rows.append(_skip(attempt, skipped.pop(event.strand), names))
         if row := narrator.row_for(event, attempt):
-            row.text = names.without_ids(
-                f"in {event.within}: {row.text}" if event.within else row.text
-            )
+            if event.within == ev.CRASH_TEST:
+                row.text, row.waits = f"the crash test sends a rival, {row.text}", True
+            elif event.within:
+                row.text = f"in {event.within}: {row.text}"
+            row.text = names.without_ids(row.text)
             # A message is timed from the start of its sending, which may itself have printed.
             clock[event.strand] = max(clock[event.strand], event.at - narrator.zero)
             row.seconds, row.attempt = clock[event.strand], attempt
@@ -94,6 +96,13 @@ class _Narrator:
         match event:
             case ev.Published():
                 return Row(here, Lane.queue, self._published(event, attempt))
+            case ev.Copied():
+                return Row(Lane.queue, None, "a second copy of the message is queued", waits=True)
+            case ev.Released(gate=ev.CRASH_TEST) | ev.Resumed(gate=ev.CRASH_TEST):
+                return None
+            case ev.Disturbed(how=how, description=text):
+                tone: Tone = "" if how == "resumes" else "bad"
+                return Row(here, None, f"the crash test {text}", tone)
             case ev.Restored():
                 why = "visibility timeout" if event.overdue else "the worker's connection closed"
                 return Row(Lane.queue, None, f"{why}: the message is put back", "bad")

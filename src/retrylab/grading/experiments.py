@@ -7,6 +7,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from celery.exceptions import TimeoutError as GetTimeout
@@ -14,6 +15,7 @@ from celery.exceptions import TimeoutError as GetTimeout
 from retrylab import crawler
 from retrylab.errors import LabError
 from retrylab.lab.cell import Cell, provided_app
+from retrylab.lab.crash.crash_test import search
 from retrylab.lab.journal import Journal
 from retrylab.lab.results import with_backend
 from retrylab.lab.station import Station, workers_environment
@@ -21,6 +23,7 @@ from retrylab.lab.takeover import take_over
 from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.record.describe import describe
 from retrylab.record.recorder import recording
+from retrylab.trace.crash import FAULTS
 from retrylab.trace.experiment import Experiment, Run
 from retrylab.trace.trace import Trace
 
@@ -71,12 +74,36 @@ def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
                 loaded.callback(cell.take_away, {})
                 cells.append(cell.load_for_experiment())
         with ThreadPoolExecutor(len(experiments)) as threads:
-            return list(threads.map(_call, experiments, cells, journals))
+            return list(threads.map(_run, experiments, cells, journals))
 
 
 def _plain_data(names: dict[str, Any]) -> dict[str, Any]:
     """Not handles or apps, which a kept run would keep connected."""
     return {name: value for name, value in names.items() if type(value) in (int, float, str, bool)}
+
+
+def _run(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
+    with recording(journal), contextlib.closing(cell):
+        cell.app.set_current()
+        return (_crash_test if experiment.faults else _call)(experiment, cell, journal)
+
+
+def _crash_test(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
+    runs = []
+
+    def check() -> None:
+        journal.station.lease.forget_keys()
+        runs.append(_call(experiment, cell, journal))
+        assert not experiment.broken(runs[-1])
+
+    report = search(check, experiment.faults, lambda *_: contextlib.nullcontext(int), True)
+    for failure in report.failures:
+        if not runs or not experiment.broken(runs[-1]):  # it was the lab that failed
+            raise LabError(failure.finding)
+        if failure.fault:
+            return replace(runs[-1], disturbance=f"{FAULTS[failure.fault]} {failure.step}")
+        return runs[-1]
+    return runs[0]
 
 
 def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
@@ -92,15 +119,13 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
     error, timed_out = None, False
-    with recording(journal), contextlib.closing(cell):
-        cell.app.set_current()
-        try:
-            exec(compile(experiment.caller, "<caller>", "exec"), names)
-        except LabError:
-            raise
-        except Exception as raised:
-            timed_out = isinstance(raised, GetTimeout)
-            error = "TimeoutError" if timed_out else describe(raised)
-        trace = story_after(experiment.seconds if experiment.settles else 0)
-        trace = with_backend(trace, cell.app.backend)
-        return Run(experiment, trace, printed.getvalue(), error, timed_out, _plain_data(names))
+    try:
+        exec(compile(experiment.caller, "<caller>", "exec"), names)
+    except LabError:
+        raise
+    except Exception as raised:
+        timed_out = isinstance(raised, GetTimeout)
+        error = "TimeoutError" if timed_out else describe(raised)
+    trace = story_after(experiment.seconds if experiment.settles else 0)
+    trace = with_backend(trace, cell.app.backend)
+    return Run(experiment, trace, printed.getvalue(), error, timed_out, _plain_data(names))

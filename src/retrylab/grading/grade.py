@@ -37,15 +37,11 @@ def grade(exercise: Exercise, runs: Sequence[Run]) -> Verdict:
 
 
 def _judge(situation: Situation, run: Run) -> tuple[Result, str]:
-    if run.trace.problem:
+    stormed = len(run.trace.attempts) > situation.most_attempts
+    if run.trace.problem and not (stormed or run.disturbance):
         return Result.UNCHECKED, run.trace.problem
-    if len(run.trace.attempts) > situation.most_attempts:
-        return Result.FAILED, f"it was still going after {situation.most_attempts} attempts"
-    if run.timed_out:
+    if run.timed_out and not (stormed or run.disturbance):
         return Result.UNCHECKED, "The grader's own get() timed out."
-    if run.error:
-        return Result.FAILED, f"calling your task raised {run.error}"
-    for promise in situation.promises:
-        if broken := promise(run):
-            return Result.FAILED, broken
+    if broken := situation.broken(run):
+        return Result.FAILED, f"{run.disturbance}, and {broken}" if run.disturbance else broken
     return Result.PASSED, ""

@@ -4,8 +4,10 @@ from retrylab.crawler import story
 from retrylab.grading.exercise import Promise
 from retrylab.trace.experiment import Run
 from retrylab.trace.ledger import Whereabouts
+from retrylab.trace.trace import Stored
 
 PAGE_GIVEN = {"ok", "slow", "hold"}
+_SLIPS = {"AttributeError", "NameError", "TypeError", "UnboundLocalError"}
 
 
 def fetched(url: str) -> Promise:
@@ -52,6 +54,25 @@ def result_is(state: str, value: str | None = None) -> Promise:
         if stored.state == state and value in (None, stored.value):
             return None
         return f"the backend says {stored}, not {state} {value or ''}".strip()
+
+    return promise
+
+
+def is_giving_up(stored: Stored, *values: str) -> bool:
+    """A FAILURE, or a SUCCESS with one of these reprs. A slip in the code is neither."""
+    if stored.state == "FAILURE":
+        return stored.value.partition(":")[0] not in _SLIPS
+    return stored.state == "SUCCESS" and stored.value in values
+
+
+def gave_up(*values: str) -> Promise:
+    """The first task sent ended as a FAILURE, or else returned one of these reprs."""
+
+    def promise(run: Run) -> str | None:
+        if is_giving_up(run.trace.result, *values):
+            return None
+        wanted = " or ".join(["FAILURE with the site's error", *(f"SUCCESS {v}" for v in values)])
+        return f"the backend says {run.trace.result}, not {wanted}"
 
     return promise
 

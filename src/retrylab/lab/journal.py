@@ -5,9 +5,9 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import redis
 
@@ -29,6 +29,14 @@ TRIM_EVERY = 200  # entries of the stream
 readable: list["Journal"] = []  # those in which `timeline` looks, the latest last
 
 
+class Attendant(Protocol):
+    """A crash test's trial, which has work to do while the caller waits."""
+
+    plan: str
+
+    def attend(self) -> None: ...
+
+
 class _CallersSink(StreamSink):
     def write(self, scope: str, events: Sequence[ev.Event]) -> None:
         with explaining_lost_redis():
@@ -43,6 +51,8 @@ class Journal(Recorder):
         self.station = station
         self.ledger = Ledger()
         self.backend: Any = None  # in place of the current app's, for a task with no handle
+        self.trial: Attendant | None = None
+        self._story_begins = self._attempts_before = 0
         self._stream = station.lease.key("scope", scope, "trace")
         self._events: list[ev.Event] = []
         self._last_id = "0"
@@ -58,14 +68,27 @@ class Journal(Recorder):
     def read(self, task_ids: Collection[str] | None = None) -> Trace:
         """The trace so far, of these tasks or of all."""
         self.catch_up()
-        whole = Trace(list(self._events))
+        before = [self.ledger.started] if self._story_begins else []
+        whole = Trace([*before, *self._events[self._story_begins :]])
         return whole if task_ids is None else whole.about(task_ids)
+
+    @contextlib.contextmanager
+    def new_story(self, trial: Attendant) -> Iterator[None]:
+        """Within the block, it is as if nothing had been sent before."""
+        self.catch_up()
+        self.trial = trial
+        self._story_begins, self._attempts_before = len(self._events), self.ledger.attempts
+        try:
+            yield
+        finally:
+            self.trial, self._story_begins, self._attempts_before = None, 0, 0
 
     def since_worker_started(self) -> set[str]:
         """The ids of the tasks that were sent to the current worker."""
         self.catch_up()
         latest = itertools.takewhile(
-            lambda event: not isinstance(event, ev.WorkerStarted), self._events[::-1]
+            lambda event: not isinstance(event, ev.WorkerStarted),
+            self._events[self._story_begins :][::-1],
         )
         return {event.task_id for event in latest if isinstance(event, ev.Published)}
 
@@ -80,6 +103,8 @@ class Journal(Recorder):
 
         def done() -> bool:
             with self._reading:
+                if self.trial:
+                    self.trial.attend()
                 return until(self.ledger)
 
         deadline = time.monotonic() + seconds
@@ -111,7 +136,7 @@ class Journal(Recorder):
         """Wait until nothing more will happen soon, and return the story."""
         problem = self.wait(
             lambda ledger: (
-                ledger.attempts > most_attempts
+                ledger.attempts - self._attempts_before > most_attempts
                 or ledger.settled(task_ids, self.awaited(awaited_delay))
             ),
             seconds,

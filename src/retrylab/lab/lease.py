@@ -166,6 +166,13 @@ class Lease:
                 if doomed:
                     client.delete(*doomed)
 
+    def forget_keys(self) -> None:
+        """Delete all that callers and tasks have stored. The worker's own bindings stay."""
+        for number in self.lent():
+            with connect(f"{self.url}/{number}", as_text=False) as client:
+                if keys := [key for key in client.keys("*") if b"_kombu.binding" not in key]:
+                    client.delete(*keys)
+
     def free(self) -> None:
         for number in self.lent():
             with connect(f"{self.url}/{number}") as client:

@@ -4,6 +4,7 @@ from typing import Any
 
 import redis
 
+from retrylab.lab.crash.steps import before_command
 from retrylab.lab.lease import DEFAULT_DATABASE, connect
 from retrylab.lab.sink import current_lease
 from retrylab.record.describe import describe, shorten
@@ -13,6 +14,7 @@ from retrylab.trace import events as ev
 
 
 def _record(original: Function, client: Any, *args: Any, **options: Any) -> Any:
+    before_command()
     reply = original(client, *args, **options)
     recorder = current_recorder()
     words = [shorten(str(word)) for word in args]

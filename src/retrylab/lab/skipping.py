@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from retrylab.errors import LabError
-from retrylab.lab.journal import Journal
+from retrylab.lab.journal import SETTLE_SECONDS, Journal
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function
 from retrylab.record.reading import members_of
@@ -16,6 +16,7 @@ from retrylab.trace import events as ev
 from retrylab.trace.ledger import Ledger
 
 WRITE_SECONDS = 0.2
+LAST_READ_SECONDS = 1  # for a result that is there by now, or never will be
 _RAISING = ("FAILURE", "REVOKED")
 
 
@@ -31,7 +32,7 @@ def stamp_message(headers: Any, body: Any, **_: Any) -> None:
 def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Skip until the result is written, and no further. Then `get()` does what it always does."""
     journal = recorder_or_none()
-    if not (isinstance(journal, Journal) and journal.station.lease.skips_delays):
+    if not (isinstance(journal, Journal) and (journal.station.lease.skips_delays or journal.trial)):
         return original(result, *args, **kwargs)
     call = inspect.signature(original).bind(result, *args, **kwargs)
     timeout, propagate = call.arguments.get("timeout"), call.arguments.get("propagate", True)
@@ -40,6 +41,8 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
     earlier = set(_earlier_links(result))
 
     def over(ledger: Ledger) -> bool:
+        if journal.trial:  # the check must see what every copy did
+            return ledger.settled(None, journal.awaited())
         states = {ledger.states.get(task_id) for task_id in task_ids}
         ends_early = not {*states, *map(ledger.states.get, earlier)}.isdisjoint(_RAISING)
         return (
@@ -48,14 +51,18 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
             or ledger.settled(None, math.inf)
         )
 
+    if journal.trial and timeout is None:  # a fault may leave it with nothing to wait for
+        timeout = SETTLE_SECONDS
     began = time.monotonic()
-    if task_ids and journal.wait(over, math.inf if timeout is None else timeout):
+    if (task_ids or journal.trial) and journal.wait(over, math.inf if timeout is None else timeout):
         if problem := journal.station.problem():
             raise LabError(problem)
     elif task_ids and not members[0].backend.is_async:
         # A write is recorded before it is made, and a poll that just misses it sleeps for 0.5 s.
         journal.wait(lambda ledger: ledger.settled(task_ids, -1), WRITE_SECONDS, skip=False)
-    if timeout:
+    if journal.trial and not journal.ledger.open_messages:
+        call.arguments["timeout"] = LAST_READ_SECONDS
+    elif timeout:
         call.arguments["timeout"] = max(timeout - (time.monotonic() - began), WRITE_SECONDS)
     return original(*call.args, **call.kwargs)
 

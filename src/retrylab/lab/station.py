@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from retrylab import limits
 from retrylab.errors import CellError, LabError
@@ -43,7 +44,7 @@ class Station:
     ) -> None:
         """Replace the worker with one that runs `sources`, by scope."""
         self.lease.skips_delays = SKIP_DELAYS in options
-        request = self._request = StartRequest(
+        request = StartRequest(
             lease=self.lease.id,
             token=uuid.uuid4().hex,
             sources=dict(sources),
@@ -53,6 +54,15 @@ class Station:
             attempt_seconds=limits.ATTEMPT_SECONDS,
             skips_delays=self.lease.skips_delays,
         )
+        self._ask_runner(request)
+
+    def restart_worker(self) -> None:
+        """End whatever is running or waiting, and start the same worker again."""
+        assert self._request
+        self._ask_runner(replace(self._request, token=uuid.uuid4().hex))
+
+    def _ask_runner(self, request: StartRequest) -> None:
+        self._request = request
         with explaining_lost_redis():
             self._runner_id = self.lease.redis.hget(RUNNER, "id")
             self.lease.redis.publish(RUNNER, request.to_json())

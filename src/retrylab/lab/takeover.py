@@ -9,6 +9,7 @@ from kombu.common import Broadcast
 
 from retrylab.errors import LabError
 from retrylab.lab import addresses, leftovers, other_clients, skipping
+from retrylab.lab.crash import steps, trial
 from retrylab.lab.journal import Journal
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function, Patch, apply, connect, shared
@@ -98,3 +99,6 @@ def take_over(undo: ExitStack) -> None:
     apply(PATCHES, undo)
     connect(signals.before_task_publish, skipping.stamp_message, undo)
     connect(signals.before_task_publish, _follow_route, undo)
+    connect(signals.before_task_publish, trial.stamp_message, undo)
+    connect(signals.task_prerun, steps.begin_attempt, undo)
+    connect(signals.task_postrun, steps.end_attempt, undo)

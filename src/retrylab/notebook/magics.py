@@ -6,12 +6,14 @@ from typing import Any
 from markupsafe import Markup
 
 from retrylab import course
+from retrylab.draw.crash import CrashReport
 from retrylab.draw.markup import Figure
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
+from retrylab.lab.crash.crash_test import show_progress
 from retrylab.lab.modules import edited_but_kept
 from retrylab.lab.session import session
 from retrylab.learner.progress import record_solved
@@ -42,6 +44,8 @@ def load_ipython_extension(shell: Any) -> None:
     formatter = shell.display_formatter.mimebundle_formatter
     formatter.for_type(Figure, styled)
     formatter.for_type(Timeline, lambda timeline: styled(timeline.figure()))
+    formatter.for_type(CrashReport, lambda report: styled(report.figure()))
+    show_progress.append(progress)
     for magic in (worker, exercise):
         magic.__dict__["_ipython_magic_no_var_expand"] = True  # "$" and "{" stay text
         shell.register_magic_function(magic, "cell")

@@ -11,6 +11,8 @@ from retrylab.record.describe import shorten
 
 Catcher = ast.ExceptHandler | ast.With | ast.AsyncWith | ast.Return | ast.Break | ast.Continue
 
+_INERT = (ast.Try, ast.TryStar, ast.Pass, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BLOCKS = (ast.stmt, ast.match_case)
 _PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(os.__file__).parent
 
@@ -63,6 +65,21 @@ def catchers(file: str) -> dict[int, Catcher]:
             for inner in (n for statement in node.finalbody for n in _statements(statement)):
                 if isinstance(inner, ast.Return | ast.Break | ast.Continue):
                     found[inner.lineno] = inner
+    return found
+
+
+@functools.cache
+def statements(file: str) -> dict[int, tuple[int, int]]:
+    """For each line that does something: its statement's first line, and the calls made there."""
+    found: dict[int, tuple[int, int]] = {}
+    for node in _nodes(file):
+        if isinstance(node, ast.stmt) and not isinstance(node, _INERT):
+            parts = [part for part in ast.iter_child_nodes(node) if not isinstance(part, _BLOCKS)]
+            inner = [each for part in parts for each in ast.walk(part)]
+            last = max((getattr(each, "end_lineno", 0) for each in inner), default=0)
+            first, calls = found.get(node.lineno, (node.lineno, 0))  # as after `if done:`
+            calls += sum(isinstance(each, ast.Call) for each in inner)
+            found |= dict.fromkeys(range(first, max(last, node.lineno) + 1), (first, calls))
     return found
 
 

@@ -11,6 +11,8 @@ from typing import Literal
 CALLER = ""
 WORKER = "worker"  # what a worker does outside any delivery
 
+CRASH_TEST = "crash test"  # its gate, and what its events are `within`
+
 READY_STATES = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
 
 
@@ -98,6 +100,11 @@ class Restored(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Copied(Restored):
+    """A crash test put a second copy of it on the queue."""
+
+
+@dataclass(frozen=True, eq=False)
 class Answered(Event):
     """The worker told the broker what to do with a message, at another time than its start."""
 
@@ -134,6 +141,7 @@ class WorkerStarted(Consuming):
     """A fresh worker took over, and whatever the last one had left was discarded."""
 
     follows_routes: bool = False  # it also reads any other queue, once a message is sent there
+    processes: int = 0  # in its pool, if that is prefork
 
 
 @dataclass(frozen=True, eq=False)
@@ -353,6 +361,14 @@ class Resumed(Event):
 
     def touches(self) -> list[Hashable]:
         return [self.gate]
+
+
+@dataclass(frozen=True, eq=False)
+class Disturbed(Event):
+    """What a crash test does to an attempt."""
+
+    how: Literal["kills", "pauses", "resumes"]
+    description: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """An experiment, and the record of one run of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,9 @@ class Experiment:
     seconds: float = 20  # how long to wait for it to settle
     most_attempts: int = ATTEMPTS_PER_CALL  # stop waiting once there are more
     awaited_delay: float = LONGEST_AWAITED_DELAY  # a longer one is shown as scheduled
+    # With these it is crash tested, and the run that is kept is the first that `broken` objects to.
+    faults: tuple[str, ...] = ()
+    broken: "Callable[[Run], str | None]" = lambda run: None
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,4 @@ class Run:
     error: str | None  # the exception that ended the caller
     timed_out: bool = False  # that exception was a get() giving up
     names: Mapping[str, Any] = field(default_factory=dict)  # the caller's numbers and strings
+    disturbance: str = ""  # what a crash test did to it, and where

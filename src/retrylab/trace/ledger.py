@@ -33,8 +33,8 @@ class Ledger:
         self.states: dict[str, str] = {}  # the last that was stored for each task id
         self.revoked: set[str] = set()
         self._state_before: dict[str, str] = {}
-        self._follows_routes = False
-        self._worker: ev.Consuming | None = None
+        self.started = ev.WorkerStarted([])
+        self.worker: ev.Consuming | None = None
         self._on_queue: Counter[str] = Counter()
         # For each message, the stage of each of its deliveries that is not finished.
         self._stages: dict[str, dict[str, type[ev.Event]]] = defaultdict(dict)
@@ -78,9 +78,9 @@ class Ledger:
             case ev.Released(strands=strands):
                 self.paused = {s: gate for s, gate in self.paused.items() if s not in strands}
             case ev.Consuming():
-                self._worker = event
+                self.worker = event
                 if isinstance(event, ev.WorkerStarted):
-                    self._follows_routes = event.follows_routes
+                    self.started = event
                     self._lose_all()
             case ev.Wrote(task_id=task_id):
                 self._state_before[task_id] = self.states.get(task_id, "PENDING")
@@ -115,6 +115,8 @@ class Ledger:
         self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
     ) -> bool:
         """Whether nothing more will happen soon to these tasks, or to any that they sent."""
+        if self.interrupted:
+            return False
         moving = (
             self.messages[message].task_id
             for message in reversed(self._open)
@@ -126,14 +128,20 @@ class Ledger:
         return not any(ancestor in task_ids for ancestor in self._ancestors(moving))
 
     @property
+    def interrupted(self) -> list[str]:
+        """The strands that a crash test has paused, and will let go on."""
+        return [strand for strand, gate in self.paused.items() if gate == ev.CRASH_TEST]
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing is running or ready to run, though it may be paused or not yet due."""
+        busy = (Whereabouts.RUNNING, Whereabouts.QUEUED)
+        return not any(self._whereabouts(message, -1) in busy for message in reversed(self._open))
+
+    @property
     def waits_only_for_time(self) -> bool:
-        """The worker holds a message that is not due, and nothing is running or ready."""
-        held = False
-        for message in reversed(self._open):
-            if self._whereabouts(message, -1) in (Whereabouts.RUNNING, Whereabouts.QUEUED):
-                return False
-            held = held or ev.Scheduled in self._stages[message].values()
-        return held
+        held = (ev.Scheduled in self._stages[message].values() for message in self._open)
+        return self.is_idle and not self.interrupted and any(held)
 
     def _ancestors(self, task_ids: Iterable[str]) -> Iterator[str]:
         """These tasks, those that sent them, and so on."""
@@ -196,9 +204,9 @@ class Ledger:
     def _on_the_broker(self, sent: ev.Published) -> Whereabouts:
         if sent.queue is None:
             return Whereabouts.UNROUTED
-        if worker := self._worker:
+        if worker := self.worker:
             if sent.broker and worker.broker and sent.broker != worker.broker:
                 return Whereabouts.ELSEWHERE
-            if sent.queue and sent.queue not in worker.queues and not self._follows_routes:
+            if sent.queue and sent.queue not in worker.queues and not self.started.follows_routes:
                 return Whereabouts.UNCONSUMED
         return Whereabouts.QUEUED

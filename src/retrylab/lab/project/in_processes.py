@@ -20,14 +20,24 @@ class InProcesses:
     def __init__(
         self, app: Any, station: ProjectStation, pool: str, concurrency: int, undo: ExitStack
     ) -> None:
-        lease = station.lease
+        self._app, self._station = app, station
+        self._options = [f"--pool={pool}", f"--concurrency={concurrency}"]
         self._death: str | None = None
+        self._running = undo.enter_context(ExitStack())
+        station.worker, station.restart = self, self._start
+        self._start()
+
+    def _start(self) -> None:
+        app, lease = self._app, self._station.lease
+        self._running.close()
+        lease.discard_messages()
+        lease.queues.clear()
         with handover.packed(app) as (project, environment):
             request = StartRequest(
                 lease=lease.id,
                 token=uuid.uuid4().hex,
                 sources={},
-                options=[f"--pool={pool}", f"--concurrency={concurrency}"],
+                options=self._options,
                 folder=os.getcwd(),
                 # Nobody else can send to this Redis, so pickle is no more of a risk for root.
                 environment={URL_VARIABLE: lease.url, "C_FORCE_ROOT": "1", **environment},
@@ -37,9 +47,9 @@ class InProcesses:
             )
             with recording(None):  # or the copy would take itself for the caller
                 self._process = WorkerProcess(lease, request, [])
-        undo.callback(self._process.kill)
-        station.worker = self
-        if error := station.await_start(request):
+        self._running.callback(self._process.kill)
+        self._death = None
+        if error := self._station.await_start(request):
             raise LabError(error)
 
     def death(self) -> str | None:

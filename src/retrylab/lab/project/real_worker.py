@@ -22,7 +22,7 @@ from retrylab.lab.project.in_thread import InThread
 from retrylab.lab.project.station import ProjectStation
 from retrylab.lab.timelines import timeline
 from retrylab.record.describe import describe
-from retrylab.record.recorder import Recorder, recording, set_default_recorder
+from retrylab.record.recorder import Recorder, recorder_or_none, recording, set_default_recorder
 from retrylab.trace import events as ev
 
 POOLS = ("solo", "threads", "prefork")
@@ -57,9 +57,10 @@ def real_worker(
         check_database = django_database.guard(pool, undo)
 
         def before_sending(*_: object) -> None:
-            check_database()
-            if problem := station.worker and station.worker.death():
-                raise LabError(problem)
+            if recorder_or_none() is journal:  # and not a task
+                check_database()
+                if problem := station.worker and station.worker.death():
+                    raise LabError(problem)
 
         kind = InProcesses if pool == "prefork" else InThread
         worker = station.worker = kind(app, station, pool, concurrency, undo)

@@ -1,6 +1,7 @@
 """A station whose worker this process starts for itself, with no runner."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Protocol
 
 import redis
@@ -25,6 +26,7 @@ class ProjectStation(Station):
         super().__init__(redis_url())
         self.lease.for_project, self.lease.skips_delays = True, skip_delays
         self.worker: Worker | None = None
+        self.restart: Callable[[], None] | None = None  # only processes can be
 
     def problem(self) -> str | None:
         try:
@@ -33,6 +35,10 @@ class ProjectStation(Station):
         except redis.RedisError:
             return "The lab's Redis is not answering."
         return self.worker.death() if self.worker else None
+
+    def restart_worker(self) -> None:
+        assert self.restart
+        self.restart()
 
     def close(self) -> None:
         with contextlib.suppress(redis.RedisError):

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from celery import signals
+from celery.concurrency.prefork import TaskPool
 
 from retrylab import limits
 from retrylab.lab.lease import Lease
@@ -20,11 +21,11 @@ from retrylab.trace import events as ev
 def attend(lease: Lease, undo: ExitStack) -> None:
     most = limits.ATTEMPTS_PER_PROJECT_TASK if lease.for_project else limits.ATTEMPTS_PER_TASK
     connect(signals.task_received, Runaways(most).count_attempt, undo)
-    if lease.for_project or lease.skips_delays:
-        Orders(lease, undo)
+    Orders(lease, undo)
 
 
 def announce(consumer: Any, lease: Lease, scopes: Iterable[str]) -> None:
-    started = ev.WorkerStarted(*queues_and_broker(consumer), follows_routes=lease.for_project)
+    processes = consumer.pool.limit if isinstance(consumer.pool, TaskPool) else 0
+    started = ev.WorkerStarted(*queues_and_broker(consumer), lease.for_project, processes)
     for scope in scopes:
         Recorder(StreamSink(lease), scope, ev.WORKER).record(started)

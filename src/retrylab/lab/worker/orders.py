@@ -1,4 +1,4 @@
-"""What a caller can ask of a running worker: to skip ahead, to read another queue, or to stop.
+"""What a caller can ask of a running worker: to skip, copy a message, read a queue, or stop.
 
 Not by Celery's remote control, which a project may have switched off.
 """
@@ -10,6 +10,7 @@ from typing import Any
 
 from celery.exceptions import WorkerShutdown
 
+from retrylab.lab.crash.copies import queue_copy
 from retrylab.lab.lease import Lease, connect
 from retrylab.lab.worker.clock import Clock
 from retrylab.record.patching import Function, Patch, apply
@@ -47,6 +48,8 @@ class Orders:
                 case "consume", {"queue": queue}:
                     consumer.add_task_queue(queue)
                     self._interrupt_read(consumer)
+                case "copy", details:
+                    queue_copy(consumer, **details)
                 case "stop", _:
                     consumer.task_consumer.channel.qos.restore_at_shutdown = False
                     self._interrupt_read(consumer)

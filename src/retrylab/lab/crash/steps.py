@@ -1,0 +1,144 @@
+"""In a pool process: count the steps of an attempt, or bring the planned fault about at one."""
+
+import json
+import linecache
+import os
+import signal
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from retrylab import limits
+from retrylab.lab.lease import write_anyway
+from retrylab.lab.sink import current_lease
+from retrylab.record import source
+from retrylab.record.aside import aside
+from retrylab.record.exceptions import ExceptionWatch
+from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.trace import events as ev
+from retrylab.trace.crash import AFTER, Place, Step
+
+PLAN = "crash"  # in a message's stamp: its run, and the fault with its place and visit, if any
+
+
+@dataclass
+class _Position:
+    """Where one of the user's functions has got to."""
+
+    file: str
+    line: int = 0
+    calls: int = 0  # that the statement there makes
+    commands: int = 0  # so far
+
+
+class Stepper(ExceptionWatch):
+    def __init__(self, recorder: Recorder, task_module: str) -> None:
+        super().__init__(recorder, task_module)
+        self._plan: Any = json.loads(recorder.stamp[PLAN])
+        self._target = self._plan["fault"] and Place(*self._plan["place"])
+        self._positions: dict[FrameType, _Position] = {}  # the innermost last
+        self._previous: Place | None = None
+        self._visits: Counter[Place] = Counter()
+        self._steps: list[tuple[Place, Place | None]] = []
+        self._sources: dict[str, dict[int, str]] = {}
+
+    def enter(self, frame: FrameType) -> Any:
+        tracer = super().enter(frame)
+        code = frame.f_code
+        # An import happens once, and a comprehension has a frame only before Python 3.12.
+        if tracer and self._is_own(frame) and not code.co_name.startswith("<"):
+            frame.f_trace_lines = True
+            file = _file_of(frame)
+            self._positions[frame] = _Position(file)
+            lines = self._sources.setdefault(file, {})
+            if code.co_firstlineno not in lines:
+                last = max(end or 0 for _, end, _, _ in code.co_positions())
+                for number in range(code.co_firstlineno, last + 1):
+                    lines[number] = linecache.getline(code.co_filename, number).rstrip()
+        return tracer
+
+    def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
+        super()._trace(frame, event, argument)
+        if at := self._positions.get(frame):
+            if event == "line":
+                line, calls = source.statements(frame.f_code.co_filename).get(
+                    frame.f_lineno, (0, 0)
+                )
+                if line and line != at.line:
+                    at.line, at.calls, at.commands = line, calls, 0
+                    self._step(Place(at.file, line))
+            elif event == "return":
+                del self._positions[frame]
+                if at.line and not self._positions:
+                    self._step(Place(at.file, at.line, AFTER))
+        return self._trace
+
+    def command(self) -> None:
+        if at := next(reversed(self._positions.values()), None):
+            at.commands += 1
+            if at.commands > 1 or at.calls > 1:  # or the step before its line was this one
+                with aside():
+                    self._step(Place(at.file, at.line, at.commands))
+
+    def _step(self, place: Place) -> None:
+        previous, self._previous = self._previous, place
+        self._visits[place] += 1
+        if not self._target:
+            if self._visits[place] <= limits.CRASH_VISITS:
+                self._steps.append((place, previous))
+        elif place == self._target and self._visits[place] <= self._plan["visit"]:
+            # Counted over every process, so that the fault comes once.
+            visit = current_lease().redis.incr(self._key("visits"))
+            if visit == self._plan["visit"]:
+                self._disturb(Step(place, previous, visit))
+
+    def _disturb(self, step: Step) -> None:
+        lease, recorder = current_lease(), self._recorder
+        if self._plan["fault"] == "kill":
+            recorder.record(ev.Disturbed("kills", f"kills the process {step}"))
+            os.kill(os.getpid(), signal.SIGKILL)
+        recorder.record(ev.Disturbed("pauses", f"pauses it {step}"))
+        lease.order("copy", delivery=recorder.strand, as_rival=self._plan["fault"] == "rival")
+        while not (why := lease.redis.blpop(self._key("go on"), 1)):
+            pass
+        recorder.note(ev.Resumed(ev.CRASH_TEST))
+        recorder.record(ev.Disturbed("resumes", why[1]))
+
+    def hand_in(self) -> None:
+        if not self._target:
+            learnt = json.dumps([self._steps, self._visits.total(), self._sources])
+            write_anyway(current_lease().redis, ["RPUSH", self._key("steps"), learnt])
+
+    def _key(self, name: str) -> str:
+        return current_lease().key("crash", self._plan["run"], name)
+
+
+def _file_of(frame: FrameType) -> str:
+    """By its module, so that two files called tasks.py stay apart, on any machine."""
+    path = Path(frame.f_code.co_filename)
+    depth = str(frame.f_globals.get("__name__")).count(".") + (path.name == "__init__.py")
+    return "" if path.name.startswith("<cell") else "/".join(path.parts[-1 - depth :])
+
+
+def begin_attempt(task: Any, **_: Any) -> None:
+    recorder = recorder_or_none()
+    if recorder and recorder.watch and PLAN in recorder.stamp and not task.request.is_eager:
+        recorder.watch = Stepper(recorder, task.__module__ or "")
+
+
+def end_attempt(task: Any, **_: Any) -> None:
+    if (stepper := _stepper()) and not task.request.is_eager:
+        stepper.hand_in()
+
+
+def before_command() -> None:
+    """A request to another system is a step of its own, even in the middle of a line."""
+    if stepper := _stepper():
+        stepper.command()
+
+
+def _stepper() -> Stepper | None:
+    recorder = recorder_or_none()
+    return recorder.watch if recorder and isinstance(recorder.watch, Stepper) else None

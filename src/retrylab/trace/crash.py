@@ -1,0 +1,47 @@
+"""What a crash test tried, and what it found."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+AFTER = -1  # the `command` of the moment after a task's last line
+
+FAULTS = {
+    "kill": "the process was killed",
+    "duplicate": "a second copy ran",
+    "rival": "a rival task ran",
+}
+
+
+class Place(NamedTuple):
+    file: str  # empty for a cell
+    line: int
+    command: int = 0  # 0 is just before the line, and 2 before its second command or request
+
+
+@dataclass(frozen=True)
+class Step:
+    place: Place
+    previous: Place | None
+    visit: int = 1  # a loop, or a retry, comes to a place again
+
+    def __str__(self) -> str:
+        here, last = self.place, self.previous
+        if here.command == AFTER:
+            text = f"just after {_line(here)}"
+        elif here.command:
+            text = f"within {_line(here)}, before its {_ordinal(here.command)} command"
+        elif last is None:
+            text = f"just before {_line(here)}"
+        elif last.file == here.file:
+            text = f"between lines {last.line} and {here.line}{here.file and f' of {here.file}'}"
+        else:
+            text = f"between {_line(last)} and {_line(here)}"
+        return text if self.visit == 1 else f"{text} (the {_ordinal(self.visit)} time there)"
+
+
+def _line(place: Place) -> str:
+    return f"line {place.line}{place.file and f' of {place.file}'}"
+
+
+def _ordinal(number: int) -> str:
+    return {1: "first", 2: "second", 3: "third"}.get(number, f"no. {number}")
