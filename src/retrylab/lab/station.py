@@ -10,7 +10,15 @@ from retrylab import limits
 from retrylab.errors import CellError, LabError
 from retrylab.lab.addresses import drop_broker_connections
 from retrylab.lab.connection import REDIS_IS_FULL, current_lab, explaining_lost_redis, lost
-from retrylab.lab.lease import LEASES, RUNNER, Lease, has_listener, is_full, runner_is_listening
+from retrylab.lab.lease import (
+    LEASES,
+    RUNNER,
+    URL_VARIABLE,
+    Lease,
+    has_listener,
+    is_full,
+    runner_is_listening,
+)
 from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.lab.worker.start_request import StartRequest
 
@@ -23,7 +31,8 @@ def workers_environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name.startswith(("CELERY_", "DJANGO_SETTINGS")) or _AT_IMPORT.get(name) != value
-        if name != "DJANGO_ALLOW_ASYNC_UNSAFE"  # which only a notebook needs
+        # Only a notebook needs the first. A container has its own way to the lab's Redis.
+        if name not in ("DJANGO_ALLOW_ASYNC_UNSAFE", URL_VARIABLE)
     }
 
 
