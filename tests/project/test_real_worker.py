@@ -10,7 +10,7 @@ import shop
 from billiard.exceptions import TimeLimitExceeded, WorkerLostError
 from celery import Celery, chain, chord
 
-from retrylab import limits, real_worker, timeline
+from retrylab import crash_test, limits, real_worker, timeline
 from retrylab.errors import LabError
 
 POOLS = [{}, {"concurrency": 3}, {"pool": "prefork"}, {"pool": "prefork", "concurrency": 2}]
@@ -207,3 +207,34 @@ def test_a_second_worker_is_refused_and_the_first_goes_on():
         with pytest.raises(LabError, match="running already"), real_worker(shop.app):
             pass
         assert shop.add.delay(1, 2).get(timeout=20) == 3
+
+
+def test_a_failure_shows_even_with_no_result_backend(monkeypatch):
+    monkeypatch.setitem(shop.app.conf, "result_backend", None)
+    with real_worker(shop.app):
+        story = timeline(shop.charge.delay(7), shop.add.delay(1, 2))
+    assert story.errors == ["ConnectionError: no network"]
+    assert "stored nowhere:   charge: FAILURE ConnectionError: no network" in repr(story)
+
+
+def test_a_backend_in_memory_is_named_as_the_reason_that_prefork_gives_no_result(monkeypatch):
+    monkeypatch.setitem(shop.app.conf, "result_backend", "cache+memory://")
+    with real_worker(shop.app, pool="prefork"):
+        assert "The result backend is in memory" in repr(timeline(shop.add.delay(1, 2)))
+
+
+def test_a_crash_test_names_the_option_that_it_needs():
+    with pytest.raises(LabError, match='pool="prefork", concurrency=2'), real_worker(shop.app):
+        crash_test(lambda: shop.add.delay(1, 2).get(timeout=20))
+
+
+def test_a_crash_test_replaces_a_worker_that_a_run_leaves_busy():
+    def leaves_one_waiting():
+        shop.add.apply_async((1, 2), countdown=60)
+        assert shop.add.delay(1, 2).get(timeout=20) == 3
+
+    with real_worker(shop.app, pool="prefork", skip_delays=False):
+        report = crash_test(leaves_one_waiting, ["kill"])
+    assert [failure.finding.rpartition(" ")[2] for failure in report.failures] == [
+        "WorkerLostError"
+    ] * 2

@@ -12,6 +12,7 @@ COMMANDS = [
     if not line.startswith("pip install")
 ]
 PRINTS = ["You are ready", "FAILURE ConnectionError", "1 passed", "SUCCESS None", "1 passed"]
+PRINTS += ["a second copy ran between lines 15 and 16 of billing.py, and the order was billed"]
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +45,9 @@ def test_coverage_counts_the_tasks_lines(project):
     report = passes(project, "python -m coverage report -m")
     unreached = SNIPPETS["shop.py"].splitlines().index("def call_gateway(order_id):") + 2
     assert re.search(rf"^shop\.py .*% +{unreached}$", report, re.MULTILINE), report
+
+
+def test_the_suggested_repair_holds_in_every_run(tmp_path):
+    repaired = SNIPPETS["billing.py"].replace("bills (order_id)", "bills (order_id UNIQUE)")
+    write(tmp_path, SNIPPETS | {"billing.py": repaired.replace("INSERT", "INSERT OR IGNORE")})
+    assert "billed_once held in" in passes(tmp_path, "python try_billing.py")

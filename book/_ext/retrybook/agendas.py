@@ -54,7 +54,7 @@ AGENDAS = {
     "half-a-day": Agenda(
         240,
         [
-            Slot(OPENING, 10),
+            Slot(OPENING, 5),
             "first-result",
             "states",
             "swallowed-retry",

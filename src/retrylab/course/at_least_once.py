@@ -1,12 +1,14 @@
 """At least once."""
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.draw.names import counted
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
-    minutes=25,
+    minutes=30,
     show_live="In the explorer, turn on both settings, then choose eight kills in a row.",
     wrong_predictions=(
         "Most expect Celery to notice that it already holds a message with that id. Nearly all"
@@ -24,6 +26,9 @@ lesson = Lesson(
         "`WorkerLostError` and `Worker exited prematurely: signal 9 (SIGKILL)`": (
             "The pool process was killed. The task is rerun only with both `acks_late` and"
             " `reject_on_worker_lost`."
+        ),
+        "An order was billed twice, though the task checks first": (
+            "A second copy, or a kill, came between the check and the change."
         ),
         "One task kills a worker's process again and again, despite `max_retries`": (
             "`reject_on_worker_lost` puts the same message back, so its count never goes up."
@@ -81,6 +86,34 @@ killed = Question(
     ],
 )
 
+check_then_change = Question(
+    "The task bills only if it finds no note. Which of the two faults can make it bill twice?",
+    [
+        Choice(
+            "Neither: the note stops any second run.",
+            "It stops a run that begins after the note is written. Look at the moments before.",
+            shows=r"held in",
+        ),
+        Choice(
+            "Only the kill.",
+            "The kill does. But picture two copies that both reach the `if` before either goes on.",
+            shows=r"(?s)\A(?!.*a second copy ran).*was killed",
+        ),
+        Choice(
+            "Only the second copy.",
+            "The copy does. But billing and writing the note are two commands, and a process can"
+            " die between them.",
+            shows=r"(?s)\A(?!.*was killed).*a second copy ran",
+        ),
+        Choice(
+            "Both.",
+            "Each needs to come at the right line, which is why no ordinary test sees them.",
+            shows=r"(?s)\A(?=.*was killed).*a second copy ran",
+            right=True,
+        ),
+    ],
+)
+
 URL = "https://example.com/a"
 
 _KILLS = {"one kill": '"kill"', "eight kills in a row": '*["kill"] * 8'}
@@ -127,68 +160,110 @@ lost_or_rerun = Explorer(
     outcome=_after_the_kill,
 )
 
-_SEND = f"result = crawl.delay({URL!r})"
-# To a worker, this is what a redelivery is: the same task id, with the same count.
-_SEND_AGAIN = f"crawl.apply_async([{URL!r}], task_id=result.id)"
-# A repair may make the second run wait for the first, so the first is not held for good.
-_OVERLAP = f"""\
-site.wait_until_held({URL!r})
-{_SEND_AGAIN}
-import contextlib, celery.exceptions
-with contextlib.suppress(celery.exceptions.TimeoutError):
-    result.get(timeout=2, propagate=False)
-site.release({URL!r})"""
+OTHER = "https://example.com/b"
+GONE, BUSY = "https://example.com/gone", "https://example.com/busy"
+
+_SETTLE = "settle()"
+
+
+def _order(url: str = URL) -> str:
+    return f"result = crawl.delay({url!r})"
+
+
+def _deliver_again(after: int = 0) -> str:
+    """To a worker, this is what a redelivery is: the same task id, with the same count."""
+    return f"crawl.apply_async([{URL!r}], task_id=result.id, countdown={after or None})"
+
+
+def _script(url: str, answers: str) -> str:
+    return f"site.script({url!r}, *{answers.split()!r})"
 
 
 def _crawl(answers: str, *then: str) -> str:
-    script = f"site.script({URL!r}, *{answers.split()!r})"
-    return "\n".join([script, _SEND, *then, "settle()", "print(pages_billed())"])
+    return "\n".join([_script(URL, answers), _order(), *then, _SETTLE, "billed = pages_billed()"])
 
 
-def _billed(pages: int) -> Promise:
+def _billed(pages: int, name: str = "billed") -> Promise:
     def promise(run: Run) -> str | None:
-        billed = run.printed.strip()
-        return (
-            None if billed == str(pages) else f"pages_billed() is {billed}, and should be {pages}"
-        )
+        billed = run.names.get(name, "not a number")
+        if str(billed) == str(pages):
+            return None
+        return f"pages_billed() is {billed}, and should be {pages}"
+
+    return promise
+
+
+def _orders_are_done(skipping: int = 0) -> Promise:
+    def promise(run: Run) -> str | None:
+        trace = run.trace
+        orders = [sent for sent in trace.tasks.values() if sent.strand == ev.CALLER][skipping:]
+        for stored in (trace.backend[sent.task_id] for sent in orders):
+            if (stored.state, stored.value) != ("SUCCESS", "'done'"):
+                return f"the backend says {stored}, not SUCCESS 'done'"
+        return None
 
     return promise
 
 
 def _done(pages: int = 1) -> list[Promise]:
-    return [
-        must.nothing_left_waiting,
-        must.fetched(URL),
-        _billed(pages),
-        must.marked(URL, "ok"),
-        must.result_is("SUCCESS", "'done'"),
-    ]
+    return [must.fetched(URL), _billed(pages), must.marked(URL, "ok"), _orders_are_done()]
+
+
+def _given_up_after_three(run: Run) -> str | None:
+    if (asked := run.names["asked"]) != 3:
+        return f"the site was asked {counted(asked, 'time')}, and should be asked 3 times"
+    return None if run.names.get("mark") == "failed" else "the URL was never marked failed"
 
 
 safe_to_repeat = Exercise(
     situations=[
-        Situation("Killed once", _crawl("kill ok"), _done()),
-        Situation("Delivered again afterwards", _crawl("ok", "settle()", _SEND_AGAIN), _done()),
+        Situation("Killed twice", _crawl("kill kill ok"), _done()),
         Situation(
-            "Delivered again while it runs",
-            _crawl("hold ok", _OVERLAP),
+            # That is one more than the runs that an order is allowed.
+            "Delivered four times, over fifty minutes",
+            _crawl("ok", _SETTLE, *map(_deliver_again, (0, 60, 3000))),
             _done(),
-            options="--concurrency 2",
-            most_attempts=40,
         ),
-        # Four is one more than the runs that an order is allowed.
-        Situation("Delivered four times", _crawl("ok", *["settle()", _SEND_AGAIN] * 3), _done()),
-        Situation("Four orders for one page", _crawl("ok", *["settle()", _SEND] * 3), _done(4)),
         Situation(
-            "A page that always kills",
-            _crawl("kill"),
+            "Five orders for two pages",
+            _crawl("ok", *[_SETTLE, _order()] * 3, _order(OTHER)),
+            [*_done(5), must.marked(OTHER, "ok")],
+        ),
+        Situation(
+            "A page that always kills, and a later order",
+            _crawl(
+                "kill",
+                _SETTLE,
+                f"asked, mark, before = site.requests({URL!r}), status({URL!r}), pages_billed()",
+                _script(URL, "ok"),
+                _order(),
+            ),
             [
-                must.requested(URL, at_least=3, at_most=3),
-                _billed(0),
-                must.marked(URL, "failed"),
-                must.result_is("SUCCESS", "'gave up'"),
+                _given_up_after_three,
+                _billed(0, "before"),
+                must.gave_up("'gave up'"),
+                must.fetched(URL),
+                _billed(1),
+                must.marked(URL, "ok"),
+                _orders_are_done(skipping=1),
             ],
-            most_attempts=5,
+            most_attempts=6,
+        ),
+        Situation(
+            "Pages that the site refuses",
+            _crawl(
+                "down", _script(GONE, "gone"), _order(GONE), _script(BUSY, "busy"), _order(BUSY)
+            ),
+            [_billed(0)],
+            most_attempts=30,
+        ),
+        Situation("A kill at every step", _crawl("ok"), _done(), faults=("kill",)),
+        Situation(
+            "A second copy at every step",
+            _crawl("ok"),
+            _done(),
+            faults=("duplicate",),
+            most_attempts=40,
         ),
     ],
 )

@@ -9,7 +9,7 @@ from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live="The first timeline: point at the two `SADD` rows, and ask who set the mark.",
     wrong_predictions=(
         "Most expect the retry to fetch, because they picture it resuming at the line that failed."
@@ -77,8 +77,8 @@ what_the_rival_does = Question(
 URL = "https://example.com/a"
 
 
-def _pages_given(run: Run) -> int:
-    return sum(answer in must.PAGE_GIVEN for answer in story.answers(run.trace, URL))
+def _pages_given(run: Run, url: str = URL) -> int:
+    return sum(answer in must.PAGE_GIVEN for answer in story.answers(run.trace, url))
 
 
 def _fetch(check: str, before_retry: str = "", after_work: str = "") -> str:
@@ -167,20 +167,32 @@ explorer = Explorer(
 )
 
 
-def _fetched_once(run: Run) -> str | None:
-    if _pages_given(run) > 1:
-        return "the page was fetched more than once"
-    return must.fetched(URL)(run)
+OTHER = "https://example.com/b"
 
 
-def _results_are(*values: str) -> Promise:
-    """One task ended with each of these. Which one wins a page is the repair's own business."""
+def _fetched_once(url: str) -> Promise:
+    def promise(run: Run) -> str | None:
+        page = "the page" if url == URL else "the other page"
+        count = _pages_given(run, url)
+        if count != 1:
+            return f"{page} was {'fetched more than once' if count else 'never fetched'}"
+        return must.marked(url, "ok")(run)
+
+    return promise
+
+
+def _one_task_fetches(url: str, gave_up: int = 0) -> Promise:
+    """The first `gave_up` tasks do that. Which of the rest wins is the repair's own business."""
 
     def promise(run: Run) -> str | None:
-        tasks = [task_id for task_id, sent in run.trace.tasks.items() if URL in sent.arguments]
-        found = [str(run.trace.backend[task_id]) for task_id in tasks]
-        wanted = [f"SUCCESS {value!r}" for value in values]
-        if sorted(found) == sorted(wanted):
+        tasks = [task_id for task_id, sent in run.trace.tasks.items() if url in sent.arguments]
+        results = [run.trace.backend[task_id] for task_id in tasks]
+        for stored in results[:gave_up]:
+            if not must.is_giving_up(stored, "'gave up'"):
+                return f"the backend says {stored} of the task whose retries ran out"
+        found = [str(stored) for stored in results[gave_up:]]
+        wanted = ["SUCCESS 'fetched'", *["SUCCESS 'skipped'"] * (len(found) - 1)]
+        if sorted(found) == wanted:
             return None
         return f"the backend says {' and '.join(found)}, not {' and '.join(wanted)}"
 
@@ -194,7 +206,7 @@ def _later_task_fetches(run: Run) -> str | None:
 
 
 def _gave_up_after_two_retries(run: Run) -> str | None:
-    first = next(iter(run.trace.tasks))
+    first = next(task_id for task_id, sent in run.trace.tasks.items() if URL in sent.arguments)
     sent = sum(retry.task_id == first for retry in run.trace.retries)
     if "failed" not in story.marks(run.trace, URL):
         return "the URL was never marked failed"
@@ -205,56 +217,62 @@ def _script(*answers: str) -> str:
     return f"site.script({URL!r}, *{answers!r})\n"
 
 
-_SEND = f"crawl.delay({URL!r})\n"
+def _send(url: str = URL, after: int = 0) -> str:
+    return f"crawl.apply_async([{url!r}], countdown={after or None})\n"
+
+
+_SETTLE = "settle()\n"
 # Another page keeps the worker busy, so that the rival is in the queue ahead of any retry.
 _SEND_TWO_AT_ONCE = f"""\
-other = "https://example.com/b"
-site.script(other, "hold")
-crawl.delay(other)
-site.wait_until_held(other)
-{_SEND}{_SEND}site.release(other)
+site.script({OTHER!r}, "hold")
+{_send(OTHER)}site.wait_until_held({OTHER!r})
+{_send()}{_send()}site.release({OTHER!r})
 """
-_RETRIES_PROPERLY = [
-    must.not_failed_while_retrying,
-    must.nothing_left_waiting,
-    must.no_retry_swallowed,
-    must.retried,
-]
-_ONE_OF_TWO = [_fetched_once, must.marked(URL, "ok"), _results_are("fetched", "skipped")]
+_RETRIES_PROPERLY = [must.not_failed_while_retrying, must.no_retry_swallowed, must.retried]
+_ONCE = [_fetched_once(URL), _one_task_fetches(URL)]
 
 
 fetch_once = Exercise(
     situations=[
+        Situation("One failure", _script("down", "ok") + _send(), [*_RETRIES_PROPERLY, *_ONCE]),
         Situation(
-            "One failure",
-            _script("down", "ok") + _SEND,
-            [*_RETRIES_PROPERLY, _fetched_once, must.marked(URL, "ok"), _results_are("fetched")],
+            "Duplicates after the fetch, at once and four minutes later",
+            _script("ok") + _send() + _SETTLE + _send() + _send(after=240),
+            _ONCE,
         ),
         Situation(
-            "A duplicate after the fetch", f"{_script('ok')}{_SEND}settle()\n{_SEND}", _ONE_OF_TWO
-        ),
-        Situation(
-            "A rival during the fetch",
-            f"{_script('hold', 'ok')}{_SEND}site.wait_until_held({URL!r})\n"
-            f"{_SEND}settle()\nsite.release({URL!r})",
-            _ONE_OF_TWO,
+            "A rival half a minute into a slow fetch",
+            f"{_script('hold', 'ok')}{_send()}site.wait_until_held({URL!r})\n"
+            f"{_send(after=30)}{_SETTLE}site.release({URL!r})",
+            _ONCE,
             options="--concurrency 2",
         ),
         Situation(
             "A rival during the countdown",
             _script("down", "ok") + _SEND_TWO_AT_ONCE,
-            [*_RETRIES_PROPERLY, *_ONE_OF_TWO],
+            [*_RETRIES_PROPERLY, *_ONCE, _fetched_once(OTHER)],
         ),
         Situation(
-            "A new task after a long outage",
-            f"{_script('down', 'down', 'down', 'ok')}{_SEND}settle()\n{_SEND}",
+            "New tasks for two pages, after a long outage of one",
+            _script("down", "down", "down", "ok")
+            + _SETTLE.join([_send(OTHER), _send(), _send() + _send(OTHER)]),
             [
                 *_RETRIES_PROPERLY,
                 _gave_up_after_two_retries,
                 _later_task_fetches,
-                must.marked(URL, "ok"),
-                _results_are("gave up", "fetched"),
+                _fetched_once(URL),
+                _one_task_fetches(URL, gave_up=1),
+                _fetched_once(OTHER),
+                _one_task_fetches(OTHER),
             ],
+            most_attempts=10,
+        ),
+        Situation("A rival at every step", _script("ok") + _send(), _ONCE, faults=("rival",)),
+        Situation(
+            "A rival at every step of a retry",
+            _script("down", "ok") + _send(),
+            _ONCE,
+            faults=("rival",),
         ),
     ],
 )

@@ -50,6 +50,11 @@ def accounts(trace: Trace, names: Names) -> dict[str, str]:
         "caller got": listed(caller, names.several_tasks) or "did not call get()",
         "backend says": listed(backend, names.several_tasks),
     }
+    written = {write.task_id for write in trace.of(ev.Wrote)}
+    unseen = {task_id: error for task_id, error in trace.errors.items() if task_id not in written}
+    if unseen:
+        failures = [_stored(names.task(i), Stored("FAILURE", error)) for i, error in unseen.items()]
+        found["stored nowhere"] = listed(failures, names.several_tasks)
     if trace.skipped_seconds:
         found["time skipped"] = f"+{trace.skipped_seconds:.3f} s"
     for extension in EXTENSIONS:

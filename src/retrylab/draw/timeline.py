@@ -49,6 +49,11 @@ class Timeline:
         return [sent.delay for sent in retries if not sent.polls]
 
     @property
+    def errors(self) -> list[str]:
+        """What ended each task that failed, whether or not a result backend was told."""
+        return list(self.trace.errors.values())
+
+    @property
     def problems(self) -> list[str]:
         """A story that is cut short says so here, so that no test takes it for a clean one."""
         return [*self._problems, *filter(None, [self.trace.problem])]

@@ -28,6 +28,17 @@ class Attempt:
         return next((e for e in self.of(ev.Ended) if e.within in ("", "before_start")), None)
 
     @property
+    def error(self) -> str | None:
+        """Not a Retry or an Ignore, by which a task only tells the worker what to do."""
+        killed = (e for e in self.of(ev.Intervened) if e.kind in ("hard limit", "lost"))
+        if kill := next(killed, None):
+            return kill.description
+        ending = self.ending
+        if ending and ending.how == "raised" and not ending.is_retry:
+            return None if ending.exception in ("Ignore", "Retry") else ending.value
+        return None
+
+    @property
     def retries_sent(self) -> list[ev.Published]:
         return [sent for sent in self.of(ev.Published) if self.is_retried_by(sent)]
 

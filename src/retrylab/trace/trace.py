@@ -102,6 +102,12 @@ class Trace:
     def swallowed_retries(self) -> list[ev.Caught]:
         return [caught for attempt in self.attempts for caught in attempt.swallowed_retries]
 
+    @cached_property
+    def errors(self) -> dict[str, str]:
+        """By task id, the exception or the kill that ended its last attempt."""
+        last = {attempt.message.task_id: attempt.error for attempt in self.attempts}
+        return {task_id: error for task_id, error in last.items() if error}
+
     @property
     def result(self) -> Stored:
         """What the backend says of the first task that was sent."""

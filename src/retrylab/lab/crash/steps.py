@@ -1,9 +1,11 @@
 """In a pool process: count the steps of an attempt, or bring the planned fault about at one."""
 
+import itertools
 import json
 import linecache
 import os
 import signal
+import traceback
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +23,13 @@ from retrylab.trace import events as ev
 from retrylab.trace.crash import AFTER, Place, Step
 
 PLAN = "crash"  # in a message's stamp: its run, and the fault with its place and visit, if any
+# Where a library sends one command or query. `redis_client` and the site announce their own.
+_COMMANDS = {
+    ("redis.client", "execute_command"),
+    ("django.db.backends.utils", "_execute"),
+    ("sqlalchemy.engine.default", "do_execute"),
+}
+_NOT_FOR_THE_TASK = ("celery.", "kombu.", "retrylab.", "django_celery_results.")
 
 
 @dataclass
@@ -57,6 +66,11 @@ class Stepper(ExceptionWatch):
                 last = max(end or 0 for _, end, _, _ in code.co_positions())
                 for number in range(code.co_firstlineno, last + 1):
                     lines[number] = linecache.getline(code.co_filename, number).rstrip()
+        elif (_module_of(frame), code.co_name) in _COMMANDS:
+            callers = (caller for caller, _ in traceback.walk_stack(frame))
+            between = itertools.takewhile(lambda caller: caller not in self._positions, callers)
+            if not any(_module_of(caller).startswith(_NOT_FOR_THE_TASK) for caller in between):
+                self.command()
         return tracer
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -115,10 +129,14 @@ class Stepper(ExceptionWatch):
         return current_lease().key("crash", self._plan["run"], name)
 
 
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
 def _file_of(frame: FrameType) -> str:
     """By its module, so that two files called tasks.py stay apart, on any machine."""
     path = Path(frame.f_code.co_filename)
-    depth = str(frame.f_globals.get("__name__")).count(".") + (path.name == "__init__.py")
+    depth = _module_of(frame).count(".") + (path.name == "__init__.py")
     return "" if path.name.startswith("<cell") else "/".join(path.parts[-1 - depth :])
 
 

@@ -70,7 +70,8 @@ def real_worker(
         undo.callback(journal.catch_up)
         try:
             journal.backend = app.backend
-            _note_other_broker(app, journal)
+            for note in _differences(app, pool):
+                Recorder(journal.sink, strand=ev.WORKER).record(ev.Noted(note))
             yield
         except BaseException as error:
             with contextlib.suppress(LabError):
@@ -107,9 +108,10 @@ def _open(skip_delays: bool) -> tuple[Journal, ProjectStation]:
     return journal, station
 
 
-def _note_other_broker(app: Any, journal: Journal) -> None:
+def _differences(app: Any, pool: str) -> Iterator[str]:
     url = app.conf.broker_write_url
     scheme = str((url[0] if isinstance(url, list | tuple) else url) or "amqp").partition(":")[0]
     if not scheme.startswith(REDIS_SCHEMES):
-        note = ev.Noted(f"The app's broker is {scheme}://, but this ran on Redis.")
-        Recorder(journal.sink, strand=ev.WORKER).record(note)
+        yield f"The app's broker is {scheme}://, but this ran on Redis."
+    if pool == "prefork" and getattr(app.backend, "backend", None) == "memory":
+        yield "The result backend is in memory, so no result can leave a prefork worker."

@@ -1,4 +1,4 @@
-"""Breaks: Four orders for one page: pages_billed() is 1"""
+"""Breaks: two pages: pages_billed() is 2"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,4 @@
-"""Breaks: Delivered again while it runs: pages_billed() is 2"""
+"""Breaks: a second copy ran"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

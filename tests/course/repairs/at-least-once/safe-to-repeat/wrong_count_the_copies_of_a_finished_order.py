@@ -1,4 +1,4 @@
-"""Breaks: Delivered four times: the URL"""
+"""Breaks: fifty minutes: the URL"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

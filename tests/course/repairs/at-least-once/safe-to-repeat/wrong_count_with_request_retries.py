@@ -1,4 +1,4 @@
-"""Breaks: A page that always kills: it was still going"""
+"""Breaks: a later order: it was still going"""
 
 from retrylab.crawler import mark_ok, site
 

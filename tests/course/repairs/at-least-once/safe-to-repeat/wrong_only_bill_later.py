@@ -1,4 +1,4 @@
-"""Breaks: Delivered again afterwards: pages_billed() is 2"""
+"""Breaks: fifty minutes: pages_billed() is 3"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,4 @@
-"""Breaks: Killed once: the page was never fetched"""
+"""Breaks: Killed twice: the page was never fetched"""
 
 from retrylab.crawler import mark_ok, site
 

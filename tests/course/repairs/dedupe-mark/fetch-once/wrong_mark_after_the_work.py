@@ -1,4 +1,4 @@
-"""Breaks: A rival during the fetch: the page was fetched more than once"""
+"""Breaks: slow fetch: the page was fetched more than once"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,4 @@
-"""Breaks: A duplicate after the fetch: the page was fetched more than once"""
+"""Breaks: four minutes later: the page was fetched more than once"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,0 +1,155 @@
+"""What a crash test says, what it refuses, and what it leaves behind."""
+
+import contextlib
+import re
+
+import pytest
+from kernels import Kernel
+
+TASKS = """\
+import os, time
+from retrylab.crawler import site
+
+safely = app.task(acks_late=True, reject_on_worker_lost=True)
+
+@safely
+def add_one():
+    redis_client.set("n", int(redis_client.get("n") or 0) + 1)
+
+@safely
+def loop(times):
+    for n in range(times):
+        redis_client.sadd("all", n)
+
+@safely
+def locked_for_good():
+    while not redis_client.set("lock", 1, nx=True):
+        time.sleep(0.02)
+    redis_client.delete("lock")
+
+@safely
+def parent():
+    add_one.delay()
+
+@safely
+def interrupts(kernel):
+    if not redis_client.set("lock", 1, nx=True):  # so this is the copy, and the first is paused
+        os.kill(kernel, 2)
+        time.sleep(600)
+    redis_client.delete("lock")
+"""
+CHECKS = """\
+def counts(task, *args, total=1):
+    def check():
+        redis_client.delete("n", "all", "lock")
+        tasks = timeline(task.delay(*args)).trace.tasks
+        rivals = len(tasks) - 1 if task is add_one else 0
+        assert int(redis_client.get("n") or 0) == total + rivals, "<b>the count</b> is wrong"
+    return check
+"""
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    with contextlib.closing(Kernel(tmp_path_factory.mktemp("crash"))) as kernel:
+        kernel.run(f"%load_ext retrylab\nfrom retrylab import crash_test, timeline\n{CHECKS}")
+        yield kernel
+
+
+@pytest.fixture
+def notebook(kernel):
+    kernel.run(f"%%worker --concurrency 2\n{TASKS}")
+    return kernel
+
+
+def test_a_lost_update_is_found_between_two_commands_of_one_line(notebook):
+    found = notebook.run("crash_test(counts(add_one), ['rival']).failures")
+    assert found == (
+        "[a rival task ran within line 9, before its second command, and <b>the count</b> is wrong]"
+    )
+
+
+def test_the_same_code_gives_the_same_report_and_its_text_stays_text(notebook):
+    first, second = (notebook.outputs("crash_test(counts(add_one))")[-1].data for _ in range(2))
+    masked = (
+        re.sub(r"\+[\d.]+ s|in [\d.e-]+s|[0-9a-f-]{36}", "", each["text/html"])
+        for each in (first, second)
+    )
+    assert len(set(masked)) == 1
+    assert first["text/plain"] == second["text/plain"]
+    assert "&lt;b&gt;the count" in first["text/html"]
+    assert "<b>the count" not in first["text/html"]
+
+
+def test_the_tasks_that_a_task_sends_are_tried_too(notebook):
+    assert (
+        notebook.run("sorted({f.line for f in crash_test(counts(parent)).failures})") == "[9, 24]"
+    )
+
+
+def test_a_loop_meets_the_limit_and_the_rest_is_counted(notebook):
+    report = notebook.run("crash_test(counts(loop, 50, total=0), 'duplicate')")
+    assert "check held in 7 runs" in report
+    assert "Not tried: 95 runs" in report  # 51 times at `for`, 50 in its body, and the end
+
+
+def test_a_long_task_meets_the_limit_on_steps(notebook):
+    notebook.run("%%worker --concurrency 2\n@app.task\ndef long():\n" + "    x = 1\n" * 120)
+    report = notebook.run("crash_test(lambda: long.delay().get(timeout=20), ['duplicate'])")
+    assert "The check held in 100 runs" in report
+    assert "Not tried: 21 runs" in report
+
+
+def test_a_check_that_fails_undisturbed_is_reported_as_that(notebook):
+    report = notebook.run("report = crash_test(counts(add_one, total=5))\nreport")
+    assert report.startswith("check fails with no fault, so none was tried.")
+    assert (
+        notebook.run("[(f.fault, f.timeline.attempts) for f in report.failures]") == "[(None, 1)]"
+    )
+
+
+def test_a_check_that_does_not_reset_is_not_blamed_on_a_fault(notebook):
+    check = (
+        "def once():\n    add_one.delay().get(timeout=20)\n    assert redis_client.get('n') == '1'"
+    )
+    report = notebook.run(f"redis_client.delete('n')\n{check}\ncrash_test(once)")
+    assert "called a second time, `assert redis_client.get('n') == '1'` failed" in report
+
+
+STUCK = """\
+def ends():
+    redis_client.delete("lock")
+    locked_for_good.delay().get(timeout={})
+"""
+
+
+def test_a_run_that_never_ends_is_a_failure_and_is_not_left_running(notebook):
+    found = notebook.run(STUCK.format(3) + "crash_test(ends, ['kill']).failures")
+    assert found.startswith("[the process was killed between lines 18 and 20, and the check raised")
+    assert found.endswith("TimeoutError]")
+    assert notebook.run("timeline(wait=0).trace.unfinished") == "{}"
+
+
+def test_an_interrupt_leaves_nothing_running_and_the_worker_ready(notebook):
+    check = (
+        "def check():\n    redis_client.delete('lock')\n    interrupts.delay(os.getpid()).get(60)"
+    )
+    assert "KeyboardInterrupt" in notebook.error(f"{check}\ncrash_test(check, ['duplicate'])")
+    assert notebook.run("timeline(wait=0).trace.tasks") == "{}"  # a new worker, with none yet
+    assert "held in" in notebook.run("crash_test(counts(loop, 1, total=0))")
+
+
+@pytest.mark.parametrize(
+    ("options", "call", "says"),
+    [
+        ("", "crash_test(counts(add_one))", "use `%%worker --concurrency 2`"),
+        ("--pool threads -c 4", "crash_test(counts(add_one), ['kill'])", "needs a prefork worker"),
+        ("-c 2", "crash_test(add_one)", "takes a plain function"),
+        ("-c 2", "crash_test(counts(add_one), ['hang'])", "The faults are 'kill'"),
+        ("-c 2", "crash_test(lambda: None)", "ran no task on the worker"),
+        ("-c 2", "crash_test(lambda: add_one.delay())", "must wait for its task"),
+    ],
+)
+def test_what_cannot_be_tested_is_refused_with_the_remedy(kernel, options, call, says):
+    kernel.run(f"%%worker {options}\n{TASKS}")
+    assert says in kernel.error(call)
