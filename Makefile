@@ -23,7 +23,7 @@ export RETRYLAB_PYTHON_IMAGE = retrylab-stand-in
 export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker doctor setup test test-notebooks test-versions test-docker test-matrix \
+.PHONY: help learn learn-docker doctor setup test test-notebooks test-versions test-project test-docker test-matrix \
 	lint book record bench soak stand-in
 
 help:
@@ -51,12 +51,15 @@ test-versions: $(EVERYTHING) ## Only check the table of what differs between Cel
 	@$(BIN)/python tools/print_versions.py
 	$(PYTEST) tests/test_versions.py
 
+test-project: $(EVERYTHING) ## Only test real_worker, in the test's own process
+	$(PYTEST) tests/project/test_real_worker.py
+
 test-docker: $(EVERYTHING) ## Test the containers, and every notebook on the containerised worker
 	$(BIN)/python -m pytest -rs tests/containers
 
 test-matrix: ## Check the notebooks and the table across Celery versions
 	@failed=; \
-	for check in $(NOTEBOOK_VERSIONS:%=notebooks/%) $(TABLE_VERSIONS:%=versions/%); do \
+	for check in $(NOTEBOOK_VERSIONS:%=notebooks/%) $(TABLE_VERSIONS:%=versions/%) project/5.2.7; do \
 		$(MAKE) --no-print-directory test-$${check%/*} CELERY=$${check#*/} \
 			|| failed="$$failed $$check"; \
 	done; \

@@ -149,3 +149,16 @@ def test_without_the_option_a_long_wait_is_really_waited(notebook):
 
 def test_a_misspelt_option_is_named(notebook):
     assert "--skip-delays" in notebook.error(f"%%worker --skip-delay\n{TASKS}")
+
+
+def test_a_cells_own_keys_age_under_real_worker_too(notebook):
+    notebook.run(f"%%worker\n{TASKS}")
+    block = """\
+from retrylab import real_worker
+redis_client.set("long", "the notebook's")
+with real_worker(app):
+    redis_client.set("short", 1, ex=100)
+    print(alive.delay().get(timeout=20), alive.apply_async(countdown=200).get(timeout=20))
+print(alive.delay().get(timeout=20))
+"""
+    assert notebook.run(block) == "['short'] []\n['long']"

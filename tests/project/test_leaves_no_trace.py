@@ -53,7 +53,7 @@ def test_a_decoy_at_the_projects_address_hears_nothing(tmp_path, worker, scheme,
         address = f"user:secret@127.0.0.1:{decoy.getsockname()[1]}"
         urls = f"{scheme}://{address}/0", f"redis://{address}/1"
         environment = dict(zip(variables, urls, strict=True)) | WORKERS[worker]
-        printed = passes(tmp_path, "python script.py", **environment)
+        printed = passes(tmp_path, "python -W error::UserWarning script.py", **environment)
         assert select.select([decoy], [], [], 0)[0] == []
     assert printed == "1 True\nSUCCESS PENDING [180]\n" * 2
 

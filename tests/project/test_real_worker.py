@@ -1,14 +1,17 @@
 """`real_worker` in this very process, as a project's tests use it."""
 
 import os
+import re
 import threading
-from unittest.mock import Mock
+import time
+from unittest.mock import Mock, call, patch
 
 import psutil
 import pytest
 import shop
 from billiard.exceptions import TimeLimitExceeded, WorkerLostError
 from celery import Celery, chain, chord
+from freezegun import freeze_time
 
 from retrylab import crash_test, limits, real_worker, timeline
 from retrylab.errors import LabError
@@ -238,3 +241,39 @@ def test_a_crash_test_replaces_a_worker_that_a_run_leaves_busy():
     assert [failure.finding.rpartition(" ")[2] for failure in report.failures] == [
         "WorkerLostError"
     ] * 2
+
+
+@pytest.mark.parametrize("tick", [False, True])
+def test_a_frozen_clock_changes_no_delay(tick):
+    with freeze_time("2020-01-01", tick=tick), real_worker(shop.app):
+        story = timeline(shop.charge.delay(7))
+    assert (story.delays, story.problems) == ([60, 120, 240, 480, 960], [])
+    assert not re.search(r"^\+\d{3}", repr(story), re.MULTILINE)
+
+
+def test_a_patched_sleep_counts_only_the_tasks_calls(monkeypatch):
+    monkeypatch.setattr(shop, "gateway", lambda order: time.sleep(30))
+    with patch("time.sleep") as sleep, real_worker(shop.app):
+        timeline(shop.charge.apply_async([7], countdown=60))
+    assert sleep.mock_calls == [call(30)]
+
+
+def test_the_timeline_has_the_workers_log_and_the_tests_own_is_as_it_was(caplog):
+    with real_worker(shop.app):
+        assert "succeeded in" in timeline(shop.add.delay(1, 2)).log
+        assert caplog.messages == []
+        caplog.set_level("INFO")
+        timeline(shop.add.delay(1, 2))
+        assert "succeeded in" in caplog.text
+
+
+def test_a_task_that_raises_keeps_its_own_error():
+    with real_worker(shop.app):
+        story = timeline(shop.add.delay(1, "a"))
+    assert (story.trace.result.value[:9], story.problems) == ("TypeError", [])
+
+
+def test_a_countdown_of_a_week_on_redis_is_a_problem():
+    with real_worker(shop.app):
+        [problem] = timeline(shop.add.apply_async((1, 2), countdown=7 * 86400)).problems
+    assert re.fullmatch(r"add, .* outlasted the visibility timeout, and ran 16\d times.", problem)

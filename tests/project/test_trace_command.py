@@ -18,7 +18,8 @@ def project(tmp_path_factory):
         "misspelt.py": "import os\nos.enviorn\n",
         "broken_tasks.py": app.format(["broken"]),
         "empty.py": app.format([]),
-        "sleeps.py": app.format([]) + "import time\n@app.task\ndef nap():\n    time.sleep(600)\n",
+        "sleeps.py": app.format([]) + "import time\n@app.task\ndef nap():\n    time.sleep(600)\n"
+        "@app.task(max_retries=None)\ndef again():\n    again.retry()\n",
     }
     write(folder, files)
     return folder
@@ -56,6 +57,8 @@ def test_a_problem_gives_status_1(project):
         ("-A shop shop.add --kwargs '[]'", "--kwargs must be a JSON object"),
         ("-A shop shop.add --args '[1]'", "missing 1 required positional argument: 'y'"),
         ("-A shop shop.add --html nowhere/a.html", "--html needs a file in a folder"),
+        ("-A shop shop.add --wait -1", "--wait is a number of seconds above 0"),
+        ("-A sleeps sleeps.again", "at its limit of 200 attempts"),
         ("-A sleeps sleeps.nap --wait 1", "had not settled after 1 s"),
     ],
 )

@@ -112,6 +112,10 @@ def test_the_developers_database_is_never_used(project, command, worker):
     passes(project, command, **WORKERS[worker])
 
 
+def test_one_tests_ban_does_not_outlast_it(project):
+    passes(project, f"{MANAGE}Simple cases.Committed")
+
+
 def test_it_works_under_xdist_and_from_a_fixture(project):
     assert "3 passed" in passes(project, PYTEST + "'committed or early_fixture' -n 2")
 

@@ -170,3 +170,13 @@ def test_an_untrusted_notebook_shows_one_setting_and_no_reply(open_notebook, fol
         board.scroll_into_view_if_needed()
         expect(board.get_by_text("Run this cell to get its controls.")).to_be_visible()
         expect(board.locator(".rl-panel:visible")).to_have_count(shown)
+
+
+def test_choosing_a_failed_mark_of_a_crash_test_shows_that_run(open_notebook):
+    page = open_notebook("08-dedupe-mark.ipynb")
+    run_all(page)
+    page.get_by_text("Not yet.").wait_for(state="attached")
+    report = page.locator(".rl-crash").first
+    report.scroll_into_view_if_needed()
+    report.get_by_label("between lines 12 and 13").check()
+    expect(report.locator(".rl-time:visible")).to_contain_text("pauses it between lines 12 and 13")

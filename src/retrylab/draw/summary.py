@@ -96,6 +96,10 @@ def _about_attempts(trace: Trace, names: Names) -> Iterator[str]:
     for description, count in stopped.items():
         times = f" That happened {count:,} times." if count > 1 else ""
         yield f"The story is not whole: {description}.{times}"
+    overdue = {e.message for e in trace.of(ev.Restored) if e.overdue and type(e) is ev.Restored}
+    for sent, runs in Counter(attempt.message for attempt in trace.attempts).items():
+        if sent.message in overdue and runs > 1:
+            yield f"{names.message(sent)} outlasted the visibility timeout, and ran {runs} times."
     for attempt in trace.attempts:
         name = names.task(attempt.message.task_id)
         for caught in attempt.swallowed_retries:

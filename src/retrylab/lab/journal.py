@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import threading
-import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
@@ -17,6 +16,7 @@ from retrylab.lab.connection import REDIS_IS_FULL, explaining_lost_redis
 from retrylab.lab.lease import is_full
 from retrylab.lab.sink import StreamSink
 from retrylab.lab.station import Station
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import Recorder
 from retrylab.trace import events as ev
 from retrylab.trace.ledger import Ledger
@@ -107,11 +107,11 @@ class Journal(Recorder):
                     self.trial.attend()
                 return until(self.ledger)
 
-        deadline = time.monotonic() + seconds
+        deadline = RealTime.monotonic() + seconds
         self.catch_up()
         while not done():
             # With much still to run, reading in batches leaves the processor to the worker.
-            time.sleep(min(0.05, self.ledger.open_messages / 2000, seconds))
+            RealTime.sleep(min(0.05, self.ledger.open_messages / 2000, seconds))
             try:
                 if skip and seconds and self.station.lease.skips_delays:
                     self._ask_to_skip()
@@ -120,7 +120,7 @@ class Journal(Recorder):
                     raise LabError(problem)
             except LabError as error:
                 return str(error)
-            if time.monotonic() > deadline and not done():
+            if RealTime.monotonic() > deadline and not done():
                 late = f"This had not settled after {seconds:g} s. Here is the story so far."
                 return late if seconds else None
         self._events.append(ev.Synced())

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 
 import redis
@@ -15,6 +14,7 @@ from retrylab.errors import LabError
 from retrylab.lab.lease import DATABASES, URL_VARIABLE, connect, runner_is_listening
 from retrylab.lab.redis_server import find_redis
 from retrylab.lab.tether import Tether
+from retrylab.record.real_time import RealTime
 
 START_SECONDS = 60
 
@@ -51,14 +51,14 @@ class Process:
         return self._process.poll() is None
 
     def wait_until(self, ready: Callable[[], object], name: str) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while self.running and time.monotonic() < deadline:
+        deadline = RealTime.monotonic() + START_SECONDS
+        while self.running and RealTime.monotonic() < deadline:
             try:
                 if ready():
                     return
             except redis.RedisError:
                 pass
-            time.sleep(0.01)
+            RealTime.sleep(0.01)
         self._output.seek(0)
         last_line = self._output.read().strip().rpartition("\n")[2] or "it printed nothing"
         self.stop()

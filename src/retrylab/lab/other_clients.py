@@ -93,9 +93,11 @@ def _named_database(connection: Any, lease: Lease) -> str | None:
     if name := getattr(connection, "retrylab_database", None):
         return str(name)
     lab = urlsplit(lease.url)
-    if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
-        return None
     name = database_name_of({part: getattr(connection, part, None) for part in _ADDRESS})
+    if (getattr(connection, "port", None), connection.password) == (lab.port, lab.password):
+        # A notebook's `redis_client`, under `real_worker`, needs a database whose keys will age.
+        elsewhere = lease.for_project and connection.db and str(connection.db) not in lease.lent()
+        return name if elsewhere else None
     _named_servers.update(database_name(url).rpartition("/")[0] for url in _named_urls())
     return name if name.rpartition("/")[0] in _named_servers else None
 

@@ -1,12 +1,12 @@
 """The lab's sink: a stream in its Redis for each scope."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 
 import redis
 
 from retrylab.lab.lease import Lease, write_anyway
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import current_recorder, recorder_or_none
 from retrylab.trace import events as ev
 
@@ -22,7 +22,7 @@ class StreamSink:
 
     def write_or_raise(self, scope: str, events: Sequence[ev.Event]) -> None:
         stream, running = self.lease.key("scope", scope, "trace"), self.lease.key("running")
-        now = time.monotonic()
+        now = RealTime.monotonic()
         # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
         lines = "\n".join(event.to_json(since=now) for event in events)
         commands = [["XADD", stream, "*", "events", lines]]

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from retrylab.lab.journal import SETTLE_SECONDS, Journal
 from retrylab.lab.sink import lease_or_none
 from retrylab.record.patching import Function
 from retrylab.record.reading import members_of
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, recorder_or_none
 from retrylab.trace import events as ev
 from retrylab.trace.ledger import Ledger
@@ -53,7 +53,7 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
 
     if journal.trial and timeout is None:  # a fault may leave it with nothing to wait for
         timeout = SETTLE_SECONDS
-    began = time.monotonic()
+    began = RealTime.monotonic()
     if (task_ids or journal.trial) and journal.wait(over, math.inf if timeout is None else timeout):
         if problem := journal.station.problem():
             raise LabError(problem)
@@ -63,7 +63,7 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
     if journal.trial and not journal.ledger.open_messages:
         call.arguments["timeout"] = LAST_READ_SECONDS
     elif timeout:
-        call.arguments["timeout"] = max(timeout - (time.monotonic() - began), WRITE_SECONDS)
+        call.arguments["timeout"] = max(timeout - (RealTime.monotonic() - began), WRITE_SECONDS)
     return original(*call.args, **call.kwargs)
 
 

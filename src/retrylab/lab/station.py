@@ -1,7 +1,6 @@
 """A station: a lease that this process holds, with at most one worker on it."""
 
 import os
-import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from retrylab.lab.lease import (
 )
 from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.lab.worker.start_request import StartRequest
+from retrylab.record.real_time import RealTime
 
 _AT_IMPORT = dict(os.environ)
 
@@ -81,12 +81,12 @@ class Station:
     def await_start(self, request: StartRequest) -> str:
         """Return the error that stopped the worker from starting, if any."""
         client = self.lease.redis
-        deadline = time.monotonic() + limits.WORKER_START_SECONDS
+        deadline = RealTime.monotonic() + limits.WORKER_START_SECONDS
         with explaining_lost_redis():
             while not (reply := client.blpop(self.lease.key("reply", request.token), 0.25)):
                 if problem := self.problem():
                     raise LabError(problem)
-                if time.monotonic() > deadline:
+                if RealTime.monotonic() > deadline:
                     raise LabError(
                         f"The worker did not start within {limits.WORKER_START_SECONDS} s: look"
                         " for code that waits or loops outside a task."

@@ -28,6 +28,8 @@ def timeline(*results: Any, wait: float | None = None) -> Timeline:
             "timeline needs a worker: call it inside `with real_worker(app):`, or in a notebook"
             " after `%load_ext retrylab`."
         )
+    if wait is not None and not wait >= 0:
+        raise LabError(f"`wait` is a number of seconds, from 0 up, not {wait!r}.")
     handles = dict(_handles(results))
     if results and not handles:
         raise LabError("timeline needs a result: pass it what `delay()` returned.")

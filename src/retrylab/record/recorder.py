@@ -1,6 +1,5 @@
 """Hand events to a sink, on behalf of whichever strand is running."""
 
-import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.record.aside import aside
 from retrylab.record.patching import bracket
+from retrylab.record.real_time import RealTime
 from retrylab.trace import events as ev
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Recorder:
             return
         if isinstance(event, ev.Step) and not self.has_room_for("steps"):
             return
-        at = event.at or time.monotonic()
+        at = event.at or RealTime.monotonic()
         self._noted.append(replace(event, strand=self.strand, within=_within.get(), at=at))
 
     def record(self, event: ev.Event) -> None:

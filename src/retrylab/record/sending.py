@@ -15,6 +15,7 @@ from kombu.utils.functional import maybe_list
 from retrylab.record.aside import untraced
 from retrylab.record.describe import describe_arguments
 from retrylab.record.patching import Function
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
 from retrylab.trace import events as ev
 
@@ -29,8 +30,8 @@ class _Sending:
     app: Any
     countdown: Any
     custom_reprs: set[str]
-    began: float = field(default_factory=time.time)
-    began_at: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=lambda: time.time())  # as Celery's, if it is frozen
+    began_at: float = field(default_factory=RealTime.monotonic)
     default_reprs: dict[str, Any] = field(default_factory=dict)
     queue: str | None = ""
     broker: str = ""

@@ -1,7 +1,6 @@
 """One call of a crash test's check, as the caller sees it."""
 
 import json
-import time
 import traceback
 import uuid
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from retrylab.lab.crash.steps import PLAN
 from retrylab.lab.journal import Journal
 from retrylab.lab.results import with_backend
 from retrylab.record.describe import describe, shorten
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, recorder_or_none
 from retrylab.trace import events as ev
 from retrylab.trace.crash import Step
@@ -47,7 +47,7 @@ class Trial:
         self.trace = Trace([])
 
     def run(self, check: Callable[[], object]) -> None:
-        journal, began = self.journal, time.monotonic()
+        journal, began = self.journal, RealTime.monotonic()
         with journal.new_story(self):
             try:
                 check()
@@ -55,7 +55,7 @@ class Trial:
                 raise
             except BaseException as error:  # pytest's own failures are not Exceptions
                 self.broken = _how_it_failed(error)
-            self.seconds, waited = time.monotonic() - began, self.waited
+            self.seconds, waited = RealTime.monotonic() - began, self.waited
             self.trace = journal.settle(seconds=_AFTER_A_FAILURE if self.broken else _AFTER_A_PASS)
             self.waited = waited
         if self.trace.problem and not self.broken:
@@ -72,8 +72,8 @@ class Trial:
             self._paused_at = None
             return
         else:
-            self._paused_at = self._paused_at or time.monotonic()
-            if time.monotonic() - self._paused_at < self._patience:
+            self._paused_at = self._paused_at or RealTime.monotonic()
+            if RealTime.monotonic() - self._paused_at < self._patience:
                 return
             why = "lets it go on, since the other seems to be waiting for it"
         journal.record(ev.Synced())

@@ -18,6 +18,7 @@ from retrylab.errors import LabError
 from retrylab.lab.cell import learners_traceback
 from retrylab.lab.project.real_worker import real_worker
 from retrylab.lab.timelines import timeline
+from retrylab.trace import events as ev
 
 _LOOKING_FOR_THE_APP = ("find_app", "symbol_by_name")
 
@@ -31,6 +32,8 @@ def trace_task(
 ) -> int:
     """Return 0, or 1 if the timeline has problems, or 2 if it is cut short."""
     call = _parse("--args", args, list, "[7]"), _parse("--kwargs", kwargs, dict, '{"id": 7}')
+    if wait is not None and not wait > 0:
+        raise LabError(f"--wait is a number of seconds above 0, not {wait:g}.")
     if html and (html.is_dir() or not os.access(html.parent, os.W_OK)):  # before any side effect
         raise LabError(f"--html needs a file in a folder that you can write to, not {html}.")
     try:
@@ -41,7 +44,8 @@ def trace_task(
     print(story)
     if html:
         story.save(html)
-    return 2 if story.trace.problem else 1 if story.problems else 0
+    stopped = any(event.kind == "lab limit" for event in story.trace.of(ev.Intervened))
+    return 2 if story.trace.problem or stopped else 1 if story.problems else 0
 
 
 def _parse(option: str, text: str, kind: type, example: str) -> Any:

@@ -29,7 +29,8 @@ TOO_EARLY = (
 )
 BARRED = (
     "This test may not use the database {!r}, so neither may its tasks: use"
-    " `@pytest.mark.django_db(transaction=True)`, or `TransactionTestCase`."
+    " `@pytest.mark.django_db(transaction=True)` or `TransactionTestCase`, with `databases` if"
+    " you have several."
 )
 
 
@@ -44,7 +45,9 @@ def _connections() -> list[Any]:
 def _is_barred(connection: Any) -> bool:
     """By `SimpleTestCase`, or by pytest-django in a test without its mark."""
     blocker = getattr(connection.ensure_connection, "__module__", "")
-    return "connect" in vars(connection) or blocker.startswith("pytest_django")
+    return type(connection.connect).__name__ == "_DatabaseFailure" or blocker.startswith(
+        "pytest_django"
+    )
 
 
 def guard(pool: str, undo: ExitStack) -> Callable[[], None]:

@@ -1,6 +1,7 @@
 """A worker in a thread of the caller's process."""
 
 import concurrent.futures.thread
+import contextlib
 import ctypes
 import logging
 import threading
@@ -24,6 +25,7 @@ from retrylab.lab.sink import StreamSink
 from retrylab.lab.takeover import take_over
 from retrylab.lab.worker.attending import announce, attend
 from retrylab.record.describe import describe
+from retrylab.record.log import copy_log_line
 from retrylab.record.patching import Function, Patch, apply, connect
 from retrylab.record.recorder import Recorder, current_recorder, recorder_or_none, recording
 from retrylab.record.watch import watch_worker
@@ -31,6 +33,7 @@ from retrylab.trace import events as ev
 
 # The threads pool does not wake the worker's loop to acknowledge a message.
 WAKE_SECONDS = 0.01
+_LET_THROUGH = logging.INFO - 1  # a level that nobody else would set
 
 
 class InThread:
@@ -144,14 +147,11 @@ def _share_the_process(app: Any, undo: ExitStack) -> None:
     trace.setup_worker_optimizations(app, "celery@lab")
     undo.callback(trace.reset_worker_optimizations, app)
 
-    log = logging.getLogger("celery")
-    undo.callback(log.setLevel, log.level)
-    log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
-
     for name in signals.__all__:
         signal = getattr(signals, name)
         undo.callback(_disconnect_celerys_own, signal, list(signal.receivers))
     _keep_get_for_the_caller(undo)
+    _record_more_than_is_logged(undo)
 
 
 def _disconnect_celerys_own(signal: Any, before: list[Any]) -> None:
@@ -161,6 +161,27 @@ def _disconnect_celerys_own(signal: Any, before: list[Any]) -> None:
             "celery."
         ):
             disconnect(signal, entry)
+
+
+def _record_more_than_is_logged(undo: ExitStack) -> None:
+    """The timeline gets Celery's INFO lines. The project's handlers get what they asked for."""
+    celerys = logging.getLogger("celery")
+    chosen = celerys.level
+    undo.callback(celerys.setLevel, chosen)
+    celerys.setLevel(min(celerys.getEffectiveLevel(), _LET_THROUGH))
+
+    def handle(original: Function, logger: logging.Logger, record: logging.LogRecord) -> None:
+        ours = logger.getEffectiveLevel() == _LET_THROUGH
+        if ours and record.levelno < (chosen or logging.root.level):
+            copy_log_line(lambda *_: None, logger, record)
+        elif record.name.startswith("celery.") and record.exc_info:
+            # Celery 5.2's tracebacks cannot be formatted, and pytest's handler raises that error.
+            with contextlib.suppress(AttributeError):
+                original(logger, record)
+        else:
+            original(logger, record)
+
+    apply([Patch("logging:Logger.callHandlers", handle, "A level is for every handler")], undo)
 
 
 def _keep_get_for_the_caller(undo: ExitStack) -> None:

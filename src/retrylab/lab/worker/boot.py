@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import warnings
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,6 +13,7 @@ import billiard
 from celery import signals
 from celery.bin.base import CLIContext
 from celery.concurrency.asynpool import AsynPool
+from celery.exceptions import SecurityWarning
 from kombu.utils.functional import maybe_list
 
 from retrylab.errors import LabError
@@ -98,6 +100,7 @@ class _Reporter(logging.Handler):
 
 def run() -> None:
     reporter = _Reporter()
+    warnings.simplefilter("ignore", SecurityWarning)  # of running as root: `-W error` would stop us
     signals.worker_ready.connect(reporter.ready)
     logging.getLogger("celery.worker").addHandler(reporter)
     around(CLIContext, "error", reporter.refused)  # as when it will not run pickle as root

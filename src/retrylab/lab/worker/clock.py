@@ -10,6 +10,7 @@ from celery.worker import state
 
 from retrylab.lab.lease import Lease, connect
 from retrylab.record.patching import Function, Patch
+from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import current_recorder, stamp_in
 from retrylab.trace import events as ev
 
@@ -31,7 +32,7 @@ class Clock:
         tick = getattr(channel, "unacked_restore_interval", 10) if consumer.hub else 1
         ticks = getattr(channel, "unacked_restore_throttle", 10) or 1
         to_go = 1 + -channel.qos._vrestore_count % ticks
-        self._first_scan = time.monotonic() + self._ahead + tick * to_go
+        self._first_scan = RealTime.monotonic() + self._ahead + tick * to_go
         self._scan_period = tick * ticks
 
     def patches(self) -> list[Patch]:
@@ -72,7 +73,7 @@ class Clock:
             )
             return
         held = [item for item in consumer.timer._queue if _releases_a_message(item)]
-        until_due = min((item.eta for item in held), default=0) - time.monotonic()
+        until_due = min((item.eta for item in held), default=0) - RealTime.monotonic()
         if until_due <= 0:
             return
         channel = consumer.task_consumer.channel
@@ -96,7 +97,7 @@ class Clock:
             channel.qos.restore_visible(num=channel.unacked_restore_limit, interval=1)
 
     def _until_scan(self, at_least: float) -> float:
-        since_first = time.monotonic() + self._ahead - self._first_scan
+        since_first = RealTime.monotonic() + self._ahead - self._first_scan
         scans = max(0, math.ceil((since_first + max(0, at_least)) / self._scan_period))
         return scans * self._scan_period - since_first
 

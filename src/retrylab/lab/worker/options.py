@@ -51,7 +51,7 @@ def parse_options(line: str, app: Any) -> list[str]:
         _check(context.args, context.params)
     except (click.ClickException, ValueError, ImportError) as error:
         cause = error.format_message() if isinstance(error, click.ClickException) else error
-        hint = f" Did you mean {SKIP_DELAYS}?" if "skip" in str(cause) else ""
+        hint = f" The lab has {SKIP_DELAYS}, with no value." if "skip" in str(cause) else ""
         raise CellError(f"  Cell, line 1\n    %%worker {line}\n{cause}{hint}") from None
     return options
 
