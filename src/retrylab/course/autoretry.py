@@ -1,10 +1,12 @@
 """autoretry_for."""
 
+from retrylab.course import _visits as visits
 from retrylab.course._assemble import indented, with_imports
+from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -155,30 +157,45 @@ signals = Explorer(
     share_workers=True,
 )
 
-_RETRIES = [must.retried, must.not_failed_while_retrying, must.nothing_left_waiting]
-_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
-_RECOVERS = [*_RETRIES, must.no_retry_swallowed, *_DONE]
+OTHER = "https://example.com/b"
+
+
+def _promises(visit: Visit) -> list[Promise]:
+    url = visit.url
+    done = [must.marked(url, "ok"), must.result_is("SUCCESS", "'done'")]
+    gone = [
+        must.requested(url, at_most=len(visit.answers)),
+        must.marked(url, "failed"),
+        must.gave_up("'gave up'"),
+    ]
+    return [
+        must.not_failed_while_retrying,
+        *visits.retries(visit),
+        visits.waits_at_most(5, url, after=["down", "busy"]),
+        visits.retries_at_most_twice,
+        visits.ends(url, fetched=done, gone=gone, ran_out=[must.gave_up()]),
+    ]
+
+
+def _situation(name: str, *pages: tuple[str, list[str]]) -> Situation:
+    # The site asks for no more than the promised five seconds, so a repair may do as it asks.
+    scripted = [Visit(url, answers, retry_after=3) for url, answers in pages]
+    return visits.in_turn(name, "fetch", scripted, _promises)
 
 
 let_it_out = Exercise(
     situations=[
-        Situation("A healthy site", _fetch("ok"), [must.requested(URL, at_most=1), *_DONE]),
-        Situation("One outage", _fetch("down", "ok"), _RECOVERS),
-        Situation("A rate limit", _fetch("busy", "ok"), _RECOVERS),
-        Situation(
-            "A page that is gone",
-            _fetch("gone"),
-            [
-                must.nothing_left_waiting,
-                must.requested(URL, at_most=1),
-                must.marked(URL, "failed"),
-                must.result_is("SUCCESS", "'gave up'"),
-            ],
+        _situation("A healthy site", (URL, ["ok"])),
+        _situation("One outage", (URL, ["down", "ok"])),
+        _situation("A rate limit", (URL, ["busy", "ok"]), (OTHER, ["down", "busy", "ok"])),
+        _situation(
+            "A page that is gone", (URL, ["gone"]), (OTHER, ["down", "gone"]), (URL, ["ok"])
         ),
-        Situation(
-            "A site that stays down",
-            _fetch("down"),
-            [*_RETRIES, must.requested(URL, at_least=3, at_most=3), must.result_is("FAILURE")],
+        _situation(
+            "A site that stays down or busy",
+            (URL, ["down"]),
+            (OTHER, ["busy"]),
+            (URL, ["busy", "down", "busy"]),
         ),
     ],
 )

@@ -2,7 +2,9 @@
 
 import textwrap
 
+from retrylab.course import _visits as visits
 from retrylab.course._assemble import with_imports
+from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
@@ -140,67 +142,73 @@ explorer = Explorer(
     share_workers=True,
 )
 
-
-def _check(*answers: str, retry_after: float = 0.2) -> str:
-    return f"site.script({URL!r}, *{answers!r}, retry_after={retry_after})\ncheck.delay({URL!r})"
+OTHER = "https://example.com/b"
 
 
-def _waits(seconds: float) -> Promise:
-    """Allows for a margin or some jitter on top, and for the rounding of an `eta`."""
+def _promises(visit: Visit) -> list[Promise]:
+    url = visit.url
 
-    def promise(run: Run) -> str | None:
-        for retry in run.trace.retries:
-            if not seconds - 0.15 <= retry.delay <= 2 * seconds + 1:
-                return f"the site asked for {seconds:g} s, and the retry waits {retry.delay:g} s"
+    def never_marked(run: Run) -> str | None:
+        marks = story.marks(run.trace, url)
+        return f"the link was marked {marks[0]}, though the site never said so" if marks else None
+
+    alive = [must.marked(url, "ok"), must.result_is("SUCCESS", "'alive'")]
+    broken = [
+        must.requested(url, at_most=len(visit.answers)),
+        must.marked(url, "failed"),
+        must.gave_up("'broken'"),
+    ]
+    not_broken = visits.never_marked_failed(url, "a working link was marked failed")
+    return [
+        *([must.not_failed_while_retrying] if "gone" in visit.answers else [not_broken]),
+        *visits.retries(visit),
+        visits.waits_as_asked(visit),
+        visits.waits_at_most(5, url, after=["down"]),
+        visits.retries_at_most_twice,
+        visits.ends(url, fetched=alive, gone=broken, ran_out=[never_marked, must.gave_up()]),
+    ]
+
+
+def _cannot_tell(visit: Visit) -> list[Promise]:
+    def no_verdict(run: Run) -> str | None:
+        result = run.trace.result
+        if result.state == "SUCCESS" and result.value in ("'alive'", "'broken'"):
+            return f"the request raised a ValueError, and the result is {result.value}"
         return None
 
-    return promise
+    reason = "the request raised a ValueError, not NotFound, and the link was marked failed"
+    return [
+        visits.never_marked_failed(visit.url, reason),
+        visits.not_left_ok(visit.url),
+        no_verdict,
+        visits.retries_at_most_twice,
+    ]
 
 
-def _never_marked(run: Run) -> str | None:
-    marks = story.marks(run.trace, URL)
-    return f"the link was marked {marks[0]}, though the site never said so" if marks else None
+def _check(name: str, *links: Visit) -> Situation:
+    return visits.in_turn(name, "check", links, _promises)
 
 
-def _not_called_broken(run: Run) -> str | None:
-    return "a working link was marked failed" if "failed" in story.marks(run.trace, URL) else None
-
-
-_ALIVE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'alive'")]
-_RETRIES = [_not_called_broken, must.retried, must.no_retry_swallowed, must.one_retry_at_a_time]
-
+# No answer of the site's raises an error of another kind. A negative time does: a ValueError.
+_UNEXPECTED_ERROR = Visit(URL, ["slow"], seconds=-1)
 
 name_the_delay = Exercise(
     situations=[
-        Situation("A working link", _check("ok"), [must.requested(URL, at_most=1), *_ALIVE]),
-        Situation("A short rate limit", _check("busy", "ok"), [*_RETRIES, _waits(0.2), *_ALIVE]),
-        Situation(
-            "A rate limit of a minute",
-            _check("busy", "ok", retry_after=60),
-            [*_RETRIES, _waits(60)],
-        ),
-        Situation(
-            "One outage", _check("down", "ok"), [*_RETRIES, must.nothing_left_waiting, *_ALIVE]
-        ),
-        Situation(
+        _check("A working link", Visit(URL, ["ok"])),
+        _check("A rate limit", Visit(URL, ["busy", "ok"], retry_after=30)),
+        _check("An outage", Visit(URL, ["down", "ok"]), Visit(OTHER, ["down", "busy", "ok"])),
+        _check(
             "A broken link",
-            _check("gone"),
-            [
-                must.requested(URL, at_most=1),
-                must.marked(URL, "failed"),
-                must.result_is("SUCCESS", "'broken'"),
-            ],
+            Visit(URL, ["gone"]),
+            Visit(OTHER, ["down", "gone"]),
+            Visit(URL, ["ok"]),
         ),
-        Situation(
-            "A site that stays busy",
-            _check("busy"),
-            [
-                *_RETRIES,
-                must.nothing_left_waiting,
-                must.requested(URL, at_least=3, at_most=3),
-                _never_marked,
-                must.result_is("FAILURE"),
-            ],
+        _check(
+            "A site that stays busy or down",
+            Visit(URL, ["busy"]),
+            Visit(OTHER, ["down"]),
+            Visit(URL, ["busy", "down", "busy"], retry_after=60),
         ),
+        visits.in_turn("An unexpected error", "check", [_UNEXPECTED_ERROR], _cannot_tell),
     ],
 )

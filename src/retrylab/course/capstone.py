@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from retrylab.course import _capstone_promises as crawl_must
+from retrylab.course import _visits as visits
+from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise, Situation
 
 lesson = Lesson(
     minutes=40,
@@ -57,57 +59,74 @@ what_becomes_of_news = Question(
 
 HOME = "https://example.com/"
 NEWS, TODAY, SHOP, SALE = (HOME + path for path in ("news", "news/today", "shop", "shop/sale"))
-_LINKS = {HOME: [NEWS, SHOP], NEWS: [TODAY], TODAY: [HOME], SHOP: [SALE], SALE: []}
+_LINKS = {HOME: [NEWS, SHOP], NEWS: [TODAY], TODAY: [HOME, SHOP, SALE], SHOP: [SALE], SALE: []}
 
-_CRAWL = f"crawl.delay({HOME!r})\n"
-_TWO_CRAWLS = f"{_CRAWL}site.wait_until_held({HOME!r})\n{_CRAWL}settle()\nsite.release({HOME!r})"
+_CRAWL = f"crawl.delay({HOME!r})"
+# A claim on a page must outlast two of these. No night lasts an hour, so a claim of an hour passes.
+_LONG_PAUSE = 900
 
 
-def _night(
-    name: str,
-    answers: dict[str, list[str]],
-    reachable: Sequence[str],
-    outages: Sequence[str] = (),
-    caller: str = _CRAWL,
-    options: str = "",
-) -> Situation:
-    scripts = [
-        f"site.script({url!r}, *{answers.get(url, ['ok'])!r}, links={links!r},"
-        f" retry_after={crawl_must.RETRY_AFTER})"
-        for url, links in _LINKS.items()
-    ]
-    promises = [
+def _page(url: str, *answers: str, retry_after: float = 120) -> Visit:
+    return Visit(url, answers, retry_after, links=_LINKS[url])
+
+
+def _promises(pages: Sequence[Visit], outages: Sequence[str] = ()) -> list[Promise]:
+    return [
+        visits.does_not_sleep,
         crawl_must.no_storm,
         must.one_retry_at_a_time,
-        must.nothing_left_waiting,
-        crawl_must.waits_as_asked,
+        crawl_must.waits_as_asked(pages),
         crawl_must.tries_again,
         crawl_must.no_false_alarm,
-        crawl_must.fetches(reachable),
+        crawl_must.reaches(pages),
         crawl_must.records_agree,
         crawl_must.duplicates_skip,
         crawl_must.reports_outages(outages),
         crawl_must.nothing_unread,
     ]
-    return Situation(name, "\n".join([*scripts, caller]), promises, options, most_attempts=16)
 
+
+def _caller(pages: Sequence[Visit], crawls: str) -> str:
+    return "\n".join([*(page.script for page in pages), crawls, crawl_must.READ_OUTAGES])
+
+
+def _night(
+    name: str, *troubled: Visit, outages: Sequence[str] = (), crawls: str = _CRAWL
+) -> Situation:
+    pages = [*({url: _page(url, "ok") for url in _LINKS} | {p.url: p for p in troubled}).values()]
+    promises = _promises(pages, outages)
+    return Situation(name, _caller(pages, crawls), promises, visits.NO_SLEEPING, most_attempts=24)
+
+
+_ONE_PAGE = [Visit(HOME, ["ok"])]
 
 the_incident = Exercise(
     situations=[
-        _night("A quiet night", {SALE: ["gone"]}, reachable=[HOME, NEWS, TODAY, SHOP]),
-        _night("A bad minute", {NEWS: ["down", "ok"], SHOP: ["busy", "ok"]}, reachable=[*_LINKS]),
+        _night("A quiet night", _page(SALE, "gone")),
+        _night(
+            "A bad minute",
+            _page(NEWS, "down", "ok"),
+            _page(SHOP, "busy", "ok", retry_after=30),
+            _page(SALE, "down", "gone"),
+        ),
+        # A link to /shop turns up long after the crawler has given up on it.
         _night(
             "A long outage",
-            {TODAY: ["down"], SALE: ["busy"]},
-            reachable=[HOME, NEWS, SHOP],
-            outages=[TODAY, SALE],
+            _page(NEWS, "busy", "ok", retry_after=_LONG_PAUSE),
+            _page(SHOP, "down"),
+            _page(SALE, "busy"),
+            outages=[SHOP, SALE],
         ),
         _night(
+            "A second crawl during a long pause",
+            _page(NEWS, "busy", "busy", "ok", retry_after=_LONG_PAUSE),
+            crawls=f"{_CRAWL}\ncrawl.apply_async([{NEWS!r}], countdown={2 * _LONG_PAUSE - 60})",
+        ),
+        Situation(
             "Two crawls at once",
-            {HOME: ["hold", "ok"]},
-            reachable=[*_LINKS],
-            caller=_TWO_CRAWLS,
-            options="--concurrency 2",
+            _caller(_ONE_PAGE, _CRAWL),
+            _promises(_ONE_PAGE),
+            faults=("rival",),
         ),
     ],
 )

@@ -1,9 +1,10 @@
 """Review your own code. The package under review is `notebooks/newscrawler`."""
 
+from retrylab.course import _visits as visits
+from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
-from retrylab.trace.experiment import Run
+from retrylab.grading.exercise import Exercise, Promise, Situation
 
 lesson = Lesson(
     minutes=20,
@@ -46,49 +47,54 @@ what_was_missed = Question(
     ],
 )
 
-URL = "https://example.com/feed"
-LINKS = ["https://example.com/a"]
-RETRY_AFTER = 0.3
+URL, OTHER = "https://example.com/feed", "https://example.com/news/feed"
 
 
-def _fetch_feed(*answers: str) -> str:
-    return (
-        f"site.script({URL!r}, *{answers!r}, links={LINKS!r}, retry_after={RETRY_AFTER})\n"
-        f"fetch_feed.delay({URL!r})"
-    )
+def _feed(url: str, *answers: str, retry_after: float = 120) -> Visit:
+    return Visit(url, answers, retry_after, links=[url.replace("feed", "a")])
 
 
-def _waits_as_asked(run: Run) -> str | None:
-    wait = min(retry.delay for retry in run.trace.retries)
-    if wait < RETRY_AFTER:
-        return f"the site asked for {RETRY_AFTER:g} s, and the retry waited {wait:g} s"
-    return None
+def _promises(visit: Visit) -> list[Promise]:
+    url = visit.url
+    fetches = [
+        visits.never_marked_failed(url, "the URL was marked failed before the feed was fetched"),
+        must.marked(url, "ok"),
+        must.result_is("SUCCESS", repr(visit.links)),
+    ]
+    gives_up = [must.marked(url, "failed"), must.gave_up("[]")]
+    return [
+        must.not_failed_while_retrying,
+        *visits.retries(visit),
+        visits.waits_as_asked(visit),
+        visits.retries_at_most_twice,
+        visits.ends(url, fetched=fetches, gone=gives_up, ran_out=gives_up),
+    ]
 
 
-_RETRIES = [
-    must.not_failed_while_retrying,
-    must.nothing_left_waiting,
-    must.retried,
-    must.no_retry_swallowed,
-]
-_FETCHES = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", repr(LINKS))]
-_GIVES_UP = [must.marked(URL, "failed"), must.result_is("SUCCESS", "[]")]
+def _fetch(name: str, *feeds: Visit) -> Situation:
+    return visits.in_turn(name, "fetch_feed", feeds, _promises)
 
 
 act_on_the_findings = Exercise(
     situations=[
-        Situation("A healthy site", _fetch_feed("ok"), [must.requested(URL, at_most=1), *_FETCHES]),
-        Situation("One failure", _fetch_feed("down", "ok"), [*_RETRIES, *_FETCHES]),
-        Situation(
-            "A rate limit", _fetch_feed("busy", "ok"), [*_RETRIES, _waits_as_asked, *_FETCHES]
+        _fetch("A healthy site", _feed(URL, "ok")),
+        _fetch("One failure", _feed(URL, "down", "ok")),
+        _fetch(
+            "A rate limit",
+            _feed(URL, "busy", "ok"),
+            _feed(OTHER, "busy", "busy", "ok", retry_after=30),
         ),
-        Situation(
-            "A feed that is gone", _fetch_feed("gone"), [must.requested(URL, at_most=1), *_GIVES_UP]
+        _fetch(
+            "A feed that is gone",
+            _feed(URL, "gone"),
+            _feed(OTHER, "busy", "gone"),
+            _feed(URL, "ok"),
         ),
-        Situation(
+        _fetch(
             "A site that never recovers",
-            _fetch_feed("down", "busy"),
-            [*_RETRIES, must.requested(URL, at_least=3, at_most=3), *_GIVES_UP],
+            _feed(URL, "down"),
+            _feed(OTHER, "busy"),
+            _feed(URL, "down", "busy", retry_after=60),
         ),
     ],
 )

@@ -1,10 +1,13 @@
 """Time limits."""
 
+from retrylab.course import _visits as visits
 from retrylab.course._assemble import indented, with_imports
+from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -128,44 +131,64 @@ explorer = Explorer(
     timeline=False,  # how much a killed process gets to record depends on the machine's load
 )
 
+OTHER = "https://example.com/b"
+_SLOW_SECONDS = 4
 
-def _crawl(*answers: str) -> str:
-    return f"site.script({URL!r}, *{answers!r}, seconds=4)\ncrawl.delay({URL!r})"
+
+def _promises(visit: Visit) -> list[Promise]:
+    done = [must.marked(visit.url, "ok"), must.result_is("SUCCESS", "'done'")]
+    gone = [must.marked(visit.url, "failed"), must.gave_up("'gave up'")]
+    return [
+        must.not_failed_while_retrying,
+        *visits.retries(visit),
+        visits.ends(visit.url, fetched=done, gone=gone, ran_out=[]),
+    ]
+
+
+def _crawl(name: str, *pages: Visit) -> Situation:
+    return visits.in_turn(name, "crawl", pages, _promises)
 
 
 def _stopped_in_time(run: Run) -> str | None:
-    return "nothing stopped the slow request" if "ok" in story.marks(run.trace, URL) else None
+    if "ok" in story.marks(run.trace, URL)[-1:]:
+        return f"the page takes {_SLOW_SECONDS} s, and nothing stopped the request"
+    return None
 
 
-_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
-_TIMES_OUT = [
-    _stopped_in_time,
-    must.requested(URL, at_most=1),
-    must.result_is("FAILURE"),
-    must.marked(URL, "failed"),
-]
+def _slow_page(name: str, pool: str, *first: str) -> Situation:
+    """A limit may stop the request, or its own `timeout` may."""
+
+    def not_retried(run: Run) -> str | None:
+        if len(run.trace.retries) <= len(first):
+            return None
+        if any(raised.exception == "TimedOut" for raised in run.trace.of(ev.Raised)):
+            return "the slow page was retried: its TimedOut is a kind of SiteDown"
+        return "the slow page was retried"
+
+    # It answers in the end, so that a repair that retries it does not wait for each limit again.
+    visit = Visit(URL, [*first, "slow", "ok"], seconds=_SLOW_SECONDS)
+    promises = [
+        not_retried,
+        must.requested(URL, at_least=len(first) + 1, at_most=len(first) + 1),
+        _stopped_in_time,
+        must.result_is("FAILURE"),
+        must.marked(URL, "failed"),
+    ]
+    return Situation(name, f"{visit.script}\ncrawl.delay({URL!r})", promises, f"--pool {pool}")
 
 
 on_both_pools = Exercise(
     situations=[
-        Situation("A healthy site", _crawl("ok"), _DONE),
-        Situation(
-            "One outage",
-            _crawl("down", "ok"),
-            [
-                must.not_failed_while_retrying,
-                must.retried,
-                must.nothing_left_waiting,
-                must.no_retry_swallowed,
-                *_DONE,
-            ],
-        ),
-        Situation(
+        _crawl("A healthy site", Visit(URL, ["ok"])),
+        _crawl("An outage", Visit(URL, ["down", "ok"]), Visit(OTHER, [*["down"] * 3, "ok"])),
+        _crawl(
             "A page that is gone",
-            _crawl("gone"),
-            [must.marked(URL, "failed"), must.result_is("SUCCESS", "'gave up'")],
+            Visit(URL, ["gone"]),
+            Visit(OTHER, ["down", "gone"]),
+            Visit(URL, ["ok"]),
         ),
-        Situation("A slow page, on prefork", _crawl("slow"), _TIMES_OUT),
-        Situation("A slow page, on gevent", _crawl("slow"), _TIMES_OUT, options="--pool gevent"),
+        _slow_page("A slow page, on prefork", "prefork"),
+        _slow_page("A slow page, on gevent", "gevent"),
+        _slow_page("An outage and then a slow page, on gevent", "gevent", "down"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 60 s"""
+"""Breaks: the site asked for 30 s"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,4 @@
-"""Breaks: A site that stays busy: a working link was marked failed"""
+"""Breaks: stays busy or down: a working link was marked failed"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

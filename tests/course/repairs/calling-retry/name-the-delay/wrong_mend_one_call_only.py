@@ -1,4 +1,4 @@
-"""Breaks: the retry is 180 s away"""
+"""Breaks: the retry waits 180 s, and should wait 5 s at most"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

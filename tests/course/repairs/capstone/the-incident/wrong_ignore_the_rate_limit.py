@@ -1,4 +1,4 @@
-"""Breaks: asked for a pause"""
+"""Breaks: the site asked for 30 s"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

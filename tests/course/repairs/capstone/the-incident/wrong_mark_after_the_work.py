@@ -1,4 +1,4 @@
-"""Breaks: Two crawls at once: example.com/ was fetched more than once"""
+"""Breaks: Two crawls at once: a rival task ran"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

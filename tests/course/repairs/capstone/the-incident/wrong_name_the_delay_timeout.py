@@ -1,4 +1,4 @@
-"""Breaks: 180 s away"""
+"""Breaks: the retry waits 180 s"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 0.3 s"""
+"""Breaks: the site asked for 120 s"""
 
 from contextlib import contextmanager
 

@@ -1,4 +1,4 @@
-"""Breaks: 180 s away"""
+"""Breaks: the retry waits 180 s"""
 
 from contextlib import contextmanager
 

@@ -1,18 +1,17 @@
 from retrylab.crawler import FetchError, NotFound, mark_failed, mark_ok, site
 
 
-@app.task(bind=True, max_retries=2)
+@app.task(name="pages.visit", bind=True, max_retries=2)
 def crawl(self, url):
-    if not redis_client.sadd("seen", url):
+    if not self.request.retries and not redis_client.sadd("seen", url):
         return "skipped"
     try:
         page = site.get(url)
     except FetchError as err:
         if not isinstance(err, NotFound):
             if self.request.retries < self.max_retries:
-                redis_client.srem("seen", url)
-                raise self.retry(countdown=getattr(err, "retry_after", 0.2))
-            redis_client.lpush("outages", url)
+                raise self.retry(countdown=getattr(err, "retry_after", 60))
+            redis_client.pipeline().lpush("outages", url).execute()
         mark_failed(url)
         raise
     mark_ok(url)

@@ -1,0 +1,21 @@
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+def download(url):
+    try:
+        return site.get(url)
+    except NotFound as err:
+        print("could not fetch:", err)
+        mark_failed(url)
+        raise
+
+
+@app.task(
+    autoretry_for=(SiteDown, RateLimited),
+    retry_backoff=True,
+    retry_kwargs={"max_retries": 2},
+)
+def fetch(url):
+    download(url)
+    mark_ok(url)
+    return "done"

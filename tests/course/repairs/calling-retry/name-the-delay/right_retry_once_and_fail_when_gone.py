@@ -1,0 +1,16 @@
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=1)
+def check(self, url):
+    try:
+        site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, countdown=err.retry_after)
+    except SiteDown as err:
+        self.retry(exc=err, countdown=5)
+    except NotFound:
+        mark_failed(url)
+        raise
+    mark_ok(url)
+    return "alive"

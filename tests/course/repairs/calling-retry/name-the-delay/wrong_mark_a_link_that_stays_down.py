@@ -1,0 +1,20 @@
+"""Breaks: a working link was marked failed (example.com/b)"""
+
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, countdown=err.retry_after)
+    except SiteDown as err:
+        if self.request.retries == self.max_retries:
+            mark_failed(url)
+        self.retry(exc=err, countdown=5)
+    except NotFound:
+        mark_failed(url)
+        return "broken"
+    mark_ok(url)
+    return "alive"

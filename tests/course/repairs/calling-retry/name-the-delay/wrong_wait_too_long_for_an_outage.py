@@ -1,0 +1,18 @@
+"""Breaks: the retry waits 8 s, and should wait 5 s at most"""
+
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def check(self, url):
+    try:
+        site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, countdown=err.retry_after)
+    except SiteDown as err:
+        self.retry(exc=err, countdown=8)
+    except NotFound:
+        mark_failed(url)
+        return "broken"
+    mark_ok(url)
+    return "alive"
