@@ -153,3 +153,14 @@ def test_an_interrupt_leaves_nothing_running_and_the_worker_ready(notebook):
 def test_what_cannot_be_tested_is_refused_with_the_remedy(kernel, options, call, says):
     kernel.run(f"%%worker {options}\n{TASKS}")
     assert says in kernel.error(call)
+
+
+def test_a_rate_limit_does_not_hide_a_race(kernel):
+    limited = TASKS.replace("(acks", "(rate_limit='1/m', acks")
+    kernel.run(f"%%worker -c 2 --skip-delays\n{limited}")
+    assert kernel.run("[f.line for f in crash_test(counts(add_one), ['rival']).failures]") == "[9]"
+
+
+def test_a_rival_is_no_part_of_the_chain(notebook):
+    check = "def check():\n    assert timeline((loop.si(1) | loop.si(0))()).attempts in (2, 3)"
+    assert notebook.run(f"{check}\ncrash_test(check, ['rival']).failures") == "[]"

@@ -71,6 +71,11 @@ def limited():
 
 
 @app.task
+def nap(seconds):
+    time.sleep(seconds)
+
+
+@app.task
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
 

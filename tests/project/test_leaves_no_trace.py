@@ -59,15 +59,24 @@ def test_a_decoy_at_the_projects_address_hears_nothing(tmp_path, worker, scheme,
 
 
 BEFORE_AND_AFTER = """\
+import asyncio, os, redis.asyncio
 from retrylab import real_worker
 from tasks import app, cache, count
 
+single = redis.Redis.from_url(os.environ["BACKEND"], single_connection_client=True)
+awaited = redis.asyncio.Redis.from_url(os.environ["BACKEND"])
+run = asyncio.new_event_loop().run_until_complete
+
+def whose():
+    return {cache.get("whose"), single.get("whose"), run(awaited.get("whose"))}
+
 cache.set("whose", "the project's")
 count.delay()
+assert whose() == {b"the project's"}
 with real_worker(app):
-    assert cache.get("whose") is None
+    assert whose() == {None}
     count.delay().get(timeout=60)
-assert cache.get("whose") == b"the project's"
+assert whose() == {b"the project's"}
 count.delay()
 """
 
@@ -78,10 +87,76 @@ def test_connections_that_were_open_go_to_the_lab_and_then_back(tmp_path):
     try:
         url = f"{theirs.start_redis()}/0"
         passes(tmp_path, "python script.py", BROKER=url, BACKEND=url)
+        write(tmp_path, {"eager.py": "from tasks import app, count\ncount.delay()"})
+        passes(tmp_path, "retrylab trace -A eager tasks.count", BROKER=url, BACKEND=url)
         with redis.Redis.from_url(url) as client:
             assert (client.llen("celery"), client.get("count")) == (2, None)
     finally:
         theirs.stop()
+
+
+OUTLIVED = """\
+import contextlib, threading
+from retrylab import real_worker
+from tasks import app, cache, count
+
+begun, released, refused = threading.Event(), threading.Lock(), []
+released.acquire()
+
+@app.task
+def stuck():
+    try:
+        begun.set()
+        released.acquire()
+    finally:
+        for reach in (cache.ping, count.delay):
+            try:
+                reach()
+            except Exception as error:
+                refused.append(str(error))
+
+with contextlib.suppress(ZeroDivisionError), real_worker(app):
+    stuck.delay()
+    begun.wait()
+    1 / 0
+[worker] = [thread for thread in threading.enumerate() if thread.name == "real_worker"]
+released.release()
+worker.join()
+assert refused == ["This task has outlived its `real_worker`."] * 2, refused
+assert cache.connection_pool.connection_kwargs["db"] == 0 and "_retrylab_lease" not in vars(app)
+"""
+
+
+def test_a_task_that_outlives_the_block_reaches_no_server(tmp_path):
+    write(tmp_path, {"tasks.py": APP, "script.py": OUTLIVED})
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        url = f"redis://127.0.0.1:{decoy.getsockname()[1]}/0"
+        passes(tmp_path, "python script.py", BROKER=url, BACKEND=url)
+        assert select.select([decoy], [], [], 0)[0] == []
+
+
+LOSES_REDIS = """\
+import psutil, pytest, threading
+from retrylab import real_worker
+from tasks import app, count
+
+with pytest.raises(ZeroDivisionError), real_worker(app):
+    [server] = [child for child in psutil.Process().children() if "redis" in child.name()]
+    server.kill()
+    1 / 0
+with real_worker(app):
+    assert count.delay().get(timeout=60) == 1
+for thread in threading.enumerate():
+    if thread.name == "real_worker":
+        thread.join()
+"""
+
+
+def test_a_lost_redis_hides_no_error_and_the_next_block_works(tmp_path):
+    write(tmp_path, {"tasks.py": APP, "script.py": LOSES_REDIS})
+    passes(
+        tmp_path, "python script.py", BROKER="redis://localhost:1", BACKEND="redis://localhost:1"
+    )
 
 
 AS_IT_WAS = """\

@@ -277,3 +277,12 @@ def test_a_countdown_of_a_week_on_redis_is_a_problem():
     with real_worker(shop.app):
         [problem] = timeline(shop.add.apply_async((1, 2), countdown=7 * 86400)).problems
     assert re.fullmatch(r"add, .* outlasted the visibility timeout, and ran 16\d times.", problem)
+
+
+def test_as_the_block_ends_a_running_task_finishes_and_no_other_starts():
+    with real_worker(shop.app, pool="prefork"):
+        results = [shop.nap.delay(seconds) for seconds in (2, 600)]
+        while not timeline(wait=0).attempts:
+            pass
+    assert [timeline(result, wait=0).attempts for result in results] == [1, 0]
+    assert timeline(results[0]).trace.result.state == "SUCCESS"

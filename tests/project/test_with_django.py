@@ -112,6 +112,13 @@ def test_the_developers_database_is_never_used(project, command, worker):
     passes(project, command, **WORKERS[worker])
 
 
+def test_settings_that_cannot_reach_a_spawned_worker_are_refused(project):
+    odd = "from mysite.settings import *\nDATABASES['default']['HOOK'] = lambda: None\n"
+    write(project, {"odd.py": odd})
+    command = PYTEST.replace("mysite.settings", "odd") + "committed"
+    assert "DATABASES cannot be pickled" in run(project, command, **WORKERS["spawned"])[1]
+
+
 def test_one_tests_ban_does_not_outlast_it(project):
     passes(project, f"{MANAGE}Simple cases.Committed")
 

@@ -32,6 +32,10 @@ __all__ = ["Experiment", "Run", "run_experiments"]
 WORKERS_AT_ONCE = 8
 
 
+class _Unsettled(BaseException):
+    """Ends one caller, past its own handlers, and leaves the other experiments to finish."""
+
+
 def run_experiments(
     experiments: Sequence[Experiment],
     share_workers: bool = False,
@@ -112,20 +116,22 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
 
     def settle() -> None:
         if problem := story_after(experiment.seconds).problem:
-            raise LabError(problem)
+            raise _Unsettled(problem)
 
     printed = io.StringIO()
     names: dict[str, Any] = {name: getattr(crawler, name) for name in crawler.__all__}
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
-    error, timed_out = None, False
+    error, timed_out, problem = None, False, None
     try:
         exec(compile(experiment.caller, "<caller>", "exec"), names)
+    except _Unsettled as stop:
+        problem = str(stop)
     except LabError:
         raise
     except Exception as raised:
         timed_out = isinstance(raised, GetTimeout)
         error = "TimeoutError" if timed_out else describe(raised)
-    trace = story_after(experiment.seconds if experiment.settles else 0)
-    trace = with_backend(trace, cell.app.backend)
+    trace = story_after(experiment.seconds if experiment.settles and not problem else 0)
+    trace = with_backend(replace(trace, problem=problem or trace.problem), cell.app.backend)
     return Run(experiment, trace, printed.getvalue(), error, timed_out, _plain_data(names))

@@ -37,11 +37,12 @@ def grade(exercise: Exercise, runs: Sequence[Run]) -> Verdict:
 
 
 def _judge(situation: Situation, run: Run) -> tuple[Result, str]:
-    stormed = len(run.trace.attempts) > situation.most_attempts
-    if run.trace.problem and not (stormed or run.disturbance):
-        return Result.UNCHECKED, run.trace.problem
-    if run.timed_out and not (stormed or run.disturbance):
-        return Result.UNCHECKED, "The grader's own get() timed out."
-    if broken := situation.broken(run):
-        return Result.FAILED, f"{run.disturbance}, and {broken}" if run.disturbance else broken
-    return Result.PASSED, ""
+    result, reason = Result.FAILED, situation.broken(run)
+    if not reason:
+        return Result.PASSED, ""
+    if len(run.trace.attempts) <= situation.most_attempts:
+        if run.trace.problem:
+            return Result.UNCHECKED, f"{run.disturbance}: {reason}".removeprefix(": ")
+        if run.timed_out:
+            result, reason = Result.UNCHECKED, "The grader's own get() timed out."
+    return result, f"{run.disturbance}, and {reason}" if run.disturbance else reason

@@ -108,6 +108,7 @@ def _is_the_labs(url: str, lease: Lease) -> bool:
 def _lease_of(app: Any) -> Lease | None:
     """An app keeps its first lease, whichever thread uses it later."""
     if "_retrylab_lease" not in vars(app) and (lease := lease_or_none()):
+        lease.refuse_if_outlived()
         app._retrylab_lease = lease
         _apps[lease].add(app)
     kept: Lease | None = vars(app).get("_retrylab_lease")

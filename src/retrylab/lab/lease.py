@@ -131,6 +131,11 @@ class Lease:
             self._clients[name] = connect(self.database_url(name))
         return self._clients[name]
 
+    def refuse_if_outlived(self) -> None:
+        """A task in a thread may not stop when it is told to. It must reach no server then."""
+        if self.closed and self.for_project:
+            raise LabError("This task has outlived its `real_worker`.")
+
     def skipped(self) -> float:
         """All the seconds that have been skipped on this lease."""
         return float(self.redis.get(self.key("skipped")) or 0)

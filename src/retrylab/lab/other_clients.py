@@ -37,14 +37,26 @@ def connect(original: Function, connection: Any) -> Any:
     return redis.Connection(**lab)._connect()  # type: ignore[no-untyped-call]
 
 
-def redial(original: Function, connection: Any) -> Any:
-    """A project's client may have a connection open already, from before `real_worker`."""
+def redial(original: Function, connection: Any, *args: Any, **kwargs: Any) -> Any:
+    if connection._sock and _is_open_to_their_server(connection):
+        connection.disconnect()
+    return original(connection, *args, **kwargs)
+
+
+async def redial_async(original: Function, connection: Any, *args: Any, **kwargs: Any) -> Any:
+    if connection.is_connected and _is_open_to_their_server(connection):
+        await connection.disconnect()
+    return await original(connection, *args, **kwargs)
+
+
+def _is_open_to_their_server(connection: Any) -> bool:
+    """A project's client may have connected before `real_worker` began."""
     lease = lease_or_none()
-    if lease and lease.for_project and connection._sock and connection not in _dialled[lease]:
+    if not (lease and lease.for_project) or connection in _dialled[lease]:
+        return False
+    if not lease.closed:
         _dialled[lease][connection] = {}
-        if _named_database(connection, lease):
-            connection.disconnect()
-    return original(connection)
+    return bool(_named_database(connection, lease))
 
 
 def give_back(lease: Lease) -> None:
@@ -73,6 +85,7 @@ def _lab_address(connection: Any) -> dict[str, Any] | None:
     """Where to dial instead, if anywhere. The connection is given what it needs to log in there."""
     if not ((lease := lease_or_none()) and (name := _named_database(connection, lease))):
         return None
+    lease.refuse_if_outlived()
     lab = urlsplit(lease.url)
     if lease.for_project and not _dialled[lease].get(connection):
         _dialled[lease][connection] = {part: getattr(connection, part, None) for part in _LOGIN}

@@ -22,8 +22,7 @@ before_sending: list[Callable[[Any, str], None]] = []
 
 def _check_before_sending(original: Function, app: Any, /, *args: Any, **kwargs: Any) -> Any:
     if lease := lease_or_none():
-        if lease.closed and lease.for_project:
-            raise LabError("This task has outlived its `real_worker`, and may send nothing more.")
+        lease.refuse_if_outlived()
         for check in before_sending:
             check(app, args[0] if args else kwargs.get("name", ""))
     return original(app, *args, **kwargs)
@@ -64,7 +63,10 @@ PATCHES = [
     Patch("redis:Connection._connect", other_clients.connect, _OWN_SERVER),
     Patch("redis:SSLConnection._connect", other_clients.connect, _OWN_SERVER),
     Patch("redis:UnixDomainSocketConnection._connect", other_clients.connect, _OWN_SERVER),
-    Patch("redis.connection:AbstractConnection.connect", other_clients.redial, _OWN_SERVER),
+    Patch("redis.connection:AbstractConnection.send_packed_command", other_clients.redial,
+          _OWN_SERVER),
+    Patch("redis.asyncio.connection:AbstractConnection.send_packed_command",
+          other_clients.redial_async, _OWN_SERVER),
     Patch("redis.asyncio:Connection._connect", other_clients.connect_async, _OWN_SERVER),
     Patch("redis.asyncio:UnixDomainSocketConnection._connect", other_clients.connect_async,
           _OWN_SERVER),

@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
+from celery import current_app
+
 from retrylab import limits
 from retrylab.draw.crash import CrashReport, Failure
 from retrylab.errors import LabError
@@ -93,6 +95,8 @@ def _ready_journal(check: Check, faults: list[str]) -> Journal:
     journal = recorder_or_none()
     if not isinstance(journal, Journal):
         raise LabError(f"crash_test needs a worker: call it inside {in_a_project}")
+    if "rival" in faults and current_app.conf.task_protocol == 1:
+        raise LabError("A rival needs Celery's default message protocol, not `task_protocol = 1`.")
     if journal.trial:
         raise LabError("A crash test cannot run inside another.")
     if problem := journal.station.problem():

@@ -14,15 +14,19 @@ SETTINGS = {"task_always_eager": False, "worker_state_db": None}
 _CONNECTED = ("_pool", "_backend_cache", "_local", "control", "_retrylab_lease")
 
 
-def borrow(app: Any, lease: Lease, undo: ExitStack) -> None:
+def set_connections_aside(lease: Lease, undo: ExitStack) -> None:
+    """Every app's, since a task may send through another than its own."""
     undo.callback(setattr, lease, "closed", True)
     undo.callback(other_clients.give_back, lease)
     undo.callback(addresses.drop_subscriptions, lease)
-    # Every app, since a task may send through another, which has connections of its own.
-    for each in {app, *addresses.every_app()}:
-        undo.callback(_swap_connections, each, _swap_connections(each))
+    for app in addresses.every_app():
+        undo.callback(_swap_connections, app, _swap_connections(app))
     undo.callback(_disconnect, lease)
 
+
+def borrow(app: Any, undo: ExitStack) -> None:
+    if app not in addresses.every_app():  # it was closed, which Celery lets an app outlive
+        undo.callback(_swap_connections, app, _swap_connections(app))
     undo.callback(_state.set_default_app, _state.default_app)
     undo.callback(setattr, _state._tls, "current_app", _state._tls.current_app)
     app.set_current()

@@ -16,7 +16,7 @@ from celery.app.utils import find_app
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.lab.cell import learners_traceback
-from retrylab.lab.project.real_worker import real_worker
+from retrylab.lab.project.real_worker import private_redis, real_worker
 from retrylab.lab.timelines import timeline
 from retrylab.trace import events as ev
 
@@ -38,7 +38,9 @@ def trace_task(
         raise LabError(f"--html needs a file in a folder that you can write to, not {html}.")
     try:
         with contextlib.redirect_stdout(sys.stderr):  # what the project prints as it is imported
-            story = _run(_load(app_name), task_name, call, wait)
+            with private_redis():  # an import may send a task
+                app = _load(app_name)
+            story = _run(app, task_name, call, wait)
     except _CutShort as stop:
         [story] = stop.args
     print(story)

@@ -45,6 +45,12 @@ def _for_new_interpreter(app: Any) -> tuple[str, dict[str, str]]:
         )
     environment = {}
     if django := django_database.settings_for_another_process():
+        # The project's own would take their place, and those name the developer's servers.
+        if lost := [name for name in ("DATABASES", "CACHES") if not pickled({"": django[name]})]:
+            raise LabError(
+                f"Here a prefork worker starts new interpreters, and {lost[0]} cannot be pickled"
+                " for them: put only plain values in that setting, or leave out `pool`."
+            )
         environment["DJANGO_SETTINGS_MODULE"] = f"{__package__}.django_settings"
     project = {
         "path": [os.path.abspath(folder) for folder in sys.path],

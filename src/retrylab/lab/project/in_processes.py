@@ -1,10 +1,13 @@
 """A prefork worker in processes of its own, which begin as copies of the caller where they can."""
 
+import contextlib
 import math
 import os
 import uuid
 from contextlib import ExitStack
 from typing import Any
+
+import redis
 
 from retrylab.errors import LabError
 from retrylab.lab.journal import Journal
@@ -29,6 +32,7 @@ class InProcesses:
 
     def _start(self) -> None:
         app, lease = self._app, self._station.lease
+        self._death = "The worker could not be started again."
         self._running.close()
         lease.discard_messages()
         lease.queues.clear()
@@ -57,10 +61,13 @@ class InProcesses:
         return self._death
 
     def stop(self, patience: float) -> bool:
-        journal = current_recorder()
+        if self.death():
+            return True
+        journal, lease = current_recorder(), self._station.lease
         assert isinstance(journal, Journal)
-        journal.catch_up()
-        running = journal.ledger.running
-        late = journal.wait(lambda ledger: running.isdisjoint(ledger.running), patience, skip=False)
+        with contextlib.suppress(redis.RedisError):
+            lease.order("start no more")
+            lease.redis.blpop(lease.key("starts no more"), patience)
+        late = journal.wait(lambda ledger: not ledger.running, patience, skip=False)
         died, self._death = self.death(), self._death or BLOCK_IS_OVER
         return bool(died or not late)

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import billiard.pool
+import redis
 from celery import signals
 from celery.app import trace
 from celery.exceptions import WorkerShutdown
@@ -44,6 +45,7 @@ class InThread:
         self._pool = pool
         self._worker: Any = None
         self._death: str | None = None
+        self._stopped = False
         self._ready = threading.Event()
         undo.enter_context(watch_worker(StreamSink(self._lease)))
         attend(self._lease, undo)
@@ -53,9 +55,12 @@ class InThread:
             target=self._run, args=(app, concurrency), name="real_worker", daemon=True
         )
         self._thread.start()
-        if not self._ready.wait(limits.WORKER_START_SECONDS):
-            self._death = f"The worker did not start within {limits.WORKER_START_SECONDS} s."
+        try:
+            if not self._ready.wait(limits.WORKER_START_SECONDS):
+                raise LabError(f"The worker did not start within {limits.WORKER_START_SECONDS} s.")
+        except BaseException:
             self._interrupt()
+            raise
         if self._death:
             raise LabError(self._death)
 
@@ -82,8 +87,9 @@ class InThread:
             finally:
                 self._death = self._death or "The worker was told to shut down."
                 try:
-                    if self._worker:
-                        self._worker.stop()
+                    with contextlib.suppress(WorkerShutdown):  # from `_interrupt`
+                        if self._worker:
+                            self._worker.stop()
                 finally:
                     self._ready.set()
 
@@ -113,19 +119,23 @@ class InThread:
         return self._death
 
     def stop(self, patience: float) -> bool:
-        if not self._death:
-            self._death = BLOCK_IS_OVER
-            self._lease.order("stop")
-        self._thread.join(patience)
-        if stuck := self._thread.is_alive():
-            self._interrupt()
-            self._thread.join(0.1)
+        if self._stopped:
+            return True
+        self._stopped, self._death = True, self._death or BLOCK_IS_OVER
+        try:
+            with contextlib.suppress(redis.RedisError):
+                self._lease.order("stop")
+            self._thread.join(patience)
+        finally:
+            if stuck := self._thread.is_alive():
+                self._interrupt()
+                self._thread.join(0.1)
         return not stuck
 
     def _interrupt(self) -> None:
         """A thread cannot be killed. This ends it as soon as it next runs a line of Python."""
         executor = getattr(getattr(self._worker, "pool", None), "executor", None)
-        for thread in list(executor._threads) if executor else [self._thread]:
+        for thread in [*(executor._threads if executor else ()), self._thread]:
             ident, ending = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(WorkerShutdown)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ending)
             # Or Python would wait for it on the way out.

@@ -16,7 +16,7 @@ from retrylab.lab import takeover
 from retrylab.lab.addresses import REDIS_SCHEMES
 from retrylab.lab.journal import Journal, readable
 from retrylab.lab.project import django_database
-from retrylab.lab.project.borrowing import borrow
+from retrylab.lab.project.borrowing import borrow, set_connections_aside
 from retrylab.lab.project.in_processes import InProcesses
 from retrylab.lab.project.in_thread import InThread
 from retrylab.lab.project.station import ProjectStation
@@ -45,15 +45,8 @@ def real_worker(
     app = app._get_current_object() if isinstance(app, Proxy) else app
     pool = pool or ("solo" if concurrency == 1 else "threads")
     _check_arguments(app, pool, concurrency)
-    if not _one_at_a_time.acquire(blocking=False):
-        raise LabError("A real_worker is running already, and a process can have only one.")
-    with ExitStack() as undo:
-        undo.callback(_one_at_a_time.release)
-        journal, station = _open(skip_delays)
-        undo.enter_context(takeover.take_over())
-        undo.callback(set_default_recorder, set_default_recorder(journal))
-        undo.enter_context(recording(journal))
-        borrow(app, station.lease, undo)
+    with private_redis(skip_delays) as (journal, station), ExitStack() as undo:
+        borrow(app, undo)
         check_database = django_database.guard(pool, undo)
 
         def before_sending(*_: object) -> None:
@@ -64,6 +57,7 @@ def real_worker(
 
         kind = InProcesses if pool == "prefork" else InThread
         worker = station.worker = kind(app, station, pool, concurrency, undo)
+        undo.callback(worker.stop, patience=NOTE_SECONDS)
         set_default_recorder(journal)
         takeover.before_sending.append(before_sending)
         undo.callback(takeover.before_sending.remove, before_sending)
@@ -78,7 +72,6 @@ def real_worker(
                 journal.wait(lambda ledger: ledger.settled(None, -1), NOTE_SECONDS, skip=False)
                 if journal.ledger.messages:
                     error.add_note(f"\n{timeline(wait=0)!r}")
-            worker.stop(patience=NOTE_SECONDS)
             raise
         if not worker.stop(patience=limits.LAST_ATTEMPT_SECONDS):
             raise LabError(
@@ -99,13 +92,23 @@ def _check_arguments(app: Any, pool: str, concurrency: int) -> None:
         raise LabError(f"With pool={pool!r}, concurrency is from 1 to {most}, not {concurrency!r}.")
 
 
-def _open(skip_delays: bool) -> tuple[Journal, ProjectStation]:
-    _last_block.close()
-    station = _last_block.enter_context(contextlib.closing(ProjectStation(skip_delays)))
-    journal = Journal(station)
-    readable.append(journal)
-    _last_block.callback(readable.remove, journal)
-    return journal, station
+@contextlib.contextmanager
+def private_redis(skip_delays: bool = False) -> Iterator[tuple[Journal, ProjectStation]]:
+    """Within the block, whatever would reach the project's broker or Redis reaches the lab's."""
+    if not _one_at_a_time.acquire(blocking=False):
+        raise LabError("A real_worker is running already, and a process can have only one.")
+    with ExitStack() as undo:
+        undo.callback(_one_at_a_time.release)
+        _last_block.close()
+        station = _last_block.enter_context(contextlib.closing(ProjectStation(skip_delays)))
+        journal = Journal(station)
+        readable.append(journal)
+        _last_block.callback(readable.remove, journal)
+        undo.enter_context(takeover.take_over())
+        undo.callback(set_default_recorder, set_default_recorder(journal))
+        undo.enter_context(recording(journal))
+        set_connections_aside(station.lease, undo)
+        yield journal, station
 
 
 def _differences(app: Any, pool: str) -> Iterator[str]:

@@ -67,14 +67,14 @@ class Clock:
         [(latest, _)] = self._lease.redis.xrevrange(stream, count=1)
         if latest != seen:
             return
-        if waited < REVOKE_SECONDS and any(each not in state.revoked for each in revoked):
-            consumer.timer.call_after(
-                0.01, self.skip, (consumer, stream, seen, revoked, waited + 0.01)
-            )
+        if not (held := [item for item in consumer.timer._queue if _releases_a_message(item)]):
             return
-        held = [item for item in consumer.timer._queue if _releases_a_message(item)]
-        until_due = min((item.eta for item in held), default=0) - RealTime.monotonic()
-        if until_due <= 0:
+        until_due = min(item.eta for item in held) - RealTime.monotonic()
+        revoking = waited < REVOKE_SECONDS and any(each not in state.revoked for each in revoked)
+        # One that is due may only move on to its rate limit, of which the caller would not hear.
+        if revoking or until_due <= 0:
+            again = consumer, stream, seen, revoked, waited + 0.01
+            consumer.timer.call_after(0.01, self.skip, again)
             return
         channel = consumer.task_consumer.channel
         index = getattr(channel, "global_keyprefix", "") + channel.unacked_index_key

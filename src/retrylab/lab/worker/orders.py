@@ -10,8 +10,8 @@ from typing import Any
 
 from celery.exceptions import WorkerShutdown
 
-from retrylab.lab.crash.copies import queue_copy
-from retrylab.lab.lease import Lease, connect
+from retrylab.lab.crash.copies import let_copy_past, queue_copy
+from retrylab.lab.lease import Lease, connect, write_anyway
 from retrylab.lab.worker.clock import Clock
 from retrylab.record.patching import Function, Patch, apply
 
@@ -26,6 +26,8 @@ class Orders:
         apply([Patch(ready, self._listen, "`worker_ready` misses a reconnection")], undo)
         if lease.skips_delays:
             apply(self._clock.patches(), undo)
+        limit = "celery.worker.consumer.consumer:Consumer._limit_task"
+        apply([Patch(limit, let_copy_past, "Each worker has a rate limit of its own")], undo)
 
     def _listen(self, original: Function, consumer: Any) -> Any:
         if self._subscription is None:
@@ -50,6 +52,11 @@ class Orders:
                     self._interrupt_read(consumer)
                 case "copy", details:
                     queue_copy(consumer, **details)
+                case "start no more", _:
+                    consumer.pool.on_apply = lambda *args, **kwargs: None
+                    write_anyway(
+                        self._lease.redis, ["RPUSH", self._lease.key("starts no more"), ""]
+                    )
                 case "stop", _:
                     consumer.task_consumer.channel.qos.restore_at_shutdown = False
                     self._interrupt_read(consumer)
