@@ -1,8 +1,9 @@
 """Your first result."""
 
+from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 
@@ -105,32 +106,47 @@ where_it_raises = Question(
 URL = "https://example.com/a"
 LONGER_URL = "https://example.com/about"
 
-
-def _measure(url: str, answer: str) -> str:
-    return f"site.script({url!r}, {answer!r})\npage_size.delay({url!r})"
-
-
-def _outcome_is_stored(run: Run) -> str | None:
-    if any(write.stored for write in run.trace.of(ev.Wrote)):
-        return None
-    return "the task ran, but its outcome was not stored in Redis"
+_RAISED = {
+    "gone": "NotFound: 404 Not Found",
+    "down": "SiteDown: 503 Service Unavailable",
+    "busy": "RateLimited: 429 Too Many Requests",
+    orders.UNEXPECTED: "ValueError: sleep length must be non-negative",
+}
 
 
-def _fetches(name: str, url: str, size: int) -> Situation:
-    promises = [_outcome_is_stored, must.fetched(url), must.result_is("SUCCESS", str(size))]
-    return Situation(name, _measure(url, "ok"), promises)
+def _outcome_is_in_redis(run: Run) -> str | None:
+    if run.names["backend"] == "rpc":
+        return "rpc:// sends the outcome to one caller, and does not store it in Redis"
+    if run.names["backend"] == "other":
+        return "the outcome went to another kind of result backend, and not to Redis"
+    if not any(write.stored for write in run.trace.of(ev.Wrote)):
+        return "the task ran, but its outcome was not stored in Redis"
+    return None
 
 
-def _fails(name: str, answer: str, exception: str) -> Situation:
-    promises = [_outcome_is_stored, must.result_is("FAILURE", exception)]
-    return Situation(name, _measure(URL, answer), promises)
+def _measure(url: str, answer: str, about: str, *promises: Promise) -> orders.Order:
+    always = [orders.never_stuck, _outcome_is_in_redis]
+    send = f"page_size.delay({url!r}).id"
+    return orders.Order(orders.script(url, answer), send, [*always, *promises], about)
+
+
+def _fetches(url: str, size: int, about: str = "") -> orders.Order:
+    return _measure(url, "ok", about, must.fetched(url), must.result_is("SUCCESS", str(size)))
+
+
+def _fails(error: str, about: str = "") -> orders.Order:
+    return _measure(URL, error, about, must.result_is("FAILURE", _RAISED[error]))
 
 
 bring_it_back = Exercise(
     situations=[
-        _fetches("A page", URL, 33),
-        _fetches("A longer page", LONGER_URL, 37),
-        _fails("A page that is gone", "gone", "NotFound: 404 Not Found"),
-        _fails("A site that is down", "down", "SiteDown: 503 Service Unavailable"),
+        orders.in_turn("A page", _fetches(URL, 33)),
+        orders.in_turn("A longer page", _fetches(LONGER_URL, 37)),
+        orders.in_turn(
+            "A page that is gone", _fails("gone"), _fetches(URL, 33, "a page that has come back")
+        ),
+        orders.in_turn(
+            "Other errors", *(_fails(e, what) for e, what in orders.ERRORS.items() if e != "gone")
+        ),
     ],
 )

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from retrylab.course import _orders as orders
 from retrylab.course import _placements as placements
+from retrylab.course import _retrying as retrying
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -141,36 +143,71 @@ other_catchers = Explorer(
     share_workers=True,
 )
 
-ICON = f"{URL}/icon.png"
+OTHER_URL = "https://example.com/b"
 
 
-def _crawl(page: list[str], icon: list[str]) -> str:
-    return (
-        f"site.script({URL!r}, *{page!r})\nsite.script({ICON!r}, *{icon!r})\ncrawl.delay({URL!r})"
-    )
+def _icon_of(url: str) -> str:
+    return f"{url}/icon.png"
 
 
-def _icon_fetched(run: Run) -> str | None:
-    return "the icon was never fetched" if must.fetched(ICON)(run) else None
+def _crawl(
+    page: list[str], icon: list[str], promises: list[Promise], about: str = "", url: str = URL
+) -> orders.Order:
+    scripts = orders.script(url, *page) + orders.script(_icon_of(url), *icon)
+    return orders.Order(scripts, f"crawl.delay({url!r}).id", [*retrying.ALWAYS, *promises], about)
 
 
-_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
-_RETRIES = [must.not_failed_while_retrying, must.nothing_left_waiting, must.no_retry_swallowed]
-_RECOVERS = [*_RETRIES, must.retried, _icon_fetched, *_DONE]
-_FAILS = [must.marked(URL, "failed"), must.result_is("FAILURE")]
+def _done(url: str = URL) -> list[Promise]:
+    return [must.fetched(url), must.marked(url, "ok"), must.result_is("SUCCESS", "'done'")]
+
+
+def _has_both(url: str = URL) -> list[Promise]:
+    def icon_fetched(run: Run) -> str | None:
+        return "the icon was never fetched" if must.fetched(_icon_of(url))(run) else None
+
+    return [icon_fetched, *_done(url)]
+
+
+def _tried_three_times(url: str) -> list[Promise]:
+    return [must.retried, must.requested(url, at_least=3, at_most=3)]
+
+
+_RECOVERS = [must.retried, *_has_both()]
+_FAILS = [must.marked(URL, "failed"), must.gave_up()]
 
 
 clear_the_way = Exercise(
     situations=[
-        Situation("A healthy site", _crawl(["ok"], ["ok"]), [_icon_fetched, *_DONE]),
-        Situation("The page is down once", _crawl(["down", "ok"], ["ok"]), _RECOVERS),
-        Situation("The icon is down once", _crawl(["ok"], ["down", "ok"]), _RECOVERS),
-        Situation("The icon is gone", _crawl(["ok"], ["gone"]), _DONE),
-        Situation("The page is gone", _crawl(["gone"], ["ok"]), _FAILS),
-        Situation(
-            "The page stays down",
-            _crawl(["down"], ["ok"]),
-            [*_RETRIES, must.requested(URL, at_least=3, at_most=3), *_FAILS],
+        orders.in_turn("A healthy site", _crawl(["ok"], ["ok"], _has_both())),
+        orders.in_turn("The page is down once", _crawl(["down", "ok"], ["ok"], _RECOVERS)),
+        orders.in_turn(
+            "The icon is down once",
+            _crawl(["ok"], ["down", "ok"], _RECOVERS),
+            _crawl(
+                ["down", "ok"],
+                ["down", "ok"],
+                [must.retried, *_has_both(OTHER_URL)],
+                "another page, which is down once too",
+                OTHER_URL,
+            ),
+        ),
+        orders.in_turn(
+            "The icon is gone",
+            _crawl(["ok"], ["gone"], _done()),
+            _crawl(["ok"], ["down", "gone"], _done(), "an icon that is down and then gone"),
+        ),
+        orders.in_turn(
+            "The page is gone",
+            _crawl(["gone"], ["ok"], [*_FAILS, must.requested(URL, at_most=1)]),
+            _crawl(["down", "gone"], ["ok"], _FAILS, "a page that is down and then gone"),
+            _crawl(["ok"], ["ok"], _has_both(), "a page that has come back"),
+        ),
+        orders.in_turn(
+            "The page or the icon stays down",
+            _crawl(["down"], ["ok"], [*_tried_three_times(URL), *_FAILS], "the page"),
+            # No promise says how this one ends.
+            _crawl(["ok"], ["down"], _tried_three_times(_icon_of(URL)), "the icon"),
+            _crawl(["down", "ok"], ["ok"], _RECOVERS, "a later order for the same page"),
         ),
     ],
 )

@@ -1,8 +1,10 @@
 """What results cost."""
 
+from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise
 from retrylab.trace.experiment import Run
 
 lesson = Lesson(
@@ -102,50 +104,84 @@ after_expiry = Question(
 )
 
 URL = "https://example.com/a"
+LONGER_URL = "https://example.com/about"
 
 SHORTEST_TTL = 600
 LONGEST_TTL = 3600
-SLACK = 60  # the TTL has been running for a moment by the time that it is read
-
-
-def _send(task: str, answer: str) -> str:
-    return f"""
-site.script({URL!r}, {answer!r})
-result = {task}.delay({URL!r})
-settle()
-ttl = app.backend.client.ttl(app.backend.get_key_for_task(result.id))
-"""
 
 
 def _nothing_is_stored(run: Run) -> str | None:
-    return None if run.trace.result.state == "PENDING" else "it left a result that nobody reads"
+    kept = (run.trace.backend[task_id].state for task_id in run.trace.tasks)
+    return None if set(kept) <= {"PENDING", ""} else "it left a result that nobody reads"
+
+
+def _backend_expires_results(run: Run) -> str | None:
+    if run.names["backend"] == "other":
+        return "this result backend does not expire a result by itself, as Redis does"
+    return orders.readable_by_id(run)
 
 
 def _expires_in_time(run: Run) -> str | None:
-    ttl = run.names["ttl"]
-    if ttl == -1:
+    if run.names["ttl_ms"] == -1:
         return "the result never expires"
-    if ttl > LONGEST_TTL:
+    left = run.names["ttl_ms"] / 1000
+    if left > LONGEST_TTL:
         return "the result is kept for more than an hour"
-    return "the result is kept for less than ten minutes" if ttl < SHORTEST_TTL - SLACK else None
+    # The TTL had been running when it was read, though for no longer than the order took.
+    if left + run.names["seconds_taken"] < SHORTEST_TTL:
+        return "the result is kept for less than ten minutes"
+    return None
+
+
+def _not_marked_ok(run: Run) -> str | None:
+    marked = story.marks(run.trace, URL)[-1:] == ["ok"]
+    return "the URL is marked ok, and was never fetched" if marked else None
+
+
+def _leaves_only_a_mark(url: str) -> list[Promise]:
+    return [must.fetched(url), must.marked(url, "ok"), _nothing_is_stored]
+
+
+def _is_kept(state: str, value: str | None = None) -> list[Promise]:
+    return [_backend_expires_results, must.result_is(state, value), _expires_in_time]
+
+
+def _a_retry_leaves_nothing(run: Run) -> str | None:
+    """No retry is asked for. But where errors are stored, so is RETRY, and nothing replaces it."""
+    return None if must.fetched(URL)(run) else _nothing_is_stored(run)
+
+
+def _order(
+    task: str, url: str, answers: list[str], promises: list[Promise], about: str = ""
+) -> orders.Order:
+    send = f"{task}.delay({url!r}).id"
+    return orders.Order(orders.script(url, *answers), send, [orders.never_stuck, *promises], about)
+
+
+def _size(url: str, size: int, about: str = "") -> orders.Order:
+    promises = [must.fetched(url), *_is_kept("SUCCESS", str(size))]
+    return _order("page_size", url, ["ok"], promises, about)
 
 
 keep_what_is_read = Exercise(
     situations=[
-        Situation(
-            "A fetch that succeeds",
-            _send("fetch", "ok"),
-            [must.fetched(URL), must.marked(URL, "ok"), _nothing_is_stored],
+        orders.in_turn(
+            "A fetch that succeeds", _order("fetch", URL, ["ok"], _leaves_only_a_mark(URL))
         ),
-        Situation(
+        orders.in_turn(
             "A fetch that fails",
-            _send("fetch", "gone"),
-            [must.result_is("FAILURE"), _expires_in_time],
+            *(
+                _order("fetch", URL, [error], [*_is_kept("FAILURE"), _not_marked_ok], what)
+                for error, what in orders.ERRORS.items()
+            ),
+            _order("fetch", URL, ["down", "ok"], [_a_retry_leaves_nothing], "a fetch that retried"),
+            _order("fetch", LONGER_URL, ["ok"], _leaves_only_a_mark(LONGER_URL), "a later fetch"),
         ),
-        Situation(
+        orders.in_turn(
             "The dashboard asks for a size",
-            _send("page_size", "ok"),
-            [must.fetched(URL), must.result_is("SUCCESS", "33"), _expires_in_time],
+            _size(URL, 33),
+            _order("page_size", URL, ["gone"], _is_kept("FAILURE"), orders.ERRORS["gone"]),
+            _size(LONGER_URL, 37, "a longer page"),
         ),
     ],
 )

@@ -1,8 +1,12 @@
 """The swallowed retry."""
 
+from retrylab.course import _orders as orders
+from retrylab.course import _retrying as retrying
 from retrylab.course.model import Choice, Lesson, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Situation
+from retrylab.grading.exercise import Exercise, Promise
+from retrylab.trace.experiment import Run
 
 lesson = Lesson(
     minutes=15,
@@ -71,50 +75,47 @@ only_ignore = Question(
 )
 
 URL = "https://example.com/a"
+OTHER_URL = "https://example.com/b"
 
 
-def _crawl(*answers: str) -> str:
-    return f"site.script({URL!r}, *{answers!r}, retry_after=0.3)\ncrawl.delay({URL!r})"
+def _never_marked_failed(run: Run) -> str | None:
+    if any(mark.status == "failed" for mark in run.trace.of(story.Marked)):
+        return "the URL was marked failed, though it was not gone and retries were left"
+    return None
 
 
-_RECOVERS = [
-    must.not_failed_while_retrying,
-    must.nothing_left_waiting,
-    must.retried,
-    must.no_retry_swallowed,
-    must.fetched(URL),
-    must.marked(URL, "ok"),
-    must.result_is("SUCCESS", "'done'"),
-]
-_GIVES_UP = [must.marked(URL, "failed"), must.result_is("SUCCESS", "'gave up'")]
+def _crawl(url: str, *answers: str, about: str = "") -> orders.Order:
+    """Each answer should be asked for once, and the last one decides how it ends."""
+    promises: list[Promise] = [*retrying.ALWAYS, *[must.retried] * (len(answers) > 1)]
+    asked = must.requested(url, at_least=len(answers), at_most=len(answers))
+    if answers[-1] == "ok":
+        promises += [must.fetched(url), asked, must.marked(url, "ok"), _never_marked_failed]
+        promises += [must.result_is("SUCCESS", "'done'")]
+    else:
+        promises += [asked, must.marked(url, "failed"), must.gave_up("'gave up'")]
+    return orders.Order(orders.script(url, *answers), f"crawl.delay({url!r}).id", promises, about)
 
 
 let_it_through = Exercise(
     situations=[
-        Situation(
-            "A healthy site",
-            _crawl("ok"),
-            [
-                must.fetched(URL),
-                must.requested(URL, at_most=1),
-                must.marked(URL, "ok"),
-                must.result_is("SUCCESS", "'done'"),
-            ],
+        orders.in_turn("A healthy site", _crawl(URL, "ok")),
+        orders.in_turn("One failure", _crawl(URL, "down", "ok")),
+        orders.in_turn(
+            "A rate limit",
+            _crawl(URL, "busy", "ok"),
+            _crawl(OTHER_URL, "down", "busy", "ok", about="a page that needs both retries"),
         ),
-        Situation("One failure", _crawl("down", "ok"), _RECOVERS),
-        Situation("A rate limit", _crawl("busy", "ok"), _RECOVERS),
-        Situation(
-            "A page that is gone", _crawl("gone"), [must.requested(URL, at_most=1), *_GIVES_UP]
+        orders.in_turn(
+            "A page that is gone",
+            _crawl(URL, "gone"),
+            _crawl(OTHER_URL, "down", "gone", about="a page that is down and then gone"),
+            _crawl(URL, "ok", about="a page that has come back"),
         ),
-        Situation(
+        orders.in_turn(
             "A site that stays down",
-            _crawl("down"),
-            [
-                must.not_failed_while_retrying,
-                must.nothing_left_waiting,
-                must.requested(URL, at_least=3, at_most=3),
-                *_GIVES_UP,
-            ],
+            _crawl(URL, "down", "down", "down"),
+            _crawl(OTHER_URL, "busy", "busy", "busy", about="a rate limit that never lifts"),
+            _crawl(URL, "down", "ok", about="a later order for the same page"),
         ),
     ],
 )

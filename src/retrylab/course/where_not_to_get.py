@@ -1,9 +1,12 @@
 """Where not to call get()."""
 
+import json
+from dataclasses import replace
+
+from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
-from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.exercise import Exercise, Promise
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 
@@ -85,36 +88,32 @@ get_in_a_task = Question(
 
 URL = "https://example.com/a"
 LONGER_URL = "https://example.com/about"
-
-_READ_THE_RESULT = """
-settle()
-if isinstance(job, str):
-    handle = app.AsyncResult(job)
-    print(handle.state, *[repr(handle.result)] * handle.successful())
-"""
+SIZES = {URL: 33, LONGER_URL: 37}
 
 # A `start` that waits for the held page would never return, so the site gives in after a while.
 _START_WHILE_HELD = f"""
 import contextvars, threading
 
 def give_in():
-    print("start waited")
+    global start_waited
+    start_waited = True
     site.release({URL!r})
 
-site.script({URL!r}, "hold", "ok")
-patience = threading.Timer(5, contextvars.copy_context().run, [give_in])
-patience.start()
-try:
-    job = start({URL!r})
-finally:
-    patience.cancel()
-site.wait_until_held({URL!r})
-site.release({URL!r})
+earlier = orders.place(lambda: start({LONGER_URL!r}), settle)
+if orders.left_to_the_worker({LONGER_URL!r}):
+    site.script({URL!r}, "hold", "ok")
+    patience = threading.Timer({orders.TIME_LIMIT}, contextvars.copy_context().run, [give_in])
+    patience.start()
+    try:
+        first = start({URL!r})
+        second = start({LONGER_URL!r})
+    finally:
+        patience.cancel()
+        site.wait_until_held({URL!r})
+        site.release({URL!r})
+    settle()
+    first_found, second_found = (str(orders.look_up(str(job))) for job in (first, second))
 """
-
-
-def _start(url: str, answer: str) -> str:
-    return f"site.script({url!r}, {answer!r})\njob = start({url!r})\n{_READ_THE_RESULT}"
 
 
 def _no_task_waits(run: Run) -> str | None:
@@ -122,45 +121,74 @@ def _no_task_waits(run: Run) -> str | None:
 
 
 def _start_does_not_wait(run: Run) -> str | None:
-    called_get = any(got.strand == ev.CALLER for got in run.trace.of(ev.Got))
-    if called_get or "start waited" in run.printed:
+    if orders.caller_waited(run.trace) or "start_waited" in run.names:
         return "start() waited for the work before it returned"
     return None
 
 
-def _separate_tasks(run: Run) -> str | None:
-    for attempt in run.trace.attempts:
-        if attempt.of(story.Requested) and attempt.ending and attempt.ending.value.isdigit():
-            return "one task did both the fetching and the measuring"
-    return None
+def _a_task_fetches(run: Run) -> str | None:
+    return None if run.trace.of(story.Requested) else "no task asked the site for the page"
 
 
-def _polling_finds(expected: str) -> Promise:
+def _separate_tasks(size: int) -> Promise:
     def promise(run: Run) -> str | None:
-        found = run.printed.strip()
-        if not found:
-            return "start() did not return an id, as a string"
-        return None if found == expected else f"the id's result is {found}, not {expected}"
+        fetching = [attempt for attempt in run.trace.attempts if attempt.of(story.Requested)]
+        returned = [attempt.ending.value for attempt in fetching if attempt.ending]
+        if str(size) in returned or len(fetching) == len(run.trace.attempts):
+            return "one task did both the fetching and the measuring"
+        return None
 
     return promise
 
 
-def _promises(url: str, result: str) -> list[Promise]:
-    return [
-        _no_task_waits,
-        _start_does_not_wait,
-        must.requested(url),
-        _separate_tasks,
-        _polling_finds(result),
-    ]
+def _returns_an_id(run: Run) -> str | None:
+    return None if run.names["job"] else "start() did not return an id, as a string"
+
+
+def _polling_finds(state: str, value: str = "") -> Promise:
+    def promise(run: Run) -> str | None:
+        found = run.trace.backend[run.names["job"]]
+        if found.state == state and value in ("", found.value):
+            return None
+        return f"the id's result is {found}, not {state} {value}".strip()
+
+    return promise
+
+
+def _each_has_its_own_result(run: Run) -> str | None:
+    earlier = replace(run, names=json.loads(run.names["earlier"]))
+    if reason := _returns_an_id(earlier) or orders.readable_by_id(earlier):
+        return reason
+    for name, url in (("first_found", URL), ("second_found", LONGER_URL)):
+        found, expected = run.names[name], f"SUCCESS {SIZES[url]}"
+        if found != expected:
+            page = story.short_url(url)
+            return f"with two pages under way, the result for {page} is {found}, not {expected}"
+    return None
+
+
+_NOBODY_WAITS = [_no_task_waits, _start_does_not_wait, orders.never_stuck, _a_task_fetches]
+
+
+def _start(url: str, answer: str, about: str = "") -> orders.Order:
+    promises: list[Promise] = [*_NOBODY_WAITS, _returns_an_id, orders.readable_by_id]
+    if answer == "ok":
+        promises += [_polling_finds("SUCCESS", str(SIZES[url])), _separate_tasks(SIZES[url])]
+    else:
+        promises += [_polling_finds("FAILURE")]
+    return orders.Order(orders.script(url, answer), f"start({url!r})", promises, about)
 
 
 nobody_waits = Exercise(
     situations=[
-        Situation("A page", _start(LONGER_URL, "ok"), _promises(LONGER_URL, "SUCCESS 37")),
-        Situation(
-            "A slow site", _START_WHILE_HELD + _READ_THE_RESULT, _promises(URL, "SUCCESS 33")
+        orders.in_turn("A page", _start(LONGER_URL, "ok")),
+        orders.situation(
+            "A slow site", _START_WHILE_HELD, [*_NOBODY_WAITS, _each_has_its_own_result], orders=3
         ),
-        Situation("A page that is gone", _start(URL, "gone"), _promises(URL, "FAILURE")),
+        orders.in_turn(
+            "A page that cannot be fetched",
+            *(_start(URL, error, orders.ERRORS[error]) for error in ("gone", "down", "busy")),
+            _start(URL, "ok", "a page that has come back"),
+        ),
     ],
 )

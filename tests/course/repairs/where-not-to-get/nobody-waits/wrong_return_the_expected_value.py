@@ -1,4 +1,4 @@
-"""Breaks: asked 0 times"""
+"""Breaks: no task asked the site"""
 
 from retrylab.crawler import site
 

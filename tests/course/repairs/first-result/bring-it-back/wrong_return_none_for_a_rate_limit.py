@@ -1,0 +1,19 @@
+"""Breaks: for a rate limit, the backend says SUCCESS None"""
+
+from celery import Celery
+from retrylab.crawler import RateLimited, site
+
+app = Celery(
+    "crawler",
+    broker="redis://localhost:6379/0",
+    backend="redis://localhost:6379/1",
+)
+
+
+@app.task
+def page_size(url):
+    try:
+        page = site.get(url)
+    except RateLimited:
+        return None
+    return len(page.text)

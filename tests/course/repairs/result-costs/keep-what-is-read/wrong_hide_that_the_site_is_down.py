@@ -1,0 +1,19 @@
+"""Breaks: for a site that is down, the backend says PENDING"""
+
+from retrylab.crawler import SiteDown, mark_ok, site
+
+app.conf.result_expires = 3600
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True)
+def fetch(url):
+    try:
+        site.get(url)
+    except SiteDown:
+        return
+    mark_ok(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

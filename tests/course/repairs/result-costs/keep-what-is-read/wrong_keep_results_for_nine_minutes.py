@@ -1,0 +1,16 @@
+"""Breaks: less than ten minutes"""
+
+from retrylab.crawler import mark_ok, site
+
+app.conf.result_expires = 550
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True)
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

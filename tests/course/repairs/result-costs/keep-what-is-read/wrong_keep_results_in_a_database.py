@@ -1,0 +1,17 @@
+"""Breaks: does not expire a result by itself"""
+
+from retrylab.crawler import mark_ok, site
+
+app.conf.result_backend = "db+sqlite://"
+app.conf.result_expires = 3600
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True)
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

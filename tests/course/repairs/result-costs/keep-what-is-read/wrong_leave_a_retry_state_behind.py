@@ -1,0 +1,16 @@
+"""Breaks: for a fetch that retried, it left a result"""
+
+from retrylab.crawler import SiteDown, mark_ok, site
+
+app.conf.result_expires = 3600
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True, autoretry_for=(SiteDown,))
+def fetch(url):
+    site.get(url)
+    mark_ok(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

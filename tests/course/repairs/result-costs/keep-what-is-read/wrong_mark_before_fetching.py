@@ -1,0 +1,16 @@
+"""Breaks: marked ok, and was never fetched"""
+
+from retrylab.crawler import mark_ok, site
+
+app.conf.result_expires = 3600
+
+
+@app.task(ignore_result=True, store_errors_even_if_ignored=True)
+def fetch(url):
+    mark_ok(url)
+    site.get(url)
+
+
+@app.task
+def page_size(url):
+    return len(site.get(url).text)

@@ -1,0 +1,28 @@
+"""Breaks: no task was sent"""
+
+from uuid import uuid4
+
+from retrylab.crawler import site
+
+
+@app.task(bind=True)
+def fetch(self, url):
+    job = self.request.id
+    redis_client.hset("jobs", job, "running")
+    try:
+        site.get(url)
+    except Exception:
+        redis_client.hset("jobs", job, "failed")
+        raise
+    redis_client.hset("jobs", job, "done")
+
+
+def submit(url):
+    job = str(uuid4())
+    redis_client.hset("jobs", job, "queued")
+    fetch.apply([url], task_id=job)
+    return job
+
+
+def job_status(job):
+    return redis_client.hget("jobs", job) or "unknown"

@@ -1,0 +1,27 @@
+"""Breaks: did not return the id of the task"""
+
+from uuid import uuid4
+
+from retrylab.crawler import site
+
+
+@app.task
+def fetch(url, job):
+    redis_client.hset("jobs", job, "running")
+    try:
+        site.get(url)
+    except Exception:
+        redis_client.hset("jobs", job, "failed")
+        raise
+    redis_client.hset("jobs", job, "done")
+
+
+def submit(url):
+    job = str(uuid4())
+    redis_client.hset("jobs", job, "queued")
+    fetch.delay(url, job)
+    return job
+
+
+def job_status(job):
+    return redis_client.hget("jobs", job) or "unknown"

@@ -1,0 +1,27 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from celery.exceptions import TaskPredicate
+from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+def download(task, url):
+    try:
+        with ThreadPoolExecutor() as threads:
+            return threads.submit(site.get, url, timeout=10).result()
+    except SiteDown as err:
+        task.retry(exc=err, countdown=30)
+    except RateLimited as err:
+        task.retry(exc=err, countdown=err.retry_after)
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        download(self, url)
+        mark_ok(url)
+        return "done"
+    except TaskPredicate:
+        raise
+    except Exception:
+        mark_failed(url)
+        return "gave up"

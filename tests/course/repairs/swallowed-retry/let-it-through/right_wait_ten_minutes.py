@@ -1,0 +1,24 @@
+from celery.exceptions import TaskPredicate
+from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
+
+
+def download(task, url):
+    try:
+        return site.get(url)
+    except SiteDown as err:
+        task.retry(exc=err, countdown=600)
+    except RateLimited as err:
+        task.retry(exc=err, countdown=err.retry_after)
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        download(self, url)
+        mark_ok(url)
+        return "done"
+    except TaskPredicate:
+        raise
+    except Exception:
+        mark_failed(url)
+        return "gave up"
