@@ -1,9 +1,15 @@
 """The retry budget."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -177,71 +183,108 @@ giving_up = Explorer(
     share_workers=True,
 )
 
-
-def _crawl(answer: str, *retries: int) -> str:
-    sends = [f"crawl.apply_async([{URL!r}], retries={count})" for count in retries]
-    return "\n".join([f"site.script({URL!r}, {answer!r})", *sends])
+OTHER_URL = "https://example.com/b"
+_DELAYS = (30, 60, 120, 240, 300)
 
 
-def _waits(*seconds: int) -> Promise:
-    """Each message that the grader sent led to one retry, with these delays in turn."""
+def _crawl(*answers: str, url: str = URL) -> str:
+    return f"site.script({url!r}, *{answers!r})\ncrawl.delay({url!r})\n"
+
+
+def _keeps_to_the_schedule(run: Run) -> str | None:
+    failures: Counter[str] = Counter()
+    for attempt in run.trace.attempts:
+        answers = [request.answer for request in attempt.of(story.Requested)]
+        sent = attempt.retries_sent
+        if "gone" in answers and sent:
+            return "it retried a page that is gone"
+        if "down" not in answers or not attempt.of(ev.Finished):
+            continue
+        failures[attempt.message.task_id] += 1
+        number = failures[attempt.message.task_id]
+        if number > len(_DELAYS):
+            if sent:
+                return "it retried a sixth time"
+        elif not sent:
+            return f"attempt {number} sent no retry"
+        # A delay given as `eta` is measured, and so a little short.
+        elif abs(sent[0].delay - (expected := _DELAYS[number - 1])) >= 1:
+            return f"retry {number} waits {sent[0].delay:g} s, and should wait {expected} s"
+    return None
+
+
+def _ok_only_once_fetched(run: Run) -> str | None:
+    fetched = set()
+    for event in run.trace.of(story.AboutUrl):
+        if isinstance(event, story.Requested) and event.answer == "ok":
+            fetched.add(event.url)
+        elif isinstance(event, story.Marked) and event.status == "ok" and event.url not in fetched:
+            return "the URL was marked ok before its page was fetched"
+    return None
+
+
+_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
+
+
+def _gives_up(requests: int, url: str = URL) -> list[Promise]:
+    return [
+        must.requested(url, at_least=requests, at_most=requests),
+        must.marked(url, "failed"),
+        must.gave_up("'gave up'"),
+    ]
+
+
+def _done_if_fetched(run: Run) -> str | None:
+    return None if must.fetched(URL)(run) else _first_broken(_DONE, run)
+
+
+def _order(index: int, name: str, promises: Sequence[Promise]) -> Promise:
+    """Promises about one of the tasks that the caller sent."""
 
     def promise(run: Run) -> str | None:
-        sent = [a for a in run.trace.attempts if a.message in run.trace.tasks.values()]
-        for attempt, expected in zip(sent, seconds, strict=False):
-            number = attempt.message.retries + 1
-            if not attempt.retries_sent:
-                return f"attempt {number} sent no retry"
-            # A delay given as `eta` is measured, and so a little short.
-            if abs((delay := attempt.retries_sent[0].delay) - expected) >= 1:
-                return f"retry {number} waits {delay:g} s, and should wait {expected} s"
-        return None
+        orders = [id_ for id_, sent in run.trace.tasks.items() if sent.strand == ev.CALLER]
+        if index >= len(orders):
+            return f"for {name}, no task was sent to the queue"
+        broken = _first_broken(promises, replace(run, trace=run.trace.about([orders[index]])))
+        return broken and f"for {name}, {broken}"
 
     return promise
 
 
-def _no_retry(why: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        retried = any(attempt.retries_sent for attempt in run.trace.attempts)
-        return f"it retried {why}" if retried else None
-
-    return promise
+def _first_broken(promises: Sequence[Promise], run: Run) -> str | None:
+    return next(filter(None, (promise(run) for promise in promises)), None)
 
 
-_SENDS_ONE_RETRY = [
-    must.one_retry_at_a_time,
-    must.not_failed_while_retrying,
-    must.no_retry_swallowed,
-]
-_GIVES_UP = [
-    must.requested(URL, at_most=1),
-    must.marked(URL, "failed"),
-    must.result_is("SUCCESS", "'gave up'"),
-]
+def _situation(name: str, caller: str, promises: Sequence[Promise]) -> Situation:
+    return Bounded(
+        name,
+        caller,
+        [must.not_failed_while_retrying, must.no_retry_swallowed, *promises, _ok_only_once_fetched],
+        causes=[must.one_retry_at_a_time, _keeps_to_the_schedule],
+        most_attempts=20,
+    )
 
 
 spend_it_well = Exercise(
     situations=[
-        Situation(
-            "A healthy site",
-            _crawl("ok", 0),
+        _situation("A healthy site", _crawl("ok"), _DONE),
+        _situation("One failure", _crawl("down", "ok"), _DONE),
+        _situation("A site that is back for the sixth attempt", _crawl(*["down"] * 5, "ok"), _DONE),
+        _situation("A site that stays down", _crawl("down"), _gives_up(6)),
+        _situation("A page that is gone", _crawl("gone"), _gives_up(1)),
+        # No promise says whether to retry this one.
+        _situation("A busy site", _crawl("busy", "ok"), [_done_if_fetched]),
+        _situation(
+            "Two pages at once, and one of them again later",
+            _crawl("down")
+            + _crawl("down", "gone", url=OTHER_URL)
+            + "settle()\n"
+            + _crawl("down", "ok"),
             [
-                must.fetched(URL),
-                must.requested(URL, at_most=1),
-                must.marked(URL, "ok"),
-                must.result_is("SUCCESS", "'done'"),
+                _order(0, story.short_url(URL), _gives_up(6)),
+                _order(1, story.short_url(OTHER_URL), _gives_up(2, OTHER_URL)),
+                _order(2, f"the later crawl of {story.short_url(URL)}", _DONE),
             ],
-        ),
-        Situation("The first failure", _crawl("down", 0), [*_SENDS_ONE_RETRY, _waits(30)]),
-        Situation(
-            "Attempts 2 to 5 of a long outage",
-            _crawl("down", 1, 2, 3, 4),
-            [*_SENDS_ONE_RETRY, _waits(60, 120, 240, 300)],
-            most_attempts=20,
-        ),
-        Situation("The last attempt", _crawl("down", 5), [_no_retry("a sixth time"), *_GIVES_UP]),
-        Situation(
-            "A page that is gone", _crawl("gone", 0), [_no_retry("a page that is gone"), *_GIVES_UP]
         ),
     ],
 )
