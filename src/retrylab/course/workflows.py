@@ -1,11 +1,18 @@
 """Retries inside workflows."""
 
 import json
+from collections.abc import Callable, Mapping, Sequence
 
+from celery.backends.base import DisabledBackend
+from celery.result import AsyncResult
+from celery.states import FAILURE
+
+from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import story
+from retrylab.crawler import site, status, story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.lab.redis_client import unrecorded_client
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -149,82 +156,142 @@ error_callbacks = Explorer(
     share_workers=True,
 )
 
+OTHER_URL, THIRD_URL = "https://example.com/b", "https://example.com/c"
 
-def _crawl(*answers: str, search: str = "ok") -> str:
-    return f"""\
-import json
-site.script({URL!r}, *{answers!r})
-site.script({SEARCH!r}, {search!r})
-result = crawl({URL!r})
-settle()
-state = app.AsyncResult(result.id).state
-print(json.dumps({{"state": state, "index": redis_client.lrange("index", 0, -1)}}))
-"""
+Pages = Mapping[str, Sequence[str]]  # the site's answers, for URLs that are crawled side by side
 
 
-def _index_holds(*texts: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        held = json.loads(run.printed)["index"]
-        should = "hold the page once" if texts else "be empty"
-        return None if held == list(texts) else f"the index holds {held}, and should {should}"
+def _crawl_in_turn(
+    crawl: Callable[[str], object], settle: Callable[[], None], rounds: Sequence[Pages]
+) -> str:
+    """Run as the caller, and return what it saw as JSON."""
+    handles, first_marks = {}, {}
+    for pages in rounds:
+        for url, answers in pages.items():
+            site.script(url, *answers)
+            handles[url] = crawl(url)
+            first_marks[url] = status(url)  # the trace has no mark that the caller makes
+        settle()
+    client = unrecorded_client()
+    is_list = client.type("index") in ("list", "none")
+    pages_seen = {
+        url: {"state": _state_of(handle), "first mark": first_marks[url], "mark": status(url)}
+        for url, handle in handles.items()
+    }
+    index = client.lrange("index", 0, -1) if is_list else None
+    return json.dumps({"index": index, "pages": pages_seen})
 
-    return promise
+
+def _state_of(handle: object) -> str:
+    if not isinstance(handle, AsyncResult):
+        what = "None" if handle is None else f"a {type(handle).__name__}"
+        return f"unknown (`crawl` returned {what}, and no task's handle)"
+    if isinstance(handle.backend, DisabledBackend):
+        return "unknown (the app has no result backend)"
+    return str(handle.state)
 
 
-def _ends_in(expected: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        state = json.loads(run.printed)["state"]
-        return None if state == expected else f"the workflow's state is {state}, not {expected}"
+def _went_well(run: Run, url: str) -> bool:
+    return "ok" in story.answers(run.trace, url) and "down" not in story.answers(run.trace, SEARCH)
 
-    return promise
+
+def _index_holds_the_pages(run: Run) -> str | None:
+    seen = json.loads(run.printed)
+    if seen["index"] is None:
+        return "`index` is not a Redis list"
+    texts = [f"The page at {url}" for url in seen["pages"] if _went_well(run, url)]
+    held = sorted(seen["index"]) if len(seen["pages"]) > 1 else seen["index"]  # in any order
+    if held == sorted(texts):
+        return None
+    should = {0: "be empty", 1: "hold the page once"}.get(len(texts), f"hold {texts}")
+    return f"the index holds {held}, and should {should}"
 
 
 def _two_tasks(run: Run) -> str | None:
-    tasks = [
-        {request.url for request in attempt.of(story.Requested)} for attempt in run.trace.attempts
+    for attempt in run.trace.attempts:
+        urls = {request.url for request in attempt.of(story.Requested)}
+        if SEARCH in urls and len(urls) > 1:
+            return "one task both fetched and indexed the page"
+    return None
+
+
+def _retries_rightly(run: Run, url: str) -> str | None:
+    answers = story.answers(run.trace, url)
+    if "gone" in answers[:-1]:
+        return "it retried a page that is gone"
+    if "down" in answers:
+        for attempt in run.trace.attempts:
+            if sum(request.url == url for request in attempt.of(story.Requested)) > 1:
+                return "one attempt asked the site again: a retry should go through the queue"
+        if answers == ["down"]:
+            return "the site was down, and no retry asked it again"
+        if len(answers) > 3:
+            return "it retried more than twice"
+    return None
+
+
+def _ends_rightly(run: Run, url: str) -> str | None:
+    seen = json.loads(run.printed)["pages"][url]
+    answers = story.answers(run.trace, url)
+    if not answers:
+        return "the page was never fetched"
+    well = _went_well(run, url)
+    right, wrong = ("ok", "failed") if well else ("failed", "ok")
+    if wrong in (*story.marks(run.trace, url), seen["first mark"], seen["mark"]):
+        return f"the URL was marked {wrong}"
+    if answers[-1] == "busy":  # no promise says how this one ends
+        return None
+    if seen["mark"] != right:
+        return f"the URL was never marked {right}"
+    if well:
+        return "the page was indexed, and the workflow failed" if seen["state"] == FAILURE else None
+    if seen["state"] != FAILURE:
+        return f"the workflow's state is {seen['state']}, not FAILURE"
+    return None
+
+
+def _situation(name: str, *rounds: Pages, search: str = "ok") -> Situation:
+    urls = [url for pages in rounds for url in pages]
+
+    def for_each_url(check: Callable[[Run, str], str | None]) -> Promise:
+        def promise(run: Run) -> str | None:
+            for url in urls:
+                if broken := check(run, url):
+                    return f"for {story.short_url(url)}, {broken}" if urls[1:] else broken
+            return None
+
+        return promise
+
+    caller = f"""\
+from {__name__} import _crawl_in_turn, site
+site.script({SEARCH!r}, {search!r})
+print(_crawl_in_turn(crawl, settle, {rounds!r}))
+"""
+    promises = [
+        _index_holds_the_pages,
+        must.no_retry_swallowed,
+        must.not_failed_while_retrying,
+        _two_tasks,
+        for_each_url(_ends_rightly),
     ]
-    return "one task both fetched and indexed the page" if {URL, SEARCH} in tasks else None
-
-
-def _never_marked(status: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        return f"the URL was marked {status}" if status in story.marks(run.trace, URL) else None
-
-    return promise
-
-
-_INDEXED = [
-    must.nothing_left_waiting,
-    _index_holds(f"The page at {URL}"),
-    must.fetched(URL),
-    must.no_retry_swallowed,
-    _two_tasks,
-    _never_marked("failed"),
-    must.marked(URL, "ok"),
-    _ends_in("SUCCESS"),
-]
-_FAILS = [
-    must.nothing_left_waiting,
-    _index_holds(),
-    must.not_failed_while_retrying,
-    _never_marked("ok"),
-    must.marked(URL, "failed"),
-    _ends_in("FAILURE"),
-]
+    # No promise limits the retries of `index`.
+    return Bounded(
+        name, caller, promises, causes=[for_each_url(_retries_rightly)], most_attempts=40
+    )
 
 
 stop_the_chain = Exercise(
     situations=[
-        Situation("A healthy site", _crawl("ok"), [*_INDEXED, must.requested(URL, at_most=1)]),
-        Situation("One failure", _crawl("down", "ok"), [*_INDEXED, must.retried]),
-        Situation("A page that is gone", _crawl("gone"), [*_FAILS, must.requested(URL, at_most=1)]),
-        Situation(
-            "A site that stays down",
-            _crawl("down"),
-            [*_FAILS, must.requested(URL, at_least=3, at_most=3)],
-        ),
-        Situation(
-            "A search service that is down", _crawl("ok", search="down"), _FAILS, most_attempts=15
+        _situation("A healthy site", {URL: ["ok"]}),
+        _situation("One failure", {URL: ["down", "ok"]}),
+        _situation("A page that is gone", {URL: ["gone"]}),
+        _situation("A site that stays down", {URL: ["down"]}),
+        _situation("A search service that is down", {URL: ["ok"]}, search="down"),
+        _situation("A busy site", {URL: ["busy", "ok"]}),
+        _situation(
+            "Two pages at once, and a third later",
+            {URL: ["down", "gone"], OTHER_URL: ["ok"]},
+            {THIRD_URL: ["down", "down", "ok"]},
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""Breaks: One failure: the index holds []"""
+"""Breaks: the site was down, and no retry asked it again"""
 
 from celery import chain
 from retrylab.crawler import NotFound, mark_failed, mark_ok, site

@@ -1,0 +1,29 @@
+"""Breaks: a third later: the index holds"""
+
+from celery import chain
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def fetch(self, url):
+    try:
+        return site.get(url).text
+    except SiteDown as err:
+        self.retry(exc=err, countdown=30)
+
+
+@app.task
+def index(text, url):
+    site.get("https://search.example.com")
+    redis_client.rpush("index", text)
+    mark_ok(url)
+
+
+@app.task
+def give_up(url):
+    redis_client.delete("index")
+    mark_failed(url)
+
+
+def crawl(url):
+    return chain(fetch.s(url), index.s(url)).on_error(give_up.si(url)).delay()
