@@ -3,11 +3,18 @@
 import contextlib
 import sqlite3
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from retrylab.errors import LabError
 from retrylab.lab.sink import current_lease
 from retrylab.record.recorder import current_recorder
+from retrylab.trace import events as ev
+
+
+@dataclass(frozen=True, eq=False)
+class RowMissing(ev.Step):
+    """A task looked a page up, and found no row. Not drawn."""
 
 
 def _path() -> Path:
@@ -15,11 +22,22 @@ def _path() -> Path:
     return Path(f".pages-{current_lease().id}{current_recorder().scope}.sqlite").absolute()
 
 
+def _reading() -> contextlib.AbstractContextManager[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{_path().as_uri()}?mode=ro", uri=True))
+
+
 def url_of(page_id: int) -> str | None:
     """Look a page up, on a connection of its own."""
-    with contextlib.closing(sqlite3.connect(f"{_path().as_uri()}?mode=ro", uri=True)) as db:
+    with _reading() as db:
         row = db.execute("SELECT url FROM pages WHERE id = ?", [page_id]).fetchone()
+    if row is None and (recorder := current_recorder()).stamp:
+        recorder.record(RowMissing())
     return row[0] if row else None
+
+
+def committed_urls() -> list[str]:
+    with _reading() as db:
+        return [url for (url,) in db.execute("SELECT url FROM pages ORDER BY id")]
 
 
 @contextlib.contextmanager
@@ -32,7 +50,7 @@ def new_database(before_commit: Callable[[], None] = lambda: None) -> Iterator[s
         raise LabError(f"Cannot create a database in {path.parent}: make it writable.") from None
 
     def watch(statement: str) -> None:
-        if statement.lstrip().upper().startswith(("COMMIT", "END")):
+        if statement.lstrip().upper().startswith(("COMMIT", "END", "RELEASE")):
             before_commit()
 
     try:

@@ -1,11 +1,18 @@
 """I never get a result."""
 
+import contextlib
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Sequence
+
 from retrylab.course._incidents import REDIS, URL, deployment, incident
-from retrylab.course._pages import new_database, url_of
+from retrylab.course._pages import RowMissing, committed_urls, new_database, url_of
+from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
 __all__ = ["incident", "new_database", "url_of"]
@@ -182,56 +189,84 @@ before_the_commit = Question(
     ],
 )
 
-OTHER_URL = "https://example.com/b"
+_B, _C, _D = (f"https://example.com/{name}" for name in "bcd")
 
 
-def _submit(*urls: str) -> str:
-    return f"""\
-import sqlite3
-from retrylab.course.never_a_result import new_database, url_of
+def _submit_in_turn(
+    submit: Callable[[sqlite3.Connection, list[str]], object],
+    settle: Callable[[], None],
+    batches: Sequence[list[str]],
+) -> str:
+    """Run as the caller, and return the URLs that were committed, as JSON."""
+    with new_database(before_commit=settle) as db:
+        for batch in batches:
+            urls = [*committed_urls(), *batch]
+            repeats = len(set(urls)) < len(urls)
+            # It may refuse such a batch with an error of its own.
+            with contextlib.suppress(Exception) if repeats else contextlib.nullcontext():
+                submit(db, list(batch))
+            settle()
+        return json.dumps(committed_urls())
 
-with new_database(before_commit=settle) as db:
-    try:
-        submit(db, {list(urls)!r})
-    except sqlite3.IntegrityError:
-        pass
-    settle()
-    committed = sum(url_of(page_id) is not None for page_id in range(1, 4))
-"""
 
+def _committed(*allowed: list[str]) -> Promise:
+    """The rows are those of one of these lists."""
 
-def _rows_committed(expected: int) -> Promise:
     def promise(run: Run) -> str | None:
-        found = run.names["committed"]
-        return None if found == expected else f"committed rows: {found}, and should be {expected}"
+        found = json.loads(run.printed)
+        if any(Counter(found) == Counter(urls) for urls in allowed):
+            return None
+        return f"the committed rows are {_listed(found)}, and should be {_listed(allowed[0])}"
 
     return promise
 
 
+def _listed(urls: list[str]) -> str:
+    return f"[{', '.join(story.short_url(str(url)) for url in urls)}]"
+
+
 def _each_task_found_its_row(run: Run) -> str | None:
-    missed = any(ended.value == "'no such page'" for ended in run.trace.of(ev.Ended))
-    return "a task looked for its row, and found none" if missed else None
+    return "a task looked for its row, and found none" if run.trace.of(RowMissing) else None
 
 
 def _nothing_sent(run: Run) -> str | None:
     return "a task was sent for a row that was rolled back" if run.trace.tasks else None
 
 
-def _crawled(*urls: str) -> list[Promise]:
-    each = [(must.fetched(u), must.requested(u, at_most=1), must.marked(u, "ok")) for u in urls]
-    promises = [promise for of_one_url in each for promise in of_one_url]
-    return [_rows_committed(len(urls)), _each_task_found_its_row, *promises]
+def _each_row_is_crawled_once(run: Run) -> str | None:
+    committed = json.loads(run.printed)
+    for url in committed:
+        for promise in (must.fetched(url), must.requested(url, at_most=1), must.marked(url, "ok")):
+            if broken := promise(run):
+                return f"for {story.short_url(url)}, {broken}"
+    if any(request.url not in committed for request in run.trace.of(story.Requested)):
+        return "a page was fetched that has no committed row"
+    return None
+
+
+def _situation(name: str, batches: list[list[str]], *allowed: list[str]) -> Situation:
+    has_rows = any(allowed)
+    return Bounded(
+        name,
+        f"from {__name__} import _submit_in_turn\n"
+        f"print(_submit_in_turn(submit, settle, {batches!r}))",
+        [_committed(*allowed), _each_row_is_crawled_once if has_rows else _nothing_sent],
+        causes=[_each_task_found_its_row] if has_rows else [],
+        most_attempts=20,
+        expects_a_task=has_rows,
+    )
 
 
 commit_first = Exercise(
     situations=[
-        Situation(
-            "Two pages, and a slow commit", _submit(URL, OTHER_URL), _crawled(URL, OTHER_URL)
-        ),
-        Situation(
-            "A batch that is rolled back",
-            _submit(URL, OTHER_URL, URL),
-            [_rows_committed(0), _nothing_sent],
+        _situation("Two pages, and a slow commit", [[URL, _B]], [URL, _B]),
+        _situation("A batch that is rolled back", [[URL, _B, URL]], []),
+        _situation("A good batch after a bad one", [[URL, _B, _B], [_C, _D]], [_C, _D]),
+        _situation(
+            "Three batches, the last with a URL from the first",
+            [[URL], [_B], [_C, URL, _D]],
+            [URL, _B],
+            [URL, _B, _C, _D],  # to pass over the row that is there already is "all", too
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""Breaks: committed rows: 2, and should be 0"""
+"""Breaks: the committed rows are [example.com/a, example.com/b], and should be []"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

@@ -1,4 +1,4 @@
-"""Breaks: never fetched"""
+"""Breaks: looked for its row, and found none"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

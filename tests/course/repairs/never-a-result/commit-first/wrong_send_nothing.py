@@ -1,4 +1,4 @@
-"""Breaks: never fetched"""
+"""Breaks: no task was sent"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

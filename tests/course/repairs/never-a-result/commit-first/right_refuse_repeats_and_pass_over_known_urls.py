@@ -1,0 +1,25 @@
+from retrylab.course.never_a_result import url_of
+from retrylab.crawler import mark_ok, site
+
+
+@app.task
+def crawl(page_id):
+    url = url_of(page_id)
+    if url is None:
+        return "no such page"
+    site.get(url, timeout=10)
+    mark_ok(url)
+    return "done"
+
+
+def submit(db, urls):
+    if len(set(urls)) < len(urls):
+        raise ValueError("the same URL twice")
+    page_ids = []
+    with db:
+        for url in urls:
+            row = db.execute("INSERT OR IGNORE INTO pages (url) VALUES (?)", [url])
+            if row.rowcount:
+                page_ids.append(row.lastrowid)
+    for page_id in page_ids:
+        crawl.delay(page_id)
