@@ -1,29 +1,43 @@
 """Loaded into the pytest that runs a learner's tests: confine them, and report how they ended."""
 
+import functools
+import gc
 import json
 import os
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pytest
 import redis
+from celery.backends.redis import RedisBackend
 
 from retrylab.errors import LabError
-from retrylab.lab.lease import Lease
-from retrylab.lab.sink import StreamSink, current_lease
+from retrylab.lab.journal import Journal, readable
+from retrylab.lab.lease import DEFAULT_DATABASE, Lease
+from retrylab.lab.sink import StreamSink
 from retrylab.lab.takeover import take_over
 from retrylab.record.describe import shorten
 from retrylab.record.patching import Function, around
 from retrylab.record.recorder import Recorder, set_default_recorder
 from retrylab.record.watch import watch_worker
 
+_REPORT = Path("endings.json").absolute()
 _endings: list[dict[str, str]] = []
+_handed_over: set[Journal] = set()
+
+
+@functools.cache
+def _lease() -> Lease:
+    url, lease_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
+    return Lease(url, lease_id)
 
 
 def pytest_configure() -> None:
-    url, lease_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
-    sink = StreamSink(Lease(url, lease_id))
+    _report(running="test_tasks.py")
+    sink = StreamSink(_lease())
     # This points every Celery app at the lab's Redis, and records a worker that a test starts.
     take_over()
     watch_worker(sink)
@@ -34,11 +48,15 @@ def pytest_configure() -> None:
 
 def _only_to_the_lab(original: Function, connection: Any) -> Any:
     """A fixture that empties "the test Redis" must not find the learner's own."""
-    lab = urlsplit(current_lease().url)
+    lab = urlsplit(_lease().url)
     address = getattr(connection, "host", None), getattr(connection, "port", None)
     if address != (lab.hostname, lab.port or 6379):
         raise LabError("a graded test can reach only the lab's Redis, which is at REDIS_URL")
     return original(connection)
+
+
+def pytest_runtest_logstart(location: tuple[str, int | None, str]) -> None:
+    _report(running=location[2])
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
@@ -56,7 +74,36 @@ def pytest_exception_interact(node: pytest.Item, call: pytest.CallInfo[Any]) -> 
         why = f"fixture {error.argname!r} not found"
     how = "failed" if call.when == "call" else "error"
     _endings.append({"test": node.name, "how": how, "why": shorten(why)})
+    _report(running=node.name)
+    if how == "failed":
+        node.session.shouldstop = "One failure decides the verdict."
 
 
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    Path(session.startpath, "endings.json").write_text(json.dumps(_endings))
+def pytest_runtest_logfinish() -> None:
+    for journal in readable:
+        if journal not in _handed_over:
+            _handed_over.add(journal)
+            _hand_over(journal)
+
+
+def _hand_over(journal: Journal) -> None:
+    """`real_worker` has a lease of its own. Copy its story to ours, for the verdict to show."""
+    trace = journal.read()
+    to_monotonic = time.monotonic() - time.time()
+    events = [replace(event, at=event.at + to_monotonic) for event in trace.recorded]
+    StreamSink(_lease()).write("", events)
+    if isinstance(journal.backend, RedisBackend):
+        for key in map(journal.backend.get_key_for_task, trace.tasks):
+            if stored := journal.backend.get(key):
+                _lease().database(DEFAULT_DATABASE).set(key, stored)
+
+
+def pytest_sessionfinish() -> None:
+    _report(running=None)
+    gc.freeze()  # or pytest would search all of memory for garbage, several times, as it ends
+
+
+def _report(running: str | None) -> None:
+    """As it goes, since a test may hang or end the process."""
+    unfinished = [{"test": running, "how": "unfinished", "why": ""}] if running else []
+    _REPORT.write_text(json.dumps(_endings + unfinished))

@@ -24,7 +24,7 @@ class Ending:
     """How one test ended. An error is one in a fixture, or in importing the file."""
 
     test: str
-    how: Literal["passed", "failed", "error"]
+    how: Literal["passed", "failed", "error", "unfinished"]
     why: str
 
 
@@ -60,6 +60,7 @@ def run_pytest(tasks: str, tests: str) -> str:
     with tempfile.TemporaryDirectory(prefix="retrylab-") as folder:
         for name, text in {"pytest.ini": "", "tasks.py": tasks, "test_tasks.py": tests}.items():
             Path(folder, name).write_text(text, encoding="utf-8")
+        why = "ended pytest's process"
         try:
             subprocess.run(
                 command,
@@ -70,11 +71,13 @@ def run_pytest(tasks: str, tests: str) -> str:
                 stderr=subprocess.DEVNULL,
                 timeout=PYTEST_SECONDS,
             )
-            return Path(folder, "endings.json").read_text()
         except subprocess.TimeoutExpired:
-            raise LabError(
-                f"pytest had not finished after {PYTEST_SECONDS:g} s:"
-                " give every `get()` a timeout of a few seconds."
-            ) from None
-        except FileNotFoundError:
+            why = (
+                f"had not finished after {PYTEST_SECONDS:g} s:"
+                " give every `get()` a timeout of a few seconds"
+            )
+        try:
+            report = json.loads(Path(folder, "endings.json").read_text())
+        except (FileNotFoundError, json.JSONDecodeError):
             raise LabError("pytest ended without a report: run the cell again.") from None
+    return json.dumps([e | {"why": why} if e["how"] == "unfinished" else e for e in report])

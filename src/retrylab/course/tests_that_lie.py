@@ -184,6 +184,8 @@ def _tests_ran(run: Run) -> str | None:
     for ending in endings(run):
         if ending.how == "error":
             return f"pytest reports an error in `{ending.test}`, with `{ending.why}`"
+        if ending.how == "unfinished":
+            return f"`{ending.test}` {ending.why}"
     return None if endings(run) else "no test ran: pytest runs functions named `test_...`"
 
 
@@ -195,8 +197,9 @@ def _tests_pass(run: Run) -> str | None:
 
 
 def _a_test_fails(run: Run) -> str | None:
-    failed = any(ending.how == "failed" for ending in endings(run))
-    return None if failed else "your test passes, and would let this fault through"
+    if any(ending.how == "failed" for ending in endings(run)):
+        return None
+    return _tests_ran(run) or "your test passes, and would let this fault through"
 
 
 catch_it = Exercise(
@@ -208,12 +211,12 @@ catch_it = Exercise(
         ),
         UnderPytest(
             "Catches a retry that comes too late",
-            promises=[_tests_ran, _a_test_fails],
+            promises=[_a_test_fails],
             tasks=_TASKS_PY.format(delay="timeout=err.retry_after"),
         ),
         UnderPytest(
             "Catches a retry that comes too soon",
-            promises=[_tests_ran, _a_test_fails],
+            promises=[_a_test_fails],
             tasks=_TASKS_PY.format(delay="countdown=0"),
         ),
     ],
