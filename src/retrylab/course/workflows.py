@@ -192,7 +192,7 @@ def _state_of(handle: object) -> str:
 
 
 def _went_well(run: Run, url: str) -> bool:
-    return "ok" in story.answers(run.trace, url) and "down" not in story.answers(run.trace, SEARCH)
+    return "ok" in story.answers(run.trace, url) and run.names["search_answer"] == "ok"
 
 
 def _index_holds_the_pages(run: Run) -> str | None:
@@ -264,7 +264,8 @@ def _situation(name: str, *rounds: Pages, search: str = "ok") -> Situation:
 
     caller = f"""\
 from {__name__} import _crawl_in_turn, site
-site.script({SEARCH!r}, {search!r})
+search_answer = {search!r}
+site.script({SEARCH!r}, search_answer)
 print(_crawl_in_turn(crawl, settle, {rounds!r}))
 """
     promises = [
