@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from celery import _state
 
 from retrylab import course
 from retrylab.errors import CellError, LabError
@@ -50,3 +51,15 @@ def test_a_syntax_error_is_shown_at_its_line():
 def test_an_unknown_exercise_is_refused(name):
     with pytest.raises(LabError, match="There is no exercise named"):
         course.find(name, Exercise)
+
+
+def test_a_get_with_no_timeout_does_not_hang_the_grader():
+    exercise = Exercise([Situation("", "crawl.delay('u').get()", [])])
+    ignoring = f"from celery.exceptions import Ignore\n{CRAWL}raise Ignore"
+    assert check(exercise, ignoring).result is Result.UNCHECKED
+
+
+def test_an_eager_repair_leaves_get_allowed():
+    eager = f"app.conf.task_always_eager = True\n{CRAWL}time.sleep(0.2)"
+    assert check(EXERCISE, eager).result is Result.FAILED
+    assert not _state.task_join_will_block()

@@ -82,7 +82,7 @@ def _situation(name: str, caller: str, promises: list[Promise], jobs: int) -> Si
     caller = (
         f"from retrylab.course._job_status import expire_results, stall_after_sending\n{caller}"
     )
-    return orders.situation(name, caller, [orders.never_stuck, *promises], jobs)
+    return orders.situation(name, caller, promises, jobs)
 
 
 _ONE_BEHIND_ANOTHER = f"""

@@ -14,7 +14,7 @@ from celery.backends.rpc import RPCBackend
 from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab.crawler import story
-from retrylab.grading.exercise import Promise, Situation
+from retrylab.grading.exercise import Promise, Situation, first_broken, was_stuck
 from retrylab.lab.journal import Journal
 from retrylab.lab.results import with_backend
 from retrylab.record.recorder import current_recorder
@@ -23,19 +23,14 @@ from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 from retrylab.trace.trace import Stored, Trace
 
-# The site answers at once, so an attempt that lasts this long is sleeping, looping or deadlocked.
-# Without a limit the run would never settle, and there would be no verdict.
-TIME_LIMIT = 5
 ATTEMPTS_PER_ORDER = 8
-
-UNEXPECTED = "unexpected"  # an answer that makes `site.get` raise a ValueError
 
 # Each way for a request to fail, and how a reason speaks of it.
 ERRORS = {
     "gone": "a page that is gone",
     "down": "a site that is down",
     "busy": "a rate limit",
-    UNEXPECTED: "an error that is not a FetchError",
+    "garbled": "an error that is not a FetchError",
 }
 
 _BACKENDS = {"redis": RedisBackend, "rpc": RPCBackend, "none": DisabledBackend}
@@ -43,8 +38,6 @@ _BACKENDS = {"redis": RedisBackend, "rpc": RPCBackend, "none": DisabledBackend}
 
 def script(url: str, *answers: str, retry_after: float = 120) -> str:
     """The caller's line that scripts the site."""
-    if answers == (UNEXPECTED,):
-        return f"site.script({url!r}, 'slow', seconds=-1)\n"
     return f"site.script({url!r}, *{answers!r}, retry_after={retry_after})\n"
 
 
@@ -76,22 +69,18 @@ def situation(name: str, caller: str, promises: Sequence[Promise], orders: int) 
         name,
         caller,
         promises,
-        options=f"--time-limit {TIME_LIMIT}",
         most_attempts=ATTEMPTS_PER_ORDER * orders,
     )
 
 
 def _kept(order: Order, name: str) -> Promise:
     def promise(run: Run) -> str | None:
-        if not run.names[name]:
-            return never_stuck(run)
         names = json.loads(run.names[name])
         events = run.trace.recorded[names["began"] : names["ended"]]
         backend = {**run.trace.backend, names["job"]: Stored(**names["stored"])}
         trace = Trace([*run.trace.of(ev.WorkerStarted), *events], backend)
         its_own = replace(run, trace=trace, names=names)
-        reasons = (each(its_own) for each in [_was_sent, *order.promises])
-        reason = next(filter(None, reasons), None)
+        reason = first_broken([_was_sent, *order.promises], its_own)
         return f"for {order.about}, {reason}" if reason and order.about else reason
 
     return promise
@@ -99,16 +88,6 @@ def _kept(order: Order, name: str) -> Promise:
 
 def _was_sent(run: Run) -> str | None:
     return None if run.trace.tasks else "no task was sent to the queue"
-
-
-def _was_stuck(trace: Trace) -> bool:
-    return any(event.kind == "hard limit" for event in trace.of(ev.Intervened))
-
-
-def never_stuck(run: Run) -> str | None:
-    if _was_stuck(run.trace):
-        return "an attempt held its process until a time limit ended it: it must not wait or loop"
-    return None
 
 
 def readable_by_id(run: Run) -> str | None:
@@ -137,7 +116,7 @@ def learners_get() -> Iterator[None]:
 
 def place(send: Callable[[], object], settle: Callable[[], None]) -> str:
     """Look the order up as soon as it ends: the delays of a later one would age its result."""
-    if _was_stuck(_so_far()):  # the verdict is known, and another order would take as long
+    if was_stuck(_so_far()):  # the verdict is known, and another order would take as long
         return ""
     began, sent_at = len(_so_far().recorded), time.monotonic()
     sent = send()
@@ -149,6 +128,7 @@ def place(send: Callable[[], object], settle: Callable[[], None]) -> str:
     return json.dumps(
         {
             "job": job,
+            "max_retries": _max_retries(job),
             "stored": asdict(look_up(job)),
             "backend": kind,
             "ttl_ms": ttl,
@@ -157,6 +137,11 @@ def place(send: Callable[[], object], settle: Callable[[], None]) -> str:
             "ended": len(_so_far().recorded),
         }
     )
+
+
+def _max_retries(job: str) -> int | None:
+    sent = _so_far().tasks.get(job)
+    return getattr(sent and current_app.tasks.get(sent.task), "max_retries", None)
 
 
 def look_up(job: str) -> Stored:
@@ -168,7 +153,7 @@ def look_up(job: str) -> Stored:
 def left_to_the_worker(url: str) -> bool:
     """Ask before holding a page: a caller that fetches it, or waits for it, would never return."""
     trace = _so_far()
-    return bool(story.answers(trace, url)) and not (caller_waited(trace) or _was_stuck(trace))
+    return bool(story.answers(trace, url)) and not (caller_waited(trace) or was_stuck(trace))
 
 
 def _so_far() -> Trace:

@@ -1,6 +1,5 @@
 """Promises of the two exercises in which a handler stands between a retry and the worker."""
 
-from retrylab.course import _orders as orders
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.trace.experiment import Run
@@ -8,13 +7,9 @@ from retrylab.trace.experiment import Run
 MOST_RETRIES = 2
 
 
-def _no_ending_before_the_retry(run: Run) -> str | None:
-    """`Ignore` is no ending: it stores nothing, and leaves the result to the retry."""
-    for attempt in run.trace.attempts:
-        ending = attempt.ending
-        if attempt.went_on_after_retry and ending and ending.exception != "Ignore":
-            return f"an attempt sent a retry, and then {ending.how} {ending.value}"
-    return None
+def budget(run: Run) -> int:
+    """A promise of at most two lets a task allow itself only one retry."""
+    return 1 if run.names["max_retries"] == 1 else MOST_RETRIES
 
 
 def _within_the_budget(run: Run) -> str | None:
@@ -35,9 +30,8 @@ def _not_marked_ok_too_soon(run: Run) -> str | None:
 
 
 ALWAYS = [
-    orders.never_stuck,
     must.not_failed_while_retrying,
-    _no_ending_before_the_retry,
+    must.no_retry_swallowed,
     must.one_retry_at_a_time,
     _within_the_budget,
     _not_marked_ok_too_soon,

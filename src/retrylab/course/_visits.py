@@ -6,13 +6,9 @@ from dataclasses import dataclass, replace
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Promise, Situation
+from retrylab.grading.exercise import Promise, Situation, first_broken
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
-
-# A task that sleeps through a long wait is stopped, and gets a verdict instead of none.
-LONGEST_ATTEMPT = 5
-NO_SLEEPING = f"--time-limit {LONGEST_ATTEMPT}"
 
 _WORTH_RETRYING = ("down", "busy")
 _LEEWAY = 0.5  # seconds between working out an `eta` and sending it
@@ -45,13 +41,13 @@ def in_turn(
             return "a call of `delay` did not send exactly one task to the queue"
         for index, (visit, task_id) in enumerate(zip(visits, sent, strict=True)):
             own = replace(run, trace=run.trace.about([task_id]))
-            if broken := _first_broken([does_not_sleep, *promises(visit)], own):
+            if broken := first_broken(promises(visit), own):
                 again = ", sent again" * any(visit.url == other.url for other in visits[:index])
                 return f"{broken} ({short_url(visit.url)}{again})" if visits[1:] else broken
         return None
 
     caller = "\nsettle()\n".join(f"{visit.script}\n{task}.delay({visit.url!r})" for visit in visits)
-    return Situation(name, caller, [each_is_kept], NO_SLEEPING, most_attempts=12 * len(visits))
+    return Situation(name, caller, [each_is_kept], most_attempts=12 * len(visits))
 
 
 def ends(
@@ -64,8 +60,8 @@ def ends(
         if not answers:
             return "the page was never fetched"
         if answers[-1] in _WORTH_RETRYING:
-            return _first_broken([must.requested(url, 2), *ran_out, not_left_ok(url)], run)
-        return _first_broken(gone if answers[-1] == "gone" else fetched, run)
+            return first_broken([must.requested(url, 2), *ran_out, not_left_ok(url)], run)
+        return first_broken(gone if answers[-1] == "gone" else fetched, run)
 
     return promise
 
@@ -117,12 +113,6 @@ def not_left_ok(url: str) -> Promise:
     return promise
 
 
-def does_not_sleep(run: Run) -> str | None:
-    if any(event.kind == "hard limit" for event in run.trace.of(ev.Intervened)):
-        return "an attempt ran into a time limit: wait with `countdown`, not inside the task"
-    return None
-
-
 def _delays_after(run: Run, url: str, answers: Sequence[str]) -> list[float]:
     return [
         retry.delay
@@ -135,7 +125,3 @@ def _delays_after(run: Run, url: str, answers: Sequence[str]) -> list[float]:
 
 def _rounded(delay: float) -> str:
     return f"{delay:.0f}" if delay >= 10 else f"{delay:g}"
-
-
-def _first_broken(promises: Sequence[Promise], run: Run) -> str | None:
-    return next(filter(None, (promise(run) for promise in promises)), None)

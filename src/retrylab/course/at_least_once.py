@@ -1,5 +1,7 @@
 """At least once."""
 
+import functools
+
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.draw.names import counted
 from retrylab.grading import promises as must
@@ -215,21 +217,24 @@ def _given_up_after_three(run: Run) -> str | None:
     return None if run.names.get("mark") == "failed" else "the URL was never marked failed"
 
 
+# After a kill, a repair may rightly wait for a lock to expire.
+_situation = functools.partial(Situation, time_limit=None)
+
 safe_to_repeat = Exercise(
     situations=[
-        Situation("Killed twice", _crawl("kill kill ok"), _done()),
-        Situation(
+        _situation("Killed twice", _crawl("kill kill ok"), _done()),
+        _situation(
             # That is one more than the runs that an order is allowed.
             "Delivered four times, over fifty minutes",
             _crawl("ok", _SETTLE, *map(_deliver_again, (0, 60, 3000))),
             _done(),
         ),
-        Situation(
+        _situation(
             "Five orders for two pages",
             _crawl("ok", *[_SETTLE, _order()] * 3, _order(OTHER)),
             [*_done(5), must.marked(OTHER, "ok")],
         ),
-        Situation(
+        _situation(
             "A page that always kills, and a later order",
             _crawl(
                 "kill",
@@ -249,7 +254,7 @@ safe_to_repeat = Exercise(
             ],
             most_attempts=6,
         ),
-        Situation(
+        _situation(
             "Pages that the site refuses",
             _crawl(
                 "down", _script(GONE, "gone"), _order(GONE), _script(BUSY, "busy"), _order(BUSY)
@@ -257,8 +262,8 @@ safe_to_repeat = Exercise(
             [_billed(0)],
             most_attempts=30,
         ),
-        Situation("A kill at every step", _crawl("ok"), _done(), faults=("kill",)),
-        Situation(
+        _situation("A kill at every step", _crawl("ok"), _done(), faults=("kill",)),
+        _situation(
             "A second copy at every step",
             _crawl("ok"),
             _done(),

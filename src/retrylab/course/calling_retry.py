@@ -190,7 +190,7 @@ def _check(name: str, *links: Visit) -> Situation:
 
 
 # No answer of the site's raises an error of another kind. A negative time does: a ValueError.
-_UNEXPECTED_ERROR = Visit(URL, ["slow"], seconds=-1)
+_UNEXPECTED_ERROR = Visit(URL, ["garbled"])
 
 name_the_delay = Exercise(
     situations=[

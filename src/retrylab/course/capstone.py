@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from retrylab.course import _capstone_promises as crawl_must
-from retrylab.course import _visits as visits
 from retrylab.course._visits import Visit
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
@@ -72,7 +71,6 @@ def _page(url: str, *answers: str, retry_after: float = 120) -> Visit:
 
 def _promises(pages: Sequence[Visit], outages: Sequence[str] = ()) -> list[Promise]:
     return [
-        visits.does_not_sleep,
         crawl_must.no_storm,
         must.one_retry_at_a_time,
         crawl_must.waits_as_asked(pages),
@@ -95,7 +93,7 @@ def _night(
 ) -> Situation:
     pages = [*({url: _page(url, "ok") for url in _LINKS} | {p.url: p for p in troubled}).values()]
     promises = _promises(pages, outages)
-    return Situation(name, _caller(pages, crawls), promises, visits.NO_SLEEPING, most_attempts=24)
+    return Situation(name, _caller(pages, crawls), promises, most_attempts=24)
 
 
 _ONE_PAGE = [Visit(HOME, ["ok"])]

@@ -1,11 +1,14 @@
 """The dedupe mark."""
 
+import math
 from textwrap import indent
 
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.lab.journal import Journal
+from retrylab.record.recorder import current_recorder
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -205,12 +208,23 @@ def _later_task_fetches(run: Run) -> str | None:
     )
 
 
-def _gave_up_after_two_retries(run: Run) -> str | None:
+def _gave_up_when_its_retries_ran_out(run: Run) -> str | None:
     first = next(task_id for task_id, sent in run.trace.tasks.items() if URL in sent.arguments)
-    sent = sum(retry.task_id == first for retry in run.trace.retries)
+    attempts = 1 + sum(retry.task_id == first for retry in run.trace.retries)
+    last = 2 if run.names["max_retries"] == 1 else 3
     if "failed" not in story.marks(run.trace, URL):
         return "the URL was never marked failed"
-    return None if sent == 2 else f"the task gave up on attempt {sent + 1}, not on attempt 3"
+    if attempts != last:
+        return f"the task gave up on attempt {attempts}, not on attempt {last}"
+    return None
+
+
+def let_the_rival_run() -> None:
+    """For a caller. A rival may wait for the held task's lock, so it need not finish."""
+    journal = current_recorder()
+    assert isinstance(journal, Journal)
+    journal.wait(lambda ledger: ledger.attempts > 1 or ledger.settled(None, math.inf))
+    journal.wait(lambda ledger: ledger.settled(None, math.inf), seconds=1.5)
 
 
 def _script(*answers: str) -> str:
@@ -243,7 +257,8 @@ fetch_once = Exercise(
         Situation(
             "A rival half a minute into a slow fetch",
             f"{_script('hold', 'ok')}{_send()}site.wait_until_held({URL!r})\n"
-            f"{_send(after=30)}{_SETTLE}site.release({URL!r})",
+            f"from {__name__} import let_the_rival_run\n"
+            f"{_send(after=30)}let_the_rival_run()\nsite.release({URL!r})",
             _ONCE,
             options="--concurrency 2",
         ),
@@ -254,11 +269,11 @@ fetch_once = Exercise(
         ),
         Situation(
             "New tasks for two pages, after a long outage of one",
-            _script("down", "down", "down", "ok")
-            + _SETTLE.join([_send(OTHER), _send(), _send() + _send(OTHER)]),
+            f"max_retries = crawl.max_retries or 0\n{_script('down')}"
+            + _SETTLE.join([_send(OTHER), _send(), _script("ok") + _send() + _send(OTHER)]),
             [
                 *_RETRIES_PROPERLY,
-                _gave_up_after_two_retries,
+                _gave_up_when_its_retries_ran_out,
                 _later_task_fetches,
                 _fetched_once(URL),
                 _one_task_fetches(URL, gave_up=1),

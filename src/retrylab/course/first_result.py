@@ -110,7 +110,7 @@ _RAISED = {
     "gone": "NotFound: 404 Not Found",
     "down": "SiteDown: 503 Service Unavailable",
     "busy": "RateLimited: 429 Too Many Requests",
-    orders.UNEXPECTED: "ValueError: sleep length must be non-negative",
+    "garbled": "ValueError: the page cannot be decoded",
 }
 
 
@@ -125,7 +125,7 @@ def _outcome_is_in_redis(run: Run) -> str | None:
 
 
 def _measure(url: str, answer: str, about: str, *promises: Promise) -> orders.Order:
-    always = [orders.never_stuck, _outcome_is_in_redis]
+    always = [_outcome_is_in_redis]
     send = f"page_size.delay({url!r}).id"
     return orders.Order(orders.script(url, answer), send, [*always, *promises], about)
 

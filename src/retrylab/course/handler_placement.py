@@ -7,7 +7,7 @@ from retrylab.course import _placements as placements
 from retrylab.course import _retrying as retrying
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise
+from retrylab.grading.exercise import Exercise, Promise, first_broken
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
@@ -168,8 +168,16 @@ def _has_both(url: str = URL) -> list[Promise]:
     return [icon_fetched, *_done(url)]
 
 
-def _tried_three_times(url: str) -> list[Promise]:
-    return [must.retried, must.requested(url, at_least=3, at_most=3)]
+def _uses_its_retries(url: str) -> list[Promise]:
+    def promise(run: Run) -> str | None:
+        requests = retrying.budget(run) + 1
+        return must.requested(url, at_least=requests, at_most=requests)(run)
+
+    return [must.retried, promise]
+
+
+def _given_two_retries(promises: list[Promise]) -> Promise:
+    return lambda run: first_broken(promises, run) if retrying.budget(run) == 2 else None
 
 
 _RECOVERS = [must.retried, *_has_both()]
@@ -186,7 +194,7 @@ clear_the_way = Exercise(
             _crawl(
                 ["down", "ok"],
                 ["down", "ok"],
-                [must.retried, *_has_both(OTHER_URL)],
+                [must.retried, _given_two_retries(_has_both(OTHER_URL))],
                 "another page, which is down once too",
                 OTHER_URL,
             ),
@@ -204,9 +212,9 @@ clear_the_way = Exercise(
         ),
         orders.in_turn(
             "The page or the icon stays down",
-            _crawl(["down"], ["ok"], [*_tried_three_times(URL), *_FAILS], "the page"),
+            _crawl(["down"], ["ok"], [*_uses_its_retries(URL), *_FAILS], "the page"),
             # No promise says how this one ends.
-            _crawl(["ok"], ["down"], _tried_three_times(_icon_of(URL)), "the icon"),
+            _crawl(["ok"], ["down"], _uses_its_retries(_icon_of(URL)), "the icon"),
             _crawl(["down", "ok"], ["ok"], _RECOVERS, "a later order for the same page"),
         ),
     ],

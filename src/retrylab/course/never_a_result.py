@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 
 from retrylab.course._incidents import REDIS, URL, deployment, incident
 from retrylab.course._pages import RowMissing, committed_urls, new_database, url_of
-from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
@@ -246,7 +245,7 @@ def _each_row_is_crawled_once(run: Run) -> str | None:
 
 def _situation(name: str, batches: list[list[str]], *allowed: list[str]) -> Situation:
     has_rows = any(allowed)
-    return Bounded(
+    return Situation(
         name,
         f"from {__name__} import _submit_in_turn\n"
         f"print(_submit_in_turn(submit, settle, {batches!r}))",

@@ -155,7 +155,7 @@ def _order(
     task: str, url: str, answers: list[str], promises: list[Promise], about: str = ""
 ) -> orders.Order:
     send = f"{task}.delay({url!r}).id"
-    return orders.Order(orders.script(url, *answers), send, [orders.never_stuck, *promises], about)
+    return orders.Order(orders.script(url, *answers), send, promises, about)
 
 
 def _size(url: str, size: int, about: str = "") -> orders.Order:

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.exercise import Exercise, Promise, Situation, first_broken
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
@@ -235,7 +234,7 @@ def _gives_up(requests: int, url: str = URL) -> list[Promise]:
 
 
 def _done_if_fetched(run: Run) -> str | None:
-    return None if must.fetched(URL)(run) else _first_broken(_DONE, run)
+    return None if must.fetched(URL)(run) else first_broken(_DONE, run)
 
 
 def _order(index: int, name: str, promises: Sequence[Promise]) -> Promise:
@@ -245,18 +244,14 @@ def _order(index: int, name: str, promises: Sequence[Promise]) -> Promise:
         orders = [id_ for id_, sent in run.trace.tasks.items() if sent.strand == ev.CALLER]
         if index >= len(orders):
             return f"for {name}, no task was sent to the queue"
-        broken = _first_broken(promises, replace(run, trace=run.trace.about([orders[index]])))
+        broken = first_broken(promises, replace(run, trace=run.trace.about([orders[index]])))
         return broken and f"for {name}, {broken}"
 
     return promise
 
 
-def _first_broken(promises: Sequence[Promise], run: Run) -> str | None:
-    return next(filter(None, (promise(run) for promise in promises)), None)
-
-
 def _situation(name: str, caller: str, promises: Sequence[Promise]) -> Situation:
-    return Bounded(
+    return Situation(
         name,
         caller,
         [must.not_failed_while_retrying, must.no_retry_swallowed, *promises, _ok_only_once_fetched],

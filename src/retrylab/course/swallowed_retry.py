@@ -1,11 +1,13 @@
 """The swallowed retry."""
 
+from collections.abc import Sequence
+
 from retrylab.course import _orders as orders
 from retrylab.course import _retrying as retrying
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise
+from retrylab.grading.exercise import Exercise, Promise, first_broken
 from retrylab.trace.experiment import Run
 
 lesson = Lesson(
@@ -85,6 +87,13 @@ def _never_marked_failed(run: Run) -> str | None:
 
 
 def _crawl(url: str, *answers: str, about: str = "") -> orders.Order:
+    def kept(run: Run) -> str | None:
+        return first_broken(_promises(url, answers[: retrying.budget(run) + 1]), run)
+
+    return orders.Order(orders.script(url, *answers), f"crawl.delay({url!r}).id", [kept], about)
+
+
+def _promises(url: str, answers: Sequence[str]) -> list[Promise]:
     """Each answer should be asked for once, and the last one decides how it ends."""
     promises: list[Promise] = [*retrying.ALWAYS, *[must.retried] * (len(answers) > 1)]
     asked = must.requested(url, at_least=len(answers), at_most=len(answers))
@@ -93,7 +102,7 @@ def _crawl(url: str, *answers: str, about: str = "") -> orders.Order:
         promises += [must.result_is("SUCCESS", "'done'")]
     else:
         promises += [asked, must.marked(url, "failed"), must.gave_up("'gave up'")]
-    return orders.Order(orders.script(url, *answers), f"crawl.delay({url!r}).id", promises, about)
+    return promises
 
 
 let_it_through = Exercise(

@@ -174,7 +174,9 @@ def _slow_page(name: str, pool: str, *first: str) -> Situation:
         must.result_is("FAILURE"),
         must.marked(URL, "failed"),
     ]
-    return Situation(name, f"{visit.script}\ncrawl.delay({URL!r})", promises, f"--pool {pool}")
+    return Situation(
+        name, f"{visit.script}\ncrawl.delay({URL!r})", promises, f"--pool {pool}", time_limit=None
+    )
 
 
 on_both_pools = Exercise(

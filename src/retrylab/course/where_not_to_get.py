@@ -167,7 +167,7 @@ def _each_has_its_own_result(run: Run) -> str | None:
     return None
 
 
-_NOBODY_WAITS = [_no_task_waits, _start_does_not_wait, orders.never_stuck, _a_task_fetches]
+_NOBODY_WAITS = [_no_task_waits, _start_does_not_wait, _a_task_fetches]
 
 
 def _start(url: str, answer: str, about: str = "") -> orders.Order:

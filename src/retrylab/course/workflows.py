@@ -7,7 +7,6 @@ from celery.backends.base import DisabledBackend
 from celery.result import AsyncResult
 from celery.states import FAILURE
 
-from retrylab.course._runaways import Bounded
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import site, status, story
 from retrylab.grading import promises as must
@@ -276,7 +275,7 @@ print(_crawl_in_turn(crawl, settle, {rounds!r}))
         for_each_url(_ends_rightly),
     ]
     # No promise limits the retries of `index`.
-    return Bounded(
+    return Situation(
         name, caller, promises, causes=[for_each_url(_retries_rightly)], most_attempts=40
     )
 

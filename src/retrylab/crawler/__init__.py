@@ -34,7 +34,7 @@ __all__ = [
     "status",
 ]
 
-ANSWERS = ("ok", "down", "busy", "gone", "slow", "hang", "hold", "kill")
+ANSWERS = ("ok", "down", "busy", "gone", "garbled", "slow", "hang", "hold", "kill")
 
 EXTENSIONS.append(CrawlerPicture())
 
@@ -81,8 +81,9 @@ class Site:
         """Set how each request for `url` is answered, and forget its past requests and its mark.
 
         The last answer repeats. `ok` gives the page, and so does `slow`, after `seconds`. `down`,
-        `busy` and `gone` raise. `hang` never answers. `hold` gives the page once you `release` it.
-        `kill` kills the process that asked, as the kernel would for using too much memory.
+        `busy`, `gone` and `garbled` raise. `hang` never answers. `hold` gives the page once you
+        `release` it. `kill` kills the process that asked, as the kernel would
+        for using too much memory.
         """
         if unknown := [answer for answer in answers if answer not in ANSWERS]:
             raise LabError(f"The site cannot answer {unknown[0]!r}: use {', '.join(ANSWERS)}.")
@@ -119,6 +120,8 @@ class Site:
                 raise SiteDown("503 Service Unavailable")
             case "gone":
                 raise NotFound("404 Not Found")
+            case "garbled":
+                raise ValueError("the page cannot be decoded")
             case "busy":
                 error = RateLimited("429 Too Many Requests")
                 error.retry_after = retry_after

@@ -15,6 +15,7 @@ SITE_ANSWERS = {
     "down": "503",
     "busy": "429",
     "gone": "404",
+    "garbled": "200, garbled",
     "slow": "200, slowly",
     "hang": "no answer",
     "hold": "kept waiting",

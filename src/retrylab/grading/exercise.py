@@ -4,10 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from retrylab.lab.worker.options import SKIP_DELAYS
+from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
+from retrylab.trace.trace import Trace
 
 # Returns None if it was kept, or else how it was broken.
 Promise = Callable[[Run], str | None]
+
+
+def first_broken(promises: Sequence[Promise], run: Run) -> str | None:
+    return next(filter(None, (promise(run) for promise in promises)), None)
+
+
+def was_stuck(trace: Trace) -> bool:
+    return any(event.kind == "hard limit" for event in trace.of(ev.Intervened))
 
 
 @dataclass(frozen=True)
@@ -19,13 +29,19 @@ class Situation:
     most_attempts: int = 8  # any more is a retry storm
     faults: tuple[str, ...] = ()  # the promises must hold with each of these, at every step
     expects_a_task: bool = True
+    # The site answers at once, so an attempt that lasts this long sleeps, loops or is deadlocked.
+    # Without a limit the run would never settle, and there would be no verdict.
+    time_limit: float | None = 5
+    # Promises that can be judged on a story that was cut short, and say why it would not end.
+    causes: Sequence[Promise] = ()
 
     def experiment(self, code: str) -> Experiment:
         processes = "--concurrency 2" if self.faults else ""
+        limit = f"--time-limit {self.time_limit}" if self.time_limit else ""
         return Experiment(
             code,
             self.caller,
-            f"{SKIP_DELAYS} {processes} {self.options}",
+            f"{SKIP_DELAYS} {processes} {limit} {self.options}",
             most_attempts=self.most_attempts,
             faults=self.faults,
             broken=self.broken,
@@ -33,6 +49,12 @@ class Situation:
 
     def broken(self, run: Run) -> str | None:
         """The first thing that is wrong with this run."""
+        if self.time_limit and was_stuck(run.trace):
+            return (
+                "an attempt held its process until a time limit ended it: it must not wait or loop"
+            )
+        if cause := first_broken(self.causes, run):
+            return cause
         if len(run.trace.attempts) > self.most_attempts:
             return f"it was still going after {self.most_attempts} attempts"
         if run.trace.problem:
@@ -41,7 +63,7 @@ class Situation:
             return f"calling your task raised {run.error}"
         if self.expects_a_task and not run.trace.tasks:
             return "no task was sent to the queue"
-        return next(filter(None, (promise(run) for promise in self.promises)), None)
+        return first_broken(self.promises, run)
 
 
 @dataclass(frozen=True)

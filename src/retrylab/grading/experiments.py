@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from celery import _state
 from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab import crawler
@@ -51,6 +52,8 @@ def run_experiments(
 
     runs: dict[int, Run] = {}
     threads = ThreadPoolExecutor(WORKERS_AT_ONCE)
+    # An eager task flips this for the whole process, and two at once can leave it on.
+    get_is_forbidden = _state.task_join_will_block()
     try:
         jobs = [threads.submit(_run_on_one_worker, list(g.values())) for g in groups.values()]
         for group, job in zip(groups.values(), jobs, strict=True):
@@ -59,6 +62,7 @@ def run_experiments(
                 on_done()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # an interrupt should not have to wait
+        _state._set_task_join_will_block(get_is_forbidden)
     return [runs[index] for index in range(len(experiments))]
 
 
@@ -89,6 +93,7 @@ def _plain_data(names: dict[str, Any]) -> dict[str, Any]:
 def _run(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     with recording(journal), contextlib.closing(cell):
         cell.app.set_current()
+        journal.longest_get = experiment.seconds
         return (_crash_test if experiment.faults else _call)(experiment, cell, journal)
 
 

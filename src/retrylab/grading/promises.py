@@ -3,7 +3,6 @@
 from retrylab.crawler import story
 from retrylab.grading.exercise import Promise
 from retrylab.trace.experiment import Run
-from retrylab.trace.ledger import Whereabouts
 from retrylab.trace.trace import Stored
 
 PAGE_GIVEN = {"ok", "slow", "hold"}
@@ -53,7 +52,7 @@ def result_is(state: str, value: str | None = None) -> Promise:
         stored = run.trace.result
         if stored.state == state and value in (None, stored.value):
             return None
-        return f"the backend says {stored}, not {state} {value or ''}".strip()
+        return f"{_says(stored)}, not {state} {value or ''}".strip()
 
     return promise
 
@@ -72,7 +71,7 @@ def gave_up(*values: str) -> Promise:
         if is_giving_up(run.trace.result, *values):
             return None
         wanted = " or ".join(["FAILURE with the site's error", *(f"SUCCESS {v}" for v in values)])
-        return f"the backend says {run.trace.result}, not {wanted}"
+        return f"{_says(run.trace.result)}, not {wanted}"
 
     return promise
 
@@ -88,9 +87,11 @@ def not_failed_while_retrying(run: Run) -> str | None:
 
 
 def no_retry_swallowed(run: Run) -> str | None:
+    """`Ignore` is no ending: it stores nothing, and leaves the result to the retry."""
     for attempt in run.trace.attempts:
-        if attempt.went_on_after_retry and attempt.ending:
-            return f"an attempt sent a retry, and then {attempt.ending.how} {attempt.ending.value}"
+        ending = attempt.ending
+        if attempt.went_on_after_retry and ending and ending.exception != "Ignore":
+            return f"an attempt sent a retry, and then {ending.how} {ending.value}"
     return None
 
 
@@ -99,11 +100,8 @@ def one_retry_at_a_time(run: Run) -> str | None:
     return f"one attempt sent {most} retries" if most > 1 else None
 
 
-def nothing_left_waiting(run: Run) -> str | None:
-    for message, where in run.trace.unfinished.items():
-        if where is Whereabouts.SCHEDULED:
-            return f"the retry is {message.delay:g} s away"
-    return None
+def _says(stored: Stored) -> str:
+    return f"the backend says {stored}" if stored.state else f"there is no result ({stored})"
 
 
 def _times(count: int) -> str:

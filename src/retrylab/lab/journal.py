@@ -51,6 +51,7 @@ class Journal(Recorder):
         self.station = station
         self.ledger = Ledger()
         self.backend: Any = None  # in place of the current app's, for a task with no handle
+        self.longest_get: float | None = None  # where nobody could interrupt one with no timeout
         self.trial: Attendant | None = None
         self._story_begins = self._attempts_before = 0
         self._stream = station.lease.key("scope", scope, "trace")

@@ -51,8 +51,9 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
             or ledger.settled(None, math.inf)
         )
 
-    if journal.trial and timeout is None:  # a fault may leave it with nothing to wait for
-        timeout = SETTLE_SECONDS
+    # A fault, or a faulty answer to an exercise, may leave it with nothing to wait for.
+    longest = journal.longest_get or (SETTLE_SECONDS if journal.trial else None)
+    timeout = longest if timeout is None else timeout
     began = RealTime.monotonic()
     if (task_ids or journal.trial) and journal.wait(over, math.inf if timeout is None else timeout):
         if problem := journal.station.problem():
@@ -60,7 +61,7 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
     elif task_ids and not members[0].backend.is_async:
         # A write is recorded before it is made, and a poll that just misses it sleeps for 0.5 s.
         journal.wait(lambda ledger: ledger.settled(task_ids, -1), WRITE_SECONDS, skip=False)
-    if journal.trial and not journal.ledger.open_messages:
+    if longest and not journal.ledger.open_messages:
         call.arguments["timeout"] = LAST_READ_SECONDS
     elif timeout:
         call.arguments["timeout"] = max(timeout - (RealTime.monotonic() - began), WRITE_SECONDS)
