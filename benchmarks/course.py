@@ -13,6 +13,7 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 TIMED_CELL = re.compile(r'^(explore\(".+"\)|%%exercise \S+)', re.MULTILINE)
+SOLUTION = re.compile(r"<summary>Solution</summary>.*?```python\n(.*?)```", re.DOTALL)
 RUNS = 3
 
 
@@ -20,16 +21,25 @@ def time_cells(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     folder = {"metadata": {"path": path.parent}}
     client = NotebookClient(notebook, resources=folder, extra_arguments=["--log-level=ERROR"])
+
+    def run(cell: nbformat.NotebookNode, index: int) -> float:
+        start = time.perf_counter()
+        client.execute_cell(cell, index)
+        return time.perf_counter() - start
+
     with client.setup_kernel():
         for index, cell in enumerate(notebook.cells):
             timed = TIMED_CELL.search(cell.source) if cell.cell_type == "code" else None
-            seconds = []
-            for _ in range(RUNS if timed else 1):
-                start = time.perf_counter()
-                client.execute_cell(cell, index)
-                seconds.append(time.perf_counter() - start)
+            seconds = [run(cell, index) for _ in range(RUNS if timed else 1)]
             if timed:
                 print(f"  {statistics.median(seconds):5.2f} s  {timed[1]}")
+            if timed and timed[1].startswith(
+                "%%"
+            ):  # a right answer meets every step of a crash test
+                solution = SOLUTION.search(notebook.cells[index + 1].source)
+                cell.source = f"{timed[1]}\n{solution[1]}"
+                seconds = [run(cell, index) for _ in range(RUNS)]
+                print(f"  {statistics.median(seconds):5.2f} s    with its shown solution")
 
 
 def time_nbval(label: str, notebooks: list[Path], target: int) -> None:
@@ -41,7 +51,7 @@ def time_nbval(label: str, notebooks: list[Path], target: int) -> None:
 
 
 if __name__ == "__main__":
-    print(f"Each explorer and each starter's verdict, median of {RUNS} (target: 3 s):")
+    print(f"Each explorer and each verdict, median of {RUNS} (target: 3 s, or 6 s):")
     for notebook_path in NOTEBOOKS:
         time_cells(notebook_path)
     time_nbval("Results and Retries", [path for path in NOTEBOOKS if path.name < "13"], 150)

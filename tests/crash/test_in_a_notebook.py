@@ -65,7 +65,8 @@ def notebook(kernel):
 def test_a_lost_update_is_found_between_two_commands_of_one_line(notebook):
     found = notebook.run("crash_test(counts(add_one), ['rival']).failures")
     assert found == (
-        "[a rival task ran within line 9, before its second command, and <b>the count</b> is wrong]"
+        "[a rival task ran within line 9, before its second command (SET),"
+        " and <b>the count</b> is wrong]"
     )
 
 
@@ -126,7 +127,7 @@ def ends():
 def test_a_run_that_never_ends_is_a_failure_and_is_not_left_running(notebook):
     found = notebook.run(STUCK.format(3) + "crash_test(ends, ['kill']).failures")
     assert found.startswith("[the process was killed between lines 18 and 20, and the check raised")
-    assert found.endswith("TimeoutError]")
+    assert found.endswith("TimeoutError while a task was still running]")
     assert notebook.run("timeline(wait=0).trace.unfinished") == "{}"
 
 
@@ -164,3 +165,66 @@ def test_a_rate_limit_does_not_hide_a_race(kernel):
 def test_a_rival_is_no_part_of_the_chain(notebook):
     check = "def check():\n    assert timeline((loop.si(1) | loop.si(0))()).attempts in (2, 3)"
     assert notebook.run(f"{check}\ncrash_test(check, ['rival']).failures") == "[]"
+
+
+OTHERS = """\
+%%worker -c 2 --skip-delays
+import contextlib, dataclasses, time
+from celery_singleton import Singleton
+
+safely = app.task(acks_late=True, reject_on_worker_lost=True)
+
+@dataclasses.dataclass
+class Order:
+    number: int
+
+@safely
+def child():
+    redis_client.set("n", Order(1).number)
+
+@safely
+def sends_on_commit():
+    with contextlib.ExitStack() as commit:
+        commit.callback(lambda: redis_client.set("lock", 1, nx=True) and child.delay())
+
+@app.task(base=Singleton)
+def alone():
+    redis_client.incr("n")
+
+@app.task(time_limit=1.5)
+def limited():
+    with redis_client.lock("lock", sleep=0.01):
+        time.sleep(0.4) or redis_client.set("n", 1)
+
+def once(task):
+    def check():
+        redis_client.delete("n", "lock")
+        task.delay().get(timeout=20)
+        return redis_client.get("n") == "1"
+    return check
+"""
+
+
+def test_a_kill_comes_between_a_commit_and_what_is_sent_after_it(kernel):
+    kernel.run(OTHERS)
+    [shown] = kernel.outputs("crash_test(once(sends_on_commit), ['kill'])")
+    assert re.findall("^- (.*)", shown.data["text/plain"], re.MULTILINE) == [
+        "the process was killed within the end of the `with` on line 17, before its second command"
+        " (sending child), and the check returned False"
+    ]
+    assert "<string>" not in shown.data["text/plain"]
+    assert shown.data["text/html"].count("<input") == 1
+
+
+def test_a_guard_on_sending_stops_a_rival_and_not_a_duplicate(kernel):
+    kernel.run(OTHERS)
+    found = kernel.run(
+        "{f.fault for f in crash_test(once(alone), ['rival', 'duplicate']).failures}"
+    )
+    assert found == "{'duplicate'}"
+
+
+def test_a_time_limit_that_the_pause_used_up_is_not_blamed_on_the_task(kernel):
+    kernel.run(OTHERS)
+    found = kernel.run("r = crash_test(once(limited), ['duplicate'])\nr.failures, r.not_tried > 0")
+    assert found == "([], True)"

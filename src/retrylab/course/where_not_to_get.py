@@ -6,7 +6,7 @@ from dataclasses import replace
 from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
-from retrylab.grading.exercise import Exercise, Promise
+from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Run
 
@@ -102,7 +102,7 @@ def give_in():
 earlier = orders.place(lambda: start({LONGER_URL!r}), settle)
 if orders.left_to_the_worker({LONGER_URL!r}):
     site.script({URL!r}, "hold", "ok")
-    patience = threading.Timer({orders.TIME_LIMIT}, contextvars.copy_context().run, [give_in])
+    patience = threading.Timer({Situation.time_limit}, contextvars.copy_context().run, [give_in])
     patience.start()
     try:
         first = start({URL!r})

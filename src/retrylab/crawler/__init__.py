@@ -101,7 +101,7 @@ class Site:
         """
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-        before_command()
+        before_command("the request")
         recorder = current_recorder()
         client = current_lease().redis
         script = client.hget(scope_key("scripts"), url)
@@ -184,14 +184,14 @@ def mark_failed(url: str) -> None:
 @explaining_lost_redis()
 def status(url: str) -> str | None:
     """The URL's latest mark: `ok`, `failed` or None."""
-    before_command()
+    before_command("reading the mark")
     mark: str | None = unrecorded_client().hget("status", url)
     _record_look(url, str(mark))
     return mark
 
 
 def _mark(url: str, mark: str) -> None:
-    before_command()
+    before_command("the mark")
     _record_for_task(story.Marked(url, mark))  # first, so that it is recorded before it is seen
     unrecorded_client().hset("status", url, mark)
 

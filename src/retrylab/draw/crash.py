@@ -75,21 +75,25 @@ class CrashReport:
             yield (
                 f"Not tried: {counted(self.not_tried, 'run')}. A line is tried the first"
                 f" {limits.CRASH_VISITS} times that it runs, up to {limits.CRASH_STEPS} steps in"
-                " all, and only if the run gets there again."
+                " all. A run does not count if it misses its step, or if the pause uses up a time"
+                " limit."
             )
+        if any(len(marks) > 1 for *_, outcomes in self._lines() for marks in outcomes):
+            yield "Further marks on a line are for its commands, and for its coming round again."
 
     def _lines(self) -> Iterator[tuple[str, int | None, str, list[list[Failure | None]]]]:
         """Each file, line number and source line, with the outcomes there for each fault."""
         marks = defaultdict(list)
         for (step, fault), failure in self.tried.items():
-            file, line, command = step.place
-            marks[file, line, command == AFTER, fault].append(failure)
+            file, line, is_last = step.place.file, step.place.line, step.place.command == AFTER
+            while is_last and line + 1 in self.sources[file]:  # below the whole function
+                line += 1
+            marks[file, line, is_last, fault].append(failure)
         for file, lines in self.sources.items():
             for number, text in sorted(lines.items()):
                 yield file, number, text, [marks[file, number, False, f] for f in self.faults]
                 if any(after := [marks[file, number, True, f] for f in self.faults]):
-                    indent = text[: len(text) - len(text.lstrip())]
-                    yield file, None, f"{indent}# and just after it", after
+                    yield file, None, "# after its last step", after
 
     def __repr__(self) -> str:
         text = [self._headline(), *(f"- {failure}" for failure in self.failures)]
@@ -108,7 +112,8 @@ class CrashReport:
 
     def figure(self) -> Figure:
         lines = list(self._lines()) if self.tried else []
-        code = highlighted_lines("\n".join(text for _, _, text, _ in lines)) if lines else []
+        source = "".join(f"{text}\n" for _, _, text, _ in lines)
+        *code, _ = highlighted_lines(f"{source}pass")  # or it would drop blank lines at the end
         body = render(
             "crash",
             headline=self._headline(),

@@ -40,7 +40,7 @@ def rows_of(trace: Trace, names: Names) -> list[Row]:
         if attempt and isinstance(event, ev.Started | ev.Intervened) and event.strand in skipped:
             rows.append(_skip(attempt, skipped.pop(event.strand), names))
         if row := narrator.row_for(event, attempt):
-            if event.within == ev.CRASH_TEST:
+            if event.within == ev.CRASH_TEST and isinstance(event, ev.Published):
                 row.text, row.waits = f"the crash test sends a rival, {row.text}", True
             elif event.within:
                 row.text = f"in {event.within}: {row.text}"

@@ -14,7 +14,7 @@ from retrylab.trace import events as ev
 
 
 def _record(original: Function, client: Any, *args: Any, **options: Any) -> Any:
-    before_command()
+    before_command(str(args[0]))
     reply = original(client, *args, **options)
     recorder = current_recorder()
     words = [shorten(str(word)) for word in args]

@@ -23,8 +23,10 @@ before_sending: list[Callable[[Any, str], None]] = []
 def _check_before_sending(original: Function, app: Any, /, *args: Any, **kwargs: Any) -> Any:
     if lease := lease_or_none():
         lease.refuse_if_outlived()
+        name = args[0] if args else kwargs.get("name", "")
         for check in before_sending:
-            check(app, args[0] if args else kwargs.get("name", ""))
+            check(app, name)
+        steps.before_command(f"sending {str(name).rpartition('.')[2]}")
     return original(app, *args, **kwargs)
 
 

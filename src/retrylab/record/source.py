@@ -6,6 +6,7 @@ import linecache
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from retrylab.record.describe import shorten
 
@@ -68,18 +69,25 @@ def catchers(file: str) -> dict[int, Catcher]:
     return found
 
 
+class Statement(NamedTuple):
+    line: int
+    calls: int
+    with_ends: int  # the last line of its block, if it is a `with`
+
+
 @functools.cache
-def statements(file: str) -> dict[int, tuple[int, int]]:
-    """For each line that does something: its statement's first line, and the calls made there."""
-    found: dict[int, tuple[int, int]] = {}
+def statements(file: str) -> dict[int, Statement]:
+    """For each line that does something, its statement. Those on one line count as one."""
+    found: dict[int, Statement] = {}
     for node in _nodes(file):
         if isinstance(node, ast.stmt) and not isinstance(node, _INERT):
             parts = [part for part in ast.iter_child_nodes(node) if not isinstance(part, _BLOCKS)]
             inner = [each for part in parts for each in ast.walk(part)]
-            last = max((getattr(each, "end_lineno", 0) for each in inner), default=0)
-            first, calls = found.get(node.lineno, (node.lineno, 0))  # as after `if done:`
+            last = max([node.lineno, *(getattr(each, "end_lineno", 0) for each in inner)])
+            first, calls, _ = found.get(node.lineno, (node.lineno, 0, 0))
             calls += sum(isinstance(each, ast.Call) for each in inner)
-            found |= dict.fromkeys(range(first, max(last, node.lineno) + 1), (first, calls))
+            ends = node.end_lineno if isinstance(node, ast.With | ast.AsyncWith) else 0
+            found |= dict.fromkeys(range(first, last + 1), Statement(first, calls, ends or 0))
     return found
 
 

@@ -16,6 +16,7 @@ class Place(NamedTuple):
     file: str  # empty for a cell
     line: int
     command: int = 0  # 0 is just before the line, and 2 before its second command or request
+    leaving: bool = False  # the `with` block that begins on that line
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,18 @@ class Step:
     place: Place
     previous: Place | None
     visit: int = 1  # a loop, or a retry, comes to a place again
+    what: str = ""  # the command
 
     def __str__(self) -> str:
         here, last = self.place, self.previous
         if here.command == AFTER:
             text = f"just after {_line(here)}"
         elif here.command:
-            text = f"within {_line(here)}, before its {_ordinal(here.command)} command"
-        elif last is None:
+            command = f"its {_ordinal(here.command)} command ({self.what})"
+            text = f"within {_line(here)}, before {command}"
+        elif here.leaving or last is None:
             text = f"just before {_line(here)}"
-        elif last.file == here.file:
+        elif last.file == here.file and not last.leaving:
             text = f"between lines {last.line} and {here.line}{here.file and f' of {here.file}'}"
         else:
             text = f"between {_line(last)} and {_line(here)}"
@@ -40,7 +43,8 @@ class Step:
 
 
 def _line(place: Place) -> str:
-    return f"line {place.line}{place.file and f' of {place.file}'}"
+    line = f"line {place.line}{place.file and f' of {place.file}'}"
+    return f"the end of the `with` on {line}" if place.leaving else line
 
 
 def _ordinal(number: int) -> str:

@@ -7,8 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from celery import current_app
-
 from retrylab import limits
 from retrylab.draw.crash import CrashReport, Failure
 from retrylab.errors import LabError
@@ -68,11 +66,13 @@ def search(
         for step, fault in ((step, fault) for step in steps for fault in faults):
             trial = _try(check, Trial(journal, fault, step, usual.seconds))
             advance()
-            if trial.was_disturbed:
+            # A limit that the lab's own pause used up says nothing about the task.
+            counts = trial.was_disturbed and (usual.met_a_limit or not trial.paused_past_a_limit)
+            if counts:
                 finding = f"{FAULTS[fault]} {step}, and {trial.broken}"
                 failure = Failure(fault, step, finding, trial.timeline()) if trial.broken else None
                 report.tried[step, fault] = failure
-            if trial.broken and trial.was_disturbed and stop_at_first:
+            if counts and trial.broken and stop_at_first:
                 break
             after = _try(check, Trial(journal)) if trial.broken and trial.was_disturbed else trial
             if after.broken:
@@ -95,8 +95,6 @@ def _ready_journal(check: Check, faults: list[str]) -> Journal:
     journal = recorder_or_none()
     if not isinstance(journal, Journal):
         raise LabError(f"crash_test needs a worker: call it inside {in_a_project}")
-    if "rival" in faults and current_app.conf.task_protocol == 1:
-        raise LabError("A rival needs Celery's default message protocol, not `task_protocol = 1`.")
     if journal.trial:
         raise LabError("A crash test cannot run inside another.")
     if problem := journal.station.problem():
@@ -142,9 +140,9 @@ def _learn_steps(usual: Trial, report: CrashReport) -> list[Step]:
     sources: dict[str, dict[int, str]] = defaultdict(dict)
     for taken, count, functions in usual.learnt():
         report.steps += count
-        for here, before in taken:
+        for here, before, what in taken:
             visits[place := Place(*here)] += 1
-            steps.append(Step(place, before and Place(*before), visits[place]))
+            steps.append(Step(place, before and Place(*before), visits[place], what))
         for file, lines in functions.items():
             sources[file] |= {int(number): text for number, text in lines.items()}
     if not steps:

@@ -25,9 +25,9 @@ from retrylab.trace.crash import AFTER, Place, Step
 PLAN = "crash"  # in a message's stamp: its run, and the fault with its place and visit, if any
 # Where a library sends one command or query. `redis_client` and the site announce their own.
 _COMMANDS = {
-    ("redis.client", "execute_command"),
-    ("django.db.backends.utils", "_execute"),
-    ("sqlalchemy.engine.default", "do_execute"),
+    ("redis.client", "execute_command"): "to Redis",
+    ("django.db.backends.utils", "_execute"): "a query",
+    ("sqlalchemy.engine.default", "do_execute"): "a query",
 }
 _NOT_FOR_THE_TASK = ("celery.", "kombu.", "retrylab.", "django_celery_results.")
 
@@ -36,10 +36,8 @@ _NOT_FOR_THE_TASK = ("celery.", "kombu.", "retrylab.", "django_celery_results.")
 class _Position:
     """Where one of the user's functions has got to."""
 
-    file: str
-    line: int = 0
-    calls: int = 0  # that the statement there makes
-    commands: int = 0  # so far
+    place: Place
+    is_one_call: bool = False  # so the step before it is also the step before its first command
 
 
 class Stepper(ExceptionWatch):
@@ -50,63 +48,66 @@ class Stepper(ExceptionWatch):
         self._positions: dict[FrameType, _Position] = {}  # the innermost last
         self._previous: Place | None = None
         self._visits: Counter[Place] = Counter()
-        self._steps: list[tuple[Place, Place | None]] = []
+        self._steps: list[tuple[Place, Place | None, str]] = []
         self._sources: dict[str, dict[int, str]] = {}
 
     def enter(self, frame: FrameType) -> Any:
         tracer = super().enter(frame)
         code = frame.f_code
         # An import happens once, and a comprehension has a frame only before Python 3.12.
-        if tracer and self._is_own(frame) and not code.co_name.startswith("<"):
+        is_own = tracer and self._is_own(frame) and not code.co_name.startswith("<")
+        if is_own and source.statements(code.co_filename):  # generated code has no source
             frame.f_trace_lines = True
             file = _file_of(frame)
-            self._positions[frame] = _Position(file)
+            self._positions[frame] = _Position(Place(file, 0))
             lines = self._sources.setdefault(file, {})
             if code.co_firstlineno not in lines:
                 last = max(end or 0 for _, end, _, _ in code.co_positions())
                 for number in range(code.co_firstlineno, last + 1):
                     lines[number] = linecache.getline(code.co_filename, number).rstrip()
-        elif (_module_of(frame), code.co_name) in _COMMANDS:
+        elif what := _COMMANDS.get((_module_of(frame), code.co_name)):
             callers = (caller for caller, _ in traceback.walk_stack(frame))
             between = itertools.takewhile(lambda caller: caller not in self._positions, callers)
             if not any(_module_of(caller).startswith(_NOT_FOR_THE_TASK) for caller in between):
-                self.command()
+                self.command(what)
         return tracer
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         super()._trace(frame, event, argument)
         if at := self._positions.get(frame):
+            place = at.place
             if event == "line":
-                line, calls = source.statements(frame.f_code.co_filename).get(
-                    frame.f_lineno, (0, 0)
-                )
-                if line and line != at.line:
-                    at.line, at.calls, at.commands = line, calls, 0
-                    self._step(Place(at.file, line))
+                statement = source.statements(frame.f_code.co_filename).get(frame.f_lineno)
+                if statement and statement.line != place.line:
+                    leaving = statement.line < place.line <= statement.with_ends
+                    at.place = Place(place.file, statement.line, 0, leaving)
+                    # On the way out it may commit, and only then send what waited for that.
+                    at.is_one_call = statement.calls <= 1 and not leaving
+                    self._step(at.place)
             elif event == "return":
                 del self._positions[frame]
-                if at.line and not self._positions:
-                    self._step(Place(at.file, at.line, AFTER))
+                if place.line and not self._positions:
+                    self._step(place._replace(command=AFTER))
         return self._trace
 
-    def command(self) -> None:
+    def command(self, what: str) -> None:
         if at := next(reversed(self._positions.values()), None):
-            at.commands += 1
-            if at.commands > 1 or at.calls > 1:  # or the step before its line was this one
+            at.place = at.place._replace(command=at.place.command + 1)
+            if at.place.command > 1 or not at.is_one_call:
                 with aside():
-                    self._step(Place(at.file, at.line, at.commands))
+                    self._step(at.place, what)
 
-    def _step(self, place: Place) -> None:
+    def _step(self, place: Place, what: str = "") -> None:
         previous, self._previous = self._previous, place
         self._visits[place] += 1
         if not self._target:
             if self._visits[place] <= limits.CRASH_VISITS:
-                self._steps.append((place, previous))
+                self._steps.append((place, previous, what))
         elif place == self._target and self._visits[place] <= self._plan["visit"]:
             # Counted over every process, so that the fault comes once.
             visit = current_lease().redis.incr(self._key("visits"))
             if visit == self._plan["visit"]:
-                self._disturb(Step(place, previous, visit))
+                self._disturb(Step(place, previous, visit, what))
 
     def _disturb(self, step: Step) -> None:
         lease, recorder = current_lease(), self._recorder
@@ -151,10 +152,10 @@ def end_attempt(task: Any, **_: Any) -> None:
         stepper.hand_in()
 
 
-def before_command() -> None:
+def before_command(what: str) -> None:
     """A request to another system is a step of its own, even in the middle of a line."""
     if stepper := _stepper():
-        stepper.command()
+        stepper.command(what)
 
 
 def _stepper() -> Stepper | None:

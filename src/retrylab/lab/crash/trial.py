@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from billiard.exceptions import WorkerLostError
 from celery import current_app
 
 from retrylab.draw.timeline import Timeline
@@ -50,7 +51,8 @@ class Trial:
         journal, began = self.journal, RealTime.monotonic()
         with journal.new_story(self):
             try:
-                check()
+                if check() is False:
+                    self.broken = "the check returned False"
             except (KeyboardInterrupt, SystemExit):
                 raise
             except BaseException as error:  # pytest's own failures are not Exceptions
@@ -58,8 +60,8 @@ class Trial:
             self.seconds, waited = RealTime.monotonic() - began, self.waited
             self.trace = journal.settle(seconds=_AFTER_A_FAILURE if self.broken else _AFTER_A_PASS)
             self.waited = waited
-        if self.trace.problem and not self.broken:
-            self.broken = "the task was still going after the check had ended"
+        if self.trace.problem:
+            self.broken = " while ".join([*filter(None, [self.broken]), "a task was still running"])
 
     def attend(self) -> None:
         """Let the paused attempt go on, once its copy has done all that it can."""
@@ -85,6 +87,14 @@ class Trial:
     def was_disturbed(self) -> bool:
         return any(isinstance(event, ev.Disturbed) for event in self.trace.recorded)
 
+    @property
+    def met_a_limit(self) -> bool:
+        return any(e.kind in ("soft limit", "hard limit") for e in self.trace.of(ev.Intervened))
+
+    @property
+    def paused_past_a_limit(self) -> bool:
+        return self.met_a_limit and any(e.how == "pauses" for e in self.trace.of(ev.Disturbed))
+
     def timeline(self) -> Timeline:
         return Timeline(with_backend(self.trace, self.journal.backend or current_app.backend))
 
@@ -98,6 +108,8 @@ class Trial:
 
 
 def _how_it_failed(error: BaseException) -> str:
+    if isinstance(error, WorkerLostError):
+        return "the task was lost, for want of `acks_late` and `reject_on_worker_lost`"
     if not isinstance(error, AssertionError):
         return f"the check raised {describe(error)}"
     message = shorten(str(error).strip().partition("\n")[0])

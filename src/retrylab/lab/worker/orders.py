@@ -10,7 +10,7 @@ from typing import Any
 
 from celery.exceptions import WorkerShutdown
 
-from retrylab.lab.crash.copies import let_copy_past, queue_copy
+from retrylab.lab.crash.copies import ignore_rate_limit, queue_copy
 from retrylab.lab.lease import Lease, connect, write_anyway
 from retrylab.lab.worker.clock import Clock
 from retrylab.record.patching import Function, Patch, apply
@@ -27,7 +27,7 @@ class Orders:
         if lease.skips_delays:
             apply(self._clock.patches(), undo)
         limit = "celery.worker.consumer.consumer:Consumer._limit_task"
-        apply([Patch(limit, let_copy_past, "Each worker has a rate limit of its own")], undo)
+        apply([Patch(limit, ignore_rate_limit, "Each worker has a rate limit of its own")], undo)
 
     def _listen(self, original: Function, consumer: Any) -> Any:
         if self._subscription is None:
@@ -51,7 +51,7 @@ class Orders:
                     consumer.add_task_queue(queue)
                     self._interrupt_read(consumer)
                 case "copy", details:
-                    queue_copy(consumer, **details)
+                    queue_copy(**details)
                 case "start no more", _:
                     consumer.pool.on_apply = lambda *args, **kwargs: None
                     write_anyway(
