@@ -15,6 +15,8 @@ CRASH_VISITS = 3  # to any one line, as in a loop
 POOL_PROCESSES = 16
 WORKER_START_SECONDS = 30
 VALUE_CHARACTERS = 200
+SOURCE_LINES = 80  # of a task, for its replay
+REPLAY_STEPS = 80
 
 # A message with a longer delay is shown as scheduled, and not waited for.
 LONGEST_AWAITED_DELAY = 10

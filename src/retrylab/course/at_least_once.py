@@ -218,7 +218,7 @@ def _given_up_after_three(run: Run) -> str | None:
 
 
 # After a kill, a repair may rightly wait for a lock to expire.
-_situation = functools.partial(Situation, time_limit=None)
+_situation = functools.partial(Situation, time_limit=None, most_attempts=24)
 
 safe_to_repeat = Exercise(
     situations=[
@@ -252,7 +252,7 @@ safe_to_repeat = Exercise(
                 must.marked(URL, "ok"),
                 _orders_are_done(skipping=1),
             ],
-            most_attempts=6,
+            most_attempts=10,
         ),
         _situation(
             "Pages that the site refuses",

@@ -270,6 +270,7 @@ fetch_once = Exercise(
         Situation(
             "New tasks for two pages, after a long outage of one",
             f"max_retries = crawl.max_retries or 0\n{_script('down')}"
+            + f"site.script({OTHER!r}, 'down', 'ok')\n"
             + _SETTLE.join([_send(OTHER), _send(), _script("ok") + _send() + _send(OTHER)]),
             [
                 *_RETRIES_PROPERLY,
@@ -280,7 +281,7 @@ fetch_once = Exercise(
                 _fetched_once(OTHER),
                 _one_task_fetches(OTHER),
             ],
-            most_attempts=10,
+            most_attempts=20,
         ),
         Situation("A rival at every step", _script("ok") + _send(), _ONCE, faults=("rival",)),
         Situation(

@@ -35,6 +35,7 @@ class Row:
     measured: str = ""  # a time that differs from run to run, shown small
     seconds: float | None = None
     attempt: Attempt | None = None
+    event: ev.Event | None = None
 
 
 class Extension(Protocol):

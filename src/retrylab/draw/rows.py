@@ -47,7 +47,7 @@ def rows_of(trace: Trace, names: Names) -> list[Row]:
             row.text = names.without_ids(row.text)
             # A message is timed from the start of its sending, which may itself have printed.
             clock[event.strand] = max(clock[event.strand], event.at - narrator.zero)
-            row.seconds, row.attempt = clock[event.strand], attempt
+            row.seconds, row.attempt, row.event = clock[event.strand], attempt, event
             rows.append(row)
     drawn = {row.attempt for row in rows}
     in_worker = {

@@ -10,6 +10,7 @@ from retrylab.draw import summary
 from retrylab.draw.bars import MOST_COLUMNS, Bars, bars_of
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.names import Names, counted
+from retrylab.draw.replay import replay
 from retrylab.draw.row import Lane, Row
 from retrylab.draw.rows import rows_of
 from retrylab.draw.tree import tree
@@ -70,6 +71,10 @@ class Timeline:
     def tree(self) -> Figure:
         """The same attempts, each beside the one that sent it."""
         return tree(self.trace)
+
+    def replay(self) -> Figure:
+        """The run, one step at a time, on a picture of the parts."""
+        return replay(self.trace, [row for row, _ in self._lines], self._title)
 
     def __repr__(self) -> str:
         return self._whole_text

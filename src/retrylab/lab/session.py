@@ -1,5 +1,6 @@
 """One notebook's worker, and the %%worker cell that it runs."""
 
+import atexit
 import sys
 import threading
 from contextlib import ExitStack
@@ -37,6 +38,8 @@ class Session:
         else:
             return lab
         self.journals.append(Journal(Station()))
+        # IPython lets go of its handles as it exits, after Redis has gone.
+        atexit.register(setattr, self.journals[-1].station.lease, "closed", True)
         readable.append(self.journals[-1])
         set_default_recorder(self.journals[-1])
         return lab

@@ -9,8 +9,9 @@ from typing import Any
 
 from celery import Task
 
-from retrylab.record import log
-from retrylab.record.describe import describe, exception_name
+from retrylab.limits import SOURCE_LINES
+from retrylab.record import log, source
+from retrylab.record.describe import describe, exception_name, without_secrets
 from retrylab.record.exceptions import ExceptionWatch, is_retry
 from retrylab.record.patching import Function, around, bracket, wrapped
 from retrylab.record.recorder import (
@@ -87,7 +88,10 @@ def _adopting_threads(recorder: Recorder) -> Iterator[None]:
 def started(task: Any, **_: Any) -> None:
     recorder = recorder_or_none()
     if recorder and recorder.watch and not task.request.is_eager:
-        recorder.record(ev.Started(task.name))
+        code = recorder.code = source.code_of(task.run)
+        text = without_secrets("".join(source.lines_of(code)[:SOURCE_LINES])) if code else ""
+        first = code.co_firstlineno if code else 0
+        recorder.record(ev.Started(task.name, bool(task.acks_late), text, first))
 
 
 def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -164,7 +164,8 @@ class ExceptionWatch:
         serial, _ = self._followed[id(error)]
         self._held.add(serial)
         where = source.quote(frame.f_code.co_filename, line)
-        self._recorder.note(ev.Caught(serial, *where, in_library=not self._is_own(frame)))
+        in_task = line if frame.f_code is self._recorder.code else 0  # it may be past that by now
+        self._recorder.note(ev.Caught(serial, *where, not self._is_own(frame), line=in_task))
 
     def _passed_on(self, error: BaseException) -> None:
         if (serial := self.serial(error)) is not None and serial in self._held:

@@ -1,10 +1,12 @@
 """Hand events to a sink, on behalf of whichever strand is running."""
 
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from threading import current_thread
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from retrylab import limits
@@ -36,6 +38,7 @@ class Recorder:
         self.strand = strand
         self.stamp: Stamp = {}  # of the message that is being delivered
         self.watch: ExceptionWatch | None = None
+        self.code: CodeType | None = None  # of the task that is running
         self.is_over = False
         self.unfinished_line = ""  # printed, with no newline yet
         self._noted: list[ev.Event] = []
@@ -54,7 +57,14 @@ class Recorder:
         if isinstance(event, ev.Step) and not self.has_room_for("steps"):
             return
         at = event.at or RealTime.monotonic()
-        self._noted.append(replace(event, strand=self.strand, within=_within.get(), at=at))
+        line, within = event.line or self._line(), _within.get()
+        self._noted.append(replace(event, strand=self.strand, within=within, at=at, line=line))
+
+    def _line(self) -> int:
+        frame: FrameType | None = sys._getframe() if self.code else None
+        while frame and frame.f_code is not self.code:
+            frame = frame.f_back
+        return (frame.f_lineno or 0) if frame else 0
 
     def record(self, event: ev.Event) -> None:
         self.note(event)

@@ -2,11 +2,13 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from types import CodeType
+from typing import Any, NamedTuple
 
 from retrylab.record.describe import shorten
 
@@ -36,6 +38,17 @@ def quote(file: str, number: int) -> tuple[str, str]:
     name = f"{path.parent.name}/{path.name}" if path.name == "__init__.py" else path.name
     place = f"line {number}" if file.startswith("<cell") else f"{name}:{number}"
     return place, shorten(linecache.getline(file, number).strip())
+
+
+def code_of(function: Any) -> CodeType | None:
+    """Past its decorators, and the wrapper that `autoretry_for` adds."""
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
+def lines_of(code: CodeType) -> list[str]:
+    """From its first decorator on. Generated code has none."""
+    last = max(end or 0 for _, end, _, _ in code.co_positions())
+    return linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
 
 
 @functools.cache

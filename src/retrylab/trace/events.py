@@ -21,6 +21,7 @@ class Event:
     strand: str = CALLER
     within: str = ""  # the hook, signal receiver or error callback that was running
     at: float = 0.0
+    line: int = 0  # of the task's own function, if that was running
 
     def touches(self) -> list[Hashable]:
         """Its shared data. Events that touch the same data are told in their recorded order."""
@@ -154,6 +155,9 @@ class Noted(Event):
 @dataclass(frozen=True, eq=False)
 class Started(Event):
     task: str
+    acks_late: bool = False
+    source: str = ""  # of the task's function
+    first_line: int = 0
 
 
 @dataclass(frozen=True, eq=False)

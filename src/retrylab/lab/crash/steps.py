@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import linecache
 import os
 import signal
 import traceback
@@ -62,9 +61,7 @@ class Stepper(ExceptionWatch):
             self._positions[frame] = _Position(Place(file, 0))
             lines = self._sources.setdefault(file, {})
             if code.co_firstlineno not in lines:
-                last = max(end or 0 for _, end, _, _ in code.co_positions())
-                for number in range(code.co_firstlineno, last + 1):
-                    lines[number] = linecache.getline(code.co_filename, number).rstrip()
+                lines |= enumerate(map(str.rstrip, source.lines_of(code)), code.co_firstlineno)
         elif what := _COMMANDS.get((_module_of(frame), code.co_name)):
             callers = (caller for caller, _ in traceback.walk_stack(frame))
             between = itertools.takewhile(lambda caller: caller not in self._positions, callers)

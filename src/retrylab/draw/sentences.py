@@ -1,0 +1,96 @@
+"""One sentence for each step of a replay, and the way that something travels in it."""
+
+from retrylab.draw.names import Names, seconds
+from retrylab.draw.row import Row
+from retrylab.draw.rows import outcome_of
+from retrylab.trace import events as ev
+from retrylab.trace.attempt import Attempt
+from retrylab.trace.trace import Trace
+
+_ANSWERS = {
+    "acknowledged": "The main process acknowledges the message, and the broker forgets it",
+    "rejected": "The main process rejects the message, and the broker drops it",
+    "requeued": "The main process puts the same message back on the queue",
+}
+
+
+def tell(event: ev.Event, row: Row | None, trace: Trace, names: Names) -> tuple[str, str] | None:
+    """The sentence and the arrow. An event with no `row` in the timeline may still have them."""
+    attempt = trace.deliveries.get(event.strand)
+    match event:
+        case ev.Published() if not event.within:
+            return _sent(event, attempt, names), "resend" if attempt else "send"
+        case ev.Copied():
+            return "The crash test puts a second copy of the message on the queue", ""
+        case ev.Restored(overdue=True):
+            return "The visibility timeout has passed, so a scan puts the message back", ""
+        case ev.Wrote():
+            return _wrote(event, names), "store"
+        case ev.Got(strand=ev.CALLER) if row:
+            return f"The caller's get() {outcome_of(event)}", "read" if event.state else ""
+    if attempt and (told := _in_worker(event, attempt, trace, names)):
+        return told
+    if not row:
+        return None
+    who = names.attempts[attempt] if attempt else f"the {row.source.name}"
+    return f"In {who}: {row.text}", ""
+
+
+def _in_worker(
+    event: ev.Event, attempt: Attempt, trace: Trace, names: Names
+) -> tuple[str, str] | None:
+    name = names.briefly(attempt)
+    who = event.within or "The task"
+    match event:
+        case ev.Received() if attempt.message.delay:
+            return f"The main process takes {name}, and holds it until it is due", "take"
+        case ev.Received():
+            return f"The main process takes {name}, and the broker keeps a copy for now", "take"
+        case ev.Started(acks_late=acks_late):
+            skipped = (
+                "The lab skips the wait, and a" if event.strand in trace.skipped_waits else "A"
+            )
+            ack = "stays unacknowledged" if acks_late else "is acknowledged"
+            return f"{skipped} child starts {name}, and its message {ack}", ""
+        case ev.Answered(how=how):
+            return _ANSWERS[how], "resend"
+        case ev.Intervened(description=text):
+            return f"The main process steps in: {text}", ""
+        case ev.Raised():
+            return f"{_capital(event.place)} raises {event.description}", ""
+        case ev.Caught() if event in attempt.swallowed_retries:
+            return f"The handler at {event.place} catches Retry, so the worker never sees it", ""
+        case ev.Caught() if event in attempt.stopped_exceptions.values():
+            return f"The handler at {event.place} catches it", ""
+        case ev.Ended(how="returned"):
+            return f"{who} returns {event.value}", ""
+        case ev.Ended():
+            return f"{who} ends, as {event.exception} reaches the worker", ""
+        case ev.Waiting(task_ids=task_ids):
+            return f"{who} calls get() on {names.tasks(task_ids)}, and keeps its child busy", ""
+    return None
+
+
+def _sent(message: ev.Published, sender: Attempt | None, names: Names) -> str:
+    later = f", to run in {seconds(message.delay)}" if message.delay else ""
+    if not sender:
+        return f"The caller puts {names.call(message)} on the queue{later}, and does not wait"
+    if sender.is_retried_by(message):
+        return f"The task puts its retry on the queue: a new message with the same task id{later}"
+    return (
+        f"The {'task' if message.line else 'worker'} puts {names.call(message)} on the queue{later}"
+    )
+
+
+def _wrote(write: ev.Wrote, names: Names) -> str:
+    what = f"{write.text} for {names.task(write.task_id)}" if names.several_tasks else write.text
+    if write.error:
+        return f"Storing {what} fails with {write.error}"
+    if not write.stored:
+        return f"The backend drops {what}, and keeps {write.previous_text}"
+    replacing = f", in place of {write.previous_text}" if write.replaces_a_result else ""
+    return f"The worker stores {what} in the result backend{replacing}"
+
+
+def _capital(place: str) -> str:
+    return place.capitalize() if place.startswith("line ") else place

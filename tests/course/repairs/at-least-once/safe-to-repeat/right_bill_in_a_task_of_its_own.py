@@ -1,0 +1,24 @@
+from retrylab.crawler import mark_failed, mark_ok, site
+
+
+def pages_billed():
+    return redis_client.scard("billed")
+
+
+@app.task(acks_late=True, reject_on_worker_lost=True)
+def bill(order):
+    redis_client.sadd("billed", order)
+
+
+@app.task(bind=True, acks_late=True, reject_on_worker_lost=True)
+def crawl(self, url):
+    order = self.request.id
+    if redis_client.sismember("billed", order):
+        return "done"
+    if redis_client.incr(f"runs:{order}") > 3:
+        mark_failed(url)
+        return "gave up"
+    site.get(url)
+    mark_ok(url)
+    bill.delay(order)
+    return "done"
