@@ -44,8 +44,23 @@ def test_a_notebook_in_a_subfolder_finds_the_copy(copy, solve, monkeypatch):
 
 def test_nothing_is_written_outside_a_copy(tmp_path, solve, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    solve("a/one")
+    with pytest.raises(LabError, match="outside any copy"):
+        solve("a/one")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_folder_that_was_deleted_is_reported(copy, solve, monkeypatch):
+    (copy / "gone").mkdir()
+    monkeypatch.chdir(copy / "gone")
+    (copy / "gone").rmdir()
+    with pytest.raises(LabError, match="folder cannot be read"):
+        solve("a/one")
+
+
+def test_a_write_that_fails_is_reported(copy, solve):
+    progress_file(copy).with_suffix(".draft").mkdir()  # permissions would not stop root
+    with pytest.raises(LabError, match="Cannot write"):
+        solve("a/one")
 
 
 def test_nothing_is_written_under_pytest(copy):

@@ -50,9 +50,20 @@ def read_solved(copy: Path) -> set[str]:
 
 def record_solved(exercise: str) -> None:
     """Add `lesson-slug/name` to the progress of the copy around the working directory."""
-    copy = find_copy(Path.cwd())
-    if copy is None or "PYTEST_CURRENT_TEST" in os.environ:
+    if "PYTEST_CURRENT_TEST" in os.environ:
         return
+    try:
+        here = Path.cwd()
+        copy = find_copy(here)
+    except OSError as error:
+        raise LabError(
+            f"This notebook's folder cannot be read ({error.strerror}); restart the kernel."
+        ) from error
+    if copy is None:
+        raise LabError(
+            f"This notebook runs in {here}, outside any copy of the lessons; "
+            "solve the exercise in the copy that `retrylab start` or `retrylab copy` makes."
+        )
     path = progress_file(copy)
     try:
         with FileLock(path.with_suffix(".lock"), timeout=10):
@@ -65,5 +76,5 @@ def record_solved(exercise: str) -> None:
             draft.replace(path)
     except OSError as error:
         raise LabError(
-            f"Your progress was not saved ({error}); make {path.parent} writable and rerun."
+            f"Cannot write {path} ({error}); make {path.parent} writable and rerun."
         ) from error
