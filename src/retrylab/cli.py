@@ -44,8 +44,8 @@ def _parser() -> argparse.ArgumentParser:
         ("start", _start, "copy the lessons and open JupyterLab on them"),
         ("doctor", _doctor, "send one task through a real worker"),
         ("progress", _progress, "list what you have solved and what comes next"),
-        ("copy", _copy, "copy the lessons without opening JupyterLab"),
-        ("fresh", _fresh, "get a fresh copy of one lesson, and keep the old"),
+        ("copy", _copy, "copy or update the lessons without opening JupyterLab"),
+        ("fresh", _fresh, "get a fresh copy of one lesson or file, and keep the old"),
         ("trace", _trace, "run one of your own tasks, for real, and print its timeline"),
         ("audit", audit.run, "find retry pitfalls in your own code"),
     ]:
@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         "lesson",
         metavar="LESSON",
         nargs=None if HAS_COURSE else "?",  # or it would ask for a lesson only to refuse it
-        help="its number or its name",
+        help="its number or its name, or a supporting file such as newscrawler/tasks.py",
     )
     for name in COURSE_COMMANDS:
         command[name].add_argument(
@@ -138,17 +138,20 @@ def _progress(args: argparse.Namespace) -> int:
 
 
 def _copy(args: argparse.Namespace) -> int:
-    from retrylab.learner.working_copy import add_missing, choose_folder
+    from retrylab.learner.report import copy_report
+    from retrylab.learner.working_copy import choose_folder, update_copy
 
     folder = choose_folder(args.folder)
-    added = add_missing(folder)
-    print(f"Your lessons are in {folder} (files added: {len(added)}).")
+    print(copy_report(folder, update_copy(folder)), flush=True)
     return 0
 
 
 def _fresh(args: argparse.Namespace) -> int:
-    from retrylab.learner.working_copy import choose_folder, refresh_lesson
+    from retrylab.learner.working_copy import choose_folder, refresh
 
-    fresh, kept = refresh_lesson(choose_folder(args.folder), args.lesson)
-    print(f"{fresh} is a fresh copy." + (f" Your old one is now {kept.name}." if kept else ""))
+    folder = choose_folder(args.folder)
+    changes = refresh(folder, args.lesson)
+    [(name, kept)] = changes.updated.items()
+    old = f" Your old one is now {kept.name}." if kept else ""
+    print(f"{folder / name} is a fresh copy.{old}", *changes.notes, sep="\n")
     return 0

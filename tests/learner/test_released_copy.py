@@ -1,6 +1,7 @@
 """A copy that a learner made with 0.1.0, progress included, works as it is."""
 
 import contextlib
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from kernels import Kernel
 from lessons import EXERCISE, Notebook, output_text, shown_solution
 
 from retrylab.learner.progress import read_solved
-from retrylab.learner.working_copy import add_missing
+from retrylab.learner.working_copy import update_copy
 
 ARCHIVE = Path(__file__).with_name("copy-0.1.0.tar.gz")
 with tarfile.open(ARCHIVE) as listing:
@@ -24,12 +25,24 @@ def copy(tmp_path):
     return tmp_path
 
 
-def test_its_progress_is_read_and_starting_again_keeps_its_notebooks(copy):
-    before = {name: (copy / name).read_bytes() for name in LESSONS}
-    add_missing(copy)
-    assert len(before) == 17
-    assert {name: (copy / name).read_bytes() for name in LESSONS} == before
+def test_its_progress_is_read_after_an_update(copy):
+    assert len(LESSONS) == 17
+    assert update_copy(copy).updated
     assert read_solved(copy) == {"first-result/bring-it-back", "swallowed-retry/let-it-through"}
+
+
+def test_a_solved_outside_any_copy_says_that_it_was_not_saved(copy):
+    shutil.rmtree(copy / ".retrylab")
+    lesson = Notebook(copy / LESSONS[0])
+    [(exercise, index)] = lesson.uses(EXERCISE).items()
+    messages = []
+    with contextlib.closing(Kernel(copy)) as kernel:
+        kernel.run("%load_ext retrylab\nimport os\ndel os.environ['PYTEST_CURRENT_TEST']")
+        solved = f"%%exercise {exercise}\n{shown_solution(lesson, index)}"
+        kernel.client.execute_interactive(solved, output_hook=messages.append, timeout=120)
+    shown = str([message["content"].get("data") for message in messages])
+    assert "Solved" in shown
+    assert "Your progress was not saved.</b> This notebook runs in" in shown
 
 
 @pytest.mark.parametrize("name", LESSONS)

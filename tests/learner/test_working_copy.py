@@ -7,7 +7,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from retrylab.errors import LabError
 from retrylab.learner.report import progress_report
 from retrylab.learner.shipped import read_lessons
-from retrylab.learner.working_copy import add_missing, choose_folder, refresh_lesson
+from retrylab.learner.working_copy import add_missing, choose_folder, refresh
 
 
 def write_lesson(path, title, *exercises):
@@ -81,14 +81,14 @@ def test_a_fresh_copy_keeps_every_old_one(copy, course, name):
     kept = []
     for edit in ("one try", "another"):
         lesson.write_text(edit)
-        kept.append(refresh_lesson(copy, name, course)[1])
+        kept.append(refresh(copy, name, course).updated[lesson.name])
     assert lesson.read_bytes() == pristine
     assert [path.read_text() for path in kept] == ["one try", "another"]
 
 
 def test_an_unknown_lesson_gets_the_list(copy, course):
-    with pytest.raises(LabError, match=r"no lesson '9'.*01-first, 02-second"):
-        refresh_lesson(copy, "9", course)
+    with pytest.raises(LabError, match=r"no lesson or file '9'.*01-first, 02-second"):
+        refresh(copy, "9", course)
 
 
 def test_a_file_in_the_way_is_kept(tmp_path, course):

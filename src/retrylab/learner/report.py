@@ -1,6 +1,26 @@
-"""What `retrylab progress` prints."""
+"""What `retrylab progress` and `retrylab copy` print."""
+
+import shlex
+from pathlib import Path
 
 from retrylab.learner.shipped import Lesson
+from retrylab.learner.working_copy import Changes
+
+
+def copy_report(folder: Path, changes: Changes) -> str:
+    lines = [f"Your lessons are in {folder} (files added: {len(changes.added)})."]
+    if changes.updated:
+        lines.append("Updated, because you had not edited them (reload any that a tab shows):")
+    for name, kept in changes.updated.items():
+        lines.append(f"  {name}" + (f" (the one that you ran is now {kept.name})" if kept else ""))
+    if changes.outdated:
+        lines.append(
+            "These have a newer version, but may hold your work and were left as they are.\n"
+            "To get one and keep yours beside it, run its line in JupyterLab's terminal:"
+        )
+    for name in changes.outdated:
+        lines.append("  " + shlex.join(["retrylab", "fresh", name, str(folder)]))
+    return "\n".join(lines + changes.notes)
 
 
 def next_lesson(lessons: list[Lesson], solved: set[str]) -> Lesson | None:

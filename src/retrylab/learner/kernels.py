@@ -1,0 +1,16 @@
+"""Which notebooks a JupyterLab on this machine has open."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def open_notebooks() -> set[Path]:
+    """Opening a notebook starts a kernel, and the server tells the kernel the notebook's path."""
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, KeyError):
+            if "ipykernel_launcher" in process.cmdline():
+                paths.add(Path(process.environ()["JPY_SESSION_NAME"]).resolve())
+    return paths
