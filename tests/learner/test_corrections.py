@@ -69,7 +69,7 @@ def test_the_list_begins_with_0_1_0(copy):
 
 def test_the_list_ends_with_this_course():
     assert fingerprints(LATEST).items() <= read_editions()[-1].items(), (
-        "What learners get has changed. Run `.venv/bin/python tests/learner/add_edition.py`."
+        "What learners get has changed. Run `.venv/bin/python tools/add_edition.py`."
     )
 
 
