@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from retrylab import course
 from retrylab.draw.crash import CrashReport
-from retrylab.draw.markup import Figure
+from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.grading.check import check
@@ -64,4 +64,5 @@ def exercise(line: str, cell: str) -> Figure:
             record_solved(name)
         except LabError as error:
             LiveNote().show(Markup("<b>Your progress was not saved.</b> {}").format(str(error)))
+    LiveNote().show(render("reveal"))
     return verdict_figure(verdict)
