@@ -1,5 +1,6 @@
 """Questions and explorers: ipywidgets in a live notebook, and plain HTML everywhere else."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,8 @@ class WidgetWithTwin:
         return {WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW], **styled(self.twin)}
 
 
+# Shift+Enter after a click on an answer runs the cell again. The same widget keeps that answer.
+@functools.cache
 def predict(name: str) -> WidgetWithTwin:
     """Ask one of a lesson's questions."""
     question = course.find(name, Question)
