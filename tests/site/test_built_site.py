@@ -15,9 +15,10 @@ import yaml
 from axe_playwright_python.sync_playwright import Axe
 from bs4 import BeautifulSoup
 from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, output_text
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Locator, Page, expect
 
 from retrylab import course
+from retrylab.course import handler_placement
 from retrylab.course.model import Question
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
@@ -272,7 +273,7 @@ def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, 
 
     explorers = page.locator(".rl-explorer").all()
     for index, form in zip(notebook.uses(EXPLORER).values(), explorers, strict=True):
-        flip_each_toggle(page, form, stored(notebook, index))
+        choose_each_cell(page, form, stored(notebook, index))
 
     results = [c for c in notebook.code_cells if "hide-output" in c.metadata.get("tags", [])]
     folds = {"Show what happened": len([cell for cell in results if cell.outputs])}
@@ -311,17 +312,50 @@ def answer_each_way(page, form, question):
         page.keyboard.press("ArrowDown")
 
 
-def flip_each_toggle(page, form, outcomes):
+SETTING_SHOWN = """form => [
+    ...[...form.querySelectorAll("fieldset label")]
+        .filter(label => label.offsetParent)
+        .filter(label => getComputedStyle(label, "::before").content.includes("●")),
+    ...[...form.querySelectorAll(".rl-panel > .rl-say b")].filter(outcome => outcome.offsetParent),
+].map(part => part.innerText).join(" ")"""
+
+
+def setting_shown(form):
+    return form.evaluate(SETTING_SHOWN)
+
+
+def choose_each_cell(page, form, outcomes):
     """What the page shows must be what nbval checks for that setting."""
-    form.locator("input").first.focus()
-    for toggle in form.locator("fieldset").all():
-        for _ in range(toggle.locator("input").count() - 1):
-            page.keyboard.press("ArrowRight")
-            setting = " ".join(form.locator("label:has(:checked)").all_inner_texts())
-            outcome = form.locator(".rl-panel:visible > .rl-say b").inner_text()
-            assert words(f"{setting} {outcome}") in map(words, outcomes.splitlines())
-        assert toggle.locator("input").last.is_checked()
-        page.keyboard.press("Tab")
+    form.locator("input:checked").focus()
+    shown = []
+    for _ in outcomes.splitlines():
+        page.keyboard.press("ArrowRight")
+        shown.append(words(setting_shown(form)))
+        assert shown[-1] == words(form.locator("input:checked").get_attribute("aria-label"))
+    assert sorted(shown) == sorted(map(words, outcomes.splitlines()))
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_cells_and_toggles_take_turns_with_no_script(site, visit, viewport):
+    address = site.address("notebooks/06-handler-placement", served=False)
+    options = {"java_script_enabled": False, "has_touch": viewport is PHONE}
+    page = visit(address, viewport, **options).page
+    press = Locator.tap if viewport is PHONE else Locator.click
+    form, other = page.locator(".rl-explorer").all()
+    untouched = setting_shown(other)
+    setting = [options[-1] for options in handler_placement.explorer.toggles.values()]
+    press(form.locator(".rl-grid label").last)
+    expect(form.locator(".rl-panel:visible > .rl-say")).to_be_in_viewport()
+    assert words(setting_shown(form)).startswith(words(" ".join(setting)))
+
+    for at, options in enumerate(handler_placement.explorer.toggles.values()):
+        toggle = form.locator("fieldset:visible").nth(at)
+        toggle.evaluate("toggle => toggle.scrollIntoView({block: 'center'})")
+        press(toggle.locator("label").first)
+        setting[at] = options[0]
+        assert words(setting_shown(form)).startswith(words(" ".join(setting)))
+        assert 0 < toggle.bounding_box()["y"] < viewport["height"], "the page has scrolled away"
+    assert setting_shown(other) == untouched
 
 
 def test_a_laptop_has_room_for_the_lanes_of_every_timeline(site, visit):

@@ -57,7 +57,3 @@ class Explorer:
     @property
     def settings(self) -> list[Setting]:
         return list(itertools.product(*self.toggles.values()))
-
-    def positions(self, setting: Setting) -> tuple[int, ...]:
-        pairs = zip(self.toggles.values(), setting, strict=True)
-        return tuple(options.index(option) for options, option in pairs)

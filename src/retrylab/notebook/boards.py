@@ -1,20 +1,21 @@
 """Questions and explorers as plain HTML: radio buttons that switch panels, with no script."""
 
 import itertools
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from retrylab.course.model import Explorer, Question, Setting
+from retrylab.course.model import Explorer, Outcome, Question, Setting
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
 from retrylab.trace.experiment import Run
 
 
 def question_board(question: Question) -> Figure:
-    toggles = {question.text: [choice.text for choice in question.choices]}
-    panels = {(index,): reply(question, index) for index in range(len(question.choices))}
-    body = render("board", kind="question", toggles=toggles, panels=panels, first=None, below="")
+    panels = [reply(question, index) for index in range(len(question.choices))]
+    body = render("question", question=question, panels=panels)
     choices = [f"- {choice.text}" for choice in question.choices]
     return Figure(body, "\n".join([question.text, *choices]), ("board",))
 
@@ -23,21 +24,28 @@ def reply(question: Question, index: int) -> Markup:
     return render("reply", choice=question.choices[index])
 
 
-def explorer_board(explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
-    panels = {
-        explorer.positions(setting): panel(explorer, run, "Recorded on a real worker")
-        for setting, run in runs.items()
-    }
+def explorer_board(name: str, explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
     body = render(
-        "board",
-        kind="explorer",
+        "explorer",
+        key=f"s{zlib.crc32(name.encode()):x}-",  # for ids: short, and the same on every run
         toggles=explorer.toggles,
-        panels=panels,
-        first=next(iter(panels)),
-        below=grid(explorer, runs),
+        settings=list(runs),
+        neighbours=lambda toggle: neighbours(list(runs), toggle),
+        panels=[panel(explorer, run, "Recorded on a real worker") for run in runs.values()],
+        outcomes={setting: explorer.outcome(run) for setting, run in runs.items()},
+        tables=tables(explorer),
+        describe=describe,
     )
     lines = [f"{' | '.join(s)}: {explorer.outcome(run).text}" for s, run in runs.items()]
     return Figure(body, "\n".join(lines), ("board", "timeline"))
+
+
+def neighbours(settings: list[Setting], toggle: int) -> list[list[int]]:
+    """The settings' numbers, in groups that differ only in that toggle."""
+    groups: dict[Setting, list[int]] = {}
+    for number, setting in enumerate(settings):
+        groups.setdefault(setting[:toggle] + setting[toggle + 1 :], []).append(number)
+    return list(groups.values())
 
 
 def panel(explorer: Explorer, run: Run, origin: str) -> Markup:
@@ -45,17 +53,25 @@ def panel(explorer: Explorer, run: Run, origin: str) -> Markup:
     return render("panel", run=run, outcome=explorer.outcome(run), origin=origin, timeline=timeline)
 
 
-def grid(explorer: Explorer, runs: Mapping[Setting, Run], chosen: Setting | None = None) -> Markup:
-    """A table of the first two toggles, for each setting of the others."""
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    headings: list[str]
+    rows: dict[str, list[Setting]]
+
+
+def tables(explorer: Explorer) -> Iterator[Table]:
+    """The grid: a table of the first two toggles, for each setting of the others."""
     (rows_name, rows), *others = explorer.toggles.items()
     columns = [(option,) for option in others[0][1]] if others else [()]
-    return render(
-        "grid",
-        rows_name=rows_name,
-        rows=rows,
-        columns=columns,
-        tables=list(itertools.product(*(options for _, options in others[1:]))),
-        outcomes={setting: explorer.outcome(run) for setting, run in runs.items()},
-        positions=explorer.positions,
-        chosen=chosen,
-    )
+    for rest in itertools.product(*(options for _, options in others[1:])):
+        yield Table(
+            f"Every outcome with {', '.join(rest)}" if rest else "Every outcome",
+            [rows_name, *(others[0][1] if others else ["Outcome"])],
+            {row: [(row, *column, *rest) for column in columns] for row in rows},
+        )
+
+
+def describe(setting: Setting, outcome: Outcome) -> str:
+    """A cell of the grid, for someone who cannot see its row and column."""
+    return f"{', '.join(setting)}: {outcome.text}".replace("`", "")

@@ -54,7 +54,7 @@ def explore(name: str) -> WidgetWithTwin:
         raise LabError(f"The explorer could not finish. {problem}")
     runs = dict(zip(explorer.settings, results, strict=True))
     return WidgetWithTwin(
-        LiveExplorer(explorer, runs).widget, boards.explorer_board(explorer, runs)
+        LiveExplorer(explorer, runs).widget, boards.explorer_board(name, explorer, runs)
     )
 
 
@@ -62,7 +62,9 @@ class LiveExplorer:
     def __init__(self, explorer: Explorer, runs: dict[Setting, Run]) -> None:
         self._explorer = explorer
         self._runs = dict(runs)
-        self._panel, self._grid = ipywidgets.HTML(), ipywidgets.HTML()
+        self._setting = explorer.settings[0]
+        self._panel = ipywidgets.HTML()
+        self._cells: dict[Setting, Any] = {}
         self._thread = ThreadPoolExecutor(1)  # keeps the kernel free, and the runs in order
         self._toggles = []
         controls = []
@@ -72,18 +74,57 @@ class LiveExplorer:
             toggle.observe(self._toggled, "value")
             self._toggles.append(toggle)
             controls += [_html(Markup("<b>{}</b>").format(prose(name))), toggle]
-        self.widget = _column(*controls, self._panel, self._grid)
-        self._draw(self._setting(), "Ran with this cell")
+        # Unseen, and no tab stop. A widget can be scrolled to only by giving it the focus.
+        self._top = ipywidgets.Button(description="Toggles", tabbable=False).add_class("rl-top")
+        grid = map(self._table, boards.tables(explorer))
+        self.widget = _column(self._top, *controls, self._panel, *grid)
+        self._cells[self._setting].add_class("chosen")
+        self._draw(self._setting, "Ran with this cell")
 
-    def _setting(self) -> Setting:
-        return tuple(toggle.value for toggle in self._toggles)
+    def _table(self, table: boards.Table) -> Any:
+        # Shared, because each widget would otherwise bring two more of its own.
+        layout = ipywidgets.Layout(width="auto", height="auto")
+        text = {"layout": layout, "style": ipywidgets.HTML.style.klass()}
+        button = {"layout": layout, "style": ipywidgets.ButtonStyle()}
+        parts = [ipywidgets.HTML(prose(heading), **text) for heading in table.headings]
+        for row, settings in table.rows.items():
+            parts.append(ipywidgets.HTML(prose(row), **text))
+            for setting in settings:
+                cell = self._cells[setting] = ipywidgets.Button(**button)
+                cell.on_click(lambda _, setting=setting: self._pressed(setting))
+                self._label(setting)
+                parts.append(cell)
+        columns = f"repeat({len(table.headings)}, minmax(min-content, max-content))"
+        grid = ipywidgets.GridBox(parts, layout={"grid_template_columns": columns})
+        caption = _html(Markup("<b>{}</b>").format(prose(table.caption)))
+        return ipywidgets.VBox([caption, grid]).add_class("rl").add_class("rl-cells")
+
+    def _label(self, setting: Setting) -> None:
+        cell, outcome = self._cells[setting], self._explorer.outcome(self._runs[setting])
+        cell.description, cell.tooltip = outcome.text, boards.describe(setting, outcome)
+        for tone in ("good", "bad", "open"):
+            (cell.add_class if tone == outcome.tone else cell.remove_class)(tone)
 
     def _toggled(self, _: object) -> None:
-        self._draw(self._setting(), "Its last run. Running it again on the worker…")
-        self._thread.submit(self._run, self._setting())
+        self._choose(tuple(toggle.value for toggle in self._toggles))
+
+    def _pressed(self, setting: Setting) -> None:
+        self._choose(setting)
+        self._top.focus()  # scrolls to the setting, which is often a screen above the grid
+
+    def _choose(self, setting: Setting) -> None:
+        self._cells[self._setting].remove_class("chosen")
+        self._cells[setting].add_class("chosen")
+        self._setting = setting
+        for toggle, option in zip(self._toggles, setting, strict=True):
+            toggle.unobserve(self._toggled, "value")  # or the settings on the way would run too
+            toggle.value = option
+            toggle.observe(self._toggled, "value")
+        self._draw(setting, "Its last run. Running it again on the worker…")
+        self._thread.submit(self._run, setting)
 
     def _run(self, setting: Setting) -> None:
-        if setting != self._setting():  # toggled again since
+        if setting != self._setting:  # toggled again since
             return
         try:
             [run] = run_experiments([self._explorer.experiment(*setting)])
@@ -93,12 +134,12 @@ class LiveExplorer:
             _show(self._panel, Markup('<p class="rl-say open">{}</p>').format(str(error)))
             return
         self._runs[setting] = run
-        if setting == self._setting():
+        self._label(setting)
+        if setting == self._setting:
             self._draw(setting, "Ran on the worker just now")
 
     def _draw(self, setting: Setting, origin: str) -> None:
         _show(self._panel, boards.panel(self._explorer, self._runs[setting], origin))
-        _show(self._grid, boards.grid(self._explorer, self._runs, chosen=setting))
 
 
 def _plain(text: str) -> str:
