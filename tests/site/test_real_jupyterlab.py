@@ -1,82 +1,20 @@
 """A lesson in a real JupyterLab, clicked through in Chromium."""
 
-import json
-import os
-import secrets
+import re
 import shutil
-import subprocess
-import sys
 
-import nbformat
 import pytest
-from _jupyter import wait_for
+from jupyterlab_page import PATIENCE, run_all, write_notebook
 from lessons import ROOT
-from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect
 
 from retrylab.course.handler_placement import which_retries
-from retrylab.learner.working_copy import add_missing
 
 LESSON = "06-handler-placement.ipynb"
 JUST_NOW = "Ran on the worker just now"
 ERRORS = "[data-mime-type='application/vnd.jupyter.stderr']"
-PATIENCE = 90_000  # milliseconds, for a kernel to start on a loaded machine
 MARKUP = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """A learner's copy of the lessons."""
-    lessons = tmp_path_factory.mktemp("jupyterlab") / "lessons"
-    add_missing(lessons)
-    return lessons
-
-
-@pytest.fixture(scope="module")
-def open_notebook(browser, folder, tmp_path_factory):
-    home, token = tmp_path_factory.mktemp("jupyter-home"), secrets.token_hex()
-    private = {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    options = [
-        *("--ip=127.0.0.1", "--port=0", "--no-browser", "--allow-root"),
-        # These three would otherwise ask other hosts for news, updates and extensions.
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options],
-        cwd=folder,
-        env=os.environ | private | {"JUPYTER_TOKEN": token},
-    )
-
-    def address():
-        # The file for browsers is written after the one that holds the address.
-        if list(home.glob("RUNTIME/jpserver-*-open.html")):
-            return json.loads(next(home.glob("RUNTIME/jpserver-*.json")).read_text())["url"]
-
-    context = browser.new_context(viewport={"width": 1400, "height": 1000})
-    context.set_default_timeout(PATIENCE)
-
-    def open_it(name):
-        page = context.new_page()
-        page.goto(
-            f"{wait_for(address)}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?{token=!s}"
-        )
-        page.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
-        return page
-
-    try:
-        yield open_it
-    finally:
-        context.close()
-        server.terminate()
-        server.wait(60)
-
-
-def run_all(page):
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +34,12 @@ def explorer(lesson):
     return lesson.locator(".rl-live:has(.widget-toggle-buttons)").first
 
 
+def toggle(explorer, option):
+    return explorer.locator(".widget-toggle-buttons").get_by_role("button", name=option)
+
+
 def choose(explorer, option):
-    explorer.get_by_role("button", name=option).click()
+    toggle(explorer, option).click()
 
 
 def outcome_of(explorer):
@@ -127,11 +69,12 @@ def test_a_toggle_runs_the_other_setting_on_the_worker(explorer):
 def test_toggling_fast_ends_on_the_last_setting(explorer):
     options = ["outside", "bare except:", "finally", "else", "re-raises only", "several calls deep"]
     for option in options:
-        explorer.get_by_role("button", name=option).dispatch_event("click")
+        toggle(explorer, option).dispatch_event("click")
     expect(outcome_of(explorer)).to_have_text(f"swallowed {JUST_NOW}", timeout=PATIENCE)
     expect(explorer.locator(".rl-code").first).to_contain_text("except Ignore:")
-    row = explorer.locator("tr:has(.chosen) th")
-    expect(row).to_have_text("several calls deep")
+    expect(explorer.locator(".chosen")).to_have_attribute(
+        "title", re.compile("^several calls deep")
+    )
 
 
 def test_each_answer_gets_its_own_reply(lesson):
@@ -150,9 +93,7 @@ def test_markup_from_a_task_stays_text(open_notebook, folder):
         "%%worker\n@app.task\ndef echo(text):\n    print(text)\n    return text",
         f"timeline(echo.delay({MARKUP!r}))",
     ]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    notebook = new_notebook(cells=list(map(new_code_cell, cells)), metadata=kernel)
-    nbformat.write(notebook, folder / "markup.ipynb")
+    write_notebook(folder / "markup.ipynb", *cells)
     page = open_notebook("markup.ipynb")
     run_all(page)
     returned = page.locator(".rl-time li", has_text="returns")
