@@ -179,7 +179,8 @@ def test_every_module_imports(slim, tmp_path):
         for name in package_in(slim.wheel)
         if name.endswith(".py")
     }
-    # Importing these two runs them, which the tests of the audit and of doctor do.
+    # Importing these runs them, which the tests of the audit, doctor and Django do.
+    modules.remove("retrylab.lab.project.django_settings")
     modules.remove("retrylab.audit.__main__")
     modules.remove("retrylab.lab.worker.pool_child")
     output(slim.python, "-c", f"import {', '.join(sorted(modules))}", cwd=tmp_path)

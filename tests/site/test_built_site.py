@@ -126,7 +126,7 @@ TOO_WIDE = """() => [...document.querySelectorAll("article *")]
 TOLD_BY_COLOUR_ALONE = """() => [...document.querySelectorAll(".rl :is(.good, .bad, .open)")]
     .map(toned => toned.matches("li") ? toned.querySelector("div") : toned)
     .filter(toned => !toned.textContent.trim()
-        || !/[✓✗…]/.test(getComputedStyle(toned, "::before").content))
+        || !/[✓✗…]/.test(getComputedStyle(toned, "::before").content + toned.textContent[0]))
     .map(toned => toned.outerHTML.slice(0, 120))"""
 
 
