@@ -40,6 +40,11 @@ def test_no_cell_is_exempt_from_nbval(notebook):
             assert set(output.get("data", ())) <= {"text/plain", "text/html"}
 
 
+def test_no_output_shows_the_skip_of_a_wait_that_a_busy_machine_would_sit_through(notebook):
+    waits = re.findall(r"skips the ([\d.]+) s", notebook.path.read_text())
+    assert [wait for wait in waits if float(wait) < 10] == []
+
+
 def test_every_get_has_a_timeout(notebook):
     for cell in notebook.code_cells:
         for line in cell.source.splitlines():

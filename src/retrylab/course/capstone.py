@@ -100,7 +100,7 @@ _ONE_PAGE = [Visit(HOME, ["ok"])]
 
 the_incident = Exercise(
     situations=[
-        _night("A quiet night", _page(TODAY, "garbled"), _page(SALE, "gone")),
+        _night("A quiet night", _page(SALE, "gone")),
         _night(
             "A bad minute",
             _page(NEWS, "down", "ok"),

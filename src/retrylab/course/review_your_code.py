@@ -78,12 +78,13 @@ def _fetch(name: str, *feeds: Visit) -> Situation:
 act_on_the_findings = Exercise(
     situations=[
         _fetch("A healthy site", _feed(URL, "ok")),
-        _fetch("One failure", _feed(URL, "down", "ok")),
         _fetch(
             "A rate limit",
             _feed(URL, "busy", "ok"),
             _feed(OTHER, "busy", "busy", "ok", retry_after=30),
         ),
+        # Not first to fail, and so drawn: the package's 0.2 s wait may be over before any skip.
+        _fetch("One failure", _feed(URL, "down", "ok")),
         _fetch(
             "A feed that is gone",
             _feed(URL, "gone"),
