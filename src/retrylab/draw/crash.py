@@ -9,7 +9,7 @@ from retrylab import limits
 from retrylab.draw.markup import Figure, highlighted_lines, render
 from retrylab.draw.names import counted
 from retrylab.draw.timeline import Timeline
-from retrylab.trace.crash import AFTER, FAULTS, Step
+from retrylab.trace.crash import AFTER, Step
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +117,7 @@ class CrashReport:
         body = render(
             "crash",
             headline=self._headline(),
-            faults={fault: FAULTS[fault] for fault in self.faults},
+            faults=self.faults,
             lines=zip(lines, code, strict=True),
             tried=bool(self.tried),
             failures=self.failures,

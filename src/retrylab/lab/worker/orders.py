@@ -19,12 +19,12 @@ from retrylab.record.patching import Function, Patch, apply
 class Orders:
     def __init__(self, lease: Lease, undo: ExitStack) -> None:
         self._lease = lease
-        self._clock = Clock(lease)
+        self._clock = Clock(lease) if lease.skips_delays else None
         self._subscription: Any = None
         self._undo = undo
         ready = "celery.worker.consumer.consumer:Consumer.on_ready"
         apply([Patch(ready, self._listen, "`worker_ready` misses a reconnection")], undo)
-        if lease.skips_delays:
+        if self._clock:
             apply(self._clock.patches(), undo)
         limit = "celery.worker.consumer.consumer:Consumer._limit_task"
         apply([Patch(limit, ignore_rate_limit, "Each worker has a rate limit of its own")], undo)
@@ -37,7 +37,8 @@ class Orders:
             self._subscription.get_message(timeout=10)
             if not consumer.hub:  # gevent, which makes this thread a greenlet
                 threading.Thread(target=self._obey, args=(consumer, None), daemon=True).start()
-        self._clock.start(consumer)
+        if self._clock:
+            self._clock.start(consumer)
         if consumer.hub:
             consumer.hub.add_reader(self._subscription.connection._sock, self._obey, consumer, 0)
         return original(consumer)
@@ -45,7 +46,7 @@ class Orders:
     def _obey(self, consumer: Any, timeout: float | None) -> None:
         while message := self._subscription.get_message(timeout=timeout):
             match json.loads(message["data"]):
-                case "skip", details:
+                case "skip", details if self._clock:
                     self._clock.skip(consumer, **details)
                 case "consume", {"queue": queue}:
                     consumer.add_task_queue(queue)
