@@ -1,4 +1,4 @@
-title: Retry Lab
+# The title and the lessons are in course.toml.
 author: the Retry Lab authors
 copyright: "2026"
 only_build_toc_files: true

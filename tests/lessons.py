@@ -9,7 +9,10 @@ from pathlib import Path
 
 import nbformat
 
+from retrylab.learner.syllabus import read_syllabus
+
 ROOT = Path(__file__).parent.parent
+COURSE = read_syllabus()
 
 
 @dataclass

@@ -69,6 +69,17 @@ def _parser() -> argparse.ArgumentParser:
             type=Path,
             help="your copy of the lessons (default: the copy you are in, else my-lessons)",
         )
+    for name in ("start", "copy"):
+        which = command[name].add_mutually_exclusive_group()
+        which.add_argument(
+            "--course",
+            type=Path,
+            metavar="EDITION",
+            help="the folder of a team's edition, which your copy then remembers",
+        )
+        which.add_argument(
+            "--whole-course", action="store_true", help="go back from a team's edition to Retry Lab"
+        )
     for name in ("start", "doctor"):
         command[name].add_argument(
             "--docker",
@@ -128,29 +139,33 @@ def _doctor(args: argparse.Namespace) -> int:
 def _progress(args: argparse.Namespace) -> int:
     from retrylab.learner.progress import read_solved
     from retrylab.learner.report import progress_report
-    from retrylab.learner.shipped import read_lessons
+    from retrylab.learner.snapshot import syllabus_of
     from retrylab.learner.working_copy import choose_folder, require_copy
 
     folder = choose_folder(args.folder)
     require_copy(folder)
-    print(progress_report(read_lessons(), read_solved(folder)))
+    print(progress_report(syllabus_of(folder).lessons, read_solved(folder)))
     return 0
 
 
 def _copy(args: argparse.Namespace) -> int:
     from retrylab.learner.report import copy_report
-    from retrylab.learner.working_copy import choose_folder, update_copy
+    from retrylab.learner.syllabus import OURS
+    from retrylab.learner.working_copy import choose_course, choose_folder, update_copy
 
     folder = choose_folder(args.folder)
-    print(copy_report(folder, update_copy(folder)), flush=True)
+    syllabus = choose_course(OURS if args.whole_course else args.course, folder)
+    print(copy_report(folder, syllabus, update_copy(folder, syllabus)), flush=True)
     return 0
 
 
 def _fresh(args: argparse.Namespace) -> int:
-    from retrylab.learner.working_copy import choose_folder, refresh
+    from retrylab.learner.snapshot import syllabus_of
+    from retrylab.learner.working_copy import choose_folder, refresh, require_copy
 
     folder = choose_folder(args.folder)
-    changes = refresh(folder, args.lesson)
+    require_copy(folder)
+    changes = refresh(folder, args.lesson, syllabus_of(folder))
     [(name, kept)] = changes.updated.items()
     old = f" Your old one is now {kept.name}." if kept else ""
     print(f"{folder / name} is a fresh copy.{old}", *changes.notes, sep="\n")

@@ -10,7 +10,7 @@ from _jupyter import running
 from terminals import assert_the_terminal_has_the_course
 
 from retrylab.learner.containers import free_port
-from retrylab.learner.shipped import read_lessons
+from retrylab.learner.syllabus import read_syllabus
 
 
 def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
@@ -44,5 +44,5 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
 
     lessons = checkout / "my-lessons"
     assert (lessons / "saved").exists()
-    assert (lessons / read_lessons()[0].path.name).exists()
+    assert (lessons / read_syllabus().lessons[0].path.name).exists()
     assert {path.stat().st_uid for path in [lessons, *lessons.rglob("*")]} == {owner}

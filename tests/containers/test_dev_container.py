@@ -4,7 +4,8 @@ import json
 
 from _docker import docker
 
-from retrylab.learner.shipped import SHIPPED, read_lessons
+from retrylab.learner.shipped import SHIPPED
+from retrylab.learner.syllabus import read_syllabus
 
 
 def test_its_user_gets_the_lessons_and_a_working_lab(image):
@@ -19,5 +20,5 @@ def test_its_user_gets_the_lessons_and_a_working_lab(image):
         *("run", "--rm", "--network=none", f"--user={definition['remoteUser']}", image),
         *("sh", "-ec", "\n".join([*script, "retrylab doctor"])),
     )
-    assert read_lessons()[0].path.name in printed
+    assert read_syllabus().lessons[0].path.name in printed
     assert "You are ready" in printed

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from _jupyter import running
 
-from retrylab.learner.shipped import read_lessons
+from retrylab.learner.syllabus import read_syllabus
 
 
 def test_doctor_and_start_need_no_checkout(checkout, tmp_path):
@@ -27,4 +27,4 @@ def test_doctor_and_start_need_no_checkout(checkout, tmp_path):
     with running([retrylab, "start", "--no-browser"], tmp_path) as start:
         assert start.jupyter().open_notebook().first_result() == "5"
     copied = sorted(path.name for path in tmp_path.glob("my-lessons/*.ipynb"))
-    assert copied == [lesson.path.name for lesson in read_lessons()]
+    assert copied == [lesson.path.name for lesson in read_syllabus().lessons]

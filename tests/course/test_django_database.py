@@ -1,13 +1,13 @@
 """Each notebook has a Django database to itself, and none is left behind for long."""
 
 import contextlib
-import shutil
 
 import pytest
 from kernels import Kernel
-from lessons import EXERCISE, ROOT, every, shown_solution
+from lessons import EXERCISE, every, shown_solution
 
 from retrylab.course._django_database import FOLDER
+from retrylab.learner.syllabus import read_syllabus
 from retrylab.learner.working_copy import add_missing
 
 OPENING = """\
@@ -22,10 +22,9 @@ from retrylab.course.django import empty_database
 @pytest.fixture
 def folder(tmp_path):
     """Only what the lesson needs, as a learner is given it."""
-    course = tmp_path / "course"
-    shutil.copytree(ROOT / "notebooks/djangocrawler", course / "djangocrawler")
-    shutil.copy(ROOT / "notebooks/setup_django.py", course)
-    add_missing(tmp_path / "my lessons", course)
+    edition = tmp_path / "course.toml"
+    edition.write_text('title = "Django"\nparts = [{ title = "All", lessons = ["django"] }]')
+    add_missing(tmp_path / "my lessons", read_syllabus(tmp_path))
     return tmp_path / "my lessons"
 
 

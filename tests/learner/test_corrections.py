@@ -7,19 +7,21 @@ import shlex
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
 import pytest
 from _jupyter import running
 from add_edition import add_edition
+from lessons import COURSE
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from retrylab.cli import main
+from retrylab.learner.contents import course_contents
 from retrylab.learner.manifest import manifest_file, read_editions
 from retrylab.learner.working_copy import (
     Changes,
-    course_contents,
     fingerprints,
     refresh,
     update_copy,
@@ -28,7 +30,7 @@ from retrylab.learner.working_copy import (
 RETRYLAB = Path(sys.executable).with_name("retrylab")
 LESSON = "05-swallowed-retry.ipynb"  # corrected since 0.1.0, as is the page
 PAGE = "book/lab.md"
-LATEST = course_contents()
+LATEST = course_contents(COURSE)
 
 
 @pytest.fixture
@@ -74,17 +76,17 @@ def test_the_list_ends_with_this_course():
 
 
 def test_an_untouched_copy_becomes_a_new_one(copy):
-    changes = update_copy(copy)
+    changes = update_copy(copy, COURSE)
     assert {LESSON, PAGE} <= changes.updated.keys()
     assert (changes.outdated, changes.notes) == ([], [])
     assert fingerprints(files(copy)) == fingerprints(LATEST)
-    assert update_copy(copy) == Changes()
+    assert update_copy(copy, COURSE) == Changes()
 
 
 def test_a_lesson_that_was_run_is_updated_and_its_outputs_are_kept(copy):
     change(copy / LESSON, run)
     before = (copy / LESSON).read_bytes()
-    assert update_copy(copy).updated[LESSON].read_bytes() == before
+    assert update_copy(copy, COURSE).updated[LESSON].read_bytes() == before
     assert (copy / LESSON).read_bytes() == LATEST[LESSON]
 
 
@@ -92,7 +94,7 @@ def test_a_lesson_that_was_run_is_updated_and_its_outputs_are_kept(copy):
 def test_saving_on_windows_is_no_edit(copy, name):
     path = copy / name
     path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert name in update_copy(copy).updated
+    assert name in update_copy(copy, COURSE).updated
 
 
 @pytest.mark.parametrize(
@@ -112,14 +114,14 @@ def test_saving_on_windows_is_no_edit(copy, name):
 def test_an_edit_anywhere_is_kept_and_named_at_every_start(copy, edit):
     change(copy / LESSON, edit)
     before = (copy / LESSON).read_bytes()
-    assert [update_copy(copy).outdated for _ in range(2)] == [[LESSON]] * 2
+    assert [update_copy(copy, COURSE).outdated for _ in range(2)] == [[LESSON]] * 2
     assert (copy / LESSON).read_bytes() == before
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b'{"cells": [1]}', b"\xff\x00\x81"])
 def test_a_damaged_lesson_counts_as_edited(copy, content):
     (copy / LESSON).write_bytes(content)
-    assert update_copy(copy).outdated == [LESSON]
+    assert update_copy(copy, COURSE).outdated == [LESSON]
     assert (copy / LESSON).read_bytes() == content
 
 
@@ -127,7 +129,7 @@ def test_a_damaged_lesson_counts_as_edited(copy, content):
 def test_a_file_behind_a_link_counts_as_edited(copy, tmp_path, link, name):
     (copy / link).symlink_to((copy / link).rename(tmp_path / link))
     before = (tmp_path / name).read_bytes()
-    assert name in update_copy(copy).outdated
+    assert name in update_copy(copy, COURSE).outdated
     assert (copy / link).is_symlink()
     assert (tmp_path / name).read_bytes() == before
 
@@ -135,16 +137,16 @@ def test_a_file_behind_a_link_counts_as_edited(copy, tmp_path, link, name):
 def test_a_pipe_is_not_read(copy):
     (copy / PAGE).unlink()
     os.mkfifo(copy / PAGE)
-    assert update_copy(copy).outdated == [PAGE]
+    assert update_copy(copy, COURSE).outdated == [PAGE]
 
 
 def test_a_file_that_cannot_be_written_does_not_stop_the_others(copy):
     (copy / f".{LESSON}.draft").mkdir()  # permissions would not stop root
-    changes = update_copy(copy)
+    changes = update_copy(copy, COURSE)
     assert f"Cannot update {LESSON}" in changes.notes[0]
     assert PAGE in changes.updated
     (copy / f".{LESSON}.draft").rmdir()
-    assert update_copy(copy).updated == {LESSON: None}
+    assert update_copy(copy, COURSE).updated == {LESSON: None}
 
 
 @pytest.mark.parametrize(
@@ -158,11 +160,11 @@ def test_a_file_that_cannot_be_written_does_not_stop_the_others(copy):
 def test_with_a_manifest_that_cannot_be_read_nothing_is_replaced(copy, content, cause):
     manifest_file(copy).write_text(content)
     before = files(copy)
-    changes = update_copy(copy)
+    changes = update_copy(copy, COURSE)
     assert cause in changes.notes[0]
     assert LESSON in changes.outdated
     assert before.items() <= files(copy).items()
-    assert cause in refresh(copy, LESSON).notes[0]
+    assert cause in refresh(copy, LESSON, COURSE).notes[0]
     assert manifest_file(copy).read_text() == content
 
 
@@ -177,37 +179,45 @@ def test_the_printed_command_gets_the_new_file_and_ends_the_notice(copy, capsys,
     assert (copy / name).read_bytes() == LATEST[name]
     assert b"mine" in files(copy).values()
     (copy / name).write_text("mine again")
-    assert update_copy(copy) == Changes()
+    assert update_copy(copy, COURSE) == Changes()
 
 
 @pytest.mark.parametrize("has_manifest", [True, False])
 def test_an_edit_to_the_latest_is_not_mentioned(tmp_path, has_manifest):
-    update_copy(tmp_path)
+    update_copy(tmp_path, COURSE)
     # A file that the last edition changed would leave no way to tell the last two apart.
     *_, before, last = read_editions()
     name = next(name for name in last if last[name] == before[name] != read_editions()[0][name])
     (tmp_path / name).write_text("mine")
     if not has_manifest:
         manifest_file(tmp_path).unlink()
-    assert update_copy(tmp_path) == Changes()
+    assert update_copy(tmp_path, COURSE) == Changes()
+
+
+def test_a_file_of_the_learners_with_a_new_lessons_name_is_kept_and_mentioned(tmp_path):
+    update_copy(tmp_path, replace(COURSE, parts=COURSE.parts[:1]))
+    (tmp_path / "22-from-nothing.ipynb").write_text("mine")
+    assert update_copy(tmp_path, COURSE).outdated == ["22-from-nothing.ipynb"]
+    assert (tmp_path / "22-from-nothing.ipynb").read_text() == "mine"
 
 
 def test_an_older_course_does_not_undo_a_newer_one(tmp_path):
     def release(text, *earlier):
-        course, listing = tmp_path / text, tmp_path / f"{text}.json"
-        course.mkdir()
-        (course / "tasks.py").write_text(text)
+        listing = tmp_path / f"{text}.json"
+        (tmp_path / text / "notebooks").mkdir(parents=True)
+        (tmp_path / text / "notebooks/tasks.py").write_text(text)
         for each in (*earlier, text):
-            add_edition(tmp_path / each, listing)
+            course = replace(COURSE, folder=tmp_path / each, parts=[])
+            add_edition(course, listing)
         return course, listing
 
     old, new, copy = release("old"), release("new", "old"), tmp_path / "copy"
     update_copy(copy, *new)
     assert "is older" in update_copy(copy, *old).notes[0]
-    assert files(copy) == {"tasks.py": b"new"}
+    assert files(copy)["tasks.py"] == b"new"
 
     assert "is older" in refresh(copy, "tasks.py", *old).notes[0]
-    assert files(copy) == {"tasks.py": b"old", "tasks.py.old-1": b"new"}
+    assert files(copy).items() >= {"tasks.py": b"old", "tasks.py.old-1": b"new"}.items()
     assert update_copy(copy, *new).updated == {"tasks.py": None}
 
 
@@ -231,8 +241,8 @@ def test_a_lesson_that_jupyterlab_has_open_waits(copy, tmp_path):
         session = jupyter.call(
             "POST", "sessions", path=LESSON, name=LESSON, type="notebook", kernel={}
         )
-        changes = update_copy(copy)
+        changes = update_copy(copy, COURSE)
         assert changes.updated == {}
         assert f"{LESSON} has a newer version, but is open" in changes.notes[0]
         jupyter.call("DELETE", f"sessions/{session['id']}")
-        assert update_copy(copy).updated == {LESSON: None}
+        assert update_copy(copy, COURSE).updated == {LESSON: None}

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from kernels import Kernel
 from lessons import (
+    COURSE,
     EXERCISE,
     EXPLORER,
     QUESTION,
@@ -21,8 +22,9 @@ from lessons import (
 
 from retrylab import course
 from retrylab.course.model import Question
+from retrylab.learner.contents import course_contents
 from retrylab.learner.progress import read_solved
-from retrylab.learner.working_copy import course_contents, fingerprints, update_copy
+from retrylab.learner.working_copy import fingerprints, update_copy
 
 ARCHIVE = Path(__file__).with_name("copy-0.1.0.tar.gz")
 with tarfile.open(ARCHIVE) as listing:
@@ -39,15 +41,15 @@ def copy(tmp_path):
 
 def test_its_progress_is_read_after_an_update(copy):
     assert len(LESSONS) == 17
-    assert update_copy(copy).updated
+    assert update_copy(copy, COURSE).updated
     assert read_solved(copy) == {"first-result/bring-it-back", "swallowed-retry/let-it-through"}
 
 
 def test_none_of_its_files_is_left_at_the_old_edition(copy):
-    update_copy(copy)
+    update_copy(copy, COURSE)
     files = [path for path in copy.rglob("*") if path.is_file() and path.parent.name != ".retrylab"]
     held = {path.relative_to(copy).as_posix(): path.read_bytes() for path in files}
-    assert fingerprints(held) == fingerprints(course_contents())
+    assert fingerprints(held) == fingerprints(course_contents(COURSE))
 
 
 def test_a_solved_outside_any_copy_says_that_it_was_not_saved(copy):

@@ -14,7 +14,7 @@ from terminals import assert_the_terminal_has_the_course
 from retrylab.cli import main
 from retrylab.learner.containers import free_port
 from retrylab.learner.progress import progress_file
-from retrylab.learner.shipped import read_lessons
+from retrylab.learner.syllabus import read_syllabus
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
 
@@ -43,7 +43,7 @@ def test_start_serves_the_lessons_from_an_awkward_folder(tmp_path):
     with running([RETRYLAB, "start", folder, "--no-browser"], tmp_path) as start:
         jupyter = start.jupyter()
         listed = {item["name"] for item in jupyter.call("GET", "contents")["content"]}
-        assert listed > {lesson.path.name for lesson in read_lessons()}
+        assert listed > {lesson.path.name for lesson in read_syllabus().lessons}
         settings = requests.get(
             f"{jupyter.url}/lab/api/settings/@jupyterlab/notebook-extension:tracker",
             params={"token": jupyter.token},
@@ -76,7 +76,7 @@ def test_the_terminal_has_the_course_when_start_has_no_terminal_itself(tmp_path)
 
 def test_starting_twice_beside_a_busy_port_keeps_edits(tmp_path):
     command = [RETRYLAB, "start", "--no-browser"]
-    lesson = tmp_path / "my-lessons" / read_lessons()[0].path.name
+    lesson = tmp_path / "my-lessons" / read_syllabus().lessons[0].path.name
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
         (tmp_path / "jupyter_server_config.py").write_text(f"c.ServerApp.port = {port}")
@@ -132,13 +132,13 @@ def test_progress_without_a_copy_says_how_to_make_one(tmp_path):
 
 def test_copy_fresh_and_progress_work_on_the_real_lessons(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    first = read_lessons()[0]
+    first = read_syllabus().lessons[0]
     assert [main(words) for words in (["copy"], ["fresh", first.path.stem], ["progress"])] == [
         0
     ] * 3
     printed = capsys.readouterr().out
     assert f"Your old one is now {first.path.stem}.old-1.ipynb" in printed
-    assert all(lesson.title in printed for lesson in read_lessons())
+    assert all(lesson.title in printed for lesson in read_syllabus().lessons)
     assert f"Next: {first.path.name}" in printed
 
 

@@ -6,7 +6,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from retrylab.errors import LabError
 from retrylab.learner.report import progress_report
-from retrylab.learner.shipped import read_lessons
+from retrylab.learner.syllabus import read_syllabus
 from retrylab.learner.working_copy import add_missing, choose_folder, refresh
 
 
@@ -20,15 +20,24 @@ def write_lesson(path, title, *exercises):
     nbformat.write(new_notebook(cells=cells), path)
 
 
+def course_of(folder, *lessons):
+    (folder / "modules").mkdir(exist_ok=True)
+    for name in lessons:
+        (folder / f"modules/{name}.py").touch()
+    parts = f"[[parts]]\ntitle = 'All'\nlessons = {list(lessons)}"
+    (folder / "course.toml").write_text(f"title = 'Small'\n{parts}")
+    return read_syllabus(folder)
+
+
 @pytest.fixture
 def course(tmp_path):
-    course = tmp_path / "course"
+    notebooks = tmp_path / "course/notebooks"
     for name in ("helpers/tasks.py", "helpers/__pycache__/tasks.pyc", ".ipynb_checkpoints/old"):
-        (course / name).parent.mkdir(parents=True, exist_ok=True)
-        (course / name).write_text("original")
-    write_lesson(course / "01-first.ipynb", "First", "first/a")
-    write_lesson(course / "02-second.ipynb", "Second", "second/a", "second/b")
-    return course
+        (notebooks / name).parent.mkdir(parents=True, exist_ok=True)
+        (notebooks / name).write_text("original")
+    write_lesson(notebooks / "01-first.ipynb", "First", "first/a")
+    write_lesson(notebooks / "02-second.ipynb", "Second", "second/a", "second/b")
+    return course_of(notebooks.parent, "first", "second")
 
 
 @pytest.fixture
@@ -40,8 +49,10 @@ def copy(tmp_path, course):
 def test_the_copy_has_lessons_and_their_files_but_no_caches(tmp_path, course):
     added = add_missing(tmp_path / "copy", course)
     names = [path.relative_to(tmp_path / "copy").as_posix() for path in added]
-    assert names == ["01-first.ipynb", "02-second.ipynb", "helpers/tasks.py"]
-    assert added[2].read_text() == "original"
+    assert [name for name in names if not name.endswith(".md")] == [
+        *("01-first.ipynb", "02-second.ipynb", "helpers/tasks.py")
+    ]
+    assert added[-1].read_text() == "original"
 
 
 def test_the_copy_spoils_no_prediction(copy):
@@ -53,7 +64,7 @@ def test_the_copy_spoils_no_prediction(copy):
 
 
 def test_every_link_in_the_real_lessons_works_in_the_copy(tmp_path):
-    added = add_missing(tmp_path)
+    added = add_missing(tmp_path, read_syllabus())
     targets = {
         (path.parent / link).resolve()
         for path in added
@@ -68,8 +79,9 @@ def test_an_upgrade_adds_lessons_and_overwrites_nothing(copy, course):
     edited = [copy / "01-first.ipynb", copy / "helpers/tasks.py"]
     for path in edited:
         path.write_text("mine")
-    write_lesson(course / "01-first.ipynb", "First, rewritten")
-    write_lesson(course / "03-third.ipynb", "Third")
+    write_lesson(course.notebooks / "01-first.ipynb", "First, rewritten")
+    write_lesson(course.notebooks / "03-third.ipynb", "Third")
+    course = course_of(course.folder, "first", "second", "third")
     assert add_missing(copy, course) == [copy / "03-third.ipynb"]
     assert [path.read_text() for path in edited] == ["mine", "mine"]
 
@@ -108,7 +120,7 @@ def test_a_file_in_the_way_is_kept(tmp_path, course):
 
 def test_the_originals_are_no_place_to_work(course):
     with pytest.raises(LabError, match="originals"):
-        add_missing(course / "mine", course)
+        add_missing(course.notebooks / "mine", course)
 
 
 def test_inside_a_copy_no_second_one_is_made(copy, monkeypatch):
@@ -117,7 +129,7 @@ def test_inside_a_copy_no_second_one_is_made(copy, monkeypatch):
 
 
 def test_the_report_names_what_is_solved_and_what_comes_next(course):
-    report = progress_report(read_lessons(course), {"first/a", "second/a", "removed/a"})
+    report = progress_report(course.lessons, {"first/a", "second/a", "removed/a"})
     assert report.splitlines() == [
         "[x] 1/1  01  First",
         "[ ] 1/2  02  Second",
@@ -128,5 +140,5 @@ def test_the_report_names_what_is_solved_and_what_comes_next(course):
 
 
 def test_the_report_ends_with_the_course(course):
-    report = progress_report(read_lessons(course), {"first/a", "second/a", "second/b"})
+    report = progress_report(course.lessons, {"first/a", "second/a", "second/b"})
     assert "Solved 3 of 3 exercises.\nThat is the whole course." in report

@@ -8,6 +8,7 @@ import pytest
 from _jupyter import wait_for
 from chromium import NoBrowser, launch
 from jupyterlab_page import PATIENCE
+from lessons import COURSE
 from needs import cannot_test
 from playwright.sync_api import expect, sync_playwright
 
@@ -33,7 +34,7 @@ def browser():
 def folder(tmp_path_factory):
     """A learner's copy of the lessons."""
     lessons = tmp_path_factory.mktemp("jupyterlab") / "lessons"
-    add_missing(lessons)
+    add_missing(lessons, COURSE)
     return lessons
 
 

@@ -4,51 +4,44 @@ import sys
 from dataclasses import replace
 
 import pytest
-from lessons import ROOT
+from lessons import COURSE, ROOT
 
-from retrylab.course import swallowed_retry
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.syllabus import Slot
 
 sys.path.append(str(ROOT / "book" / "_ext"))
 
-from retrybook import inserts
-from retrybook.agendas import AGENDAS, BREAK, PAIR_AUDIT
-from retrybook.chapters import read_chapters
+from retrybook.agendas import timetable
 
-CHAPTERS = read_chapters(ROOT)
 LONGEST_SITTING = 75
 
-pytestmark = pytest.mark.parametrize("name", AGENDAS)
+pytestmark = pytest.mark.parametrize("agenda", COURSE.agendas, ids=lambda agenda: agenda.title)
 
 
-def test_it_does_not_overrun(name):
-    agenda = AGENDAS[name]
-    assert not agenda.overruns(CHAPTERS), f"only {agenda.slack(CHAPTERS)} minutes of slack"
+def test_it_keeps_a_tenth_as_slack(agenda):
+    assert not agenda.is_tight, f"only {agenda.slack} minutes of slack"
+    assert replace(agenda, items=[*agenda.items, Slot("More", agenda.slack - 1)]).is_tight
 
 
-def test_a_lesson_that_grows_into_the_slack_makes_it_overrun(name, monkeypatch):
-    agenda, lesson = AGENDAS[name], swallowed_retry.lesson
-    longer = replace(lesson, minutes=lesson.minutes + agenda.slack(CHAPTERS) - 1)
-    monkeypatch.setattr(swallowed_retry, "lesson", longer)
-    assert agenda.overruns(CHAPTERS)
-
-
-def test_nobody_sits_too_long_without_a_break(name):
+def test_nobody_sits_too_long_without_a_break(agenda):
     sitting = 0
-    for slot in AGENDAS[name].slots(CHAPTERS):
-        sitting = 0 if slot.text == BREAK else sitting + slot.minutes
-        assert sitting <= LONGEST_SITTING, slot.text
+    for item, minutes in zip(agenda.items, agenda.lengths, strict=True):
+        sitting = 0 if isinstance(item, Slot) and item.text == "Break" else sitting + minutes
+        assert sitting <= LONGEST_SITTING, item
 
 
-def test_it_keeps_the_order_of_the_course_and_ends_with_the_audit(name):
-    items = AGENDAS[name].items
-    assert [item for item in items if isinstance(item, str)] == [s for s in CHAPTERS if s in items]
-    assert items[-1].text == PAIR_AUDIT
+def test_it_keeps_the_order_of_the_course_and_ends_with_the_teams_own_code(agenda):
+    lessons = [item for item in agenda.items if isinstance(item, Chapter)]
+    assert lessons == [lesson for lesson in COURSE.lessons if lesson in lessons]
+    assert agenda.items[-1].link.startswith("#close-with-")
 
 
-def test_each_row_of_its_table_starts_when_the_one_before_ends(name):
+@pytest.mark.parametrize("more", [0, 500])
+def test_each_row_of_its_table_starts_when_the_one_before_ends(agenda, more):
+    agenda = replace(agenda, items=[*agenda.items, Slot("More", more)])
     elapsed = 0
-    for row in inserts.agenda(CHAPTERS, name).splitlines()[2:]:
-        starts, _, minutes = (cell.strip() for cell in row.strip("|").split("|"))
+    for row in timetable(agenda).splitlines()[2:]:
+        starts, what, minutes = (cell.strip() for cell in row.strip("|").split("|"))
         assert starts == "{}:{:02}".format(*divmod(elapsed, 60))
         elapsed += int(minutes or 0)
-    assert elapsed == AGENDAS[name].length
+    assert (elapsed == agenda.minutes) == (what == "End") == (not more)

@@ -22,8 +22,9 @@ from retrylab.course import handler_placement
 from retrylab.course.model import Question
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
-PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}
+OTHER_PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+PAGES = [*OTHER_PAGES, *LESSONS]
 
 HEAVIEST_PAGE = 1_500_000
 LAPTOP = {"width": 1280, "height": 800}
@@ -194,8 +195,10 @@ def anchors(path):
     return {element["id"] for element in parsed(path).find_all(id=True)}
 
 
-def test_the_contents_list_every_lesson_in_order_and_every_page():
-    assert [name for name in PAGES if name.startswith("notebooks/")] == list(LESSONS)
+def test_the_contents_list_every_lesson_in_order_and_every_page(site):
+    menu = parsed(site.folder / "book/setup.html").select("nav.bd-links a[href*=notebooks]")
+    assert [link["href"] for link in menu] == [f"../{name}.html" for name in LESSONS]
+    assert [int(link.text.partition(".")[0]) for link in menu] == list(range(1, len(menu) + 1))
     assert {f"book/{path.stem}" for path in ROOT.glob("book/*.md")} <= set(PAGES)
 
 
@@ -235,7 +238,7 @@ def test_the_welcome_page_shows_the_very_run_that_the_lesson_stores(site):
 def test_a_lesson_gives_its_minutes_and_how_to_run_it(site, name):
     note = site.article(name).select_one(".how-to-run").text
     assert f"About {LESSONS[name].module.lesson.minutes} minutes" in note
-    assert "make learn" in note
+    assert "start the course" in note
     assert LESSONS[name].path.name in note
 
 

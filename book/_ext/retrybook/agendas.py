@@ -1,71 +1,45 @@
-"""The workshop's agendas. A lesson is named by its slug, and brings its own minutes."""
+"""The workshop's agendas, as tables with a clock."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from retrybook.tables import table
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.selection import as_text, link_to
+from retrylab.learner.syllabus import Agenda, Slot, Syllabus
 
-from retrybook.chapters import Chapter
-
-LEAST_SLACK = 0.1  # of the whole length
-
-
-@dataclass(frozen=True)
-class Slot:
-    text: str  # Markdown
-    minutes: int
+LESSONS = "../notebooks/"
 
 
-@dataclass(frozen=True)
-class Agenda:
-    length: int
-    items: Sequence[str | Slot]
-
-    def slots(self, chapters: Mapping[str, Chapter]) -> list[Slot]:
-        return [
-            item if isinstance(item, Slot) else _lesson_slot(chapters[item]) for item in self.items
+def agendas(syllabus: Syllabus) -> str:
+    sections = [
+        f"### {as_text(each.title)}\n\n{as_text(each.about)}\n\n{timetable(each)}"
+        for each in syllabus.agendas
+    ]
+    planned = [item for each in syllabus.agendas for item in each.items]
+    if later := [lesson for lesson in syllabus.lessons if lesson not in planned]:
+        rows = [[c.number, link_to(c, LESSONS), str(c.lesson.minutes)] for c in later]
+        sections += [
+            "### On no agenda\n\nAttendees can take these alone, or in another workshop.",
+            table(["Lesson", "Title", "Minutes"], rows),
         ]
-
-    def slack(self, chapters: Mapping[str, Chapter]) -> int:
-        return self.length - sum(slot.minutes for slot in self.slots(chapters))
-
-    def overruns(self, chapters: Mapping[str, Chapter]) -> bool:
-        return self.slack(chapters) < self.length * LEAST_SLACK
+    return "\n\n".join(sections)
 
 
-def _lesson_slot(chapter: Chapter) -> Slot:
-    return Slot(f"Lesson {chapter.number}: {chapter.link}", chapter.lesson.minutes)
+def timetable(agenda: Agenda) -> str:
+    rows, elapsed = [], 0
+    for item, minutes in zip(agenda.items, agenda.lengths, strict=True):
+        rows.append([_clock(elapsed), _what(item), str(minutes)])
+        elapsed += minutes
+    if agenda.slack > 0:
+        rows.append([_clock(elapsed), "Slack, for whatever ran over", str(agenda.slack)])
+    end = "End" if agenda.slack >= 0 else f"End, {-agenda.slack} minutes late"
+    rows.append([_clock(max(elapsed, agenda.minutes)), end, ""])
+    return table(["Starts", "What", "Minutes"], rows)
 
 
-OPENING = "[Opening](#open-the-workshop)"
-BREAK = "Break"
-PAIR_AUDIT = "[Pair audit](#close-with-a-pair-audit)"
+def _what(item: Chapter | Slot) -> str:
+    if isinstance(item, Chapter):
+        return f"Lesson {item.number}".strip() + f": {link_to(item, LESSONS)}"
+    return f"[{as_text(item.text)}](<{item.link}>)" if item.link else as_text(item.text)
 
-AGENDAS = {
-    "90-minutes": Agenda(
-        90,
-        [
-            Slot(OPENING, 5),
-            "first-result",
-            "swallowed-retry",
-            Slot(BREAK, 5),
-            "handler-placement",
-            Slot(PAIR_AUDIT, 15),
-        ],
-    ),
-    "half-a-day": Agenda(
-        240,
-        [
-            Slot(OPENING, 5),
-            "first-result",
-            "states",
-            "swallowed-retry",
-            Slot(BREAK, 10),
-            "handler-placement",
-            "calling-retry",
-            "dedupe-mark",
-            Slot(BREAK, 15),
-            "autoretry",
-            "review-your-code",
-            Slot(PAIR_AUDIT, 30),
-        ],
-    ),
-}
+
+def _clock(minutes: int) -> str:
+    return f"{minutes // 60}:{minutes % 60:02}"

@@ -8,7 +8,8 @@ from typing import Any
 from bs4 import BeautifulSoup, Tag
 from sphinx.application import Sphinx
 
-from retrybook.chapters import error_texts, read_chapters
+from retrybook.syllabus import course_of
+from retrybook.symptoms import error_texts
 
 EXCERPTS = "excerpts.js"
 # A sentence, with those that follow it if it is too short to stand alone.
@@ -32,7 +33,7 @@ def write(app: Sphinx, error: Exception | None) -> None:
     for name in sorted(app.env.found_docs):
         html = Path(app.outdir, f"{name}.html").read_text(encoding="utf-8")
         pages[name] = {"sections": _sections(html), "symptoms": []}
-    for chapter in read_chapters(Path(app.srcdir)).values():
+    for chapter in course_of(app).lessons:
         pages[f"notebooks/{chapter.path.stem}"]["symptoms"] = [
             {"error": text, "cause": cause.replace("`", "")}
             for symptom, cause in chapter.lesson.symptoms.items()

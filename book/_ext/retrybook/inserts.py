@@ -1,18 +1,20 @@
 """Markdown that is written at build time, in place of `<!-- insert: name argument -->`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
 
-import nbformat
 from sphinx.application import Sphinx
 from sphinx.errors import ExtensionError
 
-from retrybook.agendas import AGENDAS
-from retrybook.chapters import Chapter, error_texts, read_chapters
-
-Chapters = Mapping[str, Chapter]
+from retrybook import commands
+from retrybook.agendas import LESSONS, agendas
+from retrybook.syllabus import course_of
+from retrybook.symptoms import symptoms
+from retrybook.tables import table
+from retrylab.learner.chapter import Chapter, read_notebook
+from retrylab.learner.selection import as_text, link_to, unlink_left_out
+from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.learner.syllabus import Syllabus
 
 MARKER = re.compile(r"^<!-- insert: (.+) -->$", re.MULTILINE)
 SWALLOWED = re.compile(r"Retry is swallowed\s+raised at line (\d+).*\s+caught at line (\d+)")
@@ -21,19 +23,44 @@ SWALLOWED = re.compile(r"Retry is swallowed\s+raised at line (\d+).*\s+caught at
 def expand(app: Sphinx, docname: str, source: list[str]) -> None:
     def written(marker: re.Match[str]) -> str:
         name, *arguments = marker[1].split()
-        return INSERTS[name](read_chapters(Path(app.srcdir)), *arguments)
+        return INSERTS[name](syllabus, *arguments)
 
-    source[0] = MARKER.sub(written, source[0])
-
-
-def swallowed_timeline(chapters: Chapters) -> str:
-    _, output = _swallowed_retry(chapters)
-    return f"```{{raw}} html\n{output['text/html']}\n```"
+    if docname.startswith("book/"):
+        syllabus = course_of(app)
+        page = commands.with_address(unlink_left_out(source[0], syllabus), syllabus)
+        source[0] = MARKER.sub(written, page)
 
 
-def swallowed_task(chapters: Chapters) -> str:
+def title(syllabus: Syllabus) -> str:
+    return f"# {as_text(syllabus.title)}"
+
+
+def parts(syllabus: Syllabus) -> str:
+    """By what each is for, or else by its lessons."""
+    if all(part.outcome for part in syllabus.parts):
+        rows = [
+            [f"[{as_text(p.title)}]({LESSONS}{p.lessons[0].path.name})", as_text(p.outcome)]
+            for p in syllabus.parts
+        ]
+        return table(["Part", "Afterwards you can"], rows)
+    rows = [
+        [as_text(p.title), " · ".join(link_to(lesson, LESSONS) for lesson in p.lessons)]
+        for p in syllabus.parts
+    ]
+    return table(["Part", "Lessons"], rows)
+
+
+def read_it_here(syllabus: Syllabus) -> str:
+    return f"You can also read it all here, beginning with {link_to(syllabus.lessons[0], LESSONS)}."
+
+
+def swallowed_timeline(_: Syllabus) -> str:
+    return f"```{{raw}} html\n{_swallowed_retry()[1]['text/html']}\n```"
+
+
+def swallowed_task(_: Syllabus) -> str:
     """The task alone, numbered as in its cell, with the two lines that the timeline blames."""
-    cell, output = _swallowed_retry(chapters)
+    cell, output = _swallowed_retry()
     imports, decorator, task = cell.partition("@app.task")
     skipped = imports.count("\n")
     [blamed] = SWALLOWED.findall(output["text/plain"])
@@ -44,38 +71,22 @@ def swallowed_task(chapters: Chapters) -> str:
     )
 
 
-def _swallowed_retry(chapters: Chapters) -> tuple[str, Mapping[str, str]]:
+def _swallowed_retry() -> tuple[str, Mapping[str, str]]:
     """The lesson's first timeline of a swallowed retry, and the %%worker cell that ran."""
-    notebook: Any = nbformat.read(chapters["swallowed-retry"].path, as_version=4)
     worker_cell = ""
-    for cell in notebook.cells:
-        if cell.source.startswith("%%worker"):
-            worker_cell = cell.source
+    for cell in read_notebook(NOTEBOOKS / "05-swallowed-retry.ipynb")["cells"]:
+        if cell["source"].startswith("%%worker"):
+            worker_cell = cell["source"]
         for output in cell.get("outputs", []):
-            if SWALLOWED.search(output.get("data", {}).get("text/plain", "")):
-                return worker_cell, output.data
+            forms = {kind: "".join(lines) for kind, lines in output.get("data", {}).items()}
+            if SWALLOWED.search(forms.get("text/plain", "")):
+                return worker_cell, forms
     raise ExtensionError("The swallowed retry has no stored timeline: run `make record`.")
 
 
-def agenda(chapters: Chapters, name: str) -> str:
-    plan = AGENDAS[name]
-    rows, elapsed = [], 0
-    for slot in plan.slots(chapters):
-        rows.append([_clock(elapsed), slot.text, str(slot.minutes)])
-        elapsed += slot.minutes
-    rows.append([_clock(elapsed), "Slack, for whatever ran over", str(plan.slack(chapters))])
-    return _table(["Starts", "What", "Minutes"], [*rows, [_clock(plan.length), "End", ""]])
-
-
-def left_for_later(chapters: Chapters, name: str) -> str:
-    later = [chapter for slug, chapter in chapters.items() if slug not in AGENDAS[name].items]
-    rows = [[str(c.number), c.link, str(c.lesson.minutes)] for c in later]
-    return _table(["Lesson", "Title", "Minutes"], rows)
-
-
-def facilitator_notes(chapters: Chapters) -> str:
-    jumps = " · ".join(f"[{c.number}](#notes-{c.slug})" for c in chapters.values())
-    return "\n".join([f"Go to lesson {jumps}\n", *map(_notes, chapters.values())])
+def facilitator_notes(syllabus: Syllabus) -> str:
+    jumps = (f"[{c.number or as_text(c.title)}](#notes-{c.slug})" for c in syllabus.lessons)
+    return "\n".join([f"Go to lesson {' · '.join(jumps)}\n", *map(_notes, syllabus.lessons)])
 
 
 def _notes(chapter: Chapter) -> str:
@@ -86,41 +97,22 @@ def _notes(chapter: Chapter) -> str:
         "Discuss": lesson.discuss,
         "Cut when late": lesson.cut_when_late,
     }
+    heading = as_text(f"{chapter.number}. {chapter.title}".removeprefix(". "))
     return (
-        f"(notes-{chapter.slug})=\n## {chapter.number}. {chapter.title}\n\n"
-        f"About {lesson.minutes} minutes. [Open the lesson](../notebooks/{chapter.path.name}).\n\n"
-    ) + "".join(f"{label}\n: {text}\n\n" for label, text in notes.items())
-
-
-def symptoms(chapters: Chapters, kind: str) -> str:
-    """Those that quote an error, or the others."""
-    rows = [
-        [symptom, cause, chapter.link]
-        for chapter in chapters.values()
-        for symptom, cause in chapter.lesson.symptoms.items()
-        if bool(error_texts(symptom)) == (kind == "errors")
-    ]
-    return _table(["You see", "Likely cause", "Lesson"], rows)
-
-
-def _clock(minutes: int) -> str:
-    return f"{minutes // 60}:{minutes % 60:02}"
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [heads, ["---"] * len(heads), *rows]
-    return "\n".join(f"| {' | '.join(_cell(text) for text in line)} |" for line in lines)
-
-
-def _cell(text: str) -> str:
-    return text.replace("|", r"\|")
+        f"(notes-{chapter.slug})=\n## {heading}\n\n"
+        f"About {lesson.minutes} minutes. [Open the lesson]({LESSONS}{chapter.path.name}).\n\n"
+    ) + "".join(f"{label}\n: {as_text(text)}\n\n" for label, text in notes.items() if text)
 
 
 INSERTS: dict[str, Callable[..., str]] = {
+    "title": title,
     "swallowed-timeline": swallowed_timeline,
     "swallowed-task": swallowed_task,
-    "agenda": agenda,
-    "left-for-later": left_for_later,
+    "start": commands.start,
+    "read-it-here": read_it_here,
+    "parts": parts,
+    "invitation": commands.invitation,
+    "agendas": agendas,
     "facilitator-notes": facilitator_notes,
     "symptoms": symptoms,
 }

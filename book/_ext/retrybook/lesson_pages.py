@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pygments.lexer import Lexer
@@ -11,10 +10,11 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Keyword
 from sphinx.application import Sphinx
 
-from retrybook.chapters import Chapter, read_chapters
+from retrybook.syllabus import course_of
+from retrylab.learner.selection import fitted_notebook
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
-BOARD = re.compile(r'(predict|explore)\("[^"]+"\)\s*')
+BOARD = re.compile(r"""(predict|explore)\(["'][^"']+["']\)\s*""")
 
 HOW_TO_RUN = """
 <div class="how-to-run">
@@ -22,7 +22,7 @@ HOW_TO_RUN = """
 {minutes_and_docs}
 
 The outputs here were recorded on a real worker.
-To run it live, [start the course](../book/setup.md) with `make learn` and open `{name}`.
+To run it live, [start the course](../book/welcome.md#start) and open `{name}`.
 
 </div>
 """
@@ -44,25 +44,24 @@ class CellLexer(Lexer):
 
 
 def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
-    if not (chapter := _chapter(app, docname)):
+    syllabus = course_of(app)
+    chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
+    if not chapter:
         return
-    notebook = json.loads(source[0])
+    notebook = fitted_notebook(chapter, syllabus)
     notebook["metadata"].setdefault("language_info", {"name": "python"})
     notebook["metadata"]["language_info"]["pygments_lexer"] = CellLexer.name
     first = notebook["cells"][0]
-    title, minutes_and_docs, *opening = "".join(first["source"]).split("\n\n")
-    note = HOW_TO_RUN.format(minutes_and_docs=minutes_and_docs.strip("*"), name=chapter.path.name)
-    first["source"] = "\n\n".join([title, note, *opening])
+    title, _, opening = first["source"].strip().partition("\n")
+    minutes_and_docs = f"About {chapter.lesson.minutes} minutes."
+    if stated := re.match(r"\s*\*(About \d+ minutes.*)\*$", opening, re.MULTILINE):
+        minutes_and_docs, opening = stated[1], opening[stated.end() :]
+    note = HOW_TO_RUN.format(minutes_and_docs=minutes_and_docs, name=chapter.path.name)
+    first["source"] = "\n\n".join([title, note, opening])
     for cell in notebook["cells"]:
-        code = "".join(cell["source"]) if cell["cell_type"] == "code" else ""
+        code = cell["source"] if cell["cell_type"] == "code" else ""
         if WORKER_MAGIC.match(code):  # timelines quote these cells by line
             cell["metadata"]["mystnb"] = {"number_source_lines": True}
         elif board := BOARD.fullmatch(code):
             cell["metadata"].setdefault("tags", []).extend(["remove-input", board[1]])
     source[0] = json.dumps(notebook)
-
-
-def _chapter(app: Sphinx, docname: str) -> Chapter | None:
-    folder, _, name = docname.partition("/")
-    chapters = read_chapters(Path(app.srcdir))
-    return chapters[name.partition("-")[2]] if folder == "notebooks" else None

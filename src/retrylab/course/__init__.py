@@ -1,10 +1,15 @@
 """What a lesson needs beside its notebook, in one module for each lesson.
 
 A notebook names these as "lesson/name": "swallowed-retry/what-get-returns" is the variable
-`what_get_returns` in `swallowed_retry.py`.
+`what_get_returns` in `swallowed_retry.py`. A team's own modules are in a folder, and come first.
 """
 
+import functools
 import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 from retrylab.course.model import Lesson
@@ -13,23 +18,55 @@ from retrylab.errors import LabError
 T = TypeVar("T")
 
 
-def find(name: str, kind: type[T]) -> T:
-    lesson, _, variable = name.replace("-", "_").partition("/")
-    module = f"{__name__}.{lesson}"
-    known = {}
-    if lesson.isidentifier() and importlib.util.find_spec(module):
-        members = vars(importlib.import_module(module)).items()
-        known = {key: value for key, value in members if isinstance(value, kind)}
-    if variable not in known:
-        others = ", ".join(f"{lesson}/{key}".replace("_", "-") for key in known)
-        remedy = f"this lesson has {others}" if known else 'write it as "lesson/name"'
+def find(name: str, kind: type[T], modules: Path | None = None) -> T:
+    slug = name.replace("_", "-").partition("/")[0]
+    known = defined(slug, kind, modules)
+    if name.replace("_", "-") not in known:
+        remedy = f"this lesson has {', '.join(known)}" if known else 'write it as "lesson/name"'
         raise LabError(f"There is no {kind.__name__.lower()} named {name!r}: {remedy}.")
-    return known[variable]
+    return known[name.replace("_", "-")]
 
 
-def was_dropped(name: str) -> bool:
+def defined(slug: str, kind: type[T], modules: Path | None = None) -> dict[str, T]:
+    """Each thing of that kind in the lesson's module, by the name that a notebook gives it."""
+    stem = slug.replace("-", "_")
+    if modules and (own := modules / f"{stem}.py").is_file():
+        module = _load(own, own.read_bytes())
+    elif is_shipped(stem):
+        module = importlib.import_module(f"{__name__}.{stem}")
+    else:
+        return {}
+    members = vars(module).items()
+    return {f"{slug}/{k}".replace("_", "-"): v for k, v in members if isinstance(v, kind)}
+
+
+def is_shipped(stem: str) -> bool:
+    return stem.isidentifier() and importlib.util.find_spec(f"{__name__}.{stem}") is not None
+
+
+def was_dropped(name: str, modules: Path | None = None) -> bool:
     slug, _, item = name.replace("_", "-").partition("/")
+    return any(item in lesson.dropped for lesson in defined(slug, Lesson, modules).values())
+
+
+@functools.cache  # by its source too, so that an author's edit needs no new kernel
+def _load(path: Path, source: bytes) -> ModuleType:
+    module = ModuleType(f"{__name__}.own_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # a dataclass looks its module up
     try:
-        return item in find(f"{slug}/lesson", Lesson).dropped
-    except LabError:
-        return False
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        raise LabError(fault_in(path, error)) from error
+    return module
+
+
+def fault_in(module: Path, error: Exception) -> str:
+    """One sentence on an exception that came from a lesson's module."""
+    frames = traceback.extract_tb(error.__traceback__)
+    line = next((each.lineno for each in reversed(frames) if each.filename == str(module)), None)
+    text = str(error)
+    if isinstance(error, SyntaxError) and error.filename == str(module):
+        line, text = error.lineno, error.msg
+    where = f"{module.parent.name}/{module.name}" + (f", line {line}," if line else "")
+    return f"{where} raises {type(error).__name__}: {text.rstrip('.')}."

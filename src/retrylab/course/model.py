@@ -15,10 +15,10 @@ class Lesson:
     """For the workshop and the symptom index. Each module has one, named `lesson`."""
 
     minutes: int  # an estimate, with the exercise
-    show_live: str
-    wrong_predictions: str
-    discuss: str
-    cut_when_late: str
+    show_live: str = ""
+    wrong_predictions: str = ""
+    discuss: str = ""
+    cut_when_late: str = ""
     # What someone sees on call, and its cause. Text in `backticks` must occur in the notebook.
     symptoms: Mapping[str, str] = field(default_factory=dict)
     # Questions, explorers and exercises that only earlier editions call, such as "what-it-does".

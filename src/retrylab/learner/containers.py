@@ -19,7 +19,7 @@ from retrylab.errors import LabError
 from retrylab.lab.child_process import free_ports
 from retrylab.lab.lease import connect, runner_is_listening
 from retrylab.lab.rabbitmq.supply import WANTED
-from retrylab.learner.shipped import PACKAGE, SHIPPED
+from retrylab.learner.shipped import PACKAGE, SHIPPED, SHIPPED_FILES, SHIPPED_FOLDERS
 
 WITHOUT_DOCKER = "or run the course without containers (`make learn`, `retrylab start`)"
 
@@ -159,9 +159,9 @@ def _lay_out_checkout(context: Path) -> None:
     """Gather what the Dockerfile copies. Installed from a wheel, there is no checkout to use."""
     unwanted = shutil.ignore_patterns(".*", "__pycache__", "shipped")
     shutil.copytree(PACKAGE, context / "src" / "retrylab", ignore=unwanted)
-    for folder in ("book", "docker", "notebooks"):
+    for folder in SHIPPED_FOLDERS:
         shutil.copytree(SHIPPED / folder, context / folder, ignore=unwanted)
-    for file in ("pyproject.toml", "README.md"):
+    for file in SHIPPED_FILES:
         shutil.copy(SHIPPED / file, context)
 
 

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from retrylab.learner.shipped import read_notebook
+from retrylab.learner.chapter import read_notebook
+from retrylab.learner.shipped import NOTEBOOKS
 
 SECTION_LINK = re.compile(r"\]\((?P<file>[\w./-]+\.(?:md|ipynb))?#(?P<slug>[\w-]+)\)")
 CODE_BLOCK = re.compile(r"^(`{3,}).*?^\1", re.MULTILINE | re.DOTALL)
@@ -11,11 +12,13 @@ HEADING = re.compile(r"^#+ +(.*\S)", re.MULTILINE)
 
 
 def relink(markdown: str, original: Path) -> str:
-    """`original` is the shipped page or lesson that holds this Markdown."""
+    """`original` is the page or lesson that holds this Markdown."""
 
     def to_section(link: re.Match[str]) -> str:
         file, slug = link["file"] or "", link["slug"]
         target = original.parent / file if file else original
+        if not target.is_file():  # a team's lesson links to ours as if it stood among them
+            target = NOTEBOOKS / file
         return f"]({file}#{_section_ids(target).get(slug, slug)})"
 
     markdown = SECTION_LINK.sub(to_section, markdown)

@@ -3,12 +3,18 @@
 import shlex
 from pathlib import Path
 
-from retrylab.learner.shipped import Lesson
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.snapshot import origin_of
+from retrylab.learner.syllabus import Syllabus
 from retrylab.learner.working_copy import Changes
 
 
-def copy_report(folder: Path, changes: Changes) -> str:
+def copy_report(folder: Path, syllabus: Syllabus, changes: Changes) -> str:
     lines = [f"Your lessons are in {folder} (files added: {len(changes.added)})."]
+    if origin := origin_of(folder):
+        lines.append(f"They are those of {syllabus.title}, from {origin}.")
+        if origin != syllabus.folder:
+            lines.append("That folder is not there now. For corrections, name it with --course.")
     if changes.updated:
         lines.append("Updated, because you had not edited them (reload any that a tab shows):")
     for name, kept in changes.updated.items():
@@ -23,11 +29,11 @@ def copy_report(folder: Path, changes: Changes) -> str:
     return "\n".join(lines + changes.notes)
 
 
-def next_lesson(lessons: list[Lesson], solved: set[str]) -> Lesson | None:
+def next_lesson(lessons: list[Chapter], solved: set[str]) -> Chapter | None:
     return next((lesson for lesson in lessons if not solved.issuperset(lesson.exercises)), None)
 
 
-def progress_report(lessons: list[Lesson], solved: set[str]) -> str:
+def progress_report(lessons: list[Chapter], solved: set[str]) -> str:
     lines = []
     for lesson in lessons:
         done = len(solved.intersection(lesson.exercises))
@@ -35,7 +41,7 @@ def progress_report(lessons: list[Lesson], solved: set[str]) -> str:
         count = f"{done}/{len(lesson.exercises)}"
         if not lesson.exercises:
             mark = count = "   "
-        lines.append(f"{mark} {count}  {lesson.path.name.partition('-')[0]}  {lesson.title}")
+        lines.append(f"{mark} {count}  {lesson.number:2}  {lesson.title}")
 
     exercises = {name for lesson in lessons for name in lesson.exercises}
     lines += ["", f"Solved {len(exercises & solved)} of {len(exercises)} exercises."]

@@ -17,7 +17,7 @@ from retrylab.lab.tether import Tether
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.progress import read_solved
 from retrylab.learner.report import next_lesson
-from retrylab.learner.shipped import read_lessons
+from retrylab.learner.snapshot import syllabus_of
 
 SECONDS_BETWEEN_CHECKS = 2
 # Line numbers, because timelines quote them; reference pages rendered; no news pop-up; hints that
@@ -98,7 +98,7 @@ def _first_page(folder: Path) -> str:
     except LabError as error:
         print(error, file=sys.stderr)
         solved = set()
-    lesson = next_lesson(read_lessons(), solved)
+    lesson = next_lesson(syllabus_of(folder).lessons, solved)
     return f"/lab/tree/{quote(lesson.path.name)}" if lesson else "/lab"
 
 

@@ -1,9 +1,7 @@
 """The learner's own copy of the lessons. Nothing here loses what they typed or ran."""
 
 import itertools
-import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,9 +10,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from retrylab.errors import LabError
+from retrylab.learner.contents import course_contents
+from retrylab.learner.drafts import draft, place
 from retrylab.learner.fingerprint import fingerprint, holds_a_run
 from retrylab.learner.kernels import open_notebooks
-from retrylab.learner.links import relink
 from retrylab.learner.manifest import (
     EDITIONS,
     Fingerprints,
@@ -25,10 +24,11 @@ from retrylab.learner.manifest import (
     read_manifest,
 )
 from retrylab.learner.progress import STATE_FOLDER, find_copy
-from retrylab.learner.shipped import NOTEBOOKS, read_lessons, read_notebook
+from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.learner.snapshot import SNAPSHOT, origin_of, syllabus_of, take_snapshot
+from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
 
 DEFAULT_FOLDER = "my-lessons"
-CHECKLIST = Path("book/review-checklist.md")
 OLDER_COURSE = "This Retry Lab is older than one that has used your copy; upgrade it."
 
 
@@ -55,24 +55,38 @@ def require_copy(folder: Path) -> None:
         )
 
 
-def add_missing(folder: Path, course: Path = NOTEBOOKS) -> list[Path]:
+def choose_course(named: Path | None, folder: Path) -> Syllabus:
+    """The course that was named, else the latest that can be had of the one that the copy holds."""
+    origin = origin_of(folder)
+    if not named and origin and (origin / COURSE_FILE).is_file():
+        named = origin
+    return read_syllabus(named) if named else syllabus_of(folder)
+
+
+def add_missing(folder: Path, syllabus: Syllabus) -> list[Path]:
     """Copy each file of the course that `folder` lacks, and return the new paths."""
-    if folder.is_relative_to(course):
-        raise LabError(f"{course} holds the course's originals; choose another folder.")
+    return _add_missing(folder, syllabus, course_contents(syllabus))
+
+
+def _add_missing(folder: Path, syllabus: Syllabus, contents: dict[str, bytes]) -> list[Path]:
+    inside = any(folder.is_relative_to(each) for each in (NOTEBOOKS, syllabus.notebooks))
+    if inside or (folder == syllabus.folder and not syllabus.is_ours):
+        raise LabError(f"{folder} is among the course's originals; choose another folder.")
     added = []
     with _writing_in(folder):
-        for original, name in _course_files(course).items():
-            target = folder / name
-            if not (target.exists() or target.is_symlink()):
-                _place(_for_learner(original), target)
-                added.append(target)
+        take_snapshot(syllabus, folder / SNAPSHOT)
+        for name, content in contents.items():
+            if not os.path.lexists(folder / name):
+                place(content, folder / name)
+                added.append(folder / name)
     return added
 
 
-def update_copy(folder: Path, course: Path = NOTEBOOKS, listing: Path = EDITIONS) -> Changes:
+def update_copy(folder: Path, syllabus: Syllabus, listing: Path = EDITIONS) -> Changes:
     """Add the files that are missing, and replace each outdated one that was not edited."""
-    changes = Changes([path.relative_to(folder).as_posix() for path in add_missing(folder, course)])
-    editions, contents = read_editions(listing), course_contents(course)
+    editions, contents = read_editions(listing), course_contents(syllabus)
+    added = _add_missing(folder, syllabus, contents)
+    changes = Changes([path.relative_to(folder).as_posix() for path in added])
     latest = fingerprints(contents)
     with _writing_in(folder):
         trusted = True
@@ -88,7 +102,11 @@ def update_copy(folder: Path, course: Path = NOTEBOOKS, listing: Path = EDITIONS
             return changes
 
         found = {name: _found(folder, name) for name in latest if name not in changes.added}
-        originals = latest | likely_originals(found, editions) | manifest.originals
+        # A file that a manifest does not list may be the learner's own, with a new file's name.
+        unlisted = dict.fromkeys(latest, "")
+        if not manifest.edition:
+            unlisted = latest | likely_originals(found, editions)
+        originals = unlisted | manifest.originals
         unedited = set()
         for name, mark in found.items():
             known = [manifest.originals, latest, *editions]
@@ -136,19 +154,16 @@ def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes
     return True
 
 
-def refresh(
-    folder: Path, wanted: str, course: Path = NOTEBOOKS, listing: Path = EDITIONS
-) -> Changes:
+def refresh(folder: Path, wanted: str, syllabus: Syllabus, listing: Path = EDITIONS) -> Changes:
     """Put a fresh copy of one lesson or supporting file in `folder`, and keep the old one."""
-    require_copy(folder)
-    contents = course_contents(course)
-    name = _find_file(wanted, list(contents), course, folder)
+    contents = course_contents(syllabus)
+    name = _find_file(wanted, list(contents), syllabus, folder)
     target, changes = folder / name, Changes()
     with _writing_in(folder):
         if os.path.lexists(target):
             changes.updated[name] = _replace(contents[name], target)
         else:
-            _place(contents[name], target)
+            place(contents[name], target)
             changes.updated[name] = None
         try:
             manifest = read_manifest(folder)
@@ -165,11 +180,6 @@ def refresh(
     return changes
 
 
-def course_contents(course: Path = NOTEBOOKS) -> dict[str, bytes]:
-    """What a new copy holds."""
-    return {name.as_posix(): _for_learner(path) for path, name in _course_files(course).items()}
-
-
 def fingerprints(contents: dict[str, bytes]) -> Fingerprints:
     return {name: mark for name in contents if (mark := fingerprint(name, contents[name]))}
 
@@ -183,11 +193,10 @@ def _found(folder: Path, name: str) -> str | None:
     return None
 
 
-def _find_file(wanted: str, names: list[str], course: Path, folder: Path) -> str:
-    lessons = [lesson.path for lesson in read_lessons(course)]
-    for path in lessons:
-        number, _, slug = path.stem.partition("-")
-        if Path(wanted).name in (path.name, path.stem, slug, number, number.lstrip("0")):
+def _find_file(wanted: str, names: list[str], syllabus: Syllabus, folder: Path) -> str:
+    for lesson in syllabus.lessons:
+        path, numbers = lesson.path, filter(None, [lesson.number, lesson.number.lstrip("0")])
+        if Path(wanted).name in (path.name, path.stem, lesson.slug, *numbers):
             return path.name
     for name in names:
         if Path(wanted).match(name) or Path(wanted).absolute() == folder / name:
@@ -211,42 +220,8 @@ def _writing_in(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _course_files(course: Path) -> dict[Path, Path]:
-    """Each file that a learner gets, and its path in their copy."""
-    files = {}
-    for path in sorted(course.rglob("*")):
-        name = path.relative_to(course)
-        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
-            files[path] = name
-    # JupyterLab follows no link out of its folder, so the pages that lessons link to come along.
-    for lesson in sorted(course.glob("*.ipynb")):
-        for page in re.findall(r"\]\(\.\./(book/[\w-]+\.md)", lesson.read_text(encoding="utf-8")):
-            files[course.parent / page] = Path(page)
-    # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
-    if (course.parent / CHECKLIST).is_file():
-        files[course.parent / CHECKLIST] = CHECKLIST
-    return files
-
-
-def _for_learner(original: Path) -> bytes:
-    """The content, with links that work in the copy and no outputs to spoil a prediction."""
-    if original.suffix == ".md":
-        return relink(original.read_text(encoding="utf-8"), original).encode()
-    if original.suffix != ".ipynb":
-        return original.read_bytes()
-    notebook = read_notebook(original)
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
-            cell.update(outputs=[], execution_count=None)
-        else:
-            cell["source"] = relink(cell["source"], original)
-    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
-
-
 def _save(manifest: Manifest, folder: Path) -> None:
-    path, content = manifest_file(folder), manifest.encode()
-    if not (path.exists() and path.read_bytes() == content):
-        _place(content, path)
+    place(manifest.encode(), manifest_file(folder))
 
 
 def _replace(content: bytes, target: Path) -> Path:
@@ -256,25 +231,10 @@ def _replace(content: bytes, target: Path) -> Path:
     stem = target.name.removesuffix(suffix)
     names = (target.with_name(f"{stem}.old-{n}{suffix}") for n in itertools.count(1))
     kept = next(path for path in names if not os.path.lexists(path))
-    draft = _draft(content, target)
+    new = draft(content, target)
     try:
         os.link(target, kept, follow_symlinks=False)  # so that `target` is never missing
     except (OSError, NotImplementedError):
         target.rename(kept)
-    draft.replace(target)
+    new.replace(target)
     return kept
-
-
-def _place(content: bytes, target: Path) -> None:
-    _draft(content, target).replace(target)
-
-
-def _draft(content: bytes, target: Path) -> Path:
-    # A half-written file would pass for the learner's own, and never be replaced.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    return draft

@@ -5,7 +5,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from retrylab import course
 from retrylab.draw.crash import CrashReport
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
@@ -18,6 +17,7 @@ from retrylab.lab.crash.crash_test import show_progress
 from retrylab.lab.modules import edited_but_kept
 from retrylab.lab.session import session
 from retrylab.learner.progress import record_solved
+from retrylab.notebook import lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
 from retrylab.notebook.verdict import verdict_figure
@@ -58,10 +58,10 @@ def load_ipython_extension(shell: Any) -> None:
 
 def exercise(line: str, cell: str) -> Figure:
     """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
-    name = line.strip()
-    if course.was_dropped(name):
+    name = line.strip().replace("_", "-")
+    if lookup.was_dropped(name):
         return dropped_note(name, "exercise")
-    found = course.find(name, Exercise)
+    found = lookup.find(name, Exercise)
     with progress("situations", len(found.situations)) as advance:
         verdict = check(found, MAGIC_LINE + cell, advance)
     if verdict.result is Result.PASSED:

@@ -1,6 +1,5 @@
 """Questions and explorers: ipywidgets in a live notebook, and plain HTML everywhere else."""
 
-import functools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import ipywidgets
 from markupsafe import Markup
 
-from retrylab import course
 from retrylab.course.model import Explorer, Question, Setting
 from retrylab.draw.markup import Figure, prose
 from retrylab.errors import LabError
 from retrylab.grading.experiments import run_experiments
-from retrylab.notebook import boards
+from retrylab.notebook import boards, lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import progress, styled
 from retrylab.trace.experiment import Run
@@ -33,12 +31,20 @@ class WidgetWithTwin:
 
 
 # Shift+Enter after a click on an answer runs the cell again. The same widget keeps that answer.
-@functools.cache
+_asked: dict[str, tuple[Question, WidgetWithTwin]] = {}
+
+
 def predict(name: str) -> WidgetWithTwin | Figure:
     """Ask one of a lesson's questions."""
-    if course.was_dropped(name):
+    if lookup.was_dropped(name):
         return dropped_note(name, "question")
-    question = course.find(name, Question)
+    question = lookup.find(name, Question)
+    if name not in _asked or _asked[name][0] != question:  # its author may have edited it
+        _asked[name] = question, _ask(name, question)
+    return _asked[name][1]
+
+
+def _ask(name: str, question: Question) -> WidgetWithTwin:
     heading = _html(Markup("<b>{}</b>").format(prose(question.text)))
     labels = [(_plain(choice.text), index) for index, choice in enumerate(question.choices)]
     choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
@@ -49,9 +55,9 @@ def predict(name: str) -> WidgetWithTwin | Figure:
 
 def explore(name: str) -> WidgetWithTwin | Figure:
     """Run every setting of one of a lesson's explorers, and show its toggles."""
-    if course.was_dropped(name):
+    if lookup.was_dropped(name):
         return dropped_note(name, "explorer")
-    explorer = course.find(name, Explorer)
+    explorer = lookup.find(name, Explorer)
     experiments = [explorer.experiment(*setting) for setting in explorer.settings]
     with progress("settings", len(experiments)) as advance:
         results = run_experiments(experiments, explorer.share_workers, advance)

@@ -1,0 +1,40 @@
+"""The course that is being built: its title, and its lessons in the table of contents."""
+
+import functools
+import html
+from pathlib import Path
+
+import yaml
+from sphinx.application import Sphinx
+from sphinx.config import Config
+
+from retrylab.learner.syllabus import Syllabus, read_syllabus
+
+_read = functools.cache(read_syllabus)
+
+
+def course_of(app: Sphinx) -> Syllabus:
+    return _read(Path(app.config.retrylab_course or app.srcdir))
+
+
+def configure(app: Sphinx, config: Config) -> None:
+    syllabus = course_of(app)
+    config.html_title = syllabus.title
+    # The theme writes this one into the page as it is.
+    config.html_theme_options["logo"] = {"text": html.escape(syllabus.title)}
+
+    contents = yaml.safe_load(Path(app.srcdir, config.external_toc_path).read_bytes())
+    # Sphinx counts from 1, and pages name a lesson by the number of its file.
+    numbers = [int(lesson.number or 0) for lesson in syllabus.lessons]
+    contents["parts"][1:1] = [
+        {
+            "caption": part.title,
+            "numbered": int(numbers == list(range(1, len(numbers) + 1))),
+            "chapters": [{"file": f"notebooks/{lesson.path.stem}"} for lesson in part.lessons],
+        }
+        for part in syllabus.parts
+    ]
+    whole = Path(app.doctreedir, "toc.yml").resolve()
+    whole.parent.mkdir(parents=True, exist_ok=True)
+    whole.write_text(yaml.safe_dump(contents), encoding="utf-8")
+    config.external_toc_path = whole.as_posix()

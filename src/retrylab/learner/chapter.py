@@ -1,0 +1,85 @@
+"""One lesson's notebook, and what can be read from it."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from retrylab import course
+from retrylab.course.model import Lesson
+from retrylab.errors import LabError
+
+QUESTION = re.compile(r"""^predict\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
+EXPLORER = re.compile(r"""^explore\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
+EXERCISE = re.compile(r"\A\s*%%exercise +(\S+)")
+
+
+@dataclass(frozen=True)
+class Chapter:
+    path: Path
+    title: str
+    questions: tuple[str, ...]
+    exercises: tuple[str, ...]
+    modules: Path  # where a module of the team's own would be
+
+    @property
+    def slug(self) -> str:
+        return slug_of(self.path)
+
+    @property
+    def number(self) -> str:
+        """As its file's name has it. A team's own lesson may have none."""
+        return self.path.stem.removesuffix(self.slug).rstrip("-")
+
+    @property
+    def module(self) -> Path:
+        return self.modules / f"{self.slug.replace('-', '_')}.py"
+
+    @property
+    def lesson(self) -> Lesson:
+        found = course.defined(self.slug, Lesson, self.modules).get(f"{self.slug}/lesson")
+        if not (found and type(found.minutes) is int and found.minutes > 0):
+            raise LabError(
+                f"modules/{self.module.name} needs a line such as `lesson = Lesson(minutes=15)`."
+            )
+        return found
+
+
+def slug_of(notebook: Path) -> str:
+    return re.sub(r"^\d+-", "", notebook.stem)
+
+
+def read_chapter(path: Path, modules: Path) -> Chapter:
+    cells = read_notebook(path)["cells"]
+    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+    heading = re.search(r"^# (.+)", prose, re.MULTILINE)
+    title = heading[1].strip() if heading else path.stem
+    questions, exercises = (tuple(uses(cells, kind)) for kind in (QUESTION, EXERCISE))
+    return Chapter(path, title, questions, exercises, modules)
+
+
+def uses(cells: list[Any], kind: re.Pattern[str]) -> dict[str, int]:
+    """Each name that a code cell gives to `predict`, `explore` or `%%exercise`, and its index."""
+    return {
+        name.replace("_", "-"): index
+        for index, cell in enumerate(cells)
+        if cell["cell_type"] == "code"
+        for name in kind.findall(cell["source"])
+    }
+
+
+def read_notebook(path: Path) -> Any:
+    # As plain JSON, because importing nbformat would add seconds to every command.
+    try:
+        notebook = json.loads(path.read_bytes())
+        for cell in notebook["cells"]:
+            cell.update(source="".join(cell["source"]), cell_type=cell["cell_type"])
+    except OSError as error:
+        raise LabError(f"Cannot read {path} ({error.strerror}).") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise LabError(
+            f"{path} is not a notebook that Jupyter could open ({error}); if a merge has damaged "
+            "it, restore it."
+        ) from error
+    return notebook

@@ -1,0 +1,85 @@
+"""What a new copy of a course holds."""
+
+import json
+import re
+from pathlib import Path
+
+from retrylab.errors import LabError
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.links import relink
+from retrylab.learner.selection import as_text, fitted_notebook, link_to, unlink_left_out
+from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
+from retrylab.learner.syllabus import Syllabus
+
+# Learners take the checklist to work, so it is kept correct even if no lesson links to it.
+CHECKLIST = "review-checklist.md"
+CONTENTS_PAGE = "00-contents.md"
+STAMP = "retrylab"  # in a notebook's metadata, from `retrylab check`
+
+
+def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
+    """By each file's path in the copy."""
+    lessons = {lesson.path.name: _notebook(lesson, syllabus) for lesson in syllabus.lessons}
+    text = b"\n".join(lessons.values()).decode()
+    contents = lessons | _pages(text, syllabus)
+    if not syllabus.is_ours:  # JupyterLab lists files by name, which is not this course's order
+        contents[CONTENTS_PAGE] = _contents_page(syllabus).encode()
+    for folder in dict.fromkeys([NOTEBOOKS, syllabus.notebooks]):
+        for path in files_in(folder):
+            name = path.relative_to(folder)
+            # One of ours comes along with the lessons that mention it.
+            if folder == syllabus.notebooks or Path(name.parts[0]).stem in text:
+                contents[name.as_posix()] = _read(path)
+    return contents
+
+
+def files_in(notebooks: Path) -> list[Path]:
+    """The supporting files: all but the lessons, and what is hidden or cached."""
+    return [
+        path
+        for path in sorted(notebooks.rglob("*"))
+        if path.is_file()
+        and not (path.parent == notebooks and path.suffix == ".ipynb")
+        and not any(p.startswith((".", "__pycache__")) for p in path.relative_to(notebooks).parts)
+    ]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise LabError(f"Cannot read {path} ({error.strerror}).") from error
+
+
+def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
+    """With links that work in the copy, and no outputs to spoil a prediction."""
+    notebook = fitted_notebook(lesson, syllabus)
+    for kept_by_the_author in ("widgets", STAMP):
+        notebook.setdefault("metadata", {}).pop(kept_by_the_author, None)
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+        else:
+            cell["source"] = relink(cell["source"], lesson.path)
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
+
+
+def _pages(lessons: str, syllabus: Syllabus) -> dict[str, bytes]:
+    """JupyterLab follows no link out of its folder, so the pages that are linked to come along."""
+    pages = {}
+    wanted = [CHECKLIST, *re.findall(r"\]\(book/([\w-]+\.md)", lessons)]
+    for name in wanted:
+        path = SHIPPED / "book" / name
+        if f"book/{name}" not in pages and path.is_file():
+            text = unlink_left_out(path.read_text(encoding="utf-8"), syllabus)
+            wanted += re.findall(r"\]\(([\w-]+\.md)", text)
+            pages[f"book/{name}"] = relink(text, path).encode()
+    return pages
+
+
+def _contents_page(syllabus: Syllabus) -> str:
+    lines = [f"# {as_text(syllabus.title)}", "", "Take the lessons in this order."]
+    for part in syllabus.parts:
+        lines += ["", f"## {as_text(part.title)}", ""]
+        lines += [f"- {link_to(lesson)}" for lesson in part.lessons]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,58 @@
+"""Fit each page to the lessons that a course has chosen, for its site and for its copies."""
+
+import re
+import string
+from typing import Any
+
+from retrylab.learner.chapter import Chapter, read_notebook
+from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.learner.syllabus import Syllabus
+
+LESSON_LINK = re.compile(
+    r"\[(?P<text>(?:[^\[\]]|\[[^\[\]]*\])*)\]"
+    r"\((?:\./|\.\./notebooks/)?(?P<file>[\w.-]+\.ipynb)(?:#[^)]*)?\)"
+)
+
+
+def as_text(words: str) -> str:
+    """Markdown that shows these words as they are. Only `code` keeps its meaning."""
+    words = " ".join(words.split())
+    special = re.escape("".join(set(string.punctuation) - set("\"',/;?")))
+    return re.sub(rf"(`[^`]+`)|[{special}]", lambda found: found[1] or f"\\{found[0]}", words)
+
+
+def link_to(lesson: Chapter, folder: str = "") -> str:
+    return f"[{as_text(lesson.title)}]({folder}{lesson.path.name})"
+
+
+def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
+    """A link to a lesson that is not in this course becomes its own text."""
+    chosen = {lesson.path.name for lesson in syllabus.lessons}
+
+    def fitted(link: re.Match[str]) -> str:
+        exists = any((each / link["file"]).is_file() for each in (NOTEBOOKS, syllabus.notebooks))
+        return link["text"] if exists and link["file"] not in chosen else link[0]
+
+    return LESSON_LINK.sub(fitted, markdown)
+
+
+def fitted_notebook(lesson: Chapter, syllabus: Syllabus) -> Any:
+    notebook = read_notebook(lesson.path)
+    prose = [cell for cell in notebook["cells"] if cell["cell_type"] == "markdown"]
+    for cell in prose:
+        cell["source"] = unlink_left_out(cell["source"], syllabus)
+    if closing := _what_comes_next(lesson, syllabus, prose[-1]["source"] if prose else ""):
+        cell = {"cell_type": "markdown", "metadata": {}, "source": f"---\n\n{closing}"}
+        has_ids = notebook.get("nbformat_minor", 0) >= 5
+        notebook["cells"].append(cell | ({"id": "what-comes-next"} if has_ids else {}))
+    return notebook
+
+
+def _what_comes_next(lesson: Chapter, syllabus: Syllabus, last_words: str) -> str:
+    """Empty if the lesson's own ending is right."""
+    later = syllabus.lessons[syllabus.lessons.index(lesson) + 1 :]
+    if syllabus.is_ours or (later and f"({later[0].path.name})" in last_words):
+        return ""
+    if later:
+        return f"In {as_text(syllabus.title)}, the next lesson is {link_to(later[0])}."
+    return f"This is the last lesson in {as_text(syllabus.title)}."

@@ -1,0 +1,174 @@
+"""What a `course.toml` says: ours, or that of a team's edition. book/team.md describes the file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from retrylab import course
+from retrylab.errors import LabError
+from retrylab.learner.addresses import public_address
+from retrylab.learner.chapter import Chapter, read_chapter, slug_of
+from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
+from retrylab.learner.toml_table import Value, one_of, read_toml
+
+T = TypeVar("T")
+
+OURS = SHIPPED
+COURSE_FILE = "course.toml"
+LEAST_SLACK = 0.1  # of an agenda's length
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    outcome: str
+    lessons: list[Chapter]
+
+
+@dataclass(frozen=True)
+class Slot:
+    text: str
+    minutes: int
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Agenda:
+    title: str
+    minutes: int
+    about: str
+    items: list[Chapter | Slot]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [(item if isinstance(item, Slot) else item.lesson).minutes for item in self.items]
+
+    @property
+    def slack(self) -> int:
+        return self.minutes - sum(self.lengths)
+
+    @property
+    def is_tight(self) -> bool:
+        return self.slack < self.minutes * LEAST_SLACK
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    folder: Path
+    title: str
+    repository: str  # that holds the folder
+    retrylab_repository: str
+    parts: list[Part]
+    agendas: list[Agenda]
+
+    @property
+    def is_ours(self) -> bool:
+        return self.folder == OURS
+
+    @property
+    def notebooks(self) -> Path:
+        return self.folder / "notebooks"
+
+    @property
+    def modules(self) -> Path:
+        return self.folder / "modules"
+
+    @property
+    def lessons(self) -> list[Chapter]:
+        return [lesson for part in self.parts for lesson in part.lessons]
+
+    @property
+    def own_lessons(self) -> list[Chapter]:
+        """Those that do not come with Retry Lab."""
+        return [lesson for lesson in self.lessons if lesson.path.parent != NOTEBOOKS]
+
+    def find(self, name: str, kind: type[T]) -> T:
+        return course.find(name, kind, self.modules)
+
+
+def read_syllabus(folder: Path = OURS) -> Syllabus:
+    folder = (folder.parent if folder.name == COURSE_FILE else folder).resolve()
+    if not (folder / COURSE_FILE).is_file():
+        raise LabError(
+            f"There is no {COURSE_FILE} in {folder}; name the folder that holds one, "
+            "or make one with `retrylab new DIR`."
+        )
+    title, repository, retrylab_repository, parts, agendas = read_toml(folder / COURSE_FILE).table(
+        "title", "repository", "retrylab_repository", "parts", "agendas"
+    )
+    chosen: dict[str, Chapter] = {}
+    planned = agendas.items("[[agendas]] tables") if agendas.content not in (None, []) else ()
+    return Syllabus(
+        folder,
+        title.text(),
+        _address(repository),
+        _address(retrylab_repository),
+        [_part(part, folder, chosen) for part in parts.items("one or more [[parts]] tables")],
+        [_agenda(agenda, chosen) for agenda in planned],
+    )
+
+
+def _address(value: Value) -> str:
+    address = value.text(optional=True)
+    if address != public_address(address):
+        # Not quoted, in case it holds a token.
+        value.complain(
+            "is not an address that a page can show; expected one such as "
+            "https://example.com/team/repo.git or git@example.com:team/repo.git, with no password"
+        )
+    return address
+
+
+def _part(value: Value, folder: Path, chosen: dict[str, Chapter]) -> Part:
+    title, outcome, names = value.table("title", "outcome", "lessons")
+    part = Part(title.text(), outcome.text(optional=True), [])
+    for name in names.items('a list of lessons, such as ["first-result", "states"]'):
+        lesson = _lesson(name, folder)
+        for other in chosen.values():
+            if other.slug == lesson.slug:
+                name.complain(f"lists {lesson.slug} a second time; expected each lesson once")
+            if lesson.number and lesson.number.lstrip("0") == other.number.lstrip("0"):
+                name.complain(
+                    f"is {lesson.path.name}, which has the number of {other.path.name}; "
+                    "give your own notebook another number, or none"
+                )
+        chosen[lesson.slug] = lesson
+        part.lessons.append(lesson)
+    return part
+
+
+def _lesson(name: Value, folder: Path) -> Chapter:
+    own = sorted(folder.glob("notebooks/[!.]*.ipynb"))
+    known = {slug_of(path): path for path in [*sorted(NOTEBOOKS.glob("*.ipynb")), *own]}
+    if not isinstance(name.content, str) or name.content not in known:
+        name.refuse(f"the name of a lesson: {one_of(str(name.content), known)}")
+    if len(twins := [path.name for path in own if slug_of(path) == name.content]) > 1:
+        name.complain(f"could be {' or '.join(twins)}; expected one notebook of that name")
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name.content):
+        name.refuse("lower-case words joined by hyphens, so rename the notebook too")
+    lesson = read_chapter(known[name.content], folder / "modules")
+    if not (lesson.module.is_file() or course.is_shipped(lesson.module.stem)):
+        name.complain(f"has a notebook and no module; expected modules/{lesson.module.name}")
+    return lesson
+
+
+def _agenda(value: Value, chosen: dict[str, Chapter]) -> Agenda:
+    title, minutes, about, items = value.table("title", "minutes", "about", "items")
+    agenda = Agenda(title.text(), minutes.minutes(), about.text(optional=True), [])
+    slot = 'a table such as { text = "Break", minutes = 10 }'
+    for item in items.items(f"a list in which each is a lesson, or {slot}"):
+        if isinstance(item.content, dict):
+            agenda.items.append(_slot(item))
+        elif isinstance(item.content, str) and item.content in chosen:
+            agenda.items.append(chosen[item.content])
+        else:
+            item.refuse(f"{slot}, or a lesson from [[parts]]: {one_of(str(item.content), chosen)}")
+    return agenda
+
+
+def _slot(value: Value) -> Slot:
+    text, minutes, link = value.table("text", "minutes", "link")
+    if not re.fullmatch(r"(#[\w-]+|https?://[^\s<>\\]+)?", link.text(optional=True)):
+        link.refuse('a section of the workshop\'s page, such as "#open-the-workshop", or a URL')
+    return Slot(text.text(), minutes.minutes(), link.text(optional=True))
