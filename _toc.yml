@@ -14,6 +14,7 @@ parts:
       - file: book/workshop
       - file: book/facilitator
       - file: book/hub
+      - file: book/team
   - caption: Reference
     chapters:
       - file: book/cheat-sheet

@@ -32,7 +32,7 @@ def run_lesson(jupyter: Jupyter, lesson: Path = LESSON) -> None:
 
 def _masked(text: str) -> list[str]:
     masks = configparser.ConfigParser(interpolation=None)
-    masks.read(ROOT / "tests" / "nbval-masks.cfg")
+    masks.read(ROOT / "src/retrylab/team/masks.cfg")
     for name in masks.sections():
         text = re.sub(masks[name]["regex"], masks[name]["replace"], text)
     return text.split()

@@ -19,11 +19,13 @@ x-course: &course
   # The worker runs in the notebook's folder, so both must see it at the same path.
   working_dir: ${RETRYLAB_FOLDER:-/lessons}
   volumes:
-    - type: bind
+    - &lessons
+      type: bind
       source: ${RETRYLAB_FOLDER:-../my-lessons}
       target: ${RETRYLAB_FOLDER:-/lessons}
       bind: {create_host_path: true}
-    - type: bind
+    - &owner
+      type: bind
       source: ${RETRYLAB_FOLDER:-.}
       target: /run/owner
       read_only: true
@@ -117,10 +119,15 @@ services:
 
   jupyter:
     <<: *course
+    volumes:
+      - *lessons
+      - *owner
+      - password:/run/redis:ro
+      - {type: bind, source: "${RETRYLAB_COURSE:-.}", target: /run/course, read_only: true}
     command:
       - sh
       - -ec
-      - retrylab copy . && exec jupyter lab "$$@"
+      - retrylab copy . ${RETRYLAB_COURSE:+--course /run/course} && exec jupyter lab "$$@"
       - sh
       - --no-browser
       - --ip=0.0.0.0

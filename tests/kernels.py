@@ -5,7 +5,8 @@ import os
 
 import nbformat
 from jupyter_client import KernelManager
-from lessons import output_text
+
+from retrylab.team.cells import output_text
 
 
 class Kernel:

@@ -1,7 +1,6 @@
 """Read the lessons as tests need them. Narrow a run with `-k`, as in `-k swallowed`."""
 
 import importlib
-import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import nbformat
 
+from retrylab.learner import chapter
 from retrylab.learner.syllabus import read_syllabus
 
 ROOT = Path(__file__).parent.parent
@@ -40,18 +40,9 @@ class Notebook:
         said = re.search(r"This lesson needs Celery (\d+\.\d+) or newer\.", self.cells[0].source)
         return said and said[1]
 
-    def uses(self, pattern):
-        """Each name that a code cell gives to `predict`, `explore` or `%%exercise`, by index."""
-        return {
-            match[1]: index
-            for index, cell in enumerate(self.cells)
-            if cell.cell_type == "code" and (match := re.search(pattern, cell.source, re.MULTILINE))
-        }
+    def uses(self, kind):
+        return chapter.uses(self.cells, kind)
 
-
-QUESTION = r'^predict\("(.+)"\)'
-EXPLORER = r'^explore\("(.+)"\)'
-EXERCISE = r"\A%%exercise (\S+)"
 
 NOTEBOOKS = [Notebook(path) for path in sorted((ROOT / "notebooks").glob("*.ipynb"))]
 
@@ -63,31 +54,3 @@ def every(pattern):
         for notebook in NOTEBOOKS
         for name, index in notebook.uses(pattern).items()
     }
-
-
-def output_text(outputs):
-    return "\n".join(
-        out.get("text")
-        or out.get("data", {}).get("text/plain")
-        or (f"{out.ename}: {out.evalue}" if out.output_type == "error" else "")
-        for out in outputs
-    )
-
-
-def answering_cells(notebook, index):
-    """The code cells between a question and the next prose."""
-    after = notebook.cells[index + 1 :]
-    return list(itertools.takewhile(lambda cell: cell.cell_type == "code", after))
-
-
-def answer_to(notebook, index):
-    return output_text(out for cell in answering_cells(notebook, index) for out in cell.outputs)
-
-
-def magic_body(cell):
-    return cell.source.partition("\n")[2]
-
-
-def shown_solution(notebook, index):
-    folded = "".join(cell.source for cell in notebook.cells[index + 1 :])
-    return re.search(r"<summary>Solution</summary>.*?```python\n(.*?)```", folded, re.DOTALL)[1]

@@ -16,13 +16,15 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "notebooks")]
 
-from lessons import EXERCISE, every, shown_solution  # noqa: E402
+from lessons import every
 
 from retrylab import course  # noqa: E402
 from retrylab.errors import CellError  # noqa: E402
 from retrylab.grading.check import check  # noqa: E402
 from retrylab.grading.exercise import Exercise  # noqa: E402
 from retrylab.grading.grade import Result  # noqa: E402
+from retrylab.learner.chapter import EXERCISE
+from retrylab.team.cells import shown_solution
 
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 from retrylab.errors import LabError
 
 if TYPE_CHECKING:
+    from retrylab.course.model import Choice as Choice
+    from retrylab.course.model import Explorer as Explorer
+    from retrylab.course.model import Lesson as Lesson
+    from retrylab.course.model import Outcome as Outcome
+    from retrylab.course.model import Question as Question
     from retrylab.draw.plot import plot as plot
+    from retrylab.grading.exercise import Exercise as Exercise
+    from retrylab.grading.exercise import Situation as Situation
     from retrylab.lab.crash.crash_test import crash_test as crash_test
     from retrylab.lab.project.real_worker import real_worker as real_worker
     from retrylab.lab.releases import needs_celery as needs_celery
@@ -16,24 +23,31 @@ if TYPE_CHECKING:
     from retrylab.notebook import explore as explore
     from retrylab.notebook import load_ipython_extension as load_ipython_extension
     from retrylab.notebook import predict as predict
+    from retrylab.trace.experiment import Experiment as Experiment
+    from retrylab.trace.experiment import Run as Run
 
 # By a file, because an uninstalled course can leave its folder behind, with bytecode in it.
 HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 
 # Imported on demand, because the worker and the audit import this package and must load no more.
-_MODULES = {
+_OF_THE_LAB = {
     "crash_test": "retrylab.lab.crash.crash_test",
-    "explore": "retrylab.notebook",
-    "load_ipython_extension": "retrylab.notebook",
     "needs_celery": "retrylab.lab.releases",
     "plot": "retrylab.draw.plot",
-    "predict": "retrylab.notebook",
     "real_worker": "retrylab.lab.project.real_worker",
     "timeline": "retrylab.lab.timelines",
     "workers": "retrylab.lab.workers",
 }
+_MODULES = _OF_THE_LAB | {
+    **dict.fromkeys(["explore", "load_ipython_extension", "predict"], "retrylab.notebook"),
+    **dict.fromkeys(
+        ["Choice", "Explorer", "Lesson", "Outcome", "Question"], "retrylab.course.model"
+    ),
+    **dict.fromkeys(["Exercise", "Situation"], "retrylab.grading.exercise"),
+    **dict.fromkeys(["Experiment", "Run"], "retrylab.trace.experiment"),
+}
 
-__all__ = [name for name in _MODULES if HAS_COURSE or _MODULES[name] != "retrylab.notebook"]
+__all__ = list(_MODULES if HAS_COURSE else _OF_THE_LAB)
 
 
 class CourseNotInstalled(LabError, ImportError):

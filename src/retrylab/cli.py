@@ -3,7 +3,7 @@
 import argparse
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from retrylab import HAS_COURSE, require_course
 from retrylab.audit import command as audit
 from retrylab.errors import LabError
 
-COURSE_COMMANDS = ("start", "progress", "copy", "fresh")
+LEARNER_COMMANDS = ("start", "progress", "copy", "fresh")
+TEAM_COMMANDS = ("new", "check", "book")
+COURSE_COMMANDS = (*LEARNER_COMMANDS, *TEAM_COMMANDS)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if args.command in COURSE_COMMANDS:
             require_course(f"retrylab {args.command}")
-        if sys.platform == "win32" and args.run in (_start, _doctor, _trace):
+        if sys.platform == "win32" and args.run in (_start, _doctor, _trace, _check):
             remedy = "the course in WSL, or wholly in Docker Compose" if HAS_COURSE else "it in WSL"
             raise LabError(f"Celery's worker does not run on native Windows; run {remedy}.")
         return int(args.run(args))
@@ -48,6 +50,9 @@ def _parser() -> argparse.ArgumentParser:
         ("fresh", _fresh, "get a fresh copy of one lesson or file, and keep the old"),
         ("trace", _trace, "run one of your own tasks, for real, and print its timeline"),
         ("audit", audit.run, "find retry pitfalls in your own code"),
+        ("new", _new, "make a folder for your team's edition, with an example lesson"),
+        ("check", _check, "record your edition's own lessons, and say what is missing"),
+        ("book", _book, "build your edition's site"),
     ]:
         summary += course_only if name in COURSE_COMMANDS else ""
         commands.add_parser(name, help=summary, description=summary).set_defaults(run=run)
@@ -55,13 +60,14 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.choices
     audit.add_arguments(command["audit"])
     _add_trace_arguments(command["trace"])
+    _add_team_arguments(command)
     command["fresh"].add_argument(
         "lesson",
         metavar="LESSON",
         nargs=None if HAS_COURSE else "?",  # or it would ask for a lesson only to refuse it
         help="its number or its name, or a supporting file such as newscrawler/tasks.py",
     )
-    for name in COURSE_COMMANDS:
+    for name in LEARNER_COMMANDS:
         command[name].add_argument(
             "folder",
             metavar="DIR",
@@ -90,6 +96,26 @@ def _parser() -> argparse.ArgumentParser:
         "--no-browser", dest="browser", action="store_false", help="only print the address"
     )
     return parser
+
+
+def _add_team_arguments(command: Mapping[str, argparse.ArgumentParser]) -> None:
+    command["new"].add_argument(
+        "folder",
+        metavar="DIR",
+        type=Path,
+        nargs=None if HAS_COURSE else "?",
+        help="a new folder",
+    )
+    for name in ("check", "book"):
+        command[name].add_argument(
+            "folder",
+            metavar="DIR",
+            type=Path,
+            nargs="?",
+            default=Path(),
+            help="the folder with course.toml (default: this one)",
+        )
+    command["check"].add_argument("lessons", metavar="LESSON", nargs="*", help="only these")
 
 
 def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
@@ -170,3 +196,27 @@ def _fresh(args: argparse.Namespace) -> int:
     old = f" Your old one is now {kept.name}." if kept else ""
     print(f"{folder / name} is a fresh copy.{old}", *changes.notes, sep="\n")
     return 0
+
+
+def _new(args: argparse.Namespace) -> int:
+    from retrylab.team.new import new_edition
+
+    print(new_edition(args.folder))
+    return 0
+
+
+def _check(args: argparse.Namespace) -> int:
+    from retrylab.learner.syllabus import read_syllabus
+    from retrylab.team.check import check_edition
+
+    return 0 if check_edition(read_syllabus(args.folder), args.lessons) else 1
+
+
+def _book(args: argparse.Namespace) -> int:
+    from retrylab.learner.syllabus import read_syllabus
+    from retrylab.team.site import SITE, build_site
+
+    syllabus = read_syllabus(args.folder)
+    warnings = build_site(syllabus)
+    print(*warnings, f"The site begins at {syllabus.folder / SITE / 'index.html'}.", sep="\n")
+    return 1 if warnings else 0

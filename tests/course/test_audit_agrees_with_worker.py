@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from lessons import EXPLORER, every
+from lessons import every
 
 from retrylab import course
 from retrylab.audit import audit
@@ -19,6 +19,7 @@ from retrylab.course.model import Explorer
 from retrylab.crawler import story
 from retrylab.grading.experiments import run_experiments
 from retrylab.grading.promises import PAGE_GIVEN
+from retrylab.learner.chapter import EXPLORER
 from retrylab.trace import events as ev
 
 DEFAULT_RETRY_DELAY = 180

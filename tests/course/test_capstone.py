@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, replace
 
 import pytest
-from lessons import EXERCISE, ROOT, Notebook, magic_body, shown_solution
+from lessons import ROOT, Notebook
 
 from retrylab.audit import audit
 from retrylab.course.capstone import HOME, NEWS, the_incident
@@ -16,6 +16,8 @@ from retrylab.crawler import story
 from retrylab.grading.check import check
 from retrylab.grading.experiments import run_experiments
 from retrylab.grading.grade import Result
+from retrylab.learner.chapter import EXERCISE
+from retrylab.team.cells import magic_body, shown_solution
 from retrylab.trace import events as ev
 
 NOTEBOOK = Notebook(ROOT / "notebooks/12-capstone.ipynb")

@@ -1,9 +1,11 @@
 """The grader must pass the 0.1.0 solution, whose only mark expires. The shown one does better."""
 
-from lessons import EXERCISE, every, shown_solution
+from lessons import every
 
 from retrylab.crawler import story
 from retrylab.grading.experiments import Experiment, run_experiments
+from retrylab.learner.chapter import EXERCISE
+from retrylab.team.cells import shown_solution
 
 URL = "https://example.com/a"
 AFTER_EVERY_EXPIRY = f"""\

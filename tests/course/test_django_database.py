@@ -4,11 +4,13 @@ import contextlib
 
 import pytest
 from kernels import Kernel
-from lessons import EXERCISE, every, shown_solution
+from lessons import every
 
 from retrylab.course._django_database import FOLDER
+from retrylab.learner.chapter import EXERCISE
 from retrylab.learner.syllabus import read_syllabus
 from retrylab.learner.working_copy import add_missing
+from retrylab.team.cells import shown_solution
 
 OPENING = """\
 %load_ext retrylab

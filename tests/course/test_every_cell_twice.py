@@ -6,10 +6,13 @@ import shutil
 
 import pytest
 from kernels import Kernel
-from lessons import EXERCISE, EXPLORER, NOTEBOOKS, ROOT, output_text
+from lessons import NOTEBOOKS, ROOT
 from nbval.plugin import coalesce_streams, get_sanitize_patterns
 
-MASKS = get_sanitize_patterns((ROOT / "tests/nbval-masks.cfg").read_text())
+from retrylab.learner.chapter import EXERCISE, EXPLORER
+from retrylab.team.cells import output_text
+
+MASKS = get_sanitize_patterns((ROOT / "src/retrylab/team/masks.cfg").read_text())
 
 
 def story(outputs):

@@ -10,12 +10,14 @@ import re
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from lessons import EXERCISE, ROOT, every, magic_body, shown_solution
+from lessons import ROOT, every
 
 from retrylab import course
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
+from retrylab.learner.chapter import EXERCISE
+from retrylab.team.cells import magic_body, shown_solution
 
 EXERCISES = every(EXERCISE)
 each_exercise = pytest.mark.parametrize("name", EXERCISES)

@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import pytest
-from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, magic_body, output_text
+from lessons import NOTEBOOKS, ROOT
 
 from retrylab.course.model import Explorer, Lesson, Question
 from retrylab.grading.exercise import Exercise
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
+from retrylab.team.cells import magic_body, output_text
 
 pytestmark = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
 

@@ -7,9 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from lessons import EXERCISE, ROOT, every, shown_solution
+from lessons import ROOT, every
 
 from retrylab.grading.experiments import Experiment, run_experiments
+from retrylab.learner.chapter import EXERCISE
+from retrylab.team.cells import shown_solution
 
 NOTEBOOK, INDEX = every(EXERCISE)["from-nothing/whole-task"]
 TASK = shown_solution(NOTEBOOK, INDEX)

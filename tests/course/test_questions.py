@@ -3,10 +3,12 @@
 import re
 
 import pytest
-from lessons import QUESTION, answer_to, answering_cells, every
+from lessons import every
 
 from retrylab import course
 from retrylab.course.model import Question
+from retrylab.learner.chapter import QUESTION
+from retrylab.team.cells import answer_to, answering_cells
 
 QUESTIONS = every(QUESTION)
 

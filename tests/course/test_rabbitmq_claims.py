@@ -6,7 +6,9 @@ import re
 import celery
 import pytest
 from kernels import Kernel
-from lessons import ROOT, Notebook, output_text
+from lessons import ROOT, Notebook
+
+from retrylab.team.cells import output_text
 
 LESSON = Notebook(ROOT / "notebooks/19-rabbitmq.ipynb")
 CODE = """\

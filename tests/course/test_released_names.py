@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, every
+from lessons import NOTEBOOKS, ROOT, every
+
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
 
 RELEASED = set(Path(__file__).with_name("released-names.txt").read_text().split())
 IN_USE = {name for pattern in (QUESTION, EXPLORER, EXERCISE) for name in every(pattern)}

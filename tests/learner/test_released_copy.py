@@ -8,23 +8,15 @@ from pathlib import Path
 
 import pytest
 from kernels import Kernel
-from lessons import (
-    COURSE,
-    EXERCISE,
-    EXPLORER,
-    QUESTION,
-    Notebook,
-    answer_to,
-    every,
-    output_text,
-    shown_solution,
-)
+from lessons import COURSE, Notebook, every
 
 from retrylab import course
 from retrylab.course.model import Question
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
 from retrylab.learner.contents import course_contents
 from retrylab.learner.progress import read_solved
 from retrylab.learner.working_copy import fingerprints, update_copy
+from retrylab.team.cells import answer_to, output_text, shown_solution
 
 ARCHIVE = Path(__file__).with_name("copy-0.1.0.tar.gz")
 with tarfile.open(ARCHIVE) as listing:

@@ -14,12 +14,14 @@ import pytest
 import yaml
 from axe_playwright_python.sync_playwright import Axe
 from bs4 import BeautifulSoup
-from lessons import EXERCISE, EXPLORER, NOTEBOOKS, QUESTION, ROOT, output_text
+from lessons import NOTEBOOKS, ROOT
 from playwright.sync_api import Locator, Page, expect
 
 from retrylab import course
 from retrylab.course import handler_placement
 from retrylab.course.model import Question
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
+from retrylab.team.cells import output_text
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}

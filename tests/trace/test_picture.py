@@ -2,12 +2,13 @@
 
 import re
 
-from lessons import NOTEBOOKS, output_text
+from lessons import NOTEBOOKS
 
 from retrylab.draw.bars import MOST_COLUMNS, bars_of
 from retrylab.draw.names import Names
 from retrylab.draw.rows import rows_of
 from retrylab.draw.timeline import Timeline
+from retrylab.team.cells import output_text
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
 

@@ -10,7 +10,6 @@ from retrybook import assets, excerpts, inserts, lesson_pages, syllabus
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_lexer(lesson_pages.CellLexer.name, lesson_pages.CellLexer)
-    app.add_config_value("retrylab_course", "", "env")  # the folder of a team's edition
     app.connect("config-inited", syllabus.configure)
     app.connect("env-get-outdated", _every_page)
     app.connect("source-read", lesson_pages.prepare)

@@ -2,19 +2,22 @@
 
 import functools
 import html
+import os
 from pathlib import Path
 
 import yaml
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from retrylab.learner.syllabus import Syllabus, read_syllabus
+from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
 
 _read = functools.cache(read_syllabus)
 
 
 def course_of(app: Sphinx) -> Syllabus:
-    return _read(Path(app.config.retrylab_course or app.srcdir))
+    """`retrylab book` lays out a source with no course.toml, and names the edition's folder."""
+    source = Path(app.srcdir)
+    return _read(source if (source / COURSE_FILE).exists() else Path(os.environ["RETRYLAB_COURSE"]))
 
 
 def configure(app: Sphinx, config: Config) -> None:

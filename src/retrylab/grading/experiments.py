@@ -88,7 +88,15 @@ def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
 
 def _plain_data(names: dict[str, Any]) -> dict[str, Any]:
     """Not handles or apps, which a kept run would keep connected."""
-    return {name: value for name, value in names.items() if type(value) in (int, float, str, bool)}
+    return {name: value for name, value in names.items() if _is_plain(value)}
+
+
+def _is_plain(value: object, depth: int = 5) -> bool:
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple | set):
+        return depth > 0 and all(_is_plain(each, depth - 1) for each in value)
+    return value is None or type(value) in (int, float, str, bytes, bool)
 
 
 def _run(experiment: Experiment, cell: Cell, journal: Journal) -> Run:

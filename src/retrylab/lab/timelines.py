@@ -15,6 +15,7 @@ from retrylab.lab.results import with_backend
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.record.describe import describe
 from retrylab.record.recorder import recorder_or_none
+from retrylab.trace.experiment import Run
 
 _OF_A_TIMELINE = {"trace", *(name for name in vars(Timeline) if not name.startswith("_"))}
 
@@ -30,8 +31,11 @@ def timeline(*results: Any, wait: float | None = None) -> Timeline:
     """Show these tasks, their retries and the tasks that they sent.
 
     Takes results or ids; with none, it shows everything since the worker started. Waits up to
-    `wait` seconds for them to settle; 0 shows the story so far.
+    `wait` seconds for them to settle; 0 shows the story so far. It also takes the run that an
+    explorer or a grader is given.
     """
+    if len(results) == 1 and isinstance(results[0], Run):
+        return Timeline(results[0].trace)
     if not readable:
         raise LabError(
             "timeline needs a worker: call it inside `with real_worker(app):`, or in a notebook"

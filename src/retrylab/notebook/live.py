@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from retrylab.draw.markup import Figure
 
-# tools/record.py leaves outputs with this metadata out of the stored notebooks.
+# A recording leaves outputs with this metadata out of the stored notebooks.
 LIVE_ONLY = {"retrylab": "live"}
 
 

@@ -30,5 +30,5 @@ class Run:
     printed: str  # by the caller
     error: str | None  # the exception that ended the caller
     timed_out: bool = False  # that exception was a get() giving up
-    names: Mapping[str, Any] = field(default_factory=dict)  # the caller's numbers and strings
+    names: Mapping[str, Any] = field(default_factory=dict)  # the caller's plain data
     disturbance: str = ""  # what a crash test did to it, and where

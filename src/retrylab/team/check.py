@@ -1,0 +1,138 @@
+"""`retrylab check`: record a team's own lessons, and say what is wrong or missing."""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from retrylab.errors import LabError
+from retrylab.learner.chapter import Chapter, slug_of
+from retrylab.learner.contents import STAMP
+from retrylab.learner.drafts import place
+from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.working_copy import add_missing
+from retrylab.team import recording, shape, stamp
+from retrylab.team.cells import named, output_text
+from retrylab.team.trials import RIGHT, trials
+
+
+def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
+    """Print the findings as they come. True if none is a problem."""
+    own = {lesson.slug: lesson for lesson in syllabus.own_lessons}
+    wanted = [slug_of(Path(name)).replace("_", "-") for name in only] or list(own)
+    if unknown := [name for name in wanted if name not in own]:
+        raise LabError(
+            f"course.toml lists no lesson of your own named {unknown[0]}; "
+            f"it has {', '.join(own) or 'none'}."
+        )
+    failed = 0
+    for lesson in (own[name] for name in wanted):
+        print(f"notebooks/{lesson.path.name}", flush=True)
+        problems = list(shape.problems(lesson)) or _run(lesson, syllabus)
+        failed += len(problems)
+        _report("problem", problems)
+        if not problems:
+            print("  Its outputs, answers and graders hold on a real worker.")
+            _report("advice", list(shape.advice(lesson, syllabus.folder / "repairs")))
+    problems = list(_problems_of_the_whole(syllabus)) if not failed else []
+    advice = list(_advice_on_the_whole(syllabus)) if not failed else []
+    if problems or advice:
+        print("course.toml")
+        _report("problem", problems)
+        _report("advice", advice)
+    if failed := failed + len(problems):
+        print(f"\n{failed} problem{'s' * (failed > 1)} to mend.")
+    else:
+        print(f"\nNo problems. Lessons: {len(syllabus.lessons)}, of which your own: {len(own)}.")
+    return not failed
+
+
+def _report(kind: str, findings: list[str]) -> None:
+    for finding in dict.fromkeys(findings):
+        print(f"  {kind}: {finding}", flush=True)
+
+
+def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
+    before = lesson.path.read_bytes()
+    stored = nbformat.reads(before.decode("utf-8-sig"), as_version=4)
+    try:
+        graded = [trial.cell for trial in trials(stored.cells, syllabus.folder / "repairs")]
+        fresh, verdicts = _run_as_a_learner(stored, syllabus, graded)
+        problems = [found for outputs in verdicts if (found := _finding(outputs))]
+        problems += shape.wrong_answers(lesson, fresh.cells)
+        # An output is stored once two runs agree on it.
+        if recording.differing(stored, fresh) and not problems:
+            problems += _unstable(fresh, _run_as_a_learner(stored, syllabus)[0])
+    except LabError as error:
+        return [str(error)]
+    recording.keep_unchanged(stored, fresh)
+    fresh.metadata.pop(STAMP, None)
+    if not problems:
+        fresh.metadata[STAMP] = stamp.digest(lesson, json.loads(nbformat.writes(fresh))["cells"])
+    if lesson.path.read_bytes() != before:
+        return [*problems, "It was saved during the check, so nothing was stored. Check it again."]
+    try:
+        place(f"{nbformat.writes(fresh)}\n".encode(), lesson.path.resolve())
+    except OSError as error:
+        problems.append(f"Its outputs cannot be stored ({error.strerror}).")
+    return problems
+
+
+def _run_as_a_learner(
+    notebook: Any, syllabus: Syllabus, afterwards: Sequence[str] = ()
+) -> tuple[Any, list[Any]]:
+    """In a new copy, so that the lesson can rely on nothing that learners do not get."""
+    with tempfile.TemporaryDirectory(prefix="retrylab-check-") as folder:
+        add_missing(Path(folder).resolve(), syllabus)
+        return recording.run(notebook, Path(folder).resolve(), afterwards)
+
+
+def _finding(outputs: list[Any]) -> str:
+    return str(outputs[-1].data["application/json"][0])
+
+
+def _unstable(first: Any, second: Any) -> Iterator[str]:
+    for index in recording.differing(first, second):
+        texts = (recording.masked(output_text(run.cells[index].outputs)) for run in (first, second))
+        lines = itertools.zip_longest(*(text.splitlines() for text in texts), fillvalue="")
+        example = next((f": `{a.strip()}`, then `{b.strip()}`" for a, b in lines if a != b), "")
+        yield (
+            f"{named(first.cells[index])} gives another output on a second run{example}. "
+            "Only task ids and the times in a timeline may vary."
+        )
+
+
+def _problems_of_the_whole(syllabus: Syllabus) -> Iterator[str]:
+    for agenda in syllabus.agendas:
+        if agenda.slack < 0:
+            yield (
+                f"The agenda {agenda.title!r} has {agenda.minutes} minutes, and its items take "
+                f"{sum(agenda.lengths)}."
+            )
+
+
+def _advice_on_the_whole(syllabus: Syllabus) -> Iterator[str]:
+    for agenda in syllabus.agendas:
+        if agenda.is_tight and agenda.slack >= 0:
+            yield (
+                f"The agenda {agenda.title!r} has {agenda.slack} of its {agenda.minutes} minutes "
+                "to spare. Ours keep a tenth."
+            )
+    listed = {lesson.path for lesson in syllabus.lessons}
+    for path in sorted(syllabus.notebooks.glob("[!.]*")):
+        if path.suffix == ".ipynb" and path not in listed:
+            yield f"No part lists {slug_of(path)}, so learners do not get notebooks/{path.name}."
+        elif path.is_symlink() and path.is_dir():
+            yield f"notebooks/{path.name} is a link to a folder, which learners do not get."
+    repairs = syllabus.folder / "repairs"
+    exercises = {repairs / name for lesson in syllabus.own_lessons for name in lesson.exercises}
+    for path in sorted(repairs.rglob("*.py")):
+        if path.parent not in exercises or not (path.match(RIGHT) or path.match(shape.WRONG)):
+            yield (
+                f"{path.relative_to(syllabus.folder)} is not tried: a repair is named {RIGHT} or "
+                f"{shape.WRONG}, in repairs/LESSON/EXERCISE/."
+            )

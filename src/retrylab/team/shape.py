@@ -1,0 +1,120 @@
+"""What can be said of a lesson without running it. Each finding is a sentence."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from retrylab import course
+from retrylab.course.model import Explorer, Question
+from retrylab.errors import LabError
+from retrylab.grading.exercise import Exercise
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook, uses
+from retrylab.learner.links import CODE_BLOCK
+from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.team.cells import HINT, answer_to, folds_after, shown_solution
+
+KINDS: dict[type, re.Pattern[str]] = {Question: QUESTION, Explorer: EXPLORER, Exercise: EXERCISE}
+HINTS, WRONG_REPAIRS = 2, 3
+WRONG = "wrong_*.py"
+LINK_TO_A_FILE = re.compile(r"\]\((?![\w+]+:)([^)#\s]+)[^)]*\)")
+
+
+def problems(chapter: Chapter) -> Iterator[str]:
+    cells = read_notebook(chapter.path)["cells"]
+    if not (cells and cells[0]["cell_type"] == "markdown" and cells[0]["source"].startswith("# ")):
+        yield "Its first cell must be Markdown that begins with the title, as in `# Our incident`."
+    if not any(re.search(r"^%load_ext +retrylab", cell["source"], re.M) for cell in cells):
+        yield "Its first code cell needs the line `%load_ext retrylab`."
+    yield from _dead_links(chapter, cells)
+    try:
+        _ = chapter.lesson
+    except LabError as error:
+        yield str(error)
+        return
+    for kind, pattern in KINDS.items():
+        for name, index in uses(cells, pattern).items():
+            try:
+                yield from _faults_of(name, course.find(name, kind, chapter.modules))
+            except LabError as error:
+                yield str(error)
+            if kind is Exercise and shown_solution(cells, index) is None:
+                yield (
+                    f"The exercise {name} has no solution. After it, add a Markdown cell with "
+                    "`<details><summary>Solution</summary>`, a block of Python, and `</details>`."
+                )
+
+
+def _faults_of(name: str, thing: object) -> Iterator[str]:
+    if isinstance(thing, Question):
+        if (right := sum(choice.right for choice in thing.choices)) != 1:
+            yield f"The question {name} has {right} choices with `right=True`, and needs one."
+        for choice in thing.choices:
+            try:
+                re.compile(choice.shows)
+            except re.error as error:
+                yield f"In {name}, `shows={choice.shows!r}` is not a regular expression: {error}."
+    elif isinstance(thing, Explorer) and not thing.toggles:
+        yield f"The explorer {name} needs at least one toggle."
+    elif isinstance(thing, Explorer):
+        for toggle, options in thing.toggles.items():
+            if isinstance(options, str) or {type(option) for option in options} != {str}:
+                yield f"In {name}, the options of {toggle!r} must be a list of strings."
+    elif isinstance(thing, Exercise) and not thing.situations:
+        yield f"The exercise {name} needs at least one situation."
+
+
+def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
+    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+    for link in LINK_TO_A_FILE.findall(re.sub("`[^`\n]+`", "", CODE_BLOCK.sub("", prose))):
+        name = os.path.normpath(unquote(link))
+        beside = not name.startswith(("..", "/")) and (chapter.path.parent / name).is_file()
+        ours = re.fullmatch(r"[^/]+\.ipynb|\.\./book/[^/]+\.md", name)
+        if not (beside or (ours and (NOTEBOOKS / name).is_file())):
+            yield (
+                f"The link to {link} leads to nothing that learners get. Link to a file in "
+                "notebooks/, to a lesson such as 05-swallowed-retry.ipynb, to a page such as "
+                "../book/glossary.md, or to a URL."
+            )
+
+
+def wrong_answers(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
+    """Hold each question against the outputs in `cells`."""
+    for name, index in uses(cells, QUESTION).items():
+        if not (answer := answer_to(cells, index)):
+            yield f"Nothing answers {name}: put a code cell with an output straight after it."
+            continue
+        for choice in course.find(name, Question, chapter.modules).choices:
+            if choice.right and not re.search(choice.shows, answer):
+                yield (
+                    f"The run does not bear out the right choice of {name}: `{choice.shows}` is "
+                    f"not in its output, which ends `{answer.strip().splitlines()[-1][-100:]}`."
+                )
+            elif not choice.right and re.search(choice.shows, answer):
+                yield (
+                    f"The run bears out a wrong choice of {name}, {choice.text!r}: its output "
+                    f"matches `{choice.shows}`."
+                )
+
+
+def advice(chapter: Chapter, repairs: Path) -> Iterator[str]:
+    """Where a lesson that works falls short of what ours must have."""
+    cells = read_notebook(chapter.path)["cells"]
+    if not chapter.questions:
+        yield "It asks for no prediction. Our lessons each have a `predict(...)` cell."
+    if not chapter.exercises:
+        yield "It has no `%%exercise` cell, so `retrylab progress` cannot count it."
+    for kind, pattern in KINDS.items():
+        for name in course.defined(chapter.slug, kind, chapter.modules):
+            if name not in uses(cells, pattern):
+                yield f"No cell uses the {kind.__name__.lower()} {name}."
+    for name, index in uses(cells, EXERCISE).items():
+        if (hints := len(HINT.findall(folds_after(cells, index)))) < HINTS:
+            yield f"{name} has {hints} of the {HINTS} hints that our exercises have."
+        if (wrong := len(list((repairs / name).glob(WRONG)))) < WRONG_REPAIRS:
+            yield (
+                f"{name} has {wrong} of the {WRONG_REPAIRS} wrong repairs that our graders are "
+                f"tested with. Put tempting answers in {repairs.name}/{name}/{WRONG}."
+            )

@@ -1,0 +1,76 @@
+"""`retrylab book`: build an edition's site, from our pages and its choice of lessons."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from retrylab.errors import LabError
+from retrylab.learner.contents import files_in
+from retrylab.learner.drafts import place
+from retrylab.learner.shipped import SHIPPED
+from retrylab.learner.syllabus import Syllabus
+from retrylab.team.stamp import is_checked
+
+SITE = Path("_build/html")
+OUR_MARK = Path("_static/excerpts.js")  # no other Sphinx site has it
+JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+
+
+def build_site(syllabus: Syllabus) -> list[str]:
+    """Replace the edition's site with a new one, and return Sphinx's warnings."""
+    site = syllabus.folder / SITE
+    _require_readiness(syllabus, site)
+    with tempfile.TemporaryDirectory(prefix="retrylab-book-") as temporary:
+        source = Path(temporary).resolve()
+        _lay_out(syllabus, source)
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", JUPYTER_BOOK, "build", "-q", source],
+            env=os.environ | {"RETRYLAB_COURSE": str(syllabus.folder), "NO_COLOR": "1"},
+            capture_output=True,
+            text=True,
+        )
+        said = re.sub(r"\x1b\[[\d;]*m", "", done.stderr).replace(f"{source}{os.sep}", "")
+        if done.returncode:
+            raise LabError(f"Jupyter Book could not build the site.\n{said}")
+        try:
+            if site.exists():  # or a lesson that is now left out would stay published
+                shutil.rmtree(site)
+            shutil.copytree(source / SITE, site)
+        except OSError as error:
+            raise LabError(f"Cannot write {site} ({error}).") from error
+    return [line for line in said.splitlines() if re.search("WARNING|ERROR", line)]
+
+
+def _require_readiness(syllabus: Syllabus, site: Path) -> None:
+    if not importlib.util.find_spec("jupyter_book"):
+        raise LabError(
+            "Building a site needs Jupyter Book; run `make setup` in your clone of Retry Lab, or "
+            "`pip install 'jupyter-book>=1.0.4,<2'`."
+        )
+    for lesson in syllabus.lessons:
+        _ = lesson.lesson  # a module's fault is told here in a sentence, and not by Sphinx
+    for lesson in syllabus.own_lessons:
+        if not is_checked(lesson):
+            raise LabError(
+                f"notebooks/{lesson.path.name} has not passed a check since it, its module or a "
+                "file beside it last changed; run `retrylab check` first, so that the site shows "
+                "a real run."
+            )
+    if any(site.glob("*")) and not (site / OUR_MARK).is_file():
+        raise LabError(f"{site} holds something other than this course's site; move that first.")
+
+
+def _lay_out(syllabus: Syllabus, source: Path) -> None:
+    for folder in ("book", "docker"):
+        shutil.copytree(SHIPPED / folder, source / folder)
+    for file in ("_config.yml", "_toc.yml"):
+        shutil.copy(SHIPPED / file, source)
+    for lesson in syllabus.lessons:
+        place(lesson.path.read_bytes(), source / "notebooks" / lesson.path.name)
+    for path in files_in(syllabus.notebooks):  # for the pictures and files that lessons link to
+        place(path.read_bytes(), source / path.relative_to(syllabus.folder))

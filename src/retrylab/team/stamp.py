@@ -1,0 +1,24 @@
+"""A digest of a lesson that has passed `retrylab check`, so that no site shows a stale run."""
+
+import hashlib
+import json
+from typing import Any
+
+from retrylab.learner.chapter import Chapter, read_notebook
+from retrylab.learner.contents import STAMP, files_in
+from retrylab.learner.fingerprint import fingerprint
+
+
+def digest(chapter: Chapter, cells: list[Any]) -> str:
+    """`cells` are as JSON has them."""
+    files = [path for path in (chapter.module, *files_in(chapter.path.parent)) if path.is_file()]
+    parts = [
+        [("".join(cell["source"]), cell.get("outputs")) for cell in cells],
+        [fingerprint(path.name, path.read_bytes()) for path in files],
+    ]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_checked(chapter: Chapter) -> bool:
+    notebook = read_notebook(chapter.path)
+    return bool(notebook.get("metadata", {}).get(STAMP) == digest(chapter, notebook["cells"]))
