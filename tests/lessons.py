@@ -10,6 +10,7 @@ import nbformat
 
 from retrylab.learner import chapter
 from retrylab.learner.syllabus import read_syllabus
+from retrylab.team.cells import shown_solution
 
 ROOT = Path(__file__).parent.parent
 COURSE = read_syllabus()
@@ -54,3 +55,8 @@ def every(pattern):
         for notebook in NOTEBOOKS
         for name, index in notebook.uses(pattern).items()
     }
+
+
+def solution_of(exercise):
+    notebook, index = every(chapter.EXERCISE)[exercise]
+    return shown_solution(notebook.cells, index)

@@ -16,15 +16,14 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "notebooks")]
 
-from lessons import every
+from lessons import every, solution_of  # noqa: E402
 
 from retrylab import course  # noqa: E402
 from retrylab.errors import CellError  # noqa: E402
 from retrylab.grading.check import check  # noqa: E402
 from retrylab.grading.exercise import Exercise  # noqa: E402
 from retrylab.grading.grade import Result  # noqa: E402
-from retrylab.learner.chapter import EXERCISE
-from retrylab.team.cells import shown_solution
+from retrylab.learner.chapter import EXERCISE  # noqa: E402
 
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 
@@ -59,7 +58,7 @@ def main() -> None:
     os.chdir(ROOT / "notebooks")
     exercises = every(EXERCISE)
     for name in sys.argv[1:] or exercises:
-        solution = ast.unparse(ast.parse(shown_solution(*exercises[name])))
+        solution = ast.unparse(ast.parse(solution_of(name)))
         counts: Counter[str] = Counter()
         for mutant in sorted(mutants(solution)):
             try:

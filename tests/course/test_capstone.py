@@ -143,7 +143,7 @@ def test_the_five_repairs_pass_and_make_the_shown_solution():
     assert signs_in(verdict) == []
     # The solution also drops the import that the fourth repair leaves unused, and lets pages fail.
     tidied = repaired(range(5)).replace("MaxRetriesExceededError, ", "")
-    assert tidied.replace('return "gave up"', "raise") == shown_solution(NOTEBOOK, INDEX)
+    assert tidied.replace('return "gave up"', "raise") == shown_solution(NOTEBOOK.cells, INDEX)
 
 
 def test_the_other_repair_that_the_fourth_entry_offers_passes():
@@ -159,7 +159,7 @@ site.script({NEWS!r}, "busy", "ok", links=[{HOME!r}], retry_after=2000)
 crawl.delay({HOME!r})
 """
     night = replace(the_incident.situations[0], caller=caller)
-    solution = shown_solution(NOTEBOOK, INDEX)
+    solution = shown_solution(NOTEBOOK.cells, INDEX)
     codes = [solution, solution.replace(" or status(url)", "")]
     runs = run_experiments([night.experiment(code) for code in codes])
     assert [story.answers(run.trace, HOME).count("ok") for run in runs] == [1, 2]

@@ -1,11 +1,9 @@
 """The grader must pass the 0.1.0 solution, whose only mark expires. The shown one does better."""
 
-from lessons import every
+from lessons import solution_of
 
 from retrylab.crawler import story
 from retrylab.grading.experiments import Experiment, run_experiments
-from retrylab.learner.chapter import EXERCISE
-from retrylab.team.cells import shown_solution
 
 URL = "https://example.com/a"
 AFTER_EVERY_EXPIRY = f"""\
@@ -19,7 +17,7 @@ later = crawl.delay({URL!r}).get(timeout=10)
 
 
 def test_a_page_is_still_skipped_once_every_key_that_can_expire_has_gone():
-    solution = shown_solution(*every(EXERCISE)["dedupe-mark/fetch-once"])
+    solution = solution_of("dedupe-mark/fetch-once")
     [run] = run_experiments([Experiment(solution, AFTER_EVERY_EXPIRY)])
     assert run.names["later"] == "skipped"
     assert story.answers(run.trace, URL) == ["ok"]

@@ -4,13 +4,11 @@ import contextlib
 
 import pytest
 from kernels import Kernel
-from lessons import every
+from lessons import solution_of
 
 from retrylab.course._django_database import FOLDER
-from retrylab.learner.chapter import EXERCISE
 from retrylab.learner.syllabus import read_syllabus
 from retrylab.learner.working_copy import add_missing
-from retrylab.team.cells import shown_solution
 
 OPENING = """\
 %load_ext retrylab
@@ -67,7 +65,7 @@ def test_notebooks_have_one_each_and_clear_up_after_a_killed_one(open_notebook, 
 
 def test_gradings_do_not_pile_up_or_touch_the_notebooks_rows(open_notebook, folder):
     name = "django/keep-the-count"
-    solution = f"%%exercise {name}\n{shown_solution(*every(EXERCISE)[name])}"
+    solution = f"%%exercise {name}\n{solution_of(name)}"
     notebook = open_notebook()
     notebook.run("empty_database(); Page.objects.create(url='mine')")
     counts = []

@@ -3,27 +3,27 @@
 An exercise's repairs are the files in repairs/<lesson>/<exercise>/. See docs/writing-a-lesson.md.
 """
 
-import ast
 import functools
 import multiprocessing
-import re
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from lessons import ROOT, every
+from lessons import ROOT, every, solution_of
 
 from retrylab import course
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
 from retrylab.learner.chapter import EXERCISE
-from retrylab.team.cells import magic_body, shown_solution
+from retrylab.team.cells import magic_body
+from retrylab.team.shape import WRONG
+from retrylab.team.trials import RIGHT, stated_reason
 
 EXERCISES = every(EXERCISE)
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
 
 REPAIRS = ROOT / "tests/course/repairs"
-STARTER, RIGHT, WRONG = "starter.txt", "right_*.py", "wrong_*.py"
+STARTER = "starter.txt"
 
 
 def files(name, pattern):
@@ -66,25 +66,15 @@ def grade_here(name, code, expected):
 
 
 def intended_reason(path):
-    """What follows "Breaks:" on the first line of a text file, or of a repair's docstring."""
     text = path.read_text(encoding="utf-8")
-    where = str(path.relative_to(ROOT))
-    if path.suffix == ".py":
-        text = ast.get_docstring(ast.parse(text, path)) or ""
-        where = f"The docstring of {where}"
-    stated = re.match(r"Breaks: +(\S.*)", text)
-    assert stated, f'{where} must start with "Breaks: " and part of the reason for failing.'
-    return stated[1].rstrip()
+    reason = stated_reason(text if path.suffix == ".py" else repr(text))
+    assert reason, f'{path.relative_to(ROOT)} must start with "Breaks: " and why it fails.'
+    return reason
 
 
 @each_exercise
-def test_it_has_one_right_repair_and_three_wrong_ones(name):
-    for pattern, least in ((RIGHT, 1), (WRONG, 3)):
-        count = len(files(name, pattern))
-        assert count >= least, (
-            f"{(REPAIRS / name).relative_to(ROOT)}/ needs at least {least} {pattern},"
-            f" and has {count}."
-        )
+def test_it_has_a_right_repair_of_another_shape(name):
+    assert files(name, RIGHT), f"Add a {RIGHT} to {(REPAIRS / name).relative_to(ROOT)}/."
 
 
 def test_no_repair_is_left_untried():
@@ -115,7 +105,7 @@ def test_the_starter_fails_for_the_intended_reason(name):
 
 @each_exercise
 def test_the_shown_solution_passes(name):
-    assert not reasons(name, shown_solution(*EXERCISES[name]), Result.PASSED)
+    assert not reasons(name, solution_of(name), Result.PASSED)
 
 
 @each_repair(RIGHT)

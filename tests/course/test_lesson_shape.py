@@ -5,21 +5,24 @@ import subprocess
 import sys
 
 import pytest
-from lessons import NOTEBOOKS, ROOT
+from lessons import COURSE, NOTEBOOKS, ROOT
 
-from retrylab.course.model import Explorer, Lesson, Question
-from retrylab.grading.exercise import Exercise
-from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
+from retrylab.team import shape
 from retrylab.team.cells import magic_body, output_text
 
 pytestmark = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
 
 
-def test_it_has_a_title_a_question_an_exercise_and_notes(notebook):
-    assert notebook.cells[0].source.startswith("# ")
-    assert notebook.uses(QUESTION), "add a predict(...) cell"
-    assert notebook.uses(EXERCISE), "add an %%exercise cell"
-    assert isinstance(notebook.module.lesson, Lesson)
+def test_it_is_in_the_course_and_meets_all_that_a_team_is_told_or_advised(notebook):
+    chapter = next((each for each in COURSE.lessons if each.slug == notebook.slug), None)
+    assert chapter, f"Add {notebook.slug} to a part in course.toml."
+    findings = [*shape.problems(chapter), *shape.advice(chapter, ROOT / "tests/course/repairs")]
+    assert not findings, "\n".join(findings)
+
+
+def test_it_has_notes_for_the_facilitator(notebook):
+    for note in ("show_live", "wrong_predictions", "discuss", "cut_when_late"):
+        assert getattr(notebook.module.lesson, note), f"Give its Lesson a `{note}`."
 
 
 def test_it_opens_with_its_minutes_and_a_link_to_celerys_docs(notebook):
@@ -31,14 +34,6 @@ def test_it_opens_with_its_minutes_and_a_link_to_celerys_docs(notebook):
 def test_a_release_that_it_needs_is_both_said_and_checked_at_its_start(notebook):
     checked = re.search(r'^needs_celery\("(.+)"\)', notebook.code_cells[0].source, re.MULTILINE)
     assert (checked and checked[1]) == notebook.needs_celery
-
-
-def test_it_uses_all_that_its_module_defines(notebook):
-    for pattern, kind in ((QUESTION, Question), (EXPLORER, Explorer), (EXERCISE, Exercise)):
-        defined = {key for key, value in vars(notebook.module).items() if isinstance(value, kind)}
-        assert {f"{notebook.slug}/{key}".replace("_", "-") for key in defined} == set(
-            notebook.uses(pattern)
-        )
 
 
 def test_no_cell_is_exempt_from_nbval(notebook):

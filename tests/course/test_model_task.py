@@ -14,7 +14,7 @@ from retrylab.learner.chapter import EXERCISE
 from retrylab.team.cells import shown_solution
 
 NOTEBOOK, INDEX = every(EXERCISE)["from-nothing/whole-task"]
-TASK = shown_solution(NOTEBOOK, INDEX)
+TASK = shown_solution(NOTEBOOK.cells, INDEX)
 [TEST] = re.findall(
     r"<summary>Its test</summary>.*?```python\n(.*?)```",
     "".join(cell.source for cell in NOTEBOOK.cells),

@@ -1,30 +1,22 @@
 """A question's answer is what the stored output shows, and nbval checks that on the worker."""
 
-import re
-
 import pytest
-from lessons import every
+from lessons import COURSE, every
 
-from retrylab import course
-from retrylab.course.model import Question
-from retrylab.learner.chapter import QUESTION
-from retrylab.team.cells import answer_to, answering_cells
+from retrylab.learner.chapter import QUESTION, read_notebook
+from retrylab.team.cells import answering_cells
+from retrylab.team.shape import wrong_answers
 
 QUESTIONS = every(QUESTION)
 
 
 @pytest.mark.parametrize("name", QUESTIONS)
-def test_the_result_follows_straight_after_and_is_folded(name):
-    shown = [cell for cell in answering_cells(*QUESTIONS[name]) if cell.outputs]
-    assert shown, "put the cell that answers the question straight after it"
-    for cell in shown:
-        assert "hide-output" in cell.metadata.get("tags", []), "tag the result hide-output"
+def test_the_result_is_folded(name):
+    notebook, index = QUESTIONS[name]
+    for cell in answering_cells(notebook.cells, index):
+        assert not cell.outputs or "hide-output" in cell.metadata.get("tags", []), "`make record`"
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
-def test_the_result_shows_the_right_choice_and_no_other(name):
-    choices = course.find(name, Question).choices
-    result = answer_to(*QUESTIONS[name])
-    shown = [choice.text for choice in choices if re.search(choice.shows, result)]
-    assert shown == [choice.text for choice in choices if choice.right]
-    assert len(shown) == 1
+@pytest.mark.parametrize("lesson", COURSE.lessons, ids=lambda lesson: lesson.slug)
+def test_each_result_shows_the_right_choice_and_no_other(lesson):
+    assert list(wrong_answers(lesson, read_notebook(lesson.path)["cells"])) == []

@@ -51,7 +51,7 @@ def test_a_solved_outside_any_copy_says_that_it_was_not_saved(copy):
     messages = []
     with contextlib.closing(Kernel(copy)) as kernel:
         kernel.run("%load_ext retrylab\nimport os\ndel os.environ['PYTEST_CURRENT_TEST']")
-        solved = f"%%exercise {exercise}\n{shown_solution(lesson, index)}"
+        solved = f"%%exercise {exercise}\n{shown_solution(lesson.cells, index)}"
         kernel.client.execute_interactive(solved, output_hook=messages.append, timeout=120)
     shown = str([message["content"].get("data") for message in messages])
     assert "Solved" in shown
@@ -65,7 +65,9 @@ def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(c
     with contextlib.closing(Kernel(copy)) as kernel:
         for index, cell in enumerate(lesson.cells):
             if index in exercises:
-                cell.source = f"%%exercise {exercises[index]}\n{shown_solution(lesson, index)}"
+                cell.source = (
+                    f"%%exercise {exercises[index]}\n{shown_solution(lesson.cells, index)}"
+                )
             if (explored := re.fullmatch(EXPLORER, cell.source)) and explored[1] in IN_USE:
                 continue  # it takes nothing from its notebook, and nbval runs it in today's
             if cell.cell_type == "code":
@@ -83,5 +85,7 @@ def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(c
                 assert shown.startswith("Solved")
             elif pattern == QUESTION:
                 choices = course.find(called, Question).choices
-                borne_out = [c for c in choices if re.search(c.shows, answer_to(lesson, index))]
+                borne_out = [
+                    c for c in choices if re.search(c.shows, answer_to(lesson.cells, index))
+                ]
                 assert borne_out == [choice for choice in choices if choice.right], called

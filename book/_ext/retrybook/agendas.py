@@ -1,5 +1,7 @@
 """The workshop's agendas, as tables with a clock."""
 
+import html
+
 from retrybook.tables import table
 from retrylab.learner.chapter import Chapter
 from retrylab.learner.selection import as_text, link_to
@@ -38,7 +40,11 @@ def timetable(agenda: Agenda) -> str:
 def _what(item: Chapter | Slot) -> str:
     if isinstance(item, Chapter):
         return f"Lesson {item.number}".strip() + f": {link_to(item, LESSONS)}"
-    return f"[{as_text(item.text)}](<{item.link}>)" if item.link else as_text(item.text)
+    text = as_text(item.text)
+    if item.link.startswith("#"):
+        return f"[{text}]({item.link})"
+    # In a Markdown link, MyST would escape each & twice.
+    return f'<a href="{html.escape(item.link)}">{text}</a>' if item.link else text
 
 
 def _clock(minutes: int) -> str:

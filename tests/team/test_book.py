@@ -1,0 +1,117 @@
+"""`retrylab book` builds a team's site."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from bs4 import BeautifulSoup
+from editions import MODULE, NOTEBOOK, edit, git, retrylab
+
+from retrylab.cli import main
+from retrylab.team.new import new_edition
+
+AWKWARD = "<script>alert(1)</script> *R&D* | [x](y) {{ z }} #1"
+LESSONS = ["welcome-mail.html", "05-swallowed-retry.html", "01-first-result.html"]
+COURSE = f"""
+title = "{AWKWARD}"
+retrylab_repository = "https://example.com/retrylab.git"
+[[parts]]
+title = "{AWKWARD}"
+outcome = "{AWKWARD}"
+lessons = ["welcome-mail", "swallowed-retry", "first-result"]
+[[agendas]]
+title = "{AWKWARD}"
+about = "{AWKWARD}"
+minutes = 60
+items = ["welcome-mail", {{ text = "{AWKWARD}", minutes = 5, link = "https://example.com/a?b&c" }}]
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    repository = tmp_path_factory.mktemp("team")
+    git(repository, "init")
+    git(repository, "remote", "add", "origin", "https://ci:s3cret@example.com/team.git")
+    edition = repository / "course"
+    new_edition(edition)
+    (edition / "course.toml").write_text(COURSE)
+    for earlier in ("notebooks/02-states.html", "_static/excerpts.js"):
+        (edition / "_build/html" / earlier).parent.mkdir(parents=True)
+        (edition / "_build/html" / earlier).touch()
+    done = retrylab("book", "course", cwd=repository)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return edition / "_build/html"
+
+
+def page(site, name):
+    return BeautifulSoup((site / f"{name}.html").read_text(), "html.parser")
+
+
+def test_it_has_the_teams_lessons_in_their_order_and_no_others(site):
+    menu = page(site, "book/setup").select("nav.bd-links a[href*=notebooks]")
+    assert [link["href"] for link in menu] == [f"../notebooks/{name}" for name in LESSONS]
+    assert menu[1].text == "The swallowed retry"  # and not "2.", where pages call it lesson 05
+    assert {path.name for path in site.glob("notebooks/*")} == set(LESSONS)
+
+
+def test_no_link_is_broken_and_one_to_a_missing_lesson_is_text(site):
+    for path in [*site.glob("book/*.html"), *site.glob("notebooks/*.html")]:
+        for link in BeautifulSoup(path.read_text(), "html.parser").select("a[href]"):
+            address = urlsplit(link["href"])
+            if address.path and not address.scheme:
+                assert (path.parent / unquote(address.path)).is_file(), path.name
+    assert "twice. At least once has the others" in str(page(site, "notebooks/welcome-mail"))
+
+
+def test_their_lesson_has_its_question_explorer_notes_and_symptom(site):
+    lesson = page(site, "notebooks/welcome-mail")
+    assert "About 10 minutes" in lesson.select_one(".how-to-run").text
+    assert "Support reports" in lesson.article.text
+    assert len(lesson.select(".rl-question input")) == 3
+    assert "3 mails" in lesson.select_one(".rl-explorer").text
+    assert "find the mail in each attempt" in page(site, "book/facilitator").article.text
+    assert "one mail several times" in page(site, "book/symptoms").article.text
+
+
+def test_their_texts_stay_text(site):
+    welcome, workshop = page(site, "book/welcome"), page(site, "book/workshop")
+    assert welcome.article.text.count(AWKWARD) == 3
+    assert workshop.article.text.count(AWKWARD) == 3
+    assert workshop.select_one(".logo__title").text == AWKWARD
+    assert workshop.title.text.endswith(AWKWARD)
+    assert AWKWARD in [each.text for each in workshop.select(".caption-text")]
+    assert workshop.select_one("a[href='https://example.com/a?b&c']").text == AWKWARD
+    assert [path for path in site.rglob("*.html") if "<script>alert" in path.read_text()] == []
+
+
+def test_its_commands_have_both_addresses_and_no_token(site):
+    assert re.findall(r"^ +((?:git|cd|make) .*)", page(site, "book/workshop").text, re.M)[:5] == [
+        "git clone https://example.com/retrylab.git retrylab",
+        "cd retrylab",
+        "git clone https://example.com/team.git ../team-edition",
+        "make doctor",
+        "make learn ARGS='--course ../team-edition/course'",
+    ]
+    assert "git+https://example.com/retrylab.git" in page(site, "book/your-project").text
+    text = b"".join(path.read_bytes() for path in site.rglob("*") if path.is_file())
+    for unwanted in ("s3cret", "COURSE_GIT_URL", str(site.parents[2])):
+        assert unwanted.encode() not in text
+
+
+@pytest.mark.parametrize(
+    ("file", "old"),
+    [(NOTEBOOK, "calls=2"), (MODULE, "minutes=10"), ("notebooks/services.py", ">= 0")],
+)
+def test_no_site_shows_a_run_of_code_that_has_since_changed(edition, capsys, file, old):
+    edit(edition / file, old, f"{old}0")
+    assert main(["book", str(edition)]) == 1
+    assert "run `retrylab check` first" in capsys.readouterr().err
+    assert not (edition / "_build").exists()
+
+
+def test_another_site_in_its_place_is_kept(edition, capsys):
+    (edition / "_build/html").mkdir(parents=True)
+    (edition / "_build/html/index.html").write_text("ours")
+    assert main(["book", str(edition)]) == 1
+    assert "move that first" in capsys.readouterr().err
+    assert (edition / "_build/html/index.html").read_text() == "ours"

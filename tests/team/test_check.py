@@ -1,0 +1,153 @@
+"""`retrylab check` records a lesson on a real worker, and says in a sentence what is missing."""
+
+import re
+import shutil
+
+import nbformat
+import pytest
+from editions import MODULE, NOTEBOOK, REPAIRS, choose, edit, retrylab
+from lessons import ROOT
+
+import retrylab as package
+from retrylab.cli import main
+from retrylab.learner.syllabus import read_syllabus
+from retrylab.team.cells import output_text
+from retrylab.team.stamp import is_checked
+
+
+def findings(printed, kind):
+    return re.findall(rf"^  {kind}: (.*)", printed, re.MULTILINE)
+
+
+def checked(edition):
+    return is_checked(read_syllabus(edition).own_lessons[0])
+
+
+def test_the_example_passes_as_it_comes_and_keeps_every_byte(edition):
+    before = (edition / NOTEBOOK).read_bytes()
+    assert checked(edition), "Run `make record`."
+    done = retrylab("check", cwd=edition)
+    assert (done.returncode, done.stderr, findings(done.stdout, "advice")) == (0, "", [])
+    assert (edition / NOTEBOOK).read_bytes() == before
+
+
+def test_a_new_lesson_is_recorded_and_our_standard_is_only_advice(edition):
+    notebook, module = edition / "notebooks/30-thanks.ipynb", edition / "modules/thanks.py"
+    shutil.copy(edition / NOTEBOOK, notebook)
+    module.write_text((edition / MODULE).read_text(), encoding="utf-8-sig", newline="\r\n")
+    edit(notebook, "welcome-mail/", "thanks/")
+    edit(notebook, "<summary>Hint 2", "<summary>More")
+    edit(notebook, 'explore("thanks/either-order")', "6 * 7")
+    draft = nbformat.read(notebook, as_version=4)
+    for cell in draft.cells:
+        cell.metadata = {"slideshow": {"slide_type": "slide"}}
+    nbformat.write(draft, notebook)
+    choose(edition, "thanks")
+
+    done = retrylab("check", edition)
+    assert done.returncode == 0, done.stdout
+    advice = "\n".join(findings(done.stdout, "advice"))
+    for said in (
+        "No cell uses the explorer thanks/either-order",
+        "has 1 of the 2 hints",
+        "has 0 of the 3 wrong repairs",
+        "No part lists welcome-mail",
+        f"{REPAIRS}/wrong_no_retry.py is not tried",
+    ):
+        assert said in advice
+    cells = nbformat.read(notebook, as_version=4).cells
+    assert [output_text(cell.outputs) for cell in cells if cell.source == "6 * 7"] == ["42"]
+    assert [cell.metadata.tags for cell in cells if "mails:" in cell.source] == [["hide-output"]]
+    assert all(cell.metadata.slideshow.slide_type == "slide" for cell in cells)
+    assert checked(edition)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "said"),
+    [
+        (NOTEBOOK, "# The welcome mail", "Welcome", "must be Markdown that begins with the title"),
+        (NOTEBOOK, "%load_ext retrylab", "", "needs the line `%load_ext retrylab`"),
+        (NOTEBOOK, "/how-many", "/how-much", "no question named .* has welcome-mail/how-many"),
+        (NOTEBOOK, "<summary>Solution", "<summary>Answer", "welcome-mail/one-mail has no solution"),
+        (NOTEBOOK, "(services.py)", "(../modules/welcome_mail.py)", "nothing that learners get"),
+        (NOTEBOOK, "(14-at-least", "(15-at-least", "The link to 15-at-least-once.ipynb leads"),
+        (MODULE, "lesson = ", "notes = ", "needs a line such as `lesson = Lesson"),
+        (MODULE, "minutes=10,", "minutes=10", r"welcome_mail.py, line \d+, raises SyntaxError"),
+        (MODULE, "minutes=10,", "minute=10,", r"line \d+, raises TypeError: .*'minute'"),
+        (MODULE, ", right=True", "", "has 0 choices with `right=True`"),
+        (MODULE, '"mails: 0"', '"mails: (0"', "is not a regular expression"),
+        (MODULE, "list(OUTAGES)", "[0, 2]", "options of 'The CRM' must be a list of strings"),
+    ],
+)
+def test_what_is_missing_is_said_before_anything_runs(edition, capsys, file, old, new, said):
+    edit(edition / file, old, new)
+    assert main(["check", str(edition)]) == 1
+    [problem] = findings(capsys.readouterr().out, "problem")
+    assert re.search(said, problem)
+
+
+def test_each_claim_that_the_worker_does_not_bear_out_is_said(edition):
+    edit(edition / NOTEBOOK, "crm.fail(calls=2)", "crm.fail(calls=0)")
+    edit(edition / NOTEBOOK, "add_to_crm.delay(address)", "pass")
+    edit(edition / MODULE, "[mailed_once, failure_is_seen]", "[mailed_once]")
+    edit(edition / REPAIRS / "wrong_crm_first.py", "0 mails", "9 mails")
+    (edition / REPAIRS / "right_but_cut_short.py").write_text("def sign_up(")
+    done = retrylab("check", edition)
+    expected = [
+        "The solution of welcome-mail/one-mail fails. The CRM answers: the address never reached",
+        "right_but_cut_short.py does not load: SyntaxError",
+        "wrong_crm_first.py fails, but not with '9 mails were sent'",
+        "wrong_gives_up_quietly.py passes",
+        "The run bears out a wrong choice of welcome-mail/how-many, 'One.'",
+        "The run does not bear out the right choice",
+    ]
+    for problem, said in zip(findings(done.stdout, "problem"), expected, strict=True):
+        assert said in problem
+    assert done.returncode == 1
+    assert not checked(edition)
+
+
+def only_this_code(edition, code):
+    cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext retrylab", code)]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# Short"), *cells])
+    nbformat.write(notebook, edition / NOTEBOOK)
+
+
+def test_an_output_that_varies_is_not_passed(edition):
+    only_this_code(edition, "import time\nprint('at', time.time_ns())")
+    [problem] = findings(retrylab("check", edition).stdout, "problem")
+    assert re.match(r"The cell that begins `import time` .* `at \d+`, then `at \d+`", problem)
+    assert not checked(edition)
+
+
+def test_a_cell_can_use_nothing_that_learners_do_not_get(edition):
+    only_this_code(edition, "open('.secret')")
+    (edition / "notebooks/.secret").touch()
+    before = (edition / NOTEBOOK).read_bytes()
+    [problem] = findings(retrylab("check", edition).stdout, "problem")
+    assert "`open('.secret')` raises FileNotFoundError" in problem
+    assert (edition / NOTEBOOK).read_bytes() == before
+
+
+def test_a_save_during_the_check_is_not_overwritten(edition):
+    only_this_code(edition, f"open({str(edition / NOTEBOOK)!r}, 'a').write(' ')")
+    assert "saved during the check" in retrylab("check", edition).stdout
+    assert (edition / NOTEBOOK).read_text().endswith(" ")
+
+
+def test_an_agenda_that_overruns_is_a_problem(edition, capsys):
+    edit(edition / "course.toml", '"welcome-mail"', '"states"')
+    edit(edition / "course.toml", "minutes = 90", "minutes = 60")
+    assert main(["check", str(edition)]) == 1
+    [problem] = findings(capsys.readouterr().out, "problem")
+    assert problem.endswith("has 60 minutes, and its items take 90.")
+
+
+def test_every_name_and_argument_in_the_docs_exists():
+    page = (ROOT / "book/team.md").read_text()
+    names = page.partition("### The names")[2].partition("A `caller`")[0]
+    calls = re.findall(r"^\| `([A-Z]\w+)\((.*?)\)`", names, re.MULTILINE)
+    assert len(calls) == 8
+    for name, arguments in calls:
+        documented = re.findall(r"(?:^|, )(\w+)", arguments)
+        assert list(getattr(package, name).__dataclass_fields__)[: len(documented)] == documented

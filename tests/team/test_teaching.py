@@ -1,0 +1,135 @@
+"""A learner's copy of a team's edition."""
+
+import contextlib
+import json
+import re
+import shutil
+
+import nbformat
+import pytest
+from _jupyter import running
+from editions import MODULE, NOTEBOOK, RETRYLAB, choose, edit
+from kernels import Kernel
+
+from retrylab.cli import main
+from retrylab.learner.chapter import EXERCISE, uses
+from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.team.cells import shown_solution
+
+FIRST, SWALLOWED, OWN = "01-first-result.ipynb", "05-swallowed-retry.ipynb", "welcome-mail.ipynb"
+
+
+@pytest.fixture
+def say(capsys):
+    def run(*arguments):
+        assert main([str(each) for each in arguments]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def copy(edition, say):
+    say("copy", edition.parent / "mine", "--course", edition)
+    return edition.parent / "mine"
+
+
+def cells(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    return notebook.cells
+
+
+def test_it_has_the_chosen_lessons_and_only_their_files(copy):
+    assert {path.name for path in copy.iterdir()} == {
+        *(FIRST, SWALLOWED, OWN, "services.py", "00-contents.md", "book", ".retrylab")
+    }
+    assert not any(cell.get("outputs") for cell in cells(copy / OWN))
+    assert not list(copy.rglob("wrong_*"))
+
+
+def test_every_link_leads_somewhere_and_one_to_a_missing_lesson_is_text(copy):
+    for page in [*copy.glob("*.ipynb"), *copy.glob("*.md"), *copy.glob("book/*.md")]:
+        for link in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|py))", page.read_text()):
+            assert (page.parent / link).is_file(), page.name
+    assert "twice. At least once has the others" in (copy / OWN).read_text()
+    assert "(book/glossary.md#Retry)" in (copy / OWN).read_text()
+
+
+def test_each_lesson_leads_to_the_next_of_the_edition(copy):
+    assert cells(copy / FIRST)[-1].source.endswith(f"[The swallowed retry]({SWALLOWED}).")
+    assert cells(copy / SWALLOWED)[-1].source.endswith(f"[The welcome mail]({OWN}).")
+    assert cells(copy / OWN)[-1].source.endswith("the last lesson in Celery at our company.")
+
+
+def test_the_teams_changes_arrive_by_themselves_and_overwrite_no_work(edition, copy, say):
+    edit(edition / "notebooks/services.py", "Stand-ins", "Our stand-ins")
+    edit(edition / NOTEBOOK, "Support reports", "Support says")
+    edit(copy / OWN, "Take away", "My notes")
+    assert f"retrylab fresh {OWN}" in say("copy", copy)
+    assert "Our stand-ins" in (copy / "services.py").read_text()
+    assert "My notes" in (copy / OWN).read_text()
+    say("fresh", "welcome-mail", copy)
+    assert "Support says" in (copy / OWN).read_text()
+    assert "My notes" in (copy / "welcome-mail.old-1.ipynb").read_text()
+
+
+def test_a_change_of_order_moves_no_file(edition, copy, say):
+    choose(edition, "welcome-mail", "swallowed-retry", "first-result")
+    assert "files added: 0" in say("copy", copy)
+    assert re.findall(r"\d/\d +(.*)", say("progress", copy)) == [
+        *("The welcome mail", "05  The swallowed retry", "01  Your first result")
+    ]
+
+
+def test_a_learner_can_go_to_the_whole_course_and_stay_there(copy, say):
+    say("copy", copy, "--whole-course")
+    assert "Celery at our company" not in say("copy", copy)
+    assert "(02-states.ipynb)" in (copy / FIRST).read_text()
+    assert "Write one from nothing" in say("progress", copy)
+    assert (copy / OWN).exists()
+
+
+def test_a_teams_wording_of_our_lesson_replaces_ours(edition, copy, say):
+    shutil.copy(NOTEBOOKS / FIRST, edition / "notebooks")
+    edit(edition / "notebooks" / FIRST, "# Your first result", "# Our first result")
+    say("copy", copy)
+    assert "Our first result" in say("progress", copy)
+    assert "# Our first result" in (copy / FIRST).read_text()
+
+
+@pytest.mark.parametrize("where", [".", "notebooks/mine"])
+def test_the_teams_folder_is_no_place_to_work(edition, where, capsys):
+    assert main(["copy", str(edition / where), "--course", str(edition)]) == 1
+    assert "originals" in capsys.readouterr().err
+
+
+def test_a_lesson_still_runs_when_the_team_has_dropped_it_and_its_folder_is_gone(
+    edition, copy, say, monkeypatch
+):
+    choose(edition, "first-result")
+    say("copy", copy)
+    shutil.rmtree(edition)
+    assert "That folder is not there now" in say("copy", copy)
+    [(name, index)] = uses(cells(copy / OWN), EXERCISE).items()
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # or no progress is recorded
+    with contextlib.closing(Kernel(copy)) as kernel:
+        kernel.run("%load_ext retrylab")
+        verdict = kernel.run(f"%%exercise {name}\n{shown_solution(cells(copy / OWN), index)}")
+    assert "Solved" in verdict
+    assert json.loads((copy / ".retrylab/progress.json").read_bytes())["solved"] == [name]
+
+
+def test_an_authors_edit_to_the_module_needs_no_new_kernel(edition):
+    ask = "from retrylab import predict; print(predict('welcome-mail/how-many').twin.text)"
+    with contextlib.closing(Kernel(edition / "notebooks")) as kernel:
+        assert "welcome mails" in kernel.run(ask)
+        edit(edition / MODULE, "welcome mails", "letters")
+        assert "How many letters" in kernel.run(ask)
+
+
+def test_start_opens_the_editions_first_lesson(edition, tmp_path):
+    choose(edition, "welcome-mail", "first-result")
+    with running([RETRYLAB, "start", "--course", edition, "--no-browser"], tmp_path) as start:
+        start.printed(f"/lab/tree/{OWN}")
+        assert start.jupyter().call("GET", f"contents/{OWN}")["type"] == "notebook"
