@@ -7,10 +7,12 @@ from importlib.metadata import version
 import requests
 from _docker import docker, inspect
 from _jupyter import running
+from example_lesson import assert_its_exercise_is_graded
 from terminals import assert_the_terminal_has_the_course
 
 from retrylab.learner.containers import free_port
 from retrylab.learner.syllabus import read_syllabus
+from retrylab.team.new import new_edition
 
 
 def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
@@ -38,6 +40,13 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
             assert notebook.first_result() == "5"
             notebook.run("%%worker\n@app.task\ndef save():\n    open('saved', 'w').close()")
             notebook.run("save.delay().get(timeout=30)")
+            assert not (checkout / "my-lessons/welcome-mail.ipynb").exists()
+            up.press_ctrl_c()
+
+        new_edition(checkout.parent / "our course")
+        settings["RETRYLAB_COURSE"] = str(checkout.parent / "our course")
+        with running(["docker", *compose, "up"], checkout, settings) as up:
+            assert_its_exercise_is_graded(up.jupyter().open_notebook())
     finally:
         docker(*compose, "down", "--volumes")
         docker("image", "rm", "--force", project)

@@ -15,11 +15,13 @@ import pytest
 import redis
 from _docker import docker, inspect, leftovers
 from _jupyter import running, wait_for
+from example_lesson import assert_its_exercise_is_graded
 from kernels import Kernel
 
 from retrylab.errors import LabError
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
+from retrylab.team.new import new_edition
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
 PROJECT = r"Compose project (retrylab-\w+)"
@@ -118,7 +120,9 @@ def test_start_shares_the_folder_revives_containers_and_cleans_up(tmp_path):
     folder.mkdir(mode=0o700, parents=True)
     (folder / "mine.py").write_text("ANSWER = 42")
     (folder / "redis.py").write_text("raise SystemExit('A learner may choose this name.')")
-    with running([RETRYLAB, "start", folder, "--docker", "--no-browser"], tmp_path) as start:
+    new_edition(tmp_path / "edition")
+    options = ["--docker", "--no-browser", "--course=edition"]
+    with running([RETRYLAB, "start", folder, *options], tmp_path) as start:
         project = start.printed(PROJECT)[1]
         jupyter = start.jupyter()
         (folder / "redis.py").unlink()
@@ -126,6 +130,8 @@ def test_start_shares_the_folder_revives_containers_and_cleans_up(tmp_path):
         assert notebook.first_result() == "5"
         described = notebook.run("from retrylab.lab.connection import *; current_lab().describe()")
         assert f"a container, on Celery {version('celery')}." in described
+
+        assert_its_exercise_is_graded(notebook)
 
         notebook.run(SHARED_DATABASE)
         notebook.run("insert('made-here.db')")

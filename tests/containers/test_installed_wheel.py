@@ -10,7 +10,7 @@ from _jupyter import running
 from retrylab.learner.syllabus import read_syllabus
 
 
-def test_doctor_and_start_need_no_checkout(checkout, tmp_path):
+def test_no_command_needs_a_checkout(checkout, tmp_path):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True)
 
@@ -28,3 +28,11 @@ def test_doctor_and_start_need_no_checkout(checkout, tmp_path):
         assert start.jupyter().open_notebook().first_result() == "5"
     copied = sorted(path.name for path in tmp_path.glob("my-lessons/*.ipynb"))
     assert copied == [lesson.path.name for lesson in read_syllabus().lessons]
+
+    run(retrylab, "new", "edition")
+    assert "No problems" in run(retrylab, "check", "edition")
+    refused = subprocess.run([retrylab, "book", "edition"], cwd=tmp_path, capture_output=True)
+    assert b"needs Jupyter Book" in refused.stderr
+    run(*uv, "pip", "install", "--python=env/bin/python", f"{wheel}[book]")
+    run(retrylab, "book", "edition")
+    assert (tmp_path / "edition/_build/html/notebooks/welcome-mail.html").is_file()

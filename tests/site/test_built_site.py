@@ -204,6 +204,11 @@ def test_the_contents_list_every_lesson_in_order_and_every_page(site):
     assert {f"book/{path.stem}" for path in ROOT.glob("book/*.md")} <= set(PAGES)
 
 
+def test_no_page_shows_a_placeholder_for_the_address_or_an_insert(site):
+    for name in OTHER_PAGES:
+        assert not re.search("COURSE_GIT_URL|insert:", str(site.article(name))), name
+
+
 def test_the_menu_opens_on_a_phone(site, visit):
     page = visit(site.address("book/welcome"), PHONE).page
     page.locator("button.primary-toggle:visible").click()

@@ -36,10 +36,14 @@ how_many = Question(
 TASK = """\
 from services import Crm, Mail
 
-crm, mail = Crm(redis_client), Mail(redis_client)
+crm = Crm(redis_client)
+mail = Mail(redis_client)
 
 
-@app.task(autoretry_for=[ConnectionError], max_retries=3, default_retry_delay=60)
+@app.task(
+    autoretry_for=[ConnectionError],
+    default_retry_delay=60,
+)
 def sign_up(address):
     {}(address)
     {}(address)
@@ -49,11 +53,15 @@ def sign_up(address):
 CALLER = """\
 from services import Crm, Mail
 
-Crm(redis_client).fail(calls={})
-sign_up.delay("new@example.com")
+address = "new@example.com"
+crm = Crm(redis_client)
+mail = Mail(redis_client)
+
+crm.fail(calls={})
+sign_up.delay(address)
 settle()
-mails = Mail(redis_client).count("new@example.com")
-in_crm = Crm(redis_client).has("new@example.com")
+mails = mail.count(address)
+in_crm = crm.has(address)
 """
 
 ORDERS = {"Mail first": ("mail.send", "crm.add"), "CRM first": ("crm.add", "mail.send")}
