@@ -101,6 +101,20 @@ def test_a_long_task_meets_the_limit_on_steps(notebook):
     assert "Not tried: 21 runs" in report
 
 
+@pytest.mark.parametrize(
+    ("settings", "missing"), [("", "`acks_late` and "), ("acks_late=True", "")], ids=["none", "one"]
+)
+def test_a_lost_task_is_called_lost_whatever_the_check_says(kernel, settings, missing):
+    kernel.run(
+        f"%%worker --concurrency 2\n@app.task({settings})\n"
+        "def add_one():\n    redis_client.incr('n')"
+    )
+    assert kernel.run("crash_test(counts(add_one), ['kill']).failures") == (
+        f"[the process was killed just before line 4, and the task was lost, for want of {missing}"
+        "`reject_on_worker_lost` (the check said: <b>the count</b> is wrong)]"
+    )
+
+
 def test_a_check_that_fails_undisturbed_is_reported_as_that(notebook):
     report = notebook.run("report = crash_test(counts(add_one, total=5))\nreport")
     assert report.startswith("check fails with no fault, so none was tried.")

@@ -12,7 +12,8 @@ COMMANDS = [
     if not line.startswith("pip install")
 ]
 PRINTS = ["You are ready", "FAILURE ConnectionError", "1 passed", "SUCCESS None", "1 passed"]
-PRINTS += ["a second copy ran between lines 15 and 16 of billing.py, and the order was billed"]
+PRINTS += ["a second copy ran between lines 15 and 16 of billing.py, and the order was billed 2"]
+FAILS_ON_PURPOSE = COMMANDS.pop()
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +27,13 @@ def project(tmp_path_factory):
 @pytest.mark.parametrize(("command", "prints"), list(zip(COMMANDS, PRINTS, strict=True)))
 def test_each_command_does_what_the_page_says(project, command, prints):
     assert prints in passes(project, command)
+
+
+def test_counting_the_outside_call_finds_the_loss_and_the_second_charge(project):
+    status, printed = run(project, FAILS_ON_PURPOSE)
+    assert status == 1
+    assert "the task was lost, for want of `acks_late` and" in printed
+    assert re.search("a second copy ran .* charged 2 times", printed)
 
 
 def test_no_snippet_lacks_a_file():

@@ -49,6 +49,7 @@ class Trial:
 
     def run(self, check: Callable[[], object]) -> None:
         journal, began = self.journal, RealTime.monotonic()
+        told_of_the_loss = False
         with journal.new_story(self):
             try:
                 if check() is False:
@@ -57,9 +58,13 @@ class Trial:
                 raise
             except BaseException as error:  # pytest's own failures are not Exceptions
                 self.broken = _how_it_failed(error)
+                told_of_the_loss = isinstance(error, WorkerLostError)
             self.seconds, waited = RealTime.monotonic() - began, self.waited
             self.trace = journal.settle(seconds=_AFTER_A_FAILURE if self.broken else _AFTER_A_PASS)
             self.waited = waited
+        # A check's own words were written with some other fault in mind.
+        if self.broken and (loss := _loss(self.trace)):
+            self.broken = loss if told_of_the_loss else f"{loss} (the check said: {self.broken})"
         if self.trace.problem:
             self.broken = " while ".join([*filter(None, [self.broken]), "a task was still running"])
 
@@ -107,9 +112,17 @@ class Trial:
         return self.journal.station.lease.key("crash", self._id, name)
 
 
+def _loss(trace: Trace) -> str | None:
+    """Why the attempt that was killed did not run again, if it did not."""
+    for attempt in trace.attempts:
+        killed = any(event.how == "kills" for event in attempt.of(ev.Disturbed))
+        if killed and not any(answer.how == "requeued" for answer in attempt.of(ev.Answered)):
+            late = "" if attempt.of(ev.Started)[0].acks_late else "`acks_late` and "
+            return f"the task was lost, for want of {late}`reject_on_worker_lost`"
+    return None
+
+
 def _how_it_failed(error: BaseException) -> str:
-    if isinstance(error, WorkerLostError):
-        return "the task was lost, for want of `acks_late` and `reject_on_worker_lost`"
     if not isinstance(error, AssertionError):
         return f"the check raised {describe(error)}"
     message = shorten(str(error).strip().partition("\n")[0])
