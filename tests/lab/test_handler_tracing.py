@@ -1,8 +1,10 @@
 """The trace names the line that stopped a Retry, however it is written and wherever it is."""
 
+import re
 import textwrap
 
 import pytest
+from cells import rows
 
 from retrylab.draw.timeline import Timeline
 from retrylab.grading.experiments import Experiment, run_experiments
@@ -18,6 +20,9 @@ CASES = {
     f"with suppress(Exception):\n    {RETRY}\nreturn 1": "with suppress(Exception):",
     f"with suppress(Retry):\n  with suppress(KeyError):\n    {RETRY}": "with suppress(Retry):",
     f"try:\n    {RETRY}\nfinally:\n    return 1": "return 1",
+    f"try:\n    try: {RETRY}\n    except Retry: print('a'); raise\nfinally:\n    return 1": (
+        "return 1"
+    ),
     f"for _ in 'a':\n    try:\n        {RETRY}\n    finally:\n        continue": "continue",
     f"try:\n    {RETRY}\nfinally:\n    print('tidy')\n    1 / 0": "1 / 0",
     f"try:\n    {RETRY}\nexcept Retry as e:\n    raise KeyError from e": "except Retry as e:",
@@ -73,6 +78,21 @@ def test_the_swallowing_line_is_quoted_and_no_other(runs, body, handler):
     assert [caught.source for caught in trace.swallowed_retries] == ([handler] if handler else [])
     if handler:
         assert "raised again" not in repr(Timeline(trace))
+
+
+@pytest.mark.parametrize("body", [RETRY, "print('a'); redis_client.ping()"])
+def test_a_handler_on_one_line_is_drawn_as_it_would_be_on_two(body):
+    header = (
+        "def other():\n    print('which?')\n    return KeyError\n"
+        "@app.task(bind=True)\ndef task(self):\n    try: 1 / 0\n    except other(): print('no')\n"
+    )
+    experiments = [
+        Experiment(f"{header}    except ZeroDivisionError:{gap}{body}", "task.delay()")
+        for gap in (" ", "\n        ")
+    ]
+    one, two = (repr(Timeline(run.trace)) for run in run_experiments(experiments))
+    assert rows(one) == rows(two)
+    assert re.findall(r"caught at line \d+: except (\w+)", one) == ["ZeroDivisionError"]
 
 
 LIBRARY = """\

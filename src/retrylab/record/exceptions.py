@@ -64,11 +64,19 @@ class ExceptionWatch:
 
     def enter(self, frame: FrameType) -> Any:
         """Return the trace function for a frame that begins or resumes."""
+        if self._searches and (caller := frame.f_back) and caller in self._searches:
+            self._calls_from(caller)
         if _package(frame) in _UNWATCHED:
             return None
         # Lines matter only while an exception is about, so that loops run at speed.
         frame.f_trace_lines = frame in self._searches
         return self._trace
+
+    def _calls_from(self, frame: FrameType) -> None:
+        """A handler on one line begins its body with no new line to show that it has matched."""
+        for search in self._searches[frame]:
+            if not search.caught and source.runs_one_line_handler(frame, search.catcher):
+                self._caught(frame, search)
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "exception":

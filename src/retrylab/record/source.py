@@ -3,11 +3,12 @@
 import ast
 import functools
 import inspect
+import itertools
 import linecache
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from retrylab.record.describe import shorten
@@ -120,6 +121,20 @@ def in_body(block: ast.ExceptHandler | ast.Try | ast.With, line: int) -> bool:
     return block.body[0].lineno <= line <= (block.body[-1].end_lineno or line)
 
 
+def runs_one_line_handler(frame: FrameType, catcher: Catcher | None) -> bool:
+    """Whether it is past the colon of an `except` line that does not pass its exception on."""
+    if not isinstance(catcher, ast.ExceptHandler) or _raises_again(catcher):
+        return False
+    positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+    line, _, column, _ = next(positions)
+    return line == catcher.body[0].lineno and (column or 0) >= catcher.body[0].col_offset
+
+
+def _raises_again(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    return isinstance(last, ast.Raise) and not last.exc
+
+
 def likely_catcher(file: str, line: int, error: BaseException) -> int | None:
     """The handler for an exception that is known to have stopped in the function at `line`."""
     names = {kind.__name__ for kind in type(error).__mro__}
@@ -129,8 +144,7 @@ def likely_catcher(file: str, line: int, error: BaseException) -> int | None:
         for handler in block.handlers if isinstance(block, ast.Try) else ():
             named = ast.walk(handler.type) if handler.type else [ast.Name("BaseException")]
             if any(getattr(n, "id", getattr(n, "attr", None)) in names for n in named):
-                last = handler.body[-1]
-                if not isinstance(last, ast.Raise) or last.exc:
+                if not _raises_again(handler):
                     return handler.lineno
                 break
     return next((block.lineno for block in blocks if isinstance(block, ast.With)), None)
