@@ -177,6 +177,31 @@ def test_an_experiment_can_keep_one_tasks_story(lab):
     assert kept == "(1, 'SUCCESS 2')"
 
 
+@pytest.mark.skipif(celery.VERSION < (5, 5), reason="Its cold shutdown cancels nothing")
+def test_an_attempt_that_is_cancelled_and_put_back_is_no_failure(lab):
+    story = lab.run(
+        HOLD.format("late") + "workers.signal('SIGQUIT'); workers.wait_until_gone()\n"
+        "timeline(result)"
+    )
+    assert "puts late, attempt 1 back, as it stops" in story
+    assert "backend says:     PENDING" in story
+    assert "FAILURE" not in story
+
+
+def test_an_attempt_that_puts_its_own_message_back_is_no_failure(lab):
+    lab.run(
+        OLD + "from celery.exceptions import Reject\n@app.task(acks_late=True)\n"
+        "def unwilling(url):\n    site.get(url)\n    raise Reject(requeue=True)"
+    )
+    story = lab.run(
+        HOLD.format("unwilling") + "workers.signal('SIGTERM'); site.release('a')\n"
+        "workers.wait_until_gone(); timeline(result)"
+    )
+    assert "Reject reaches the worker" in story
+    assert "backend says:     PENDING" in story
+    assert "FAILURE" not in story
+
+
 def test_a_task_that_had_ended_when_it_was_cancelled_is_not_called_lost(lab):
     """As after a soft shutdown, during which the main process hears of no task's end."""
     hook = "lambda **_: site.get('afterwards'), weak=False"

@@ -34,6 +34,8 @@ class Attempt:
     @property
     def error(self) -> str | None:
         """Not a Retry or an Ignore, by which a task only tells the worker what to do."""
+        if self.is_left_to_run_again:
+            return None
         killed = (e for e in self.of(ev.Intervened) if e.kind in ("hard limit", "lost"))
         if kill := next(killed, None):
             return kill.description
@@ -41,6 +43,13 @@ class Attempt:
         if ending and ending.how == "raised" and not ending.is_retry:
             return None if ending.exception in ("Ignore", "Retry") else ending.value
         return None
+
+    @property
+    def is_left_to_run_again(self) -> bool:
+        """Its message goes back on the queue, so whatever stopped it has not failed the task."""
+        cut_off = self.was_cancelled and not self.had_ended_when_cancelled
+        requeued = any(answer.how == "requeued" for answer in self.of(ev.Answered))
+        return requeued or (cut_off and not self.was_lost)
 
     @property
     def was_cancelled(self) -> bool:
