@@ -13,7 +13,7 @@ from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
-    minutes=15,
+    minutes=20,
     show_live=(
         "The `Retry in 180s` line, and then the parameters that explain it. Later, the four calls"
         " that send nothing."
