@@ -179,6 +179,15 @@ def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
     assert [url for url in seen.requests if not url.startswith(site.folder.as_uri())] == []
 
 
+@every_lesson
+def test_on_a_phone_no_table_of_a_lesson_is_cut_off_or_cramped(site, visit, name):
+    page = visit(site.address(name, served=False), PHONE).page
+    for box in page.locator("section > .pst-scrollable-table-container").all():
+        assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
+        widths = box.locator("td").evaluate_all("cells => cells.map(cell => cell.offsetWidth)")
+        assert min(widths) >= PHONE["width"] / 4
+
+
 @pytest.mark.parametrize("name", [*PAGES, "search"])
 def test_no_link_or_anchor_is_broken(site, name):
     broken = []
