@@ -31,6 +31,17 @@ def test_doctor_names_what_has_moved(tmp_path, change, complaint):
     assert complaint in done.stderr
 
 
+def test_a_worker_that_cannot_start_gets_its_own_error_and_a_remedy(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from celery.worker.worker import WorkController\n"
+        "def refuse(*_, **__): raise RuntimeError('kombu is too old')\n"
+        "WorkController.setup_instance = refuse"
+    )
+    said = doctor(PYTHONPATH=str(tmp_path)).stderr
+    assert "kombu is too old" in said
+    assert "Run `pip check`" in said
+
+
 def test_a_new_redis_starts_under_a_locale_that_is_not_installed():
     # With none on PATH, the lab uses conda-forge's, which is newer than 7.4.
     done = doctor(PATH="/nowhere", LANG="xx_XX.UTF-8", LC_ALL="xx_XX.UTF-8", RETRYLAB_REDIS_URL="")

@@ -15,8 +15,9 @@ lesson = Lesson(
     minutes=20,
     show_live="Draw the tree with `max_retries=3`, then change it to 4 and draw it again.",
     wrong_predictions=(
-        "After the capstone, some distrust `except MaxRetriesExceededError` even where it works."
-        " For the two calls to `retry`, a likely answer is 7, which misses that they compound."
+        "Those who took the capstone may distrust `except MaxRetriesExceededError` even where"
+        " it works. For the two calls to `retry`, a likely answer is 7, which misses that they"
+        " compound."
     ),
     discuss="How long an outage does your most important task outlast? Add up its delays.",
     cut_when_late='The jitter plot, and "When the broker is down".',

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
-from retrylab.errors import LabError
+from retrylab.errors import CellError, LabError
 from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.lab.connection import current_lab
 from retrylab.lab.lease import URL_VARIABLE
@@ -43,7 +43,13 @@ def examine(docker: bool, how_to_change_celery: str) -> str:
 
             os.environ[URL_VARIABLE] = stack.enter_context(container_lab(folder)).url
             stack.enter_context(chdir(folder))
-        [run] = run_experiments([KNOWN_RUN])
+        try:
+            [run] = run_experiments([KNOWN_RUN])
+        except CellError as error:
+            raise LabError(
+                f"{error}\nA Celery worker does not start in this environment. Run `pip check`,"
+                " and install releases of celery, kombu and redis that fit each other."
+            ) from error
         lab = current_lab()
         if run.names.get("total") != 5:
             raise LabError(
