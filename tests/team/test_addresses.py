@@ -61,6 +61,13 @@ def test_the_setting_comes_before_the_remote(edition):
     assert "remote.git" not in said
 
 
+def test_an_edition_inside_our_clone_does_not_take_its_remote(edition, monkeypatch):
+    git(edition.parent, "init")
+    git(edition.parent, "remote", "add", "origin", "https://example.com/retrylab.git")
+    monkeypatch.setattr(commands, "OURS", edition.parent)
+    assert commands.TEAMS_CLONE not in commands.invitation(read_syllabus(edition))
+
+
 def test_an_awkward_folder_gets_through_the_shell_and_make(edition, tmp_path):
     folder = edition.rename(tmp_path / "it's $HOME")
     git(tmp_path, "init")

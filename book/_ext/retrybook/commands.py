@@ -5,7 +5,7 @@ import re
 import shlex
 
 from retrylab.learner import addresses
-from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.syllabus import OURS, Syllabus
 
 # How a page names a clone, which serves where there is no address, as in the learner's copy.
 A_CLONE = re.compile(r"(?P<repo>repo: )?/path/to/retrylab(?P<slim>/slim)?(  # your clone.*)?")
@@ -62,7 +62,11 @@ def _of_retrylab(syllabus: Syllabus) -> str:
 
 
 def _of_team(syllabus: Syllabus) -> str:
-    return "" if syllabus.is_ours else syllabus.repository or addresses.remote_of(syllabus.folder)
+    if syllabus.is_ours:
+        return ""
+    # In a clone of Retry Lab, the remote is ours, and has no such folder.
+    in_our_clone = syllabus.folder.is_relative_to(OURS)
+    return syllabus.repository or ("" if in_our_clone else addresses.remote_of(syllabus.folder))
 
 
 def _where(syllabus: Syllabus) -> str:
