@@ -3,6 +3,7 @@
 So its notebooks find their modules wherever the copy is opened, with or without the team's folder.
 """
 
+import os
 from pathlib import Path
 
 from retrylab import course
@@ -44,7 +45,7 @@ def syllabus_of(copy: Path) -> Syllabus:
 def origin_of(copy: Path) -> Path | None:
     """The team's folder that this copy was last made from."""
     origin = copy / SNAPSHOT / ORIGIN
-    return Path(origin.read_text(encoding="utf-8")) if origin.is_file() else None
+    return Path(os.fsdecode(origin.read_bytes())) if origin.is_file() else None
 
 
 def modules_for(here: Path) -> Path | None:
