@@ -102,10 +102,13 @@ def test_the_handler_is_in_a_decorator(check):
     [
         ("class Policy(app.Task):\n    autoretry_for = (OSError,)", "app.task(base=Policy)"),
         ("Policy = {'autoretry_for': (OSError,)}", "app.task(**Policy)"),
+        ("Policy: dict = {'autoretry_for': (OSError,)}", "app.task(**Policy)"),
+        ("from root import Root\nclass Policy(Root): ...", "app.task(base=Policy)"),
         ("def Policy(f):\n    return app.task(autoretry_for=(OSError,))(f)", "Policy"),
     ],
 )
 def test_the_option_comes_from_another_module(check, definition, decorator):
     body = indent(f"{FETCH}except Exception:{DEFEATED}\n    pass", "    ")
     source = f"from policy import Policy\n@{decorator}\ndef crawl(url):\n{body}"
-    check({"policy.py": definition, "tasks.py": source})
+    root = "class Root(app.Task):\n    autoretry_for = (OSError,)"
+    check({"root.py": root, "policy.py": definition, "tasks.py": source})

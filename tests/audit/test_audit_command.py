@@ -140,8 +140,9 @@ def test_a_package_named_build_is_source(write, run):
 
 @pytest.mark.parametrize("pattern", ["old", "shop/old", "*/task?.py"])
 def test_exclude(write, run, pattern):
-    write({"ok.py": "", "shop/old/tasks.py": FAULTY})
+    folder = write({"ok.py": "", "shop/old/tasks.py": FAULTY})
     assert run(".", "--exclude", pattern)[0] == 0
+    assert run(str(folder), "--exclude", pattern)[0] == 0
 
 
 def test_links_and_repeats_give_each_finding_once(write, run):

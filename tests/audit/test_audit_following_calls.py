@@ -26,6 +26,8 @@ def crawl(self, url):
         ("from shop.net.pace import back_off as pause", "pause(job=self)"),
         ("from shop.net.pace import (\n    other,\n    back_off,\n)", "back_off(self)"),
         ("from shop.net.pace import other, \\\n    back_off", "back_off(self)"),
+        ("from .net.pace import (  # (for now)\n    back_off,\n)", "back_off(self)"),
+        ("try: from .net.pace import back_off\nexcept ImportError: pass", "back_off(self)"),
         ("from .net.pace import back_off", "back_off(self)"),
         ("from .net.pace import *", "back_off(self)"),
         ("from .net import pace", "pace.back_off(self)"),
@@ -111,6 +113,9 @@ class Polite(Client):
 def connect(task):
     return Client(task)
 
+async def connect_later(task):
+    return Client(task)
+
 shared = Client()
 """
 
@@ -123,6 +128,7 @@ shared = Client()
         ("Client", "Client.wait(self)"),
         ("Polite", "Polite(self).fetch()"),
         ("connect", "connect(self).fetch()"),
+        ("connect_later", "(await connect_later(self)).fetch()"),
         ("shared", "shared.wait(self)"),
     ],
 )

@@ -91,6 +91,12 @@ def test_a_broken_file_that_is_imported_is_reported(write, run):
     assert "app/client.py: error: cannot parse" in err
 
 
+def test_a_broken_file_is_reported_however_it_is_imported_and_not_for_its_name(write, run):
+    write({"app/client.py": CLIENT + "(", "lib/client.py": ""})
+    write({"a.py": "from app import (\n    client,\n)", "b.py": "from lib import client"})
+    assert (run("a.py")[0], run("b.py")[0]) == (2, 0)
+
+
 def test_dropping_the_trees_to_save_memory_changes_nothing(write, monkeypatch):
     second = TASKS.replace("fetch(self)", "fetch(self); self.retry()")
     folder = write({**APP, "app/tasks.py": second, "poll.py": TYPO})

@@ -69,6 +69,11 @@ def test_a_helper_that_is_handed_the_task_and_never_retries(check):
     check(task("bind=True, max_retries=5", "note(self)", IGNORED, "def note(t): print(t.name)"))
 
 
+def test_the_retry_of_a_task_with_a_longer_name_does_not_count(check):
+    other = "@shared_task\ndef other_job(): other_job.retry()"
+    check(task("max_retries=5", expect=IGNORED, above=other))
+
+
 def test_a_retry_by_name_in_another_module(check):
     client = "from tasks import job\ndef work(): job.retry()"
     check({"tasks.py": task("max_retries=5"), "client.py": client})

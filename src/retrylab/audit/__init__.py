@@ -38,12 +38,8 @@ def audit(
     # A file that was asked for by name is never called clean without being parsed.
     starts = {*project.showing[Sign.START], *(() if force_exclude else by_name)}
     found = findings_from(project, sorted(starts))
-    ignores = [
-        ignore
-        for path in project.showing[Sign.COMMENT]
-        if project.module(path)
-        for ignore in ignores_in(path, project.text(path))
-    ]
+    commented = map(project.module, project.showing[Sign.COMMENT])
+    ignores = [ignore for module in commented for ignore in ignores_in(module.path, module.text)]
     for problem in list(project.problems):
         if problem.path in audited or any(project.imports(f, problem.path) for f in audited):
             problems.append(problem)

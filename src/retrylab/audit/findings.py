@@ -5,7 +5,6 @@ import gc
 import multiprocessing
 import sys
 import threading
-from collections.abc import Iterator
 from dataclasses import replace
 
 from .model import Model
@@ -59,14 +58,9 @@ def _search(project: Project, starts: list[str]) -> list[Finding]:
             project.forget_modules()
             model = Model(project)
             gc.collect()
-        found += _findings_in(model, path)
+        model.start_from(project.module(path))
+        found += [_located(rule, fault) for rule in ALL_RULES for fault in rule.check(model)]
     return found
-
-
-def _findings_in(model: Model, path: str) -> Iterator[Finding]:
-    if module := model.origins.project.module(path):
-        model.start_from(module)
-        yield from (_located(rule, fault) for rule in ALL_RULES for fault in rule.check(model))
 
 
 def _located(rule: Rule, fault: Fault) -> Finding:

@@ -37,7 +37,10 @@ class Settings:
         table = self._table(path.rpartition(os.sep)[0])
         if table.exclude and _matches(os.path.relpath(path, table.folder), table.exclude):
             return True
-        return bool(self._exclude) and _matches(os.path.normpath(path), self._exclude)
+        if not self._exclude:
+            return False
+        from_here = os.path.abspath(path).removeprefix(os.getcwd() + os.sep)
+        return _matches(os.path.normpath(path), self._exclude) or _matches(from_here, self._exclude)
 
     def excludes_any_part(self, path: str) -> bool:
         return any(self.excludes(str(part)) for part in [Path(path), *Path(path).parents[:-1]])

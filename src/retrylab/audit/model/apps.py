@@ -69,9 +69,7 @@ class Apps:
 
     def _find_namings(self, path: str) -> Iterator[tuple[list[ast.AST], ast.expr]]:
         """Each expression that names a base, with the apps that it is for, if they can be seen."""
-        if not (module := self.project.module(path)):
-            return
-        for node in ast.walk(module.tree):
+        for node in ast.walk(self.project.module(path).tree):
             match node:
                 case ast.Call() if named := syntax.keyword(node, "task_cls"):
                     yield [node], named

@@ -29,5 +29,5 @@ def _carriers(module: Module) -> Iterator[ast.AST]:
         if any(OPTION in line for line in lines[statement.lineno - 1 : statement.end_lineno]):
             if isinstance(statement, Def | ast.ClassDef):
                 yield statement
-            elif isinstance(statement, ast.Assign):
-                yield statement.targets[0]
+            elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+                yield statement.value

@@ -178,11 +178,11 @@ class Origins:
     def _export(self, question: tuple[Package, str]) -> list[Origin]:
         package, name = question
         found: list[Origin] = []
-        if path := self.project.layout.files.get(package.stem):
-            may_hold = path in self.project.star_importers or name in self.project.text(path)
-            if may_hold and (module := self.project.module(path)):
-                bindings = module.bindings.get((module.tree, name), [])
-                found = self.of_all(bindings) or self._star_imported(module, name)
+        path = self.project.layout.files.get(package.stem)
+        if path and self.project.may_hold(path, name):
+            module = self.project.module(path)
+            bindings = module.bindings.get((module.tree, name), [])
+            found = self.of_all(bindings) or self._star_imported(module, name)
         submodule = os.path.join(package.stem, name)
         return found or ([Package(submodule)] if submodule in self.project.layout.stems else [])
 

@@ -1,6 +1,7 @@
 """Whether anything could set a task's options, or retry it. Code that cannot be read could."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -110,19 +111,17 @@ class OutOfSight:
         )
 
     def _is_retried_by_name(self, task: Def) -> bool:
-        path = syntax.module_of(task).path
-        places = self.tasks.uses.importers.of(path, task.name, as_class=False)
-        return any(
-            f"{name}.{word}" in self.project.text(user)
-            for user, name in places
-            for word in _RETRYING
+        named = (
+            re.search(rf"\b{name}\.(?:{'|'.join(_RETRYING)})\b", self.project.text(path))
+            for path, name in self.tasks.uses.places(task)
+            if f"{name}." in self.project.text(path)
         )
+        return any(named)
 
     def _retries_on_a_signal(self, path: str) -> bool:
         """Whether a receiver, or a helper that it calls, may retry whichever task is the sender."""
-        module = self.project.module(path)
         receivers: list[Function] = []
-        for connect in module.mentions.get("connect", []) if module else []:
+        for connect in self.project.module(path).mentions.get("connect", []):
             call = syntax.call_of(connect)
             decorated = syntax.parent(call or connect)
             given = [decorated] if isinstance(decorated, Def) else call.args if call else []
@@ -132,8 +131,7 @@ class OutOfSight:
         return any("retry" in self._words(function) for function in receivers + helpers)
 
     def _tasks_retried_from(self, path: str) -> Iterator[Function]:
-        module = self.project.module(path)
-        for retry in self.tasks.retries_in(module) if module else []:
+        for retry in self.tasks.retries_in(self.project.module(path)):
             yield from (r.task for r in self.routes.outward(retry, no_obstacle) if r.task)
 
 

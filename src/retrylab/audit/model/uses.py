@@ -1,10 +1,10 @@
 """Where a function or class is used: the reverse of origins, and what decides what is parsed."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..source import syntax
-from ..source.importers import Importers
+from ..source.importers import Place, places_for
 from ..source.module import Module
 from ..source.syntax import Def, Function
 from .memo import Memo
@@ -17,15 +17,27 @@ class Uses:
     def __init__(self, origins: Origins) -> None:
         self.origins = origins
         self.project = origins.project
-        self.importers = Importers(self.project)
         self.of: Memo[Function | ast.ClassDef, ast.expr] = Memo(self._of)
         self.values: Memo[ast.AST, Origin] = Memo(self._values)
 
     def calls(self, function: Function) -> list[ast.Call]:
         return [call for use in self.of(function) if (call := syntax.call_of(use))]
 
-    def modules_using(self, definition: ast.AST) -> list[Module]:
-        return [module for module, _ in self._names_for(definition)] + self._served(definition)
+    def modules_using(self, definition: ast.AST, text: str = "") -> list[Module]:
+        """Those with this text. A class is used through its heirs too, or comes from the app."""
+        is_class = isinstance(definition, ast.ClassDef)
+        paths = [path for path, _ in self.places(definition, as_class=is_class)]
+        if isinstance(definition, ast.ClassDef):
+            paths += self.origins.apps.files_served_by(definition)
+        return [self.project.module(path) for path in paths if text in self.project.text(path)]
+
+    def places(self, definition: ast.AST, as_class: bool = False) -> Iterable[Place]:
+        """Each file that may use the definition, and the name that it would use."""
+        path = syntax.module_of(definition).path
+        name = syntax.last_name(definition) or _assigned_name(definition)
+        if name and isinstance(next(syntax.scopes(definition)), ast.Module):
+            return places_for(self.project, path, name, as_class)
+        return [(path, name)]
 
     def decorated_with(self, wrapper: Function) -> Iterator[tuple[Def, ast.expr]]:
         """The functions that this closure stands in for, each with the decorator that did it."""
@@ -58,16 +70,15 @@ class Uses:
             return
         if isinstance(definition, ast.Lambda):
             yield definition
-        for module, name in self._names_for(definition):
-            for mention in module.mentions.get(name, []):
+        for path, name in self.places(definition):
+            for mention in self.project.module(path).mentions.get(name, []):
                 if definition in self.origins.of(mention):
                     yield mention
 
     def _of_method(self, method: Def, cls: ast.ClassDef) -> Iterator[ast.expr]:
         lineage = [base for base in self.origins.lineage(cls) if isinstance(base, ast.ClassDef)]
         modules = [syntax.module_of(base) for base in lineage]
-        modules += [module for module, _ in self._names_for(cls, method.name)]
-        modules += self._served(cls, f".{method.name}")
+        modules += self.modules_using(cls, f".{method.name}")
         for module in dict.fromkeys(modules):
             for mention in module.mentions.get(method.name, []):
                 if isinstance(mention, ast.Attribute) and any(
@@ -76,12 +87,6 @@ class Uses:
                 ):
                     yield mention
 
-    def _served(self, cls: ast.AST, text: str = "") -> list[Module]:
-        """The modules with this text whose tasks may get the class from their app."""
-        paths = self.origins.apps.files_served_by(cls) if isinstance(cls, ast.ClassDef) else []
-        modules = (self.project.module(path) for path in paths if text in self.project.text(path))
-        return [module for module in modules if module]
-
     def _dispatches(self, receiver: Origin, method: Def, lineage: list[ast.ClassDef]) -> bool:
         if method in self.origins.member(receiver, method.name):
             return True
@@ -89,19 +94,6 @@ class Uses:
         return isinstance(receiver, ast.arg) and any(
             cls in lineage for cls in self.origins.classes(receiver)
         )
-
-    def _names_for(self, definition: ast.AST, method: str = "") -> Iterator[tuple[Module, str]]:
-        """Each module that may use the definition or its method, and the name it would use."""
-        path = syntax.module_of(definition).path
-        name = syntax.last_name(definition) or _assigned_name(definition)
-        if isinstance(next(syntax.scopes(definition)), ast.Module) and name:
-            places = self.importers.of(path, name, as_class=bool(method))
-        else:
-            places = [(path, name)]
-        for path, name in places:
-            wanted = not method or f".{method}" in self.project.text(path)
-            if wanted and (module := self.project.module(path)):
-                yield module, name
 
 
 def _assigned_name(value: ast.AST) -> str:

@@ -64,8 +64,9 @@ class Layout:
             stem = above
         return stem
 
-    def _reach(self, stem: str) -> str:
+    def _reach(self, path: str) -> str:
         """The start of every path that can import it. Each copy of a package serves its own."""
+        stem = stem_of(path)
         root = os.path.dirname(top := self.top_package(stem))
         dotted = os.path.relpath(stem, root).replace(os.sep, ".")
         rivals = [r for r in self._roots(dotted) if r != root and r not in self.files]

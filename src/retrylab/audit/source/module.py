@@ -34,17 +34,13 @@ class Refused(Exception):
 
 def read(path: str) -> bytes:
     try:
-        # Without waiting for a writer, if it is a pipe, and as bytes on Windows.
-        file = os.open(path, getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
-        try:
-            status = os.fstat(file)
-            if not stat.S_ISREG(status.st_mode):
-                raise Refused("not a regular file")
-            if status.st_size > MAX_BYTES:
-                raise Refused(f"larger than {MAX_BYTES // 1_000_000} MB; --exclude leaves it out")
-            return os.read(file, status.st_size)
-        finally:
-            os.close(file)
+        status = os.stat(path)  # first, because opening a pipe would wait for its writer
+        if not stat.S_ISREG(status.st_mode):
+            raise Refused("not a regular file")
+        if status.st_size > MAX_BYTES:
+            raise Refused(f"larger than {MAX_BYTES // 1_000_000} MB; --exclude leaves it out")
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except OSError as error:
         raise Refused(f"cannot read: {error.strerror}") from error
 

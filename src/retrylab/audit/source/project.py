@@ -4,14 +4,19 @@ import os
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from importlib.util import decode_source
+from itertools import accumulate
 
 from ..report import Problem
 from .layout import Layout, stem_of
 from .module import Module, Refused, read
 
-_IMPORTED = re.compile(rb"import\b[ \t]*(\([^)]*\)|(?:.*\\\r?\n)*.*)")
+# The rest of the statement, over brackets with comments in them and over continued lines.
+_IMPORT_NAMES = r"import\b[ \t]*(\((?:#.*|[^)#]+)*+\)|(?:.*\\\r?\n)*.*)"
+_IMPORTED = re.compile(_IMPORT_NAMES.encode())
+_IMPORT = re.compile(r"[\n:][ \t]*+(?:from +([\w.]+) +)?" + _IMPORT_NAMES)
 _STAR_SOURCE = re.compile(rb"from[ \t]+(\S+)[ \t]+import[ \t]*\*")
 _NON_ASCII = re.compile(rb"[\x80-\xff]+")
 _ONLY_WORDS = bytes(c if chr(c).isalnum() or c in b"_?" else ord(" ") for c in range(256))
@@ -24,24 +29,33 @@ def _words(source: bytes) -> list[bytes]:
     return source.translate(_ONLY_WORDS).split()
 
 
+def _modules_in(source: str, names: str) -> Iterator[str]:
+    """All that may be a module in an import statement: `a` and `a.b` for `from a import b`."""
+    yield source
+    prefix = f"{source}." if source.strip(".") else source
+    for dotted in re.findall(r"[\w.]+", names):
+        yield from (prefix + part for part in accumulate(dotted.split("."), "{}.{}".format))
+
+
 class Project:
     def __init__(self, paths: Iterable[str], signs_in: Callable[[bytes], Iterable[str]]) -> None:
         self.problems: list[Problem] = []
         self.showing: dict[str, list[str]] = defaultdict(list)  # the files with each sign
         self.parsed_characters = 0
-        self.star_importers: set[str] = set()
+        self._star_importers: set[str] = set()
         self._importers: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
-        self._reaches: dict[str, list[tuple[str, str]]] = {}
-        self._texts: dict[str, str] = {}
-        self._modules: dict[str, Module | None] = {}
+        self._statements = cache(lambda path: _IMPORT.findall("\n" + self.text(path)))
+        self.importers = cache(self._find_importers)
+        self.text = cache(self._decode)
+        self.module = cache(self._parse)
         self.layout = Layout()
         for stem, path in sorted((stem_of(path), path) for path in paths):
+            self.layout.add(stem, path)
             try:
                 source = read(path)
             except Refused as refusal:
                 self.problems.append(Problem(path, str(refusal)))
                 continue
-            self.layout.add(stem, path)
             self._index_imports(source, (stem, path))
             for sign in signs_in(source):
                 self.showing[sign].append(path)
@@ -49,56 +63,60 @@ class Project:
     def _index_imports(self, source: bytes, importer: tuple[str, str]) -> None:
         imported = b" ".join(_IMPORTED.findall(source))
         if b"*" in imported:
-            self.star_importers.add(importer[1])
+            self._star_importers.add(importer[1])
             imported = b" ".join([imported, *_STAR_SOURCE.findall(source)])
         for word in set(_words(imported)):
             self._importers[word].append(importer)
 
-    def importers(self, name: str, stem: str) -> list[str]:
-        """The files that could reach this module, and that have `name` in an import statement."""
-        reach = self.layout.reach(stem)
+    def _find_importers(self, name: str, path: str) -> list[str]:
+        """The files that import this module, and that may use a name of it."""
+        reach = self.layout.reach(path)
         found: list[str] = []
-        for word in _words(name.encode()):
+        for word in _words(f"{name} {os.path.basename(stem_of(path))}".encode()):
             importers = self._importers.get(word, [])  # sorted, so those in reach are one slice
             start, end = (bisect(importers, (edge,)) for edge in (reach, reach + "\U0010ffff"))
-            found += [path for _, path in importers[start:end]]
-        return found
+            found += [file for _, file in importers[start:end]]
+        return [f for f in dict.fromkeys(found) if self.may_hold(f, name) and self.imports(f, path)]
 
     def showing_near(self, sign: str, path: str) -> list[str]:
         """The files with this sign, less those of which another copy serves this path."""
-        if sign not in self._reaches:
-            self._reaches[sign] = [(self.layout.reach(stem_of(f)), f) for f in self.showing[sign]]
         here = os.path.abspath(path)
-        return [file for reach, file in self._reaches[sign] if here.startswith(reach)]
+        return [file for file in self.showing[sign] if here.startswith(self.layout.reach(file))]
+
+    def may_hold(self, path: str, name: str) -> bool:
+        return path in self._star_importers or name in self.text(path)
 
     def imports(self, importer: str, path: str) -> bool:
-        """Judged from the text, and by the last part of the module's name."""
-        name = re.escape(os.path.basename(stem_of(path)))
-        return bool(re.search(rf"(from|import) .*\b{name}\b", self.text(importer)))
+        """Whether it imports that module, or anything from it. Judged without parsing."""
+        stem = stem_of(path)
+        name = os.path.basename(stem)
+        return any(
+            self.layout.locate(dotted, importer) == stem
+            for source, names in self._statements(importer)
+            if name in source or name in names or source.endswith(".")
+            for dotted in _modules_in(source, names)
+        )
 
     def forget_modules(self) -> None:
-        self._texts.clear()
-        self._modules.clear()
+        for kept in (self._statements, self.text, self.module):
+            kept.cache_clear()
         self.parsed_characters = 0
 
-    def text(self, path: str) -> str:
-        if path not in self._texts:
-            self._texts[path] = ""
-            try:
-                self._texts[path] = decode_source(read(path))
-            except Refused as refusal:
-                self.problems.append(Problem(path, str(refusal)))
-            except (SyntaxError, ValueError, LookupError) as error:
-                reason = f"cannot decode: {error}; save it as UTF-8 or correct its coding line"
-                self.problems.append(Problem(path, reason))
-        return self._texts[path]
+    def _decode(self, path: str) -> str:
+        try:
+            return decode_source(read(path))
+        except Refused as refusal:
+            reason = str(refusal)
+        except (SyntaxError, ValueError, LookupError) as error:
+            reason = f"cannot decode: {error}; save it as UTF-8 or correct its coding line"
+        self.problems.append(Problem(path, reason))
+        return ""
 
-    def module(self, path: str) -> Module | None:
-        if path not in self._modules:
-            self._modules[path] = None
-            self.parsed_characters += len(self.text(path))
-            try:
-                self._modules[path] = Module(path, self.text(path))
-            except Refused as refusal:
-                self.problems.append(Problem(path, str(refusal)))
-        return self._modules[path]
+    def _parse(self, path: str) -> Module:
+        """A file that is refused counts as a problem, and from then on as empty."""
+        self.parsed_characters += len(self.text(path))
+        try:
+            return Module(path, self.text(path))
+        except Refused as refusal:
+            self.problems.append(Problem(path, str(refusal)))
+            return Module(path, "")
