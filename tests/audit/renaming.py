@@ -20,7 +20,7 @@ CELERY = """
 """
 OTHERS = """
     get set add nx ex setnx sadd srem sismember exists delete expire objects filter huey RedisHuey
-    taskiq Broker
+    taskiq Broker px exat callback key delete_many
 """
 LIBRARIES = {
     *keyword.kwlist,

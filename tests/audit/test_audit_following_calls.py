@@ -314,6 +314,10 @@ def test_context_managers(check):
             def __exit__(self, kind, error, traceback):
                 return True
 
+        class Broad:
+            def __exit__(self, kind, error, traceback):
+                return isinstance(error, Exception)
+
         class Picky:
             def __exit__(self, kind, error, traceback):
                 if isinstance(error, OSError):
@@ -324,6 +328,8 @@ def test_context_managers(check):
             with quiet():
                 self.retry()
             with Mute():  # expect: swallowed-retry
+                self.retry()
+            with Broad():  # expect: swallowed-retry
                 self.retry()
             with Picky():
                 self.retry()
@@ -379,3 +385,9 @@ def test_a_method_of_the_tasks_base_or_mixin(check):
     """
     task = caller("from base import Polite", "self.pause()")
     check({"base.py": base, "tasks.py": task.replace("bind=True", "bind=True, base=Polite")})
+
+
+def test_a_handler_raises_again_two_helpers_down(check):
+    source = caller("from errors import give_up", "self.retry()", expect=False)
+    errors = "def give_up():\n    let_out()\ndef let_out():\n    raise"
+    check({"errors.py": errors, "tasks.py": source.replace("pass", "give_up()")})

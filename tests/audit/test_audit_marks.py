@@ -5,10 +5,16 @@ import pytest
 SKIPS = "  # expect: mark-before-work"
 SADD = 'if not redis_client.sadd("seen", url):\n    return "skipped"\n'
 CHECK = 'if redis_client.sismember("seen", url):\n    return "skipped"\n'
+ADD = "if not cache.add(url, 1, 3600):\n    return\n"
 CLAIM = "redis_client.set(url, self.request.id, nx=True)"
 HELPERS = """
 def claim(link):
     return redis_client.sadd("seen", link) == 1
+
+def claim_briefly(link):
+    added = redis_client.setnx(link, 1)
+    redis_client.expire(link, 2)
+    return added
 
 def already_seen(link):
     if redis_client.sismember("seen", link):
@@ -46,6 +52,8 @@ def work(expect="", before_retry="pass", after_work="pass", end=""):
         'if dedupe and not redis_client.sadd("seen", url):\n    return\n',
         "if dedupe:\n" + indent(SADD, "    "),
         'if redis_client.sadd("seen", url) < 1:\n    return\n',
+        "if not cache.add(key=url, value=1, timeout=3600):\n    return\n",
+        SADD + 'redis_client.expire("seen", 24 * 3600)\n',
         "if not claim(url):\n    return\n",
         "if already_seen(url):\n    return\n",
     ],
@@ -93,6 +101,12 @@ def test_other_layouts_that_skip(check, body):
         "    if owner != self.request.id:\n        return\n" + work(),
         "if not redis_client.set(url, 1, nx=True, ex=2):\n    return\n" + work(),
         "if not redis_client.setnx(url, 1):\n    return\nredis_client.expire(url, 2)\n" + work(),
+        "if not redis_client.set(url, 1, nx=True, exat=midnight):\n    return\n" + work(),
+        "if not redis_client.set(url, 1, nx=True, px=2000):\n    return\n" + work(),
+        "if not cache.add(url, 1):\n    return\nself.retry(countdown=600)",
+        "if not claim_briefly(url):\n    return\n" + work(),
+        ADD + work(before_retry="cache.delete(key=url)"),
+        ADD + work(before_retry="cache.delete_many([url])"),
         "if not cache.add(url, 1):\n    self.retry(countdown=5)\nsite.get(url)",
         "import uuid\nif not cache.add(uuid.uuid4(), 1):\n    return\n" + work(),
         "key = f'{url}:{self.request.retries}'\nif not cache.add(key, 1):\n    return\n" + work(),
@@ -140,3 +154,7 @@ def test_an_automatic_retry(check, body, expect):
 def test_an_automatic_retry_and_a_mark_that_expires(check, options, lifetime, expect):
     body = f"    if not cache.add(url, 1, {lifetime}):\n        return\n    site.get(url)"
     check(f"@app.task(autoretry_for=(Flaky,), {options}){expect}\ndef crawl(url):\n{body}")
+
+
+def test_an_empty_autoretry_for_retries_nothing(check):
+    check(f"@app.task(autoretry_for=())\ndef crawl(url):\n{indent(SADD, '    ')}    site.get(url)")

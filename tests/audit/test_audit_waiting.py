@@ -33,6 +33,7 @@ def task(body):
         "app.send_task('fetch').get()",
         "start(url).get()",
         "group(fetch.s(u) for u in url)().join()",
+        "group(fetch.s(u) for u in url)().join(callback=print)",
         "chain(fetch.s(url), fetch.s())().get()",
         "(fetch.s(url) | fetch.s()).delay().get()",
         "results = [fetch.delay(u) for u in url]\n[r.get() for r in results]",
@@ -88,3 +89,8 @@ def test_waiting_in_a_helper(check, call, expect):
 
 def test_waiting_in_a_task_class(check):
     check(f"class Crawl(app.Task):\n    def run(self):\n        fetch.delay().get(){WAITS}")
+
+
+def test_a_helper_that_mentions_get_or_post_is_not_taken_for_a_view(check):
+    helper = f"def ask(url):\n    return fetch.delay(url, Method.POST).get(){WAITS}\n"
+    check(helper + task("ask(url)"))

@@ -77,4 +77,4 @@ def _located(rule: Rule, fault: Fault) -> Finding:
 def _locate(node: ast.AST) -> tuple[str, int]:
     # In a chain of calls over several lines, the line that names this one.
     line = node.func.end_lineno if isinstance(node, ast.Call) else None
-    return syntax.module_of(node).path, line or syntax.position(node)[0]
+    return syntax.module_of(node).path, line or vars(node)["lineno"]

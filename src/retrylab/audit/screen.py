@@ -6,10 +6,16 @@ It looks only for names that Celery or Python chose.
 import re
 from collections.abc import Iterator
 from enum import StrEnum, auto
-from functools import cache
 
 WAITS = ("get", "wait", "join", "join_native")
-WAIT_KEYWORDS = ("timeout", "propagate", "interval", "disable_sync_subtasks", "on_message")
+WAIT_KEYWORDS = (
+    "timeout",
+    "propagate",
+    "interval",
+    "disable_sync_subtasks",
+    "on_message",
+    "callback",
+)
 
 
 class Sign(StrEnum):
@@ -25,17 +31,21 @@ class Sign(StrEnum):
 
 # A pattern that begins with plain text is searched many times faster, hence the look-behinds.
 _ABOUT_RETRIES = {
-    Sign.START: rb"""retr(?: (?<=\.retr)y[ \t]*[(\r\n\#] | (?<=autoretr)y_for
-        | y_(?:backoff|jitter|kwargs) | (?<=default_retr)y_delay )""",
-    Sign.COMMENT: rb"\#\s*(?i:retry.?lab)",
-    Sign.HANDLES_OPTIONS: rb"""retry_(?: (?<=\.retry_)(?:backoff|jitter|kwargs) | on_worker_lost
-        | (?:backoff|backoff_max|jitter|kwargs)["']\s*[,)] )""",
+    Sign.START: re.compile(
+        rb"""(?x) retr(?: (?<=\.retr)y[ \t]*[(\r\n\#] | (?<=autoretr)y_for
+        | y_(?:backoff|jitter|kwargs) | (?<=default_retr)y_delay )"""
+    ),
+    Sign.COMMENT: re.compile(rb"#\s*(?i:retry.?lab)"),
+    Sign.HANDLES_OPTIONS: re.compile(
+        rb"""(?x) retry_(?: (?<=\.retry_)(?:backoff|jitter|kwargs) | on_worker_lost
+        | (?:backoff|backoff_max|jitter|kwargs)["']\s*[,)] )"""
+    ),
 }
 _ABOUT_TASKS = {
-    Sign.MAKES_A_TASK: rb"task\b(?:(?<=\.task)|(?<=shared_task))",
-    Sign.NAMES_A_BASE: rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)",
-    Sign.CURRENT_TASK: rb"current_(?:worker_)?task",
-    Sign.HEARS_OF_TASKS: rb"task_(?:failure|prerun|postrun|success)\b",
+    Sign.MAKES_A_TASK: re.compile(rb"task\b(?:(?<=\.task)|(?<=shared_task))"),
+    Sign.NAMES_A_BASE: re.compile(rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)"),
+    Sign.CURRENT_TASK: re.compile(rb"current_(?:worker_)?task"),
+    Sign.HEARS_OF_TASKS: re.compile(rb"task_(?:failure|prerun|postrun|success)\b"),
 }
 _IN_A_DECORATOR = re.compile(rb"@[\w.]+\((?:(?!def ).)*?max_retries", re.DOTALL)
 _WAIT = re.compile(
@@ -52,11 +62,6 @@ _KEEPS_A_RESULT = re.compile(
     re.VERBOSE,
 )
 _SEND = re.compile(rb"\.(?:si?|delay|apply_async|send_task)\(")
-
-
-@cache
-def _compiled(pattern: bytes) -> re.Pattern[bytes]:
-    return re.compile(pattern, re.VERBOSE)
 
 
 def signs_in(source: bytes) -> set[Sign]:
@@ -77,8 +82,8 @@ def signs_in(source: bytes) -> set[Sign]:
     return signs
 
 
-def _shown(patterns: dict[Sign, bytes], source: bytes) -> Iterator[Sign]:
-    return (sign for sign, pattern in patterns.items() if _compiled(pattern).search(source))
+def _shown(patterns: dict[Sign, re.Pattern[bytes]], source: bytes) -> Iterator[Sign]:
+    return (sign for sign, pattern in patterns.items() if pattern.search(source))
 
 
 def _may_wait(source: bytes, makes_a_task: bool) -> bool:

@@ -49,10 +49,10 @@ class Model:
 
     def stopped_retries(self, fate: Fate) -> Iterator[tuple[Catch, Trail]]:
         for retry in self.queuing_retries:
-            yield from ((c, trail) for c, trail in self.stops(retry) if _fate_of_retry(c) is fate)
+            yield from ((c, trail) for c, trail in self.stops(retry) if c.fate is fate)
         for task, option in self.autoretry_tasks:
             for point in (p for way in self.routes.class_passages(task) for p in way.points):
-                if (catch := self._first_stop(point, {})) and _fate_of_retry(catch) is fate:
+                if (catch := self._first_stop(point, {})) and catch.fate is fate:
                     yield catch, (option, point)
 
     def _stops(self, retry: ast.Call) -> Iterator[tuple[Catch, Trail]]:
@@ -63,12 +63,4 @@ class Model:
 
     def _first_stop(self, node: ast.AST, arguments: Arguments) -> Catch | None:
         catches = self.flow.catches(node, RETRY, arguments)
-        return next((c for c in catches if _fate_of_retry(c) is not Fate.RERAISED), None)
-
-
-def _fate_of_retry(catch: Catch) -> Fate:
-    """The worst that may happen, except that a test for some special error is taken to fail."""
-    order = [Fate.RETRIED, Fate.SWALLOWED, Fate.REPLACED, Fate.RERAISED]
-    if catch.handling.inspected:
-        order.reverse()
-    return next((fate for fate in order if fate in catch.handling.fates), Fate.RERAISED)
+        return next((c for c in catches if c.fate is not Fate.RERAISED), None)

@@ -27,7 +27,7 @@ class Apps:
         path = syntax.module_of(task).path
         if not (files := self.project.showing_near(Sign.NAMES_A_BASE, path)):
             return []
-        callees = [maker.func if isinstance(maker, ast.Call) else maker for maker in makers]
+        callees = map(syntax.callee_of, makers)
         own = {app for c in callees if isinstance(c, ast.Attribute) for app in self._apps(c.value)}
         nearest = self._nearest(path)
         return [
@@ -80,7 +80,7 @@ class Apps:
 
     def _apps(self, node: ast.expr) -> list[ast.AST]:
         """The calls that made an app, and its classes."""
-        calls = [origin for origin in self.origins.of(node) if isinstance(origin, ast.Call)]
+        calls = self.origins.calls_behind(node)
         classes = (cls for call in calls for cls in self.origins.classes(call))
         lineage = (base for cls in classes for base in self.origins.lineage(cls))
         return [*calls, *(base for base in lineage if isinstance(base, ast.ClassDef))]

@@ -18,7 +18,13 @@ def autoretry_tasks(tasks: Tasks, start: Module) -> list[tuple[Def, ast.AST]]:
     for carrier in _carriers(start):
         modules += tasks.uses.modules_using(carrier)
     functions = [function for module in dict.fromkeys(modules) for function in module.functions]
-    return [(f, value) for f in functions if (value := tasks.option(f, OPTION))]
+    return [(f, value) for f in functions if (value := autoretry_for(tasks, f))]
+
+
+def autoretry_for(tasks: Tasks, task: Def) -> ast.AST | None:
+    """The option's value, unless it is empty, which is how a task turns off that of its base."""
+    value = tasks.option(task, OPTION)
+    return None if value is None or ast.unparse(value) in {"()", "[]", "None"} else value
 
 
 def _carriers(module: Module) -> Iterator[ast.AST]:

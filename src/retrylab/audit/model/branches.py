@@ -25,7 +25,7 @@ def truth(test: ast.expr, decide: Decide) -> bool | None:
 
 
 class Branches:
-    """Runs over a block. `completes` says whether control can fall off its end."""
+    """Runs over a block. Control may fall off its end (`completes`), or leave by `jumps`."""
 
     def __init__(
         self,
@@ -35,9 +35,10 @@ class Branches:
     ) -> None:
         self._decide = decide
         self._always_raises = always_raises
+        self._block = block
         self.reached: list[ast.stmt] = []
+        self.jumps: list[ast.stmt] = []
         self.completes = self._run(block)
-        self.jumps = [s for s in self.reached if _jumps_out(s, block)]
 
     def _run(self, block: Sequence[ast.stmt]) -> bool:
         for statement in block:
@@ -65,8 +66,11 @@ class Branches:
             case ast.Match(cases=cases):
                 ends = [self._run(case.body) for case in cases]
                 return any(ends) or not _matches_anything(cases[-1])
-        leaves = isinstance(statement, ast.Return | ast.Raise | ast.Break | ast.Continue)
-        return not self._always_raises(statement) and not leaves
+        if self._always_raises(statement):
+            return False
+        if _jumps_out(statement, self._block):
+            self.jumps.append(statement)
+        return not isinstance(statement, ast.Return | ast.Raise | ast.Break | ast.Continue)
 
 
 def _matches_anything(case: ast.match_case) -> bool:

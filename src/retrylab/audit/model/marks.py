@@ -1,11 +1,13 @@
 """Dedupe marks in Redis or a cache, and how a function behaves once its mark is set."""
 
 import ast
+import math
 import operator
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..reachable import reachable
 from ..source import syntax
 from ..source.syntax import Def
 from .branches import Branches, Decide, truth
@@ -15,6 +17,11 @@ from .work import is_incidental, is_query, source_of, work_in
 _SETTERS = {"sadd", "set", "setex", "setnx", "hset", "hsetnx", "add"}
 _CHECKS = {"sismember", "exists", "hexists", "get", "hget", "has_key"}
 _CLEARS = {"srem", "smove", "delete", "unlink", "hdel", "getdel", "expire"}
+_CLEARS_MANY = {"delete_many", "delete_pattern"}
+# Where an expiry is given: by position, or by a keyword in some unit. A time of day counts as 0.
+_EXPIRY_POSITION = {"expire": 1, "setex": 1, "set": 2, "add": 2}
+_SECONDS_IN = {"ex": 1, "timeout": 1, "time": 1, "px": 0.001, "exat": 0, "pxat": 0}
+DJANGO_CACHE_TIMEOUT = 300
 _NEW_EACH_TIME = ("uuid.", "time.", "datetime.", "random.", "secrets.", "django.utils.timezone.")
 _COMPARISONS = {
     ast.Eq: operator.eq, ast.Is: operator.eq, ast.NotEq: operator.ne, ast.IsNot: operator.ne,
@@ -26,14 +33,7 @@ _COMPARISONS = {
 class Mark:
     setter: ast.Call
     site: ast.Call  # in the task: the setter itself, or the call of the helper that holds it
-
-    @property
-    def lifetime(self) -> ast.expr | None:
-        """The expression for its expiry in seconds, or for `px=` in milliseconds."""
-        name, args = syntax.last_name(self.setter), self.setter.args
-        given = [syntax.keyword(self.setter, k) for k in ("ex", "px", "timeout", "time")]
-        given += {"setex": args[1:2], "set": args[2:3], "add": args[2:3]}.get(name, [])
-        return next((v for v in given if v and not syntax.is_constant(v, None)), None)
+    function: Def  # that the site lies in
 
 
 class Marks:
@@ -45,21 +45,35 @@ class Marks:
         asked = [
             call
             for call in _in_conditions(function)
-            if _precedes(call, point) and not is_incidental(call)
+            if syntax.precedes(call, point) and not is_incidental(call)
         ]
         inner = (c for call in asked for c in self._with_helper_calls(call))
         if not any(map(_asks_a_store, inner)):
             return
-        for site in (call for call in syntax.body_calls(function) if _precedes(call, point)):
+        for site in (call for call in syntax.body_calls(function) if syntax.precedes(call, point)):
             is_asked_or_told = site in asked or isinstance(syntax.parent(site), ast.Expr)
             for call in self._with_helper_calls(site) if is_asked_or_told else [site]:
-                if _is_store_call(call, _SETTERS) and not self._varies_by_attempt(call.args[0]):
-                    yield Mark(call, site)
+                if _is_store_call(call, _SETTERS) and not self._varies_by_attempt(_keys(call)[0]):
+                    yield Mark(call, site, function)
+
+    def lifetime(self, mark: Mark) -> float:
+        """In seconds, from its setter or an `expire()`. It is 0 where it cannot be worked out."""
+        calls = syntax.calls_in(syntax.body_around(mark.setter))
+        expiries = [c for c in calls if _is_store_call(c, {"expire"}) and _has_key_of(c, mark)]
+        call = expiries[-1] if expiries else mark.setter
+        name = syntax.last_name(call)
+        at = _EXPIRY_POSITION.get(name, len(call.args))
+        given = [(k.value, _SECONDS_IN[k.arg]) for k in call.keywords if k.arg in _SECONDS_IN]
+        given += [(value, 1) for value in call.args[at : at + 1]]
+        for value, seconds in given:
+            if not syntax.is_constant(value, None):
+                return (self.origins.number(value) or 0) * seconds
+        return DJANGO_CACHE_TIMEOUT if name == "add" and not given else math.inf
 
     def clears(self, call: ast.Call, mark: Mark) -> bool:
         if _is_store_call(call, _CLEARS) and mark.site is mark.setter:
-            return any(_same_value(key, mark.setter.args[0]) for key in call.args)
-        return any(_is_store_call(inner, _CLEARS) for inner in self._with_helper_calls(call))
+            return syntax.last_name(call) != "expire" and _has_key_of(call, mark)
+        return any(_is_store_call(c, _CLEARS | _CLEARS_MANY) for c in self._with_helper_calls(call))
 
     def may_clear_unseen(self, call: ast.Call, mark: Mark) -> bool:
         """A function that cannot be read, and that is handed what the mark is made of."""
@@ -70,8 +84,7 @@ class Marks:
 
     def work_in(self, nodes: Sequence[ast.AST], mark: Mark) -> list[ast.Call]:
         """Without the calls that set the mark, or that ask about it."""
-        function = syntax.function_of(mark.site)
-        asking = _in_conditions(function) if isinstance(function, Def) else []
+        asking = _in_conditions(mark.function)
         return [
             call
             for call in work_in(nodes)
@@ -79,9 +92,9 @@ class Marks:
             and not (call in asking and self._decide(call, mark, marked=True) is not None)
         ]
 
-    def reached(self, function: Def, mark: Mark, marked: bool) -> list[ast.stmt]:
+    def reached(self, mark: Mark, marked: bool) -> list[ast.stmt]:
         """The statements that can run, on an attempt that finds the mark set or not."""
-        return Branches(function.body, lambda test: self._decide(test, mark, marked)).reached
+        return Branches(mark.function.body, lambda test: self._decide(test, mark, marked)).reached
 
     def _decide(self, test: ast.expr, mark: Mark, marked: bool, depth: int = 0) -> bool | None:
         def inner(node: ast.expr) -> bool | None:
@@ -122,8 +135,8 @@ class Marks:
         while isinstance(above := syntax.parent(node), ast.UnaryOp):
             value, node = not value, above
         if isinstance(above, ast.BoolOp) and syntax.contains(above, mark.site):
-            comes_first = syntax.position(test) < syntax.position(mark.site)
-            return value == isinstance(above.op, ast.And) if comes_first else None
+            lets_on = value == isinstance(above.op, ast.And)
+            return lets_on if syntax.precedes(test, mark.site) else None
         if isinstance(above, ast.If) and any(syntax.contains(s, mark.site) for s in above.body):
             parts = [test, *self.origins.of(test)]
             calls = syntax.calls_in(part for part in parts if isinstance(part, ast.expr))
@@ -135,28 +148,25 @@ class Marks:
         count = 2 if syntax.last_name(check) in {"sismember", "hexists", "hget"} else 1
         if syntax.function_of(check) is not syntax.function_of(mark.setter):
             count = 1  # helpers may name the member differently
-        return all(map(_same_value, check.args[:count], mark.setter.args))
+        return all(map(_same_value, _keys(check)[:count], _keys(mark.setter)))
 
     def _varies_by_attempt(self, node: ast.AST, *also: str) -> bool:
         """Whether it is made from `request.retries`, a clock or chance."""
-        pending = [node]
-        seen: set[ast.AST] = set()
-        while pending:
-            parts = set(syntax.executed([pending.pop()])) - seen
-            seen |= parts
-            for part in parts:
-                match part:
-                    case ast.Attribute(owner, attr) if attr in ("retries", *also):
-                        if any(getattr(o, "attr", "") == "request" for o in self.origins.of(owner)):
-                            return True
-                    case ast.Call(callee):
-                        if source_of(callee).startswith(_NEW_EACH_TIME):
-                            return True
-                        if self._helpers(part):
-                            pending += [o for o in self.origins.of(part) if isinstance(o, ast.expr)]
-                    case ast.Name():
-                        pending += syntax.assigned_values(part)
+        for part in reachable([node], self._ingredients):
+            match part:
+                case ast.Attribute(owner, attr) if attr in ("retries", *also):
+                    if any(getattr(o, "attr", "") == "request" for o in self.origins.of(owner)):
+                        return True
+                case ast.Call(callee) if source_of(callee).startswith(_NEW_EACH_TIME):
+                    return True
         return False
+
+    def _ingredients(self, node: ast.AST) -> Iterator[ast.AST]:
+        yield from ast.iter_child_nodes(node)
+        if isinstance(node, ast.Name):
+            yield from syntax.assigned_values(node)
+        elif isinstance(node, ast.Call) and self._helpers(node):
+            yield from (o for o in self.origins.of(node) if isinstance(o, ast.expr))
 
     def _helpers(self, call: ast.Call) -> list[Def]:
         """Not the methods of a row, which would cost the parsing of every model."""
@@ -165,10 +175,13 @@ class Marks:
             made = syntax.assigned_values(owner) if isinstance(owner, ast.Name) else []
             if any(map(is_query, [owner, *made])):
                 return []
-        return [f for f in self.origins.functions(call.func) if isinstance(f, Def)]
+        return self.origins.helpers(call)
 
     def _with_helper_calls(self, call: ast.Call) -> list[ast.Call]:
-        return [call, *(c for helper in self._helpers(call) for c in syntax.body_calls(helper))]
+        return [
+            call,
+            *(c for helper in self._helpers(call) for c in syntax.body_calls(helper)),
+        ]
 
 
 @syntax.kept_on_node
@@ -179,21 +192,25 @@ def _in_conditions(function: Def) -> list[ast.Call]:
     # An object whose attribute is tested, such as a row, is not itself the answer.
     answers = [name for name in names if not isinstance(syntax.parent(name), ast.Attribute)]
     values = [value for name in answers for value in syntax.assigned_values(name)]
-    return [call for call in syntax.calls_in([*tests, *values]) if call.args or call.keywords]
-
-
-def _precedes(first: ast.AST, second: ast.AST) -> bool:
-    return syntax.position(first) < syntax.position(second)
+    return list(filter(syntax.arguments_of, syntax.calls_in([*tests, *values])))
 
 
 def _latest(name: ast.Name, decide: Decide) -> bool | None:
     """Judges a local name by the last value that was assigned to it."""
-    values = syntax.assigned_values(name)
-    earlier = [value for value in values if syntax.position(value) < syntax.position(name)]
+    earlier = [value for value in syntax.assigned_values(name) if syntax.precedes(value, name)]
     if not earlier:
         return None
     # A constant is a default or a flag, and other assignments may have run in its place.
     return None if isinstance(earlier[-1], ast.Constant) else decide(earlier[-1])
+
+
+def _keys(call: ast.Call) -> list[ast.expr]:
+    """A store call's arguments from its key on. Django names that `key`, and Redis `name`."""
+    return call.args or [given.value for given in call.keywords if given.arg in ("key", "name")]
+
+
+def _has_key_of(call: ast.Call, mark: Mark) -> bool:
+    return any(_same_value(key, _keys(mark.setter)[0]) for key in _keys(call))
 
 
 def _same_value(first: ast.expr, second: ast.expr) -> bool:
@@ -209,7 +226,7 @@ def _names(node: ast.AST) -> set[str]:
 
 
 def _is_store_call(call: ast.Call, methods: set[str]) -> bool:
-    if not (isinstance(call.func, ast.Attribute) and call.func.attr in methods and call.args):
+    if not (isinstance(call.func, ast.Attribute) and call.func.attr in methods and _keys(call)):
         return False
     return call.func.attr != "add" or len(call.args + call.keywords) > 1  # a set's takes one
 

@@ -37,7 +37,7 @@ class Origins:
         self.of: Memo[ast.AST, Origin] = Memo(self._of)
         self.lineage: Memo[ast.ClassDef, ast.ClassDef | str] = Memo(self._lineage)
         self._exported: Memo[tuple[Package, str], Origin] = Memo(self._export)
-        self._numbers: Memo[ast.AST, float] = Memo(self._evaluate)
+        self._numbers: Memo[ast.AST, float | None] = Memo(self._evaluate)
 
     def of_all(self, nodes: Iterable[ast.AST]) -> list[Origin]:
         return [origin for node in nodes for origin in self.of(node)]
@@ -47,6 +47,17 @@ class Origins:
 
     def functions(self, callee: ast.AST) -> list[Function]:
         return [origin for origin in self.of(callee) if isinstance(origin, Function)]
+
+    def helpers(self, call: ast.Call) -> list[Def]:
+        """The project's functions that it may call, other than lambdas."""
+        return [origin for origin in self.of(call.func) if isinstance(origin, Def)]
+
+    def calls_behind(self, value: ast.AST) -> list[ast.Call]:
+        """The calls that may have made it."""
+        return [origin for origin in self.of(value) if isinstance(origin, ast.Call)]
+
+    def methods(self, owner: Origin, name: str) -> list[Def]:
+        return [member for member in self.member(owner, name) if isinstance(member, Def)]
 
     def number(self, node: ast.AST) -> float | None:
         values = self._numbers(node)
@@ -76,8 +87,7 @@ class Origins:
         if isinstance(owner, Package):
             return self._exported((owner, name))
         if isinstance(owner, ast.Call) and syntax.last_name(owner) == "super":
-            classes = (s for s in syntax.scopes(owner) if isinstance(s, ast.ClassDef))
-            lineages = [self.lineage(cls)[1:] for cls in classes]
+            lineages = [self.lineage(cls)[1:] for cls in syntax.classes_around(owner)]
         else:
             lineages = [self.lineage(cls) for cls in self.classes(owner)]
         return [found for lineage in lineages for found in self._inherited(lineage, name)]
@@ -102,6 +112,8 @@ class Origins:
                 return self._imported(node)
             case ast.Call():
                 return [node, *self.of_all(self._returned(node))]
+            case ast.Subscript(slice=ast.Slice()):
+                return [node, *self.of(node.value)]
             case ast.Subscript():
                 return [node, *self._elements(node.value)]
             case ast.BoolOp():
@@ -151,11 +163,9 @@ class Origins:
         return self.of_all(items)
 
     def _returned(self, call: ast.Call) -> Iterator[ast.expr]:
-        for function in self.functions(call.func):
-            if isinstance(function, Def):
-                for node in syntax.executed(function.body):
-                    if isinstance(node, ast.Return) and node.value:
-                        yield node.value
+        for node in syntax.executed(s for helper in self.helpers(call) for s in helper.body):
+            if isinstance(node, ast.Return) and node.value:
+                yield node.value
 
     def _imported(self, alias: ast.alias) -> list[Origin]:
         statement = syntax.parent(alias)
@@ -209,15 +219,19 @@ class Origins:
                     return self.of_all(bindings)
         return []
 
-    def _evaluate(self, node: ast.AST) -> Iterator[float]:
+    def _evaluate(self, node: ast.AST) -> Iterator[float | None]:
         for origin in self.of(node):
             match origin:
                 case ast.Constant(value=int() | float() as value):
                     yield value
                 case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
                     a, b = self.number(left), self.number(right)
-                    if a is not None and b is not None and max(abs(a), abs(b)) < 1e12:
-                        yield _ARITHMETIC[type(op)](a, b)
+                    is_known = a is not None and b is not None and max(abs(a), abs(b)) < 1e12
+                    yield _ARITHMETIC[type(op)](a, b) if is_known else None
+                case ast.Call() if self.helpers(origin):
+                    pass  # what it returns is among the origins
+                case _:
+                    yield None
 
     def _declared_base(self, parameter: ast.arg) -> list[Origin]:
         """In `@app.task(base=Base, bind=True) def f(self)`, self is a Base."""

@@ -6,16 +6,17 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
+from ..reachable import reachable
 from ..screen import Sign
 from ..source import syntax
 from ..source.syntax import Def, Function
-from .flow import MAX_HELPER_DEPTH
 from .memo import Memo
 from .origins import Origin
 from .routes import Routes, no_obstacle
 
 _RETRYING = {"retry", "max_retries", "default_retry_delay"}
 _SENDING = {"apply_async", "delay"}  # these run in the caller
+_ONLY_LOOKING = {"super", "isinstance", "type"}
 _HARMLESS_PACKAGES = sys.stdlib_module_names | {"celery", "django", "object", "staticmethod"}
 
 
@@ -32,7 +33,7 @@ class OutOfSight:
         if self.project.showing_near(Sign.HANDLES_OPTIONS, syntax.module_of(task).path):
             return True
         for maker in self.tasks.declarations(task):
-            if not self.tasks.makers(maker.func if isinstance(maker, ast.Call) else maker):
+            if not self.tasks.makers(syntax.callee_of(maker)):
                 return True  # known for a task only by its options
             for given in maker.keywords if isinstance(maker, ast.Call) else []:
                 if given.arg is None and not all(map(_is_plain, self.origins.of(given.value))):
@@ -45,31 +46,33 @@ class OutOfSight:
     def may_retry(self, task: Def) -> bool:
         """Reading its max_retries or default_retry_delay counts too."""
         classes = [cls for cls in self._lineage(task) if isinstance(cls, ast.ClassDef)]
-        methods = [method for cls in classes for method in cls.body if isinstance(method, Def)]
-        holders = [
-            syntax.self_parameter(method) for method in methods if method.name not in _SENDING
-        ]
         around = [d for d in self._decorators(task) if not self.tasks.is_task_decorator(d)]
+        methods = [m for c in classes for m in c.body if isinstance(m, Def)]
+        holders: list[ast.AST | None] = [task]
+        holders += [syntax.self_parameter(m) for m in methods if m.name not in _SENDING]
         if self.tasks.is_bound(task):
-            holders.append([*syntax.positional_parameters(task), task.args.vararg][0])
-            calls = [n for d in around if isinstance(d, ast.AST) for n in ast.walk(d)]
-            helpers = (self.origins.functions(c.func) for c in calls if isinstance(c, ast.Call))
-            around += [helper for found in helpers for helper in found]
-        code = [node for node in [*task.body, *classes, *around] if isinstance(node, ast.AST)]
+            holders.append(syntax.first_parameter(task))
+            nodes = [node for d in around if isinstance(d, ast.AST) for node in ast.walk(d)]
+            around += [f for n in nodes if isinstance(n, ast.Call) for f in self.origins.helpers(n)]
+        handed = reachable(filter(None, holders), self._handed_to)
         near = partial(self.project.showing_near, path=syntax.module_of(task).path)
         return (
-            any(_RETRYING.intersection(self._words(node)) for node in code)
+            any(map(self._speaks_of_retries, [*task.body, *classes, *around]))
             or not all(map(_is_readable, around))
-            or any(self._is_handed_on(holder) for holder in [task, *holders] if holder)
+            or any(self._may_retry_through(holder) for holder in handed if holder not in holders)
             or self._is_retried_by_name(task)
             or any(task in self._retried_from(path) for path in near(Sign.CURRENT_TASK))
             or any(map(self._retries_on_a_signal, near(Sign.HEARS_OF_TASKS)))
         )
 
+    def _speaks_of_retries(self, code: Origin) -> bool:
+        return isinstance(code, ast.AST) and not _RETRYING.isdisjoint(self._words(code))
+
+    def _may_retry_through(self, holder: ast.AST) -> bool:
+        return not isinstance(holder, ast.arg) or self._speaks_of_retries(syntax.owner_of(holder))
+
     def _decorators(self, task: Def) -> list[Origin]:
-        return self.origins.of_all(
-            d.func if isinstance(d, ast.Call) else d for d in task.decorator_list
-        )
+        return self.origins.of_all(map(syntax.callee_of, task.decorator_list))
 
     def _lineage(self, task: Def) -> list[Origin]:
         found: list[Origin] = []
@@ -77,46 +80,27 @@ class OutOfSight:
             found += self.origins.lineage(base) if isinstance(base, ast.ClassDef) else [base]
         return found
 
-    def _is_handed_on(self, holder: Def | ast.arg, depth: int = 0) -> bool:
-        """Whether the task object is stored, or given to code that may retry it."""
-        for use in syntax.module_of(holder).mentions.get(syntax.last_name(holder), []):
-            if not (isinstance(use, ast.Name) and holder in syntax.bindings_of(use)):
+    def _handed_to(self, holder: ast.AST) -> Iterator[ast.AST]:
+        """Each parameter that gets the task from here, or else the use that loses sight of it."""
+        for use in syntax.reads_of(holder):
+            is_own_use = isinstance(syntax.parent(use), ast.Attribute) or syntax.call_of(use)
+            call = syntax.call_given(use)
+            if is_own_use or not syntax.function_of(use):
                 continue
-            user = syntax.parent(use)
-            if (
-                isinstance(user, ast.Attribute)
-                or syntax.call_of(use)
-                or not syntax.function_of(use)
-            ):
-                continue
-            call = syntax.parent(user) if isinstance(user, ast.keyword) else user
-            if not isinstance(call, ast.Call) or depth == MAX_HELPER_DEPTH:
-                return True
-            if not all(self._leaves_alone(f, call, use, depth) for f in self.origins.of(call.func)):
-                return True
-        return False
-
-    def _leaves_alone(self, callee: Origin, call: ast.Call, task: ast.expr, depth: int) -> bool:
-        if not isinstance(callee, Def):
-            return _is_tasks_own(callee) or syntax.last_name(call) in {
-                "super",
-                "isinstance",
-                "type",
-            }
-        parameters = [p for p, given in syntax.bind(callee, call).items() if given is task]
-        return (
-            bool(parameters)
-            and not _RETRYING.intersection(self._words(callee))
-            and not self._is_handed_on(parameters[0], depth + 1)
-        )
+            if not call:
+                yield use
+            elif syntax.last_name(call) not in _ONLY_LOOKING:
+                for callee in self.origins.of(call.func):
+                    bound = syntax.bind(callee, call) if isinstance(callee, Def) else {}
+                    yield next((p for p, given in bound.items() if given is use), use)
 
     def _is_retried_by_name(self, task: Def) -> bool:
-        named = (
-            re.search(rf"\b{name}\.(?:{'|'.join(_RETRYING)})\b", self.project.text(path))
-            for path, name in self.tasks.uses.places(task)
-            if f"{name}." in self.project.text(path)
+        texts = ((self.project.text(path), name) for path, name in self.tasks.uses.places(task))
+        return any(
+            f"{name}.{word}" in text and re.search(rf"\b{name}\.{word}\b", text)
+            for text, name in texts
+            for word in _RETRYING
         )
-        return any(named)
 
     def _retries_on_a_signal(self, path: str) -> bool:
         """Whether a receiver, or a helper that it calls, may retry whichever task is the sender."""
@@ -142,13 +126,6 @@ def _words_in(definition: ast.AST) -> Iterator[str]:
             yield node.attr
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield node.value
-
-
-def _is_tasks_own(callee: Origin) -> bool:
-    """A method of Celery's, as in `Task.apply_async(self)`."""
-    if isinstance(callee, ast.Attribute):
-        return syntax.last_name(callee.value) == "Task"
-    return isinstance(callee, str) and callee.startswith("celery.") and ".Task." in callee
 
 
 def _is_readable(origin: Origin) -> bool:

@@ -13,6 +13,7 @@ from .tasks import Tasks
 
 Obstacle = TypeVar("Obstacle")
 Trail = tuple[ast.AST, ...]  # a call, then the calls that lead to it
+_RUN_THE_TASK = {"__call__", "run"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +84,12 @@ class Routes:
 
     def context_passage(self, manager: ast.expr) -> Passage:
         """The `yield` of a @contextmanager, at which the block's exception is raised."""
-        for call in self.origins.of(manager):
-            if not isinstance(call, ast.Call):
-                continue
-            for function in self.origins.functions(call.func):
-                if isinstance(function, Def) and any(
-                    name.endswith("contextmanager")
-                    for decorator in function.decorator_list
-                    for name in self.origins.external_names(decorator)
-                ):
-                    body = syntax.executed(function.body)
-                    yields = [node for node in body if isinstance(node, ast.Yield)]
-                    return Passage(yields, syntax.bind(function, call))
+        for call in self.origins.calls_behind(manager):
+            for helper in self.origins.helpers(call):
+                decorators = self.origins.of_all(helper.decorator_list)
+                if any(isinstance(d, str) and d.endswith("contextmanager") for d in decorators):
+                    yields = [n for n in syntax.executed(helper.body) if isinstance(n, ast.Yield)]
+                    return Passage(yields, syntax.bind(helper, call))
         return Passage([])
 
     def _find_exits(self, question: tuple[Function, ast.expr | None]) -> Iterator[Exit]:
@@ -109,14 +104,10 @@ class Routes:
             yield from (Exit([*passages, *w.passages], w.to) for w in self._exits_at(use, function))
 
     def _exits_at(self, use: ast.expr, function: Function) -> Iterator[Exit]:
-        above = syntax.parent(use)
-        if isinstance(above, ast.keyword):
-            above = syntax.parent(above)
         if call := syntax.call_of(use):
             yield Exit([], call)
-            return
-        if isinstance(above, ast.Call) and (points := self._callback_points(use, above)):
-            yield Exit([Passage(points)], above)
+        elif (call := syntax.call_given(use)) and (points := self._callback_points(use, call)):
+            yield Exit([Passage(points)], call)
         elif any(isinstance(node, ast.Return) for node, _ in syntax.enclosing(use)):
             for decorated in self.uses.decorated_with(function):
                 yield from self._exits(decorated)
@@ -132,21 +123,19 @@ class Routes:
         ]
 
     def _calls_of(self, parameter: ast.arg) -> list[ast.AST]:
-        mentions = syntax.module_of(parameter).mentions.get(parameter.arg, [])
-        calls = (syntax.call_of(m) for m in mentions if isinstance(m, ast.Name))
-        return [call for call in calls if call and parameter in self.origins.of(call.func)]
+        return [call for name in syntax.reads_of(parameter) if (call := syntax.call_of(name))]
 
     def _decorator_passage(self, decorator: ast.expr) -> Passage:
         call = decorator if isinstance(decorator, ast.Call) else None
         if call and (passage := self.context_passage(call)).points:
             return passage
-        for origin in self.origins.of(call.func if call else decorator):
+        for origin in self.origins.of(syntax.callee_of(decorator)):
             if isinstance(origin, Def):
                 nested = [n for n in ast.walk(origin) if isinstance(n, Def) and n is not origin]
                 points = self._wrapped_calls(nested if call else [origin, *nested])
                 return Passage(points or self._wrapped_calls([origin]), syntax.bind(origin, call))
             if isinstance(origin, ast.ClassDef):
-                methods = [m for m in self.origins.member(origin, "__call__") if isinstance(m, Def)]
+                methods = self.origins.methods(origin, "__call__")
                 if call:
                     return Passage(self._wrapped_calls(methods), self.constructor_arguments(call))
                 # Without arguments, the class keeps the function that its __init__ was given.
@@ -155,12 +144,9 @@ class Routes:
                 return Passage([c for c, callee in callees if isinstance(callee, ast.arg)])
         return Passage([])
 
-    def constructor_arguments(self, call: ast.Call | None) -> Arguments:
-        for cls in self.origins.classes(call) if call else []:
-            for init in self.origins.member(cls, "__init__"):
-                if isinstance(init, Def):
-                    return syntax.bind(init, call)
-        return {}
+    def constructor_arguments(self, call: ast.Call) -> Arguments:
+        inits = self.origins.methods(call, "__init__")
+        return syntax.bind(inits[0], call) if inits else {}
 
     def _wrapped_calls(self, decorators: Sequence[Def]) -> list[ast.AST]:
         """Calls of the function that any of these receives as its first argument."""
@@ -173,14 +159,11 @@ class Routes:
 
     def class_passages(self, task: Function) -> list[Passage]:
         """A task class's own `__call__` runs around the task, and around autoretry_for."""
-        passages = []
-        for cls in self.tasks.task_classes(task):
-            for method in self.origins.member(cls, "__call__"):
-                if isinstance(method, Def):
-                    calls = syntax.body_calls(method)
-                    inner = [c for c in calls if syntax.last_name(c) in {"__call__", "run"}]
-                    passages.append(Passage(inner))
-        return passages
+        return [
+            Passage([c for c in syntax.body_calls(method) if syntax.last_name(c) in _RUN_THE_TASK])
+            for cls in self.tasks.task_classes(task)
+            for method in self.origins.methods(cls, "__call__")
+        ]
 
 
 def no_obstacle(node: ast.AST, arguments: Arguments) -> bool:

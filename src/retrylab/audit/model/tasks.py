@@ -21,6 +21,12 @@ def _is_celerys(dotted: str) -> bool:
     return "celery" in dotted.partition(".")[0]  # its extensions too, such as celery_once
 
 
+def is_celery_name(origin: Origin, names: set[str]) -> bool:
+    """A name that nothing defines counts too, as after `from celery import *`."""
+    owner, _, name = origin.rpartition(".") if isinstance(origin, str) else ("", "", "")
+    return name in names and (not owner or _is_celerys(owner))
+
+
 class Tasks:
     def __init__(self, uses: Uses) -> None:
         self.uses = uses
@@ -82,8 +88,7 @@ class Tasks:
 
     def _is_task_object(self, receiver: ast.expr, retry: ast.Call) -> bool:
         if syntax.last_name(receiver) == "super":
-            classes = (s for s in syntax.scopes(receiver) if isinstance(s, ast.ClassDef))
-            return any(map(self.is_task_class, classes))
+            return any(map(self.is_task_class, syntax.classes_around(receiver)))
         if any(map(self.is_a_task, self.origins.of(receiver))):
             return True  # without the search for callers
         values = self.uses.values(receiver)
@@ -106,10 +111,7 @@ class Tasks:
                 return self.is_task(value)
             case ast.Attribute() if value.attr in _CURRENT_TASK:
                 return True
-            case ast.Call() if any(
-                _is_celerys(name) and name.rpartition(".")[2] in _CURRENT_TASK
-                for name in self.origins.external_names(value.func)
-            ):
+            case ast.Call(f) if any(is_celery_name(o, _CURRENT_TASK) for o in self.origins.of(f)):
                 return True
             case ast.Subscript(ast.Name() as args, ast.Constant(0)):
                 return any(
@@ -125,7 +127,7 @@ class Tasks:
     def _receives_task(self, parameter: ast.arg) -> bool:
         """The first parameter of a bound task, or of a decorator's wrapper around one."""
         function = syntax.owner_of(parameter)
-        if parameter is not [*syntax.positional_parameters(function), function.args.vararg][0]:
+        if parameter is not syntax.first_parameter(function):
             return False
         return self.is_bound(function) or (
             syntax.function_of(function) is not None
@@ -216,8 +218,7 @@ class Tasks:
             return False
         constructors = [
             name
-            for app in self.origins.of(origin.value)
-            if isinstance(app, ast.Call)
+            for app in self.origins.calls_behind(origin.value)
             for name in self.origins.external_names(app.func)
             if name.rpartition(".")[2][:1].isupper()
         ]

@@ -110,8 +110,8 @@ class Values:
         for value in self.uses.values(table):
             match value:
                 case ast.Attribute(owner, "headers"):
-                    owners = [o for o in self.uses.values(owner) if isinstance(o, ast.AST)]
-                    return "request" not in map(syntax.last_name, [owner, *owners])
+                    owners = [owner, *self.uses.values(owner)]
+                    return not any(getattr(o, "attr", "") == "request" for o in owners)
                 case "os.environ":
                     return True
         return False

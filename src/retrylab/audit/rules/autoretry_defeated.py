@@ -49,10 +49,10 @@ class _Search:
             covered = [call for call in work if handlers[call] is handler]
             if self._outweighs(handler, covered, [call for call in work if call not in covered]):
                 yield handler, covered[0]
-        if len(work) == 1 and not handlers[work[0]] and depth < MAX_HELPER_DEPTH:
-            for helper in self.model.origins.functions(work[0].func):
-                if isinstance(helper, Def) and not _in_loop(work[0]):
-                    yield from self.defeats(helper, depth + 1)
+        is_delegated = len(work) == 1 and not (handlers[work[0]] or _in_loop(work[0]))
+        if is_delegated and depth < MAX_HELPER_DEPTH:
+            for helper in self.model.origins.helpers(work[0]):
+                yield from self.defeats(helper, depth + 1)
 
     def _outweighs(self, handler: ast.AST, covered: list[ast.Call], rest: list[ast.Call]) -> bool:
         if _tries_again(handler, covered):
@@ -82,30 +82,22 @@ class _Search:
             places += [(point, passage.arguments) for point in passage.points]
         for place, arguments in places:
             for catch in self.model.flow.catches(place, self.kind, arguments):
-                if Fate.RETRIED in catch.handling.fates:
+                if Fate.RETRIED in catch.fates:
                     return None
                 if self._stops(catch) and not _in_loop(catch.node):  # in a loop, it is one item's
                     return catch.node
         return None
 
     def _stops(self, catch: Catch) -> bool:
-        fates = catch.handling.fates
-        match fates.get(Fate.REPLACED):
-            case ast.Raise(exc=ast.Call(func=raised) | (ast.Name() as raised)):
-                # Turning one named error into a final one is a decision; a broad handler is not.
-                origins = self.model.origins
-                kinds = [kind_of(origins, cls) for cls in classes_named(origins, raised, {})]
-                return (
-                    Fate.RERAISED not in fates
-                    and bool(kinds)
-                    and all(map(self.listed.isdisjoint, kinds))
-                    and self._is_broad(catch.node)
-                )
-        return set(fates) == {Fate.SWALLOWED}
-
-    def _is_broad(self, handler: ast.AST) -> bool:
-        classes = getattr(handler, "type", None)
-        return classes is None or self.model.flow.matches(classes, BROAD, {})
+        if Fate.RERAISED in catch.fates:
+            return False
+        if Fate.REPLACED not in catch.fates:
+            return Fate.SWALLOWED in catch.fates
+        # Turning one named error into a final one is a decision; a broad handler is not.
+        caught = getattr(catch.node, "type", None)
+        is_broad = caught is None or self.model.flow.matches(caught, BROAD, {})
+        kinds = [kind_of(self.model.origins, cls) for cls in self.model.flow.replacements(catch)]
+        return is_broad and bool(kinds) and all(map(self.listed.isdisjoint, kinds))
 
 
 def _weight(statement: ast.stmt) -> int:
@@ -140,7 +132,7 @@ def _skipped_by(handler: ast.AST, call: ast.Call) -> bool:
     if not (isinstance(handler, ast.ExceptHandler) and isinstance(block, Try)):
         return False
     if isinstance(handler.body[-1], ast.Return | ast.Raise):
-        return syntax.position(call) > syntax.position(handler)
+        return syntax.precedes(handler, call)
     return any(syntax.contains(statement, call) for statement in block.orelse)
 
 

@@ -9,7 +9,7 @@ from .rule import Fault, Rule, describe, path_of_retry
 
 def check(model: Model) -> Iterator[Fault]:
     for catch, trail in model.stopped_retries(Fate.RETRIED):
-        second_retry = catch.handling.fates[Fate.RETRIED]
+        second_retry = catch.fates[Fate.RETRIED]
         yield Fault(
             catch.node,
             f"{describe(catch.node)} catches the Retry and retries again. An attempt that gets "

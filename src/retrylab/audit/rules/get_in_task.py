@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..model import Model
 from ..model.origins import Origin
+from ..model.tasks import is_celery_name
 from ..screen import WAIT_KEYWORDS, WAITS
 from ..source import syntax
 from ..source.syntax import Arguments, With
@@ -26,10 +27,8 @@ def check(model: Model) -> Iterator[Fault]:
 
     for call in _waits(model):
         unchecked = syntax.is_constant(syntax.keyword(call, "disable_sync_subtasks"), False)
-        receivers = model.origins.of(getattr(call.func, "value", call))
-        if unchecked and any(
-            isinstance(r, ast.Call) and syntax.last_name(r) == "apply" for r in receivers
-        ):
+        sends = model.origins.calls_behind(getattr(call.func, "value", call))
+        if unchecked and "apply" in map(syntax.last_name, sends):
             continue  # apply() has run the task in this very slot
         for route in model.routes.outward(call, is_harmless):
             if route.task:
@@ -73,10 +72,10 @@ def _is_sent_here(receiver: ast.expr) -> bool:
 
 def _is_result(model: Model, value: Origin) -> bool:
     if isinstance(value, ast.arg):
-        return any(_is_celerys(name, _RESULT_CLASSES) for name in model.origins.annotated(value))
+        return any(is_celery_name(name, _RESULT_CLASSES) for name in model.origins.annotated(value))
     if not isinstance(value, ast.Call):
         return False
-    if any(_is_celerys(name, _RESULT_CLASSES) for name in model.origins.of(value.func)):
+    if any(is_celery_name(name, _RESULT_CLASSES) for name in model.origins.of(value.func)):
         return True
     if isinstance(value.func, ast.Attribute) and not model.origins.functions(value.func):
         receivers = model.origins.of(value.func.value)
@@ -92,15 +91,10 @@ def _is_signature(model: Model, value: Origin) -> bool:
         case ast.Call(ast.Attribute(attr="s" | "si")):
             return True
         case ast.Call():
-            return any(_is_celerys(name, _CANVAS) for name in model.origins.of(value.func))
+            return any(is_celery_name(name, _CANVAS) for name in model.origins.of(value.func))
         case ast.BinOp(op=ast.BitOr()):
             return isinstance(value.right, ast.Call) and _is_signature(model, value.right)
     return False
-
-
-def _is_celerys(origin: Origin, names: set[str]) -> bool:
-    owner, _, name = origin.rpartition(".") if isinstance(origin, str) else ("", "", "")
-    return name in names and (owner.startswith("celery") or not owner)
 
 
 def _is_for_a_pool(model: Model, send: ast.Call, receivers: list[Origin]) -> bool:
@@ -117,25 +111,20 @@ def _allows_join(model: Model, node: ast.AST) -> bool:
     blocks = [block for block, _ in syntax.enclosing(node) if isinstance(block, With)]
     managers = [item.context_expr for block in blocks for item in block.items]
     managers += getattr(syntax.function_of(node), "decorator_list", [])
-    return any(
-        name.endswith("allow_join_result")
-        for manager in managers
-        if isinstance(manager, ast.Call)
-        for name in model.origins.external_names(manager.func)
-    )
+    callees = model.origins.of_all(map(syntax.callee_of, managers))
+    return any(is_celery_name(callee, {"allow_join_result"}) for callee in callees)
 
 
 def _serves_web_request(model: Model, node: ast.AST) -> bool:
     """No task calls a view, so its callers, often half a project, need not be parsed."""
     function = syntax.function_of(node)
-    return bool(
-        function
-        and any(
-            isinstance(part, ast.Attribute) and part.attr in _WEB_REQUEST_FIELDS
-            for part in ast.walk(function)
-        )
-        and not model.tasks.is_task(function)
-    )
+    reads = (n for n in syntax.executed(syntax.body_around(node)) if isinstance(n, ast.Attribute))
+    owners = [read.value for read in reads if read.attr in _WEB_REQUEST_FIELDS]
+    if not function or not owners or model.tasks.is_task(function):
+        return False
+    given = set(function.args.args) - {syntax.self_parameter(function)}
+    origins = model.origins.of_all(owners)
+    return any(origin in given or getattr(origin, "attr", "") == "request" for origin in origins)
 
 
 RULE = Rule("get-in-task", "Where not to call get()", "03-where-not-to-get.ipynb", check)

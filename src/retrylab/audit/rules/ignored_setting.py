@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ..model import Model
+from ..model.autoretry import autoretry_for
 from ..source.syntax import Def
 from .rule import Fault, Rule
 
@@ -19,7 +20,7 @@ def check(model: Model) -> Iterator[Fault]:
             written = _settings(decorator)
             if not written or not model.tasks.makers(decorator):
                 continue
-            judge = _with_autoretry if model.tasks.option(task, "autoretry_for") else _without
+            judge = _with_autoretry if autoretry_for(model.tasks, task) else _without
             for message, repair in judge(model, task, written):
                 if not model.out_of_sight.may_set_options(task):
                     yield Fault(decorator, message, repair)

@@ -66,10 +66,9 @@ def _marks_that_skip(marks: Marks, trail: Trail) -> Iterator[Mark]:
     for mark in marks.set_before(point, function):
         statement = _statement_at_stake(point, mark, marks)
         if (
-            _runs_before(mark.site, point)
-            and not _follows_the_failed_work(mark.site, point, mark, marks)
-            and statement in marks.reached(function, mark, marked=False)
-            and statement not in marks.reached(function, mark, marked=True)
+            _has_run_by(mark.site, point, mark, marks)
+            and statement in marks.reached(mark, marked=False)
+            and statement not in marks.reached(mark, marked=True)
             and not any(_is_cleared_at(step, mark, marks) for step in trail)
         ):
             yield mark
@@ -77,47 +76,44 @@ def _marks_that_skip(marks: Marks, trail: Trail) -> Iterator[Mark]:
 
 def _statement_at_stake(point: ast.AST, mark: Mark, marks: Marks) -> ast.stmt:
     """The point's own, or, in a handler of the `try` that sets the mark, the work that failed."""
-    for block, child in syntax.enclosing(point):
-        if isinstance(block, Try) and child in block.handlers and syntax.contains(block, mark.site):
-            later = [w for w in marks.work_in(block.body, mark) if _runs_before(mark.site, w)]
-            point = later[0] if later else point
+    for work in _failed_work(point, mark.site, mark, marks):
+        if _runs_before(mark.site, work):
+            return syntax.statement_of(work)
     return syntax.statement_of(point)
 
 
-def _follows_the_failed_work(call: ast.Call, point: ast.AST, mark: Mark, marks: Marks) -> bool:
+def _failed_work(point: ast.AST, call: ast.Call, mark: Mark, marks: Marks) -> Iterator[ast.Call]:
+    """The work of each `try` that makes the call, and that has the point in a handler."""
+    for block, child in syntax.enclosing(point):
+        if isinstance(block, Try) and child in block.handlers:
+            tried = block.body if call in syntax.calls_in(block.body) else []
+            yield from marks.work_in(tried, mark)
+
+
+def _has_run_by(call: ast.Call, point: ast.AST, mark: Mark, marks: Marks) -> bool:
     """Seen from a handler, what its `try` calls after some work may not have been reached."""
-    return any(
-        syntax.position(work) < syntax.position(call)
-        for block, child in syntax.enclosing(point)
-        if isinstance(block, Try) and child in block.handlers and syntax.contains(block, call)
-        if not syntax.contains(child, call)
-        for work in marks.work_in(block.body, mark)
-    )
+    failed = _failed_work(point, call, mark, marks)
+    return _runs_before(call, point) and not any(syntax.precedes(work, call) for work in failed)
 
 
 def _is_cleared_at(step: ast.AST, mark: Mark, marks: Marks) -> bool:
-    function = syntax.function_of(step)
-    calls = syntax.body_calls(function) if isinstance(function, Def) else []
-    candidates = [call for call in calls if _runs_before(call, step)]
-    if function is syntax.function_of(mark.site):
-        candidates = [call for call in candidates if _runs_before(mark.site, call)]
-    candidates = [
-        call for call in candidates if not _follows_the_failed_work(call, step, mark, marks)
-    ]
+    calls = syntax.calls_in(syntax.body_around(step))
+    if syntax.function_of(step) is mark.function:
+        calls = [call for call in calls if _runs_before(mark.site, call)]
+    calls = [call for call in calls if _has_run_by(call, step, mark, marks)]
     handlers = [b for b, _ in syntax.enclosing(step) if isinstance(b, ast.ExceptHandler)]
-    on_the_way_out = [call for call in syntax.calls_in(handlers[:1]) if call in candidates]
-    if any(marks.may_clear_unseen(call, mark) for call in on_the_way_out):
+    if any(c in calls and marks.may_clear_unseen(c, mark) for c in syntax.calls_in(handlers[:1])):
         return True
     for block, child in syntax.enclosing(step):  # or as the exception leaves
         if isinstance(block, Try):
-            candidates += syntax.calls_in(block.finalbody)
-            candidates += syntax.calls_in(block.handlers if child in block.body else [])
-    return any(marks.clears(call, mark) for call in candidates)
+            calls += syntax.calls_in(block.finalbody)
+            calls += syntax.calls_in(block.handlers if child in block.body else [])
+    return any(marks.clears(call, mark) for call in calls)
 
 
 def _runs_before(first: ast.AST, second: ast.AST) -> bool:
     """Whether one run of the function can pass through both, in this order."""
-    if syntax.position(first) >= syntax.position(second):
+    if not syntax.precedes(first, second):
         return False
     for block, child in syntax.enclosing(first):
         suites = [getattr(block, name, None) for name in ("body", "orelse")]
@@ -135,17 +131,10 @@ def _runs_before(first: ast.AST, second: ast.AST) -> bool:
 
 
 def _expires_first(model: Model, mark: Mark, countdown: ast.AST | None) -> bool:
-    """True also where the mark has an expiry that cannot be compared with the delay."""
-    if mark.lifetime is None:
-        return False
-    lifetime = model.origins.number(mark.lifetime)
-    if lifetime and syntax.keyword(mark.setter, "px"):
-        lifetime /= 1000
-    function = syntax.function_of(mark.site)
-    given = countdown or (function and model.tasks.option(function, "default_retry_delay"))
+    given = countdown or model.tasks.option(mark.function, "default_retry_delay")
     delay = model.origins.number(given) if given else DEFAULT_RETRY_DELAY
     # A delay that is worked out at run time is taken to be under an hour.
-    return lifetime is None or lifetime <= (3599 if delay is None else delay)
+    return model.marks.lifetime(mark) <= (3599 if delay is None else delay)
 
 
 RULE = Rule("mark-before-work", "The dedupe mark", "08-dedupe-mark.ipynb", check)

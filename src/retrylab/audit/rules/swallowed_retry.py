@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from ..model import Model
-from ..model.exceptions import classes_named
 from ..model.flow import Catch, Fate
 from ..source import syntax
 from .rule import Fault, Rule, describe, path_of_retry
@@ -26,10 +25,8 @@ def _outcome(model: Model, catch: Catch, fate: Fate) -> str:
             "SUCCESS, so the caller gets the wrong result"
         )
     replaced = f"raises another exception in place of the Retry. {_QUEUED}"
-    match catch.handling.fates[fate]:
-        case ast.Raise(exc=ast.Call(func=raised) | (ast.expr() as raised)):
-            if {"Ignore", "Reject"}.intersection(classes_named(model.origins, raised, {})):
-                return f"{replaced} the worker never hears of it, and records no RETRY"
+    if {"Ignore", "Reject"}.intersection(model.flow.replacements(catch)):
+        return f"{replaced} the worker never hears of it, and records no RETRY"
     return f"{replaced} if that exception ends the attempt, the caller is told that the task failed"
 
 

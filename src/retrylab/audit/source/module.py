@@ -40,7 +40,7 @@ def read(path: str) -> bytes:
         if status.st_size > MAX_BYTES:
             raise Refused(f"larger than {MAX_BYTES // 1_000_000} MB; --exclude leaves it out")
         with open(path, "rb", buffering=0) as file:
-            return file.read()
+            return file.read(status.st_size)
     except OSError as error:
         raise Refused(f"cannot read: {error.strerror}") from error
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -14,9 +13,9 @@ from .layout import Layout, stem_of
 from .module import Module, Refused, read
 
 # The rest of the statement, over brackets with comments in them and over continued lines.
-_IMPORT_NAMES = r"import\b[ \t]*(\((?:#.*|[^)#]+)*+\)|(?:.*\\\r?\n)*.*)"
+_IMPORT_NAMES = r"import\b[ \t]*(\([^)#]*(?:#.*\n[^)#]*)*\)|(?:.*\\\r?\n)*.*)"
 _IMPORTED = re.compile(_IMPORT_NAMES.encode())
-_IMPORT = re.compile(r"[\n:][ \t]*+(?:from +([\w.]+) +)?" + _IMPORT_NAMES)
+_IMPORT = re.compile(r"\n[ \t]*+(?:try: *)?(?:from +([\w.]+) +)?" + _IMPORT_NAMES)
 _STAR_SOURCE = re.compile(rb"from[ \t]+(\S+)[ \t]+import[ \t]*\*")
 _NON_ASCII = re.compile(rb"[\x80-\xff]+")
 _ONLY_WORDS = bytes(c if chr(c).isalnum() or c in b"_?" else ord(" ") for c in range(256))
@@ -43,27 +42,28 @@ class Project:
         self.showing: dict[str, list[str]] = defaultdict(list)  # the files with each sign
         self.parsed_characters = 0
         self._star_importers: set[str] = set()
-        self._importers: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
+        self._importers: dict[bytes, list[str]] = defaultdict(list)
         self._statements = cache(lambda path: _IMPORT.findall("\n" + self.text(path)))
         self.importers = cache(self._find_importers)
         self.text = cache(self._decode)
         self.module = cache(self._parse)
         self.layout = Layout()
-        for stem, path in sorted((stem_of(path), path) for path in paths):
+        self._stems = {path: stem_of(path) for path in sorted(paths)}
+        for path, stem in self._stems.items():
             self.layout.add(stem, path)
             try:
                 source = read(path)
             except Refused as refusal:
                 self.problems.append(Problem(path, str(refusal)))
                 continue
-            self._index_imports(source, (stem, path))
+            self._index_imports(source, path)
             for sign in signs_in(source):
                 self.showing[sign].append(path)
 
-    def _index_imports(self, source: bytes, importer: tuple[str, str]) -> None:
+    def _index_imports(self, source: bytes, importer: str) -> None:
         imported = b" ".join(_IMPORTED.findall(source))
         if b"*" in imported:
-            self._star_importers.add(importer[1])
+            self._star_importers.add(importer)
             imported = b" ".join([imported, *_STAR_SOURCE.findall(source)])
         for word in set(_words(imported)):
             self._importers[word].append(importer)
@@ -71,12 +71,9 @@ class Project:
     def _find_importers(self, name: str, path: str) -> list[str]:
         """The files that import this module, and that may use a name of it."""
         reach = self.layout.reach(path)
-        found: list[str] = []
-        for word in _words(f"{name} {os.path.basename(stem_of(path))}".encode()):
-            importers = self._importers.get(word, [])  # sorted, so those in reach are one slice
-            start, end = (bisect(importers, (edge,)) for edge in (reach, reach + "\U0010ffff"))
-            found += [file for _, file in importers[start:end]]
-        return [f for f in dict.fromkeys(found) if self.may_hold(f, name) and self.imports(f, path)]
+        words = _words(f"{name} {os.path.basename(self._stems[path])}".encode())
+        users = (u for w in words for u in self._importers[w] if self._stems[u].startswith(reach))
+        return [u for u in dict.fromkeys(users) if self.may_hold(u, name) and self.imports(u, path)]
 
     def showing_near(self, sign: str, path: str) -> list[str]:
         """The files with this sign, less those of which another copy serves this path."""
@@ -88,7 +85,7 @@ class Project:
 
     def imports(self, importer: str, path: str) -> bool:
         """Whether it imports that module, or anything from it. Judged without parsing."""
-        stem = stem_of(path)
+        stem = self._stems[path]
         name = os.path.basename(stem)
         return any(
             self.layout.locate(dotted, importer) == stem

@@ -3,7 +3,7 @@
 import ast
 import builtins
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .module import CHILD_FIELDS, SCOPES, Module
 
@@ -71,6 +71,12 @@ def bindings_of(name: ast.Name) -> list[ast.AST]:
     return []
 
 
+def reads_of(binding: ast.AST) -> list[ast.Name]:
+    """Where its own file reads a parameter or a definition by name."""
+    mentions = module_of(binding).mentions.get(last_name(binding), [])
+    return [m for m in mentions if isinstance(m, ast.Name) and binding in bindings_of(m)]
+
+
 def imported_as(name: ast.Name) -> str:
     """Its dotted name, if it is a builtin or its own file imports it."""
     bindings = bindings_of(name)
@@ -98,6 +104,16 @@ def function_of(node: ast.AST) -> Function | None:
 def class_of(function: ast.AST) -> ast.ClassDef | None:
     scope = next(scopes(function), None)
     return scope if isinstance(scope, ast.ClassDef) else None
+
+
+def classes_around(node: ast.AST) -> list[ast.ClassDef]:
+    return [scope for scope in scopes(node) if isinstance(scope, ast.ClassDef)]
+
+
+def body_around(node: ast.AST) -> list[ast.stmt]:
+    """The statements of the `def` that it lies in."""
+    function = function_of(node)
+    return function.body if isinstance(function, Def) else []
 
 
 def enclosing(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
@@ -138,6 +154,21 @@ def call_of(callee: ast.AST) -> ast.Call | None:
     return call if isinstance(call, ast.Call) and call.func is callee else None
 
 
+def callee_of(node: ast.expr) -> ast.expr:
+    """`f` for `f(x)`, and for a bare `f`, as a decorator may be either."""
+    return node.func if isinstance(node, ast.Call) else node
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(given.value for given in call.keywords)]
+
+
+def call_given(argument: ast.expr) -> ast.Call | None:
+    above = parent(argument)
+    call = parent(above) if isinstance(above, ast.keyword) else above
+    return call if isinstance(call, ast.Call) and call.func is not argument else None
+
+
 def last_name(node: ast.AST) -> str:
     """`c` for `a.b.c`, for `a.b.c()` and for `def c`."""
     match node:
@@ -162,12 +193,17 @@ def statement_of(node: ast.AST) -> ast.stmt:
     return next(above for above, _ in ancestors(node) if isinstance(above, ast.stmt))
 
 
-def position(node: ast.AST) -> tuple[int, int]:
-    return vars(node)["lineno"], vars(node)["col_offset"]
+def precedes(first: Any, second: Any) -> bool:
+    return (first.lineno, first.col_offset) < (second.lineno, second.col_offset)
 
 
 def positional_parameters(function: Function) -> list[ast.arg]:
     return function.args.posonlyargs + function.args.args
+
+
+def first_parameter(function: Function) -> ast.arg | None:
+    """The one that its first argument arrives in, which may be `*args`."""
+    return next(iter(positional_parameters(function)), function.args.vararg)
 
 
 def owner_of(parameter: ast.arg) -> Function:
