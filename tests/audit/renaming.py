@@ -20,7 +20,7 @@ CELERY = """
 """
 OTHERS = """
     get set add nx ex setnx sadd srem sismember exists delete expire objects filter huey RedisHuey
-    taskiq Broker px exat callback key delete_many
+    taskiq Broker px exat delete_many
 """
 LIBRARIES = {
     *keyword.kwlist,
@@ -30,6 +30,7 @@ LIBRARIES = {
     *f"{PYTHON} {CELERY} {OTHERS}".split(),
 }
 AFTER_A_DOT = {"task", "request", "result"}
+AS_A_KEYWORD = {"key", "callback"}
 # One that says nothing, and one with every word that might tempt a rule.
 STYLES = ["x{}", "log_record_cache_lock_release_uuid_attempt_Error_pool_{}_timeout"]
 
@@ -41,6 +42,8 @@ def renamed(files, style):
         word = match[0]
         follows_a_dot = match.string[: match.start()].endswith(".")
         if word in LIBRARIES or word.startswith("__") or (word in AFTER_A_DOT and follows_a_dot):
+            return word
+        if word in AS_A_KEYWORD and match.string.startswith("=", match.end()):
             return word
         return names.setdefault(word, style.format(len(names)))
 
