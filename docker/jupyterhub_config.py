@@ -1,8 +1,14 @@
 """A JupyterHub that gives each learner a container of the course's image. See book/hub.md."""
 
 import os
+import sys
+from pathlib import Path
 
 import docker
+from retrylab.errors import LabError
+from retrylab.hub import COURSE, INBOX, NOTICE
+from retrylab.hub.edition import share_edition
+from retrylab.lab.child_process import free_ports
 
 c = get_config()  # noqa: F821
 
@@ -10,7 +16,7 @@ NAME = os.environ.get("RETRYLAB_HUB_NETWORK", "retrylab-hub")
 network = docker.from_env().networks.get(NAME)
 
 # Learners sign up with a password of their own, and the admin approves each one.
-c.JupyterHub.authenticator_class = "native"
+c.JupyterHub.authenticator_class = "retrylab.hub.approval.ApprovingAuthenticator"
 c.Authenticator.admin_users = {os.environ["RETRYLAB_HUB_ADMIN"]}
 c.Authenticator.allow_all = True
 c.NativeAuthenticator.minimum_password_length = 10
@@ -36,3 +42,31 @@ c.DockerSpawner.extra_host_config = {
 }
 # A whole class starts at once.
 c.Spawner.start_timeout = c.Spawner.http_timeout = 180
+
+# The facilitator's page. Learners' servers report to it, so it needs no access to them.
+inbox = {INBOX: f"http://{c.JupyterHub.hub_ip}:8082/"}
+c.Spawner.environment = dict(inbox)
+c.JupyterHub.services = [
+    {
+        "name": "who-is-stuck",
+        "command": [sys.executable, "-m", "retrylab.hub.service"],
+        "url": f"http://127.0.0.1:{free_ports(1)[0]}",
+        "environment": dict(inbox),
+        "oauth_no_confirm": True,
+    }
+]
+c.JupyterHub.load_roles = [
+    {"name": "who-is-stuck", "services": ["who-is-stuck"], "scopes": ["list:users"]}
+]
+c.JupyterHub.template_vars = {"announcement": NOTICE}
+
+# A team's edition. Learners get a snapshot, since its folder may hold more, such as .git.
+if folder := os.environ.get("RETRYLAB_HUB_COURSE"):
+    try:
+        snapshot = share_edition(Path(folder), Path.cwd())
+    except LabError as error:
+        sys.exit(f"RETRYLAB_HUB_COURSE: {error}")
+    if snapshot:
+        c.DockerSpawner.read_only_volumes = {str(snapshot): "/edition"}
+        c.Spawner.environment[COURSE] = "/edition"
+        c.JupyterHub.services[0]["environment"][COURSE] = str(snapshot)

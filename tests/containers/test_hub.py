@@ -1,105 +1,83 @@
-"""A real JupyterHub, run with the shipped configuration."""
+"""A real JupyterHub with two learners, and its facilitator's page in a real browser."""
 
-import secrets
-import sys
+import re
 
+import psutil
 import pytest
 import requests
 from _docker import docker, inspect
-from _jupyter import CellFailed, Jupyter, running, wait_for
+from _jupyter import ADD, CellFailed, Jupyter, wait_for
 from _lesson import run_lesson
+from axe_playwright_python.sync_playwright import Axe
+from chromium import browser as browser
+from hubs import Person, admin_of, admit, starting_hub, tab_of
+from lessons import ROOT
+from playwright.sync_api import expect
+from team_editions import write_edition
 from terminals import assert_the_terminal_has_the_course
 from volumes import make_like_kubernetes
 
-from retrylab.learner.containers import free_port
-from retrylab.learner.shipped import SHIPPED
+from retrylab.course.first_result import after_a_timeout
+from retrylab.hub import INBOX, NOTICE
+from retrylab.hub.report import LARGEST_REPORT
+
+expect.set_options(timeout=60_000)
+
+PAGE = "/services/who-is-stuck/"
+EXERCISE = "%%exercise first-result/bring-it-back\n"
+REPAIR = ROOT / "tests/course/repairs/first-result/bring-it-back/right_set_the_backend_in_conf.py"
+PREDICT = "from retrylab import predict\nquestion = predict('first-result/after-a-timeout')\n"
 
 
-class Browser:
-    """One person at the hub's own sign-up and log-in forms."""
-
-    def __init__(self, hub, name):
-        self.hub, self.name, self.password = hub, name, secrets.token_hex(8)
-        self.session = requests.Session()
-
-    def submit(self, page, **fields):
-        self.session.get(f"{self.hub}/hub/login", allow_redirects=False)
-        fields["_xsrf"] = self.session.cookies["_xsrf"]
-        return self.session.post(f"{self.hub}/hub/{page}", data=fields, allow_redirects=False)
-
-    def sign_up(self):
-        passwords = dict.fromkeys(
-            ["signup_password", "signup_password_confirmation"], self.password
-        )
-        self.submit("signup", username=self.name, **passwords).raise_for_status()
-
-    def log_in(self, password=None):
-        response = self.submit("login", username=self.name, password=password or self.password)
-        return response.is_redirect
-
-    def api(self, method, path):
-        self.session.get(f"{self.hub}/hub/home")
-        headers = {"X-XSRFToken": self.session.cookies["_xsrf"]}
-        response = self.session.request(
-            method, f"{self.hub}/hub/api/users/{self.name}{path}", headers=headers
-        )
-        response.raise_for_status()
-        return response.json() if response.content else None
-
-    def start_server(self):
-        self.api("POST", "/server")
-        wait_for(lambda: self.api("GET", "")["server"], 180)
-        return Jupyter(f"{self.hub}/user/{self.name}", self.api("POST", "/tokens")["token"])
-
-    def stop_server(self):
-        self.api("DELETE", "/server")
-        wait_for(lambda: not self.api("GET", "")["servers"])
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory, image):
+    with starting_hub(tmp_path_factory.mktemp("hub"), image) as hub:
+        yield hub
 
 
-@pytest.fixture
-def network():
-    name = f"retrylab-hub-{secrets.token_hex(4)}"
-    docker("network", "create", "--opt=com.docker.network.bridge.enable_icc=false", name)
-    yield name
-    for kind, listing in [("container", ["ls", "--all"]), ("volume", ["ls"])]:
-        for item in docker(kind, *listing, "--quiet", f"--filter=name={name}").split():
-            docker(kind, "rm", "--force", item)
-    docker("network", "rm", name)
+@pytest.fixture(scope="module")
+def teacher(hub):
+    return admin_of(hub)
+
+
+@pytest.fixture(scope="module")
+def ada(teacher):
+    return admit(teacher, "ada")
+
+
+@pytest.fixture(scope="module")
+def ben(teacher):
+    return admit(teacher, "ben")
+
+
+@pytest.fixture(scope="module")
+def adas(ada):
+    return ada.start_server()
+
+
+@pytest.fixture(scope="module")
+def bens(ben, hub, image):
+    make_like_kubernetes(f"{hub.network}-ben", image)
+    return ben.start_server()
 
 
 @pytest.fixture
-def hub(tmp_path, image, network):
-    url = f"http://127.0.0.1:{free_port()}"
-    command = [
-        *(sys.executable, "-m", "jupyterhub", f"--config={SHIPPED}/docker/jupyterhub_config.py"),
-        f"--JupyterHub.bind_url={url}",
-        f"--JupyterHub.hub_port={free_port()}",
-        f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{free_port()}",
-    ]
-    settings = {
-        "RETRYLAB_HUB_ADMIN": "teacher",
-        "RETRYLAB_HUB_NETWORK": network,
-        "RETRYLAB_IMAGE": image,
-    }
-    with running(command, tmp_path, settings) as started:
-        started.printed("JupyterHub is now running", 120)
-        yield url
-        print(started.log.read_text())
+def page(teacher, browser):
+    with tab_of(teacher, browser, f"{PAGE}?names=on") as page:
+        yield page
 
 
-def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, network, image):
-    teacher, ada, ben = (Browser(hub, name) for name in ("teacher", "ada", "ben"))
-    teacher.sign_up()
-    assert teacher.log_in()
-    for learner in (ada, ben):
-        learner.sign_up()
-        assert not learner.log_in(), "let in before the admin approved"
-        teacher.session.get(f"{hub}/hub/authorize/{learner.name}").raise_for_status()
-        assert not learner.log_in("not the password")
-        assert learner.log_in()
+def row(page, name):
+    return page.get_by_role("row").filter(has=page.get_by_text(name, exact=True))
 
-    make_like_kubernetes(f"{network}-ben", image)
-    adas, bens = ada.start_server(), ben.start_server()
+
+def cells(page, name):
+    """Their lesson, what they have solved, and their failed tries."""
+    return row(page, name).locator("td:not(:last-child)")
+
+
+def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, ada, adas, bens):
+    network = hub.network
     for server in (adas, bens):
         assert_the_terminal_has_the_course(server, "/opt/retrylab/bin")
         run_lesson(server)
@@ -132,3 +110,173 @@ def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, network, i
     ada.stop_server()
     assert ada.start_server().call("GET", "contents/notes.txt")["content"] == "Ada's"
     assert inspect(f"{network}-ada")["Id"] != container["Id"]
+
+
+def test_the_facilitator_follows_two_learners_on_one_page(teacher, ada, adas, bens, browser):
+    with tab_of(teacher, browser) as page:
+        requested = []
+        page.get_by_role("button", name="Services").click()
+        page.on("request", lambda request: requested.append(request.url))
+        page.get_by_role("link", name="who-is-stuck").click()
+        expect(page.get_by_role("rowheader").first).to_contain_text("Hidden")
+        page.get_by_label("Show names").check()
+        page.evaluate("window.neverReloaded = true")
+
+        waiting = Person(teacher.hub, "<i>cy&amp;")
+        for person in (waiting, Person(teacher.hub, "unapproved")):
+            person.sign_up()
+        teacher.approve(waiting)
+        expect(cells(page, waiting.name)).to_have_text(
+            ["Not started", "\N{EN DASH}", "\N{EN DASH}"]
+        )
+        expect(page.get_by_role("rowheader")).to_have_count(3)
+
+        bens_notebook = bens.open_notebook("01-first-result.ipynb")
+        bens_notebook.run("%load_ext retrylab")
+        bens_notebook.run(ADD)
+        expect(cells(page, "ben")).to_have_text([re.compile(r"01 \w"), "Nothing yet", "0"])
+        for attempt in range(3):
+            with pytest.raises(CellFailed, match="SyntaxError"):
+                bens_notebook.run(f"{EXERCISE}def bens_secret_{attempt}(:")
+        bens_notebook.run(PREDICT + "question.widget.children[1].value = 0")
+        expect(cells(page, "ben").last).to_have_text("3 stuck")
+        expect(page.get_by_role("rowheader").first).to_have_text("ben")
+
+        with tab_of(ada, browser, "/hub/home") as lab:
+            expect(lab.get_by_text(NOTICE)).to_be_visible()
+            vote_in_jupyterlab(lab, adas, 2, 0)
+        votes = page.locator(".poll", has_text="times out, and then").locator("li b")
+        expect(votes).to_have_text(["1", "0", "1"])
+        assert "✓ right" not in page.locator("main").inner_html()
+        page.get_by_label("Show right answers").check()
+        expect(page.locator(".right")).to_contain_text(after_a_timeout.choices[0].text)
+        assert Axe().run(page).response["violations"] == []
+
+        page.set_viewport_size({"width": 700, "height": 300})
+        page.evaluate("scrollTo(0, 60)")
+        bens_notebook.run(EXERCISE + REPAIR.read_text())
+        expect(cells(page, "ben")).to_have_text([re.compile(r"01 \w"), "01", "0"])
+        assert page.evaluate("[neverReloaded, scrollY]") == [True, 60]
+        expect(page.get_by_label("Show right answers")).to_be_focused()
+        assert "bens_secret" not in page.content()
+        assert all(url.startswith(teacher.hub) for url in requested)
+
+
+def vote_in_jupyterlab(lab, server, *choices):
+    sources = ["%load_ext retrylab", PREDICT + "question"]
+    blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    notebook = {
+        "cells": [blank | {"source": source} for source in sources],
+        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+        "nbformat": 4,
+        "nbformat_minor": 4,
+    }
+    server.call("PUT", "contents/vote.ipynb", type="notebook", content=notebook)
+    lab.goto(f"{server.url}/lab/tree/vote.ipynb")
+    lab.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
+    lab.get_by_role("menuitem", name="Run", exact=True).click()
+    lab.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+    expect(lab.get_by_text(NOTICE)).to_be_visible()
+    for choice in choices:
+        lab.locator(".widget-radio-box input").nth(choice).click()
+        reply = after_a_timeout.choices[choice].reply.replace("`", "")
+        expect(lab.locator(".rl-live")).to_contain_text(reply)
+
+
+def test_only_an_admin_gets_the_page_or_its_data(teacher, ben, bens, browser):
+    for path in (PAGE, f"{PAGE}room"):
+        url = f"{teacher.hub}{path}?names=on"
+        stranger = requests.get(url)
+        assert stranger.status_code == 403 or "/hub/login" in stranger.url
+        assert ben.session.get(url).status_code == 403
+        with_token = requests.get(url, headers={"Authorization": f"token {bens.token}"})
+        assert with_token.status_code == 403
+    assert PAGE not in ben.session.get(f"{teacher.hub}/hub/home").text
+
+    teacher.api("PATCH", "", about=ben, admin=True)
+    try:
+        with tab_of(ben, browser, PAGE) as page:
+            expect(page.get_by_role("heading", name="Attendees")).to_be_visible()
+            teacher.api("PATCH", "", about=ben, admin=False)
+            expect(page.get_by_text("no longer signed in as an admin")).to_be_visible()
+            expect(page.locator("main")).to_be_empty()
+    finally:
+        teacher.api("PATCH", "", about=ben, admin=False)
+
+
+def test_a_damaged_or_absent_file_does_not_spoil_the_page(hub, adas, bens, page):
+    def in_the_state_of(name, script):
+        docker(
+            "exec",
+            "--workdir=/home/learner/lessons/.retrylab",
+            f"{hub.network}-{name}",
+            "sh",
+            "-c",
+            script,
+        )
+
+    solved = """echo '{"format": 1, "solved": ["states/outlive-the-result"]}' >progress.json"""
+    in_the_state_of("ada", "echo '{' >progress.json")
+    in_the_state_of("ben", solved)
+    expect(row(page, "ada")).to_contain_text("unreadable file")
+    expect(cells(page, "ben").nth(1)).to_have_text("02")
+    for name in ("ada", "ben"):
+        in_the_state_of(name, "rm -f progress.json activity.json")
+    for name in ("ada", "ben"):
+        expect(cells(page, name)).to_have_text(["No lesson yet", "Nothing yet", "0"])
+
+
+def test_the_inbox_refuses_a_stranger_and_a_huge_report(hub, bens):
+    settings = dict(line.split("=", 1) for line in inspect(f"{hub.network}-ben")["Config"]["Env"])
+    inbox, headers = settings[INBOX], {"Authorization": f"token {bens.token}"}
+    assert requests.put(inbox, b"{}").status_code == 403
+    assert requests.get(inbox, headers=headers).status_code == 405
+    # Only announced: the inbox answers before it reads any of it.
+    with requests.Session() as session:
+        huge = requests.Request("PUT", inbox, headers).prepare()
+        huge.headers["Content-Length"] = str(LARGEST_REPORT + 1)
+        assert session.send(huge, timeout=30).status_code == 400
+
+
+def test_the_page_says_when_it_has_lost_the_hub_and_recovers(hub, ada, page):
+    expect(row(page, "ada")).to_be_visible()
+    process = psutil.Process(hub.command.process.pid)
+    process.suspend()
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("does not answer", use_inner_text=True)
+        expect(row(page, "ada")).to_be_visible()
+    finally:
+        process.resume()
+    expect(page.locator("#lost")).to_be_hidden()
+
+
+def test_a_hub_teaches_a_teams_edition(tmp_path, image):
+    edition = write_edition(tmp_path / "our edition")
+    with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(edition)) as hub:
+        teacher = admin_of(hub)
+        server = admit(teacher, "ada").start_server()
+        files = [file["name"] for file in server.call("GET", "contents")["content"]]
+        assert sorted(f for f in files if f.endswith(".ipynb")) == [
+            "02-states.ipynb",
+            "invoices.ipynb",
+        ]
+        notebook = server.open_notebook("invoices.ipynb")
+        shared = notebook.run("import os; print(*sorted(os.listdir('/edition')))")
+        assert shared == "course.toml modules notebooks origin"
+        assert notebook.run("bool(os.statvfs('/edition').f_flag & os.ST_RDONLY)") == "True"
+        notebook.run("%load_ext retrylab\nfrom retrylab import predict")
+        notebook.run("predict('invoices/sent-twice').widget.children[1].value = 1")
+
+        def page():
+            return teacher.session.get(hub.url + PAGE).text
+
+        shown = wait_for(lambda: "1 of 1 voted" in (html := page()) and html)
+        assert "Our &lt;b&gt;invoices" in shown and "Is it sent &lt;b&gt;twice?" in shown
+
+
+def test_a_mistake_in_the_edition_stops_the_hub_with_one_sentence(tmp_path, image):
+    edition = write_edition(tmp_path / "edition", lessons=["invoices", "stats"])
+    with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(edition)) as hub:
+        assert hub.command.process.wait(120) == 1
+        printed = hub.command.log.read_text()
+    assert "(perhaps states)" in printed and "Traceback" not in printed

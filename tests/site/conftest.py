@@ -6,28 +6,15 @@ import sys
 
 import pytest
 from _jupyter import wait_for
-from chromium import NoBrowser, launch
+from chromium import browser as browser
 from jupyterlab_page import PATIENCE
 from lessons import COURSE
-from needs import cannot_test
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from retrylab.learner.start import JUPYTER_DEFAULTS
 from retrylab.learner.working_copy import add_missing
 
 expect.set_options(timeout=30_000)  # the machine may be running other tests too
-
-
-# Not for the whole session: Playwright holds the thread's event loop, which kernels need.
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        try:
-            yield launch(playwright.chromium)
-            return
-        except NoBrowser as error:
-            why = str(error)
-    cannot_test(why)
 
 
 @pytest.fixture(scope="module")

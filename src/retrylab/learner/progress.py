@@ -32,7 +32,7 @@ def read_solved(copy: Path) -> set[str]:
         return set()
     except OSError as error:
         raise LabError(f"Cannot read {path} ({error.strerror}); check its permissions.") from error
-    except ValueError:
+    except (ValueError, RecursionError):
         content = None
 
     match content:

@@ -8,10 +8,11 @@ from markupsafe import Markup
 from retrylab.draw.crash import CrashReport
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
-from retrylab.errors import LabError
+from retrylab.errors import CellError, LabError
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
+from retrylab.hub import NOTICE, tracker
 from retrylab.lab import notices
 from retrylab.lab.crash.crash_test import show_progress
 from retrylab.lab.modules import edited_but_kept
@@ -54,6 +55,10 @@ def load_ipython_extension(shell: Any) -> None:
         shell.register_magic_function(magic, "cell")
     shell.events.register("post_run_cell", keep_events)
     LiveNote().show(Markup("<small>{}</small>").format(lab.describe()))
+    if tracker.on_a_hub():
+        LiveNote().show(Markup("<small>{}</small>").format(NOTICE))
+        shell.events.register("pre_run_cell", tracker.ran_a_cell)
+        tracker.ran_a_cell()
 
 
 def exercise(line: str, cell: str) -> Figure:
@@ -63,7 +68,12 @@ def exercise(line: str, cell: str) -> Figure:
         return dropped_note(name, "exercise")
     found = lookup.find(name, Exercise)
     with progress("situations", len(found.situations)) as advance:
-        verdict = check(found, MAGIC_LINE + cell, advance)
+        try:
+            verdict = check(found, MAGIC_LINE + cell, advance)
+        except CellError:
+            tracker.tried(name, cell, Result.FAILED)
+            raise
+    tracker.tried(name, cell, verdict.result)
     if verdict.result is Result.PASSED:
         try:
             record_solved(name)

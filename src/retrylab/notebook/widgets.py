@@ -11,6 +11,7 @@ from retrylab.course.model import Explorer, Question, Setting
 from retrylab.draw.markup import Figure, prose
 from retrylab.errors import LabError
 from retrylab.grading.experiments import run_experiments
+from retrylab.hub import tracker
 from retrylab.notebook import boards, lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import progress, styled
@@ -50,6 +51,7 @@ def _ask(name: str, question: Question) -> WidgetWithTwin:
     choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
     answer = ipywidgets.HTML()
     choices.observe(lambda c: _show(answer, boards.reply(question, c["new"])), "value")
+    choices.observe(lambda c: tracker.voted(name, c["new"]), "value")
     return WidgetWithTwin(_column(heading, choices, answer), boards.question_board(question))
 
 

@@ -9,9 +9,11 @@ import tempfile
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import pytest
 from filelock import FileLock
+from needs import cannot_test
 from platformdirs import user_cache_path
-from playwright.sync_api import Error
+from playwright.sync_api import Error, sync_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 DEBIAN_PACKAGES = ("chromium-headless-shell", "fonts-dejavu-core", "fonts-liberation")
@@ -19,6 +21,18 @@ DEBIAN_PACKAGES = ("chromium-headless-shell", "fonts-dejavu-core", "fonts-libera
 
 class NoBrowser(Exception):
     pass
+
+
+# Not for the whole session: Playwright holds the thread's event loop, which kernels need.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        try:
+            yield launch(playwright.chromium)
+            return
+        except NoBrowser as error:
+            why = str(error)
+    cannot_test(why)
 
 
 def launch(chromium):

@@ -1,0 +1,78 @@
+"""What a learner on a hub has been doing, kept beside their progress. It holds no code."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from retrylab.errors import LabError
+from retrylab.learner.progress import STATE_FOLDER
+
+FORMAT = 1
+LARGEST_NUMBER = 10**11  # beyond any count, and any time in seconds
+
+
+class NewerFormat(LabError):
+    pass
+
+
+@dataclass
+class Activity:
+    lesson: str = ""  # the one last worked in, as `lesson-slug`
+    at: int = 0  # when a cell last ran or a vote was cast, in seconds since 1970
+    failed: dict[str, int] = field(default_factory=dict)  # tries since the last solve, by exercise
+    votes: dict[str, int] = field(default_factory=dict)  # the first choice, by question
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def parse_activity(content: object) -> Activity | None:
+    """None, if this is anything but what `as_json` gives."""
+    match content:
+        case {
+            "format": 1,
+            "lesson": str(lesson),
+            "at": at,
+            "failed": dict(failed),
+            "votes": dict(votes),
+        }:
+            numbers = [at, *failed.values(), *votes.values()]
+            if all(type(number) is int and 0 <= number < LARGEST_NUMBER for number in numbers):
+                return Activity(lesson, at, failed, votes)
+    return None
+
+
+def activity_file(copy: Path) -> Path:
+    return copy / STATE_FOLDER / "activity.json"
+
+
+def read_activity(copy: Path) -> Activity | None:
+    """None, if the file is damaged."""
+    path = activity_file(copy)
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return Activity()
+    except (ValueError, RecursionError):
+        return None
+    match content:
+        case {"format": int(version)} if version > FORMAT:
+            raise NewerFormat(f"{path} comes from a newer Retry Lab and was left as it is.")
+    return parse_activity(content)
+
+
+@contextmanager
+def changing_activity(copy: Path) -> Iterator[Activity]:
+    """A damaged file starts afresh, since it holds none of the learner's work."""
+    path = activity_file(copy)
+    with FileLock(path.with_suffix(".lock"), timeout=1):
+        activity = read_activity(copy) or Activity()
+        yield activity
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(activity.as_json(), indent=2), "utf-8")
+        draft.replace(path)

@@ -1,0 +1,55 @@
+"""What a learner's server tells the hub. The learner can write anything in it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from retrylab.errors import LabError
+from retrylab.hub.activity import Activity, activity_file, parse_activity, read_activity
+from retrylab.learner.progress import progress_file, read_solved
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_REPORTS = 3
+LARGEST_FILE = 32_000  # bytes; each file is under 4,000 at the end of the whole course
+LARGEST_REPORT = 8 * LARGEST_FILE  # two files, which JSON's escapes can make three times longer
+
+
+@dataclass(frozen=True)
+class Report:
+    """A part is None if its file cannot be read. An absent file is an empty part."""
+
+    solved: set[str] | None
+    activity: Activity | None
+
+    def encode(self) -> bytes:
+        solved = None if self.solved is None else sorted(self.solved)
+        activity = self.activity and self.activity.as_json()
+        return json.dumps({"solved": solved, "activity": activity}).encode()
+
+
+def gather_report(copy: Path) -> Report:
+    def read(path: Path, reader: Callable[[Path], T]) -> T | None:
+        try:
+            if path.exists() and not (path.is_file() and path.stat().st_size <= LARGEST_FILE):
+                return None
+            return reader(copy)
+        except (LabError, OSError):
+            return None
+
+    return Report(read(progress_file(copy), read_solved), read(activity_file(copy), read_activity))
+
+
+def decode_report(body: bytes) -> Report:
+    try:
+        content = json.loads(body)
+    except (ValueError, RecursionError):
+        content = None
+    match content:
+        case {"solved": [*names], "activity": activity}:
+            return Report({n for n in names if isinstance(n, str)}, parse_activity(activity))
+        case {"activity": activity}:
+            return Report(None, parse_activity(activity))
+    return Report(None, None)

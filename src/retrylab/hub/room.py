@@ -1,0 +1,99 @@
+"""The room, from its reports. Only numbers, and names that the course knows, get through."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from retrylab.course.model import Question
+from retrylab.hub.activity import Activity
+from retrylab.hub.report import SECONDS_BETWEEN_REPORTS, Report
+from retrylab.learner.chapter import Chapter
+
+STUCK_AFTER_TRIES = 3
+OFFLINE_AFTER_SECONDS = 7 * SECONDS_BETWEEN_REPORTS
+MOST_TRIES_SHOWN = 999
+
+
+@dataclass(frozen=True)
+class Heard:
+    report: Report
+    at: float
+
+
+@dataclass(frozen=True)
+class Attendee:
+    name: str
+    started: bool = False
+    online: bool = False
+    damaged: bool = False
+    chapter: Chapter | None = None
+    solved: Mapping[Chapter, int] | None = None  # how many exercises of each; None if unknown
+    failed: int | None = None
+    failed_here: int = 0  # someone who has moved on is no longer stuck
+    quiet_minutes: int | None = None
+
+    @property
+    def stuck(self) -> bool:
+        return self.online and self.failed_here >= STUCK_AFTER_TRIES
+
+
+@dataclass(frozen=True)
+class Poll:
+    question: Question
+    votes: list[int]  # for each choice
+
+
+@dataclass(frozen=True)
+class Room:
+    attendees: list[Attendee]  # the most stuck first
+    present: Counter[Chapter]
+    polls: dict[Chapter, list[Poll]]  # the busiest lesson first
+
+
+def survey(
+    lessons: Sequence[Chapter],
+    questions: Mapping[str, Question],
+    reports: Mapping[str, Heard | None],
+    now: float,
+) -> Room:
+    attendees = [_attendee(name, heard, lessons, now) for name, heard in reports.items()]
+    attendees.sort(key=lambda a: (not a.online, not a.started, -a.failed_here, a.name))
+    present = Counter(each.chapter for each in attendees if each.chapter and each.online)
+    activities = [heard.report.activity for heard in reports.values() if heard]
+    votes = Counter(vote for each in activities if each for vote in each.votes.items())
+
+    def poll(name: str) -> Poll:
+        question = questions[name]
+        return Poll(question, [votes[name, choice] for choice in range(len(question.choices))])
+
+    busiest = max(lessons, key=lambda chapter: present[chapter], default=None)
+    polls = {}
+    for chapter in sorted(lessons, key=lambda chapter: chapter is not busiest):
+        asked = [poll(name) for name in chapter.questions if name in questions]
+        if asked and (present[chapter] or any(any(each.votes) for each in asked)):
+            polls[chapter] = asked
+    return Room(attendees, present, polls)
+
+
+def _attendee(name: str, heard: Heard | None, lessons: Sequence[Chapter], now: float) -> Attendee:
+    if heard is None:
+        return Attendee(name)
+    report, activity = heard.report, heard.report.activity or Activity()
+
+    def failed_in(*chapters: Chapter) -> int:
+        exercises = {exercise for chapter in chapters for exercise in chapter.exercises}
+        return min(sum(activity.failed.get(each, 0) for each in exercises), MOST_TRIES_SHOWN)
+
+    chapter = next((each for each in lessons if each.slug == activity.lesson), None)
+    done = {each: len((report.solved or set()) & {*each.exercises}) for each in lessons}
+    return Attendee(
+        name,
+        started=True,
+        online=now - heard.at < OFFLINE_AFTER_SECONDS,
+        damaged=report.solved is None or report.activity is None,
+        chapter=chapter,
+        solved=None if report.solved is None else {each: n for each, n in done.items() if n},
+        failed=failed_in(*lessons) if report.activity else None,
+        failed_here=failed_in(chapter) if chapter else 0,
+        quiet_minutes=max(int(now - activity.at) // 60, 0) if activity.at else None,
+    )

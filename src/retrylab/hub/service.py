@@ -1,0 +1,145 @@
+"""The JupyterHub service: a page for admins, and an inbox for the learners' reports."""
+
+import asyncio
+import json
+import os
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from jupyterhub.services.auth import HubAuth, HubOAuth, HubOAuthCallbackHandler, HubOAuthenticated
+from tornado import web
+from tornado.httpclient import AsyncHTTPClient
+
+from retrylab.course.model import Question
+from retrylab.hub import COURSE, INBOX
+from retrylab.hub.report import LARGEST_REPORT, decode_report
+from retrylab.hub.room import Heard, Room, survey
+from retrylab.hub.view import render_page, render_room
+from retrylab.learner.syllabus import OURS, Syllabus, read_syllabus
+
+
+class Register:
+    """Each learner's last report. It is not stored, since a running server soon sends another."""
+
+    def __init__(self, syllabus: Syllabus) -> None:
+        self.heard: dict[str, Heard] = {}
+        self._lessons = syllabus.lessons
+        self._questions = {
+            name: syllabus.find(name, Question)
+            for chapter in self._lessons
+            for name in chapter.questions
+        }
+
+    async def room(self) -> Room:
+        reports = {name: self.heard.get(name) for name in await _attendees()}
+        return survey(self._lessons, self._questions, reports, time.time())
+
+
+async def _attendees() -> list[str]:
+    """Not the admins, whose demonstration would count as a vote."""
+    headers = {
+        "Authorization": f"token {os.environ['JUPYTERHUB_API_TOKEN']}",
+        "Accept": "application/jupyterhub-pagination+json",
+    }
+    names: list[str] = []
+    following = {"offset": 0}
+    while following:
+        url = f"{os.environ['JUPYTERHUB_API_URL']}/users?offset={following['offset']}"
+        page = json.loads((await AsyncHTTPClient().fetch(url, headers=headers)).body)
+        names += [user["name"] for user in page["items"] if not user["admin"]]
+        following = page["_pagination"]["next"]
+    return names
+
+
+class Inbox(web.RequestHandler):
+    async def put(self) -> None:
+        # The token says whose report this is, so nobody can report for another.
+        sender = await self.settings["senders"].get_user(self, sync=False)
+        if not sender or sender["kind"] != "user":
+            raise web.HTTPError(403)
+        report = decode_report(self.request.body)
+        self.settings["register"].heard[sender["name"]] = Heard(report, time.time())
+        self.set_status(204)
+
+
+class AskEveryTime(HubOAuth):  # type: ignore[misc]
+    """JupyterHub's own would go on trusting a former admin for five minutes."""
+
+    def user_for_token(self, token: str, **options: Any) -> Any:
+        return super().user_for_token(token, **options | {"use_cache": False})
+
+
+class SignedIn(HubOAuthCallbackHandler):  # type: ignore[misc]
+    hub_auth_class = AskEveryTime
+
+
+class ForAdmins(HubOAuthenticated, web.RequestHandler):  # type: ignore[misc]
+    hub_auth_class = AskEveryTime
+
+    async def prepare(self) -> None:
+        self.set_header("Cache-Control", "no-store")
+        await self.hub_auth.get_user(self, sync=False)  # or `current_user` would block the inbox
+        if not self.current_user:
+            self.turn_away()
+        elif not self.current_user.get("admin"):
+            raise web.HTTPError(403)
+
+    def turn_away(self) -> None:
+        raise web.HTTPError(403)
+
+    def switches(self) -> dict[str, bool]:
+        return {name: self.get_argument(name, "") == "on" for name in ("names", "answers")}
+
+
+class Page(ForAdmins):
+    def turn_away(self) -> None:
+        self.redirect(self.get_login_url())
+
+    async def get(self) -> None:
+        nonce = secrets.token_urlsafe()
+        self.set_header(
+            "Content-Security-Policy",
+            f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}';"
+            " connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
+        )
+        values = {"nonce": nonce, "xsrf": self.xsrf_token.decode(), "hub": self.hub_auth.hub_prefix}
+        self.write(render_page(await self.settings["register"].room(), **values, **self.switches()))
+
+
+class Update(ForAdmins):
+    async def get(self) -> None:
+        self.write(render_room(await self.settings["register"].room(), **self.switches()))
+
+
+def _log_refusals(handler: web.RequestHandler) -> None:
+    # Without the query, which can hold an OAuth code.
+    if handler.get_status() >= 400:
+        request = handler.request
+        print(f"who-is-stuck: {handler.get_status()} {request.method} {request.path}", flush=True)
+
+
+async def serve() -> None:
+    register = Register(read_syllabus(Path(os.environ.get(COURSE, OURS))))
+    shared: dict[str, Any] = {"register": register, "log_function": _log_refusals}
+    prefix = os.environ["JUPYTERHUB_SERVICE_PREFIX"]
+    routes: Any = [(prefix, Page), (f"{prefix}room", Update), (f"{prefix}oauth_callback", SignedIn)]
+    applications = {
+        "JUPYTERHUB_SERVICE_URL": web.Application(
+            routes, cookie_secret=secrets.token_bytes(32), **shared
+        ),
+        INBOX: web.Application([("/", Inbox)], senders=HubAuth(), **shared),
+    }
+    for variable, application in applications.items():
+        url = urlsplit(os.environ[variable])
+        application.listen(url.port or 80, url.hostname, max_body_size=LARGEST_REPORT)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(serve())
+    except KeyboardInterrupt:  # how the hub stops a service
+        raise SystemExit from None
