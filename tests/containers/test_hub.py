@@ -13,13 +13,15 @@ from chromium import browser as browser
 from hubs import Person, admin_of, admit, starting_hub, tab_of
 from lessons import ROOT
 from playwright.sync_api import expect
-from team_editions import write_edition
 from terminals import assert_the_terminal_has_the_course
 from volumes import make_like_kubernetes
 
 from retrylab.course.first_result import after_a_timeout
 from retrylab.hub import INBOX, NOTICE
 from retrylab.hub.report import LARGEST_REPORT
+from retrylab.learner.chapter import read_notebook
+from retrylab.team.cells import shown_solution
+from retrylab.team.new import new_edition
 
 expect.set_options(timeout=60_000)
 
@@ -251,32 +253,37 @@ def test_the_page_says_when_it_has_lost_the_hub_and_recovers(hub, ada, page):
 
 
 def test_a_hub_teaches_a_teams_edition(tmp_path, image):
-    edition = write_edition(tmp_path / "our edition")
+    edition = tmp_path / "our edition"
+    new_edition(edition)
+    (edition / ".git").mkdir()
+    for path in [edition, *edition.rglob("*")]:
+        path.chmod(0o700)
+    own = read_notebook(edition / "notebooks" / "welcome-mail.ipynb")["cells"]
+    [place] = [n for n, cell in enumerate(own) if cell["source"].startswith("%%exercise")]
+
     with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(edition)) as hub:
         teacher = admin_of(hub)
         server = admit(teacher, "ada").start_server()
         files = [file["name"] for file in server.call("GET", "contents")["content"]]
-        assert sorted(f for f in files if f.endswith(".ipynb")) == [
-            "02-states.ipynb",
-            "invoices.ipynb",
-        ]
-        notebook = server.open_notebook("invoices.ipynb")
+        assert "welcome-mail.ipynb" in files and "02-states.ipynb" not in files
+        notebook = server.open_notebook("welcome-mail.ipynb")
         shared = notebook.run("import os; print(*sorted(os.listdir('/edition')))")
         assert shared == "course.toml modules notebooks origin"
         assert notebook.run("bool(os.statvfs('/edition').f_flag & os.ST_RDONLY)") == "True"
         notebook.run("%load_ext retrylab\nfrom retrylab import predict")
-        notebook.run("predict('invoices/sent-twice').widget.children[1].value = 1")
+        notebook.run("predict('welcome-mail/how-many').widget.children[1].value = 1")
+        notebook.run(f"%%exercise welcome-mail/one-mail\n{shown_solution(own, place)}")
 
         def page():
             return teacher.session.get(hub.url + PAGE).text
 
-        shown = wait_for(lambda: "1 of 1 voted" in (html := page()) and html)
-        assert "Our &lt;b&gt;invoices" in shown and "Is it sent &lt;b&gt;twice?" in shown
+        shown = wait_for(lambda: '"solved">welcome-mail<' in (html := page()) and html)
+        assert "How many welcome mails are sent? <small>1 of 1 voted" in shown
 
 
 def test_a_mistake_in_the_edition_stops_the_hub_with_one_sentence(tmp_path, image):
-    edition = write_edition(tmp_path / "edition", lessons=["invoices", "stats"])
-    with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(edition)) as hub:
+    (tmp_path / "course.toml").write_text("title='A'\nparts=[{title='B', lessons=['stats']}]")
+    with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(tmp_path)) as hub:
         assert hub.command.process.wait(120) == 1
         printed = hub.command.log.read_text()
     assert "(perhaps states)" in printed and "Traceback" not in printed

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -81,6 +82,13 @@ def test_solved_lessons_in_a_row_are_joined():
     solved = dict.fromkeys([*LESSONS[:3], LESSONS[4]], 1)
     solved |= {replace(LESSONS[5], exercises=("a", "b")): 1, LESSONS[6]: 1}
     assert runs(solved) == ["01\N{EN DASH}03", "05", "06 (1 of 2)", "07"]
+
+
+def test_a_teams_lesson_needs_no_number_and_its_title_stays_text():
+    own = replace(FIRST, path=Path("invoices.ipynb"), title=MARKUP)
+    room = survey([own], QUESTIONS, {"ada": heard(own, solved=own.exercises)}, NOW)
+    shown = render_room(room, names=True, answers=True)
+    assert '"solved">invoices<' in shown and "&lt;img" in shown and "<img" not in shown
 
 
 def test_nothing_that_a_file_says_is_shown_unless_the_course_knows_it():

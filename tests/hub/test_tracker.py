@@ -5,18 +5,19 @@ from contextlib import closing
 
 import pytest
 from kernels import Kernel
-from lessons import ROOT, Notebook, magic_body, shown_solution
+from lessons import ROOT, Notebook
 
 from retrylab.hub import INBOX, NOTICE
 from retrylab.hub.activity import activity_file, read_activity
 from retrylab.learner.progress import progress_file
+from retrylab.team.cells import magic_body, shown_solution
 
 LESSON = Notebook(ROOT / "notebooks" / "01-first-result.ipynb")
 EXERCISE, QUESTION = "first-result/bring-it-back", "first-result/after-a-timeout"
 [PLACE] = [n for n, cell in enumerate(LESSON.cells) if cell.source.startswith("%%exercise")]
 MAGIC = f"%%exercise {EXERCISE}\n"
 STARTER = MAGIC + magic_body(LESSON.cells[PLACE])
-SOLUTION = MAGIC + shown_solution(LESSON, PLACE).removeprefix(MAGIC)
+SOLUTION = MAGIC + shown_solution(LESSON.cells, PLACE).removeprefix(MAGIC)
 ON_A_HUB = {INBOX: "a kernel only looks whether this is set"}
 LOAD = "import os; os.environ.pop('PYTEST_CURRENT_TEST', None)\n%load_ext retrylab"
 
