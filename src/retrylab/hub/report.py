@@ -13,7 +13,7 @@ from retrylab.learner.progress import progress_file, read_solved
 T = TypeVar("T")
 
 SECONDS_BETWEEN_REPORTS = 3
-LARGEST_FILE = 32_000  # bytes; each file is under 4,000 at the end of the whole course
+LARGEST_FILE = 32_000  # bytes; room for several hundred questions and exercises
 LARGEST_REPORT = 8 * LARGEST_FILE  # two files, which JSON's escapes can make three times longer
 
 

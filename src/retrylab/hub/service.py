@@ -122,6 +122,7 @@ def _log_refusals(handler: web.RequestHandler) -> None:
 
 
 async def serve() -> None:
+    hub = os.getppid()
     register = Register(read_syllabus(Path(os.environ.get(COURSE, OURS))))
     shared: dict[str, Any] = {"register": register, "log_function": _log_refusals}
     prefix = os.environ["JUPYTERHUB_SERVICE_PREFIX"]
@@ -135,7 +136,9 @@ async def serve() -> None:
     for variable, application in applications.items():
         url = urlsplit(os.environ[variable])
         application.listen(url.port or 80, url.hostname, max_body_size=LARGEST_REPORT)
-    await asyncio.Event().wait()
+    # Outliving a hub that was killed, this would keep the inbox's port from the next one.
+    while os.getppid() == hub:
+        await asyncio.sleep(1)
 
 
 if __name__ == "__main__":
