@@ -180,7 +180,9 @@ def _copy(args: argparse.Namespace) -> int:
     from retrylab.learner.working_copy import choose_course, choose_folder, update_copy
 
     folder = choose_folder(args.folder)
-    syllabus = choose_course(OURS if args.whole_course else args.course, folder)
+    syllabus, why_stale = choose_course(OURS if args.whole_course else args.course, folder)
+    if why_stale:
+        print(why_stale, file=sys.stderr)
     print(copy_report(folder, syllabus, update_copy(folder, syllabus)), flush=True)
     return 0
 
@@ -218,5 +220,11 @@ def _book(args: argparse.Namespace) -> int:
 
     syllabus = read_syllabus(args.folder)
     warnings = build_site(syllabus)
+    for key, address in [
+        ("retrylab_repository", syllabus.address_of_retrylab),
+        ("repository", syllabus.is_ours or syllabus.address_of_edition),
+    ]:
+        if not address:
+            print(f"To have the site say what to clone, set `{key}` in course.toml.")
     print(*warnings, f"The site begins at {syllabus.folder / SITE / 'index.html'}.", sep="\n")
     return 1 if warnings else 0

@@ -64,15 +64,16 @@ def test_the_setting_comes_before_the_remote(edition):
 def test_an_edition_inside_our_clone_does_not_take_its_remote(edition, monkeypatch):
     git(edition.parent, "init")
     git(edition.parent, "remote", "add", "origin", "https://example.com/retrylab.git")
-    monkeypatch.setattr(commands, "OURS", edition.parent)
+    monkeypatch.setattr("retrylab.learner.syllabus.OURS", edition.parent)
     assert commands.TEAMS_CLONE not in commands.invitation(read_syllabus(edition))
 
 
-def test_an_awkward_folder_gets_through_the_shell_and_make(edition, tmp_path):
-    folder = edition.rename(tmp_path / "it's $HOME")
+@pytest.mark.parametrize("name", ["it's $HOME", "two words"])
+def test_an_awkward_folder_gets_through_the_shell_and_make(edition, tmp_path, name):
+    folder = edition.rename(tmp_path / name)
     git(tmp_path, "init")
     git(tmp_path, "remote", "add", "origin", "https://example.com/a.git")
     (tmp_path / "Makefile").write_text("learn:\n\t@printf '%s\\n' $(ARGS)\n")
     command = commands.start(read_syllabus(folder)).splitlines()[-2]
     printed = subprocess.check_output(f"{command} -s", shell=True, cwd=tmp_path, text=True)
-    assert printed.splitlines() == ["--course", "../team-edition/it's $HOME"]
+    assert printed.splitlines() == ["--course", f"../team-edition/{name}"]

@@ -1,8 +1,10 @@
 """`retrylab book` builds a team's site."""
 
+import base64
 import re
 from urllib.parse import unquote, urlsplit
 
+import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from editions import MODULE, NOTEBOOK, edit, git, retrylab
@@ -11,20 +13,40 @@ from retrylab.cli import main
 from retrylab.team.new import new_edition
 
 AWKWARD = "<script>alert(1)</script> *R&D* | [x](y) {{ z }} #1"
-LESSONS = ["welcome-mail.html", "05-swallowed-retry.html", "01-first-result.html"]
+LESSONS = ["welcome-mail.html", "prose.html", "05-swallowed-retry.html", "01-first-result.html"]
 COURSE = f"""
 title = "{AWKWARD}"
 retrylab_repository = "https://example.com/retrylab.git"
 [[parts]]
 title = "{AWKWARD}"
 outcome = "{AWKWARD}"
-lessons = ["welcome-mail", "swallowed-retry", "first-result"]
+lessons = ["welcome-mail", "prose", "swallowed-retry", "first-result"]
 [[agendas]]
 title = "{AWKWARD}"
 about = "{AWKWARD}"
 minutes = 60
 items = ["welcome-mail", {{ text = "{AWKWARD}", minutes = 5, link = "https://example.com/a?b&c" }}]
 """
+PROSE = """# As JupyterLab takes it
+
+### What, then?
+
+![a](img/my%20chart.png) <img src="img/small.png" width="30"> ![c](attachment:image.png)
+
+[notes](notes.md), [above](#What,-then?), ~~struck~~ and `[code](notes.md)`
+"""
+
+
+def add_a_lesson_of_prose(edition):
+    (edition / "notebooks/img").mkdir()
+    for name in ("img/my chart.png", "img/small.png", "notes.md", "unlinked.txt"):
+        (edition / "notebooks" / name).write_text(name)
+    prose = nbformat.v4.new_markdown_cell(PROSE)
+    prose.attachments = {"image.png": {"image/png": base64.b64encode(b"pasted").decode()}}
+    cells = [prose, nbformat.v4.new_code_cell("%load_ext retrylab")]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), edition / "notebooks/prose.ipynb")
+    module = "from retrylab import Lesson\nlesson = Lesson(minutes=1)"
+    (edition / "modules/prose.py").write_text(module)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +57,9 @@ def site(tmp_path_factory):
     edition = repository / "course"
     new_edition(edition)
     (edition / "course.toml").write_text(COURSE)
+    add_a_lesson_of_prose(edition)
+    checked = retrylab("check", edition)
+    assert checked.returncode == 0, checked.stdout
     for earlier in ("notebooks/02-states.html", "_static/excerpts.js"):
         (edition / "_build/html" / earlier).parent.mkdir(parents=True)
         (edition / "_build/html" / earlier).touch()
@@ -50,8 +75,8 @@ def page(site, name):
 def test_it_has_the_teams_lessons_in_their_order_and_no_others(site):
     menu = page(site, "book/setup").select("nav.bd-links a[href*=notebooks]")
     assert [link["href"] for link in menu] == [f"../notebooks/{name}" for name in LESSONS]
-    assert menu[1].text == "The swallowed retry"  # and not "2.", where pages call it lesson 05
-    assert {path.name for path in site.glob("notebooks/*")} == set(LESSONS)
+    assert menu[2].text == "The swallowed retry"  # and not "2.", where pages call it lesson 05
+    assert {path.name for path in site.glob("notebooks/*.html")} == set(LESSONS)
 
 
 def test_no_link_is_broken_and_one_to_a_missing_lesson_is_text(site):
@@ -73,11 +98,26 @@ def test_their_lesson_has_its_question_explorer_notes_and_symptom(site):
     assert "one mail several times" in page(site, "book/symptoms").article.text
 
 
+def test_their_pictures_and_links_are_as_in_jupyterlab(site):
+    lesson = page(site, "notebooks/prose").article
+    *files, pasted = (picture["src"] for picture in lesson.select("img"))
+    assert [(site / "notebooks" / unquote(file)).read_text() for file in files] == [
+        *("img/my chart.png", "img/small.png")
+    ]
+    assert base64.b64decode(pasted.removeprefix("data:image/png;base64,")) == b"pasted"
+    assert lesson.find("a", string="notes")["href"] == "notes.md"
+    assert lesson.select_one(lesson.find("a", string="above")["href"])
+    assert lesson.s.text == "struck"
+    assert "[code](notes.md)" in lesson.text
+    assert not list(site.rglob("unlinked.txt"))
+
+
 def test_their_texts_stay_text(site):
     welcome, workshop = page(site, "book/welcome"), page(site, "book/workshop")
     assert welcome.article.text.count(AWKWARD) == 3
     assert workshop.article.text.count(AWKWARD) == 3
     assert workshop.select_one(".logo__title").text == AWKWARD
+    assert workshop.select_one("nav.bd-links a").text.strip() == AWKWARD
     assert workshop.title.text.endswith(AWKWARD)
     assert AWKWARD in [each.text for each in workshop.select(".caption-text")]
     assert workshop.select_one("a[href='https://example.com/a?b&c']").text == AWKWARD
@@ -85,12 +125,13 @@ def test_their_texts_stay_text(site):
 
 
 def test_its_commands_have_both_addresses_and_no_token(site):
-    assert re.findall(r"^ +((?:git|cd|make) .*)", page(site, "book/workshop").text, re.M)[:5] == [
+    assert re.findall(r"^ +((?:git|cd|make) .*)", page(site, "book/workshop").text, re.M)[:6] == [
         "git clone https://example.com/retrylab.git retrylab",
         "cd retrylab",
         "git clone https://example.com/team.git ../team-edition",
         "make doctor",
-        "make learn ARGS='--course ../team-edition/course'",
+        "git -C ../team-edition pull",
+        'make learn ARGS="--course ../team-edition/course"',
     ]
     assert "git+https://example.com/retrylab.git" in page(site, "book/your-project").text
     text = b"".join(path.read_bytes() for path in site.rglob("*") if path.is_file())

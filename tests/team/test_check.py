@@ -24,7 +24,8 @@ def checked(edition):
 
 
 def test_the_example_passes_as_it_comes_and_keeps_every_byte(edition):
-    before = (edition / NOTEBOOK).read_bytes()
+    before = (edition / NOTEBOOK).read_bytes().replace(b"\n", b"\r\n")  # as git gives it on Windows
+    (edition / NOTEBOOK).write_bytes(before)
     assert checked(edition), "Run `make record`."
     done = retrylab("check", cwd=edition)
     assert (done.returncode, done.stderr, findings(done.stdout, "advice")) == (0, "", [])
@@ -71,6 +72,13 @@ def test_a_new_lesson_is_recorded_and_our_standard_is_only_advice(edition):
         (NOTEBOOK, "<summary>Solution", "<summary>Answer", "welcome-mail/one-mail has no solution"),
         (NOTEBOOK, "(services.py)", "(../modules/welcome_mail.py)", "nothing that learners get"),
         (NOTEBOOK, "(14-at-least", "(15-at-least", "The link to 15-at-least-once.ipynb leads"),
+        (NOTEBOOK, '"welcome-mail/how', '"other/how', "names begin `welcome-mail/`"),
+        (NOTEBOOK, "%%exercise", "# Mend it\n%%exercise", "`%%exercise` as its very first line"),
+        (NOTEBOOK, "## Take away", '<img src="gone.png">', "The link to gone.png leads"),
+        (NOTEBOOK, "## Take away", "[x]: 02-states.ipynb", "Write the link to 02-states.ipynb as"),
+        (MODULE, "minutes=10", "minutes='10'", "`minutes` must be a whole number"),
+        (MODULE, "    symptoms=", "    cut_when_late=", "`cut_when_late` must be one text"),
+        (MODULE, "TASK = ", "import services\nTASK = ", "can import only what is installed"),
         (MODULE, "lesson = ", "notes = ", "needs a line such as `lesson = Lesson"),
         (MODULE, "minutes=10,", "minutes=10", r"welcome_mail.py, line \d+, raises SyntaxError"),
         (MODULE, "minutes=10,", "minute=10,", r"line \d+, raises TypeError: .*'minute'"),
@@ -118,6 +126,14 @@ def test_an_output_that_varies_is_not_passed(edition):
     [problem] = findings(retrylab("check", edition).stdout, "problem")
     assert re.match(r"The cell that begins `import time` .* `at \d+`, then `at \d+`", problem)
     assert not checked(edition)
+
+
+def test_a_bug_in_the_module_is_told_as_that_with_its_cause(edition):
+    only_this_code(edition, "from retrylab import explore\nexplore('welcome-mail/either-order')")
+    edit(edition / MODULE, "sign_up.delay", "signup.delay")
+    [problem] = findings(retrylab("check", edition).stdout, "problem")
+    assert re.search(r"welcome_mail.py, line \d+,.* nothing in 'mails': it raised NameErr", problem)
+    assert "raises-exception" not in problem
 
 
 def test_a_cell_can_use_nothing_that_learners_do_not_get(edition):

@@ -35,7 +35,8 @@ BREAK = '{ text = "Break", minutes = 10 }'
         ("minutes = 90", "minutes = true", r"`agendas\[1\].minutes` is True; expected a whole"),
         (BREAK, '{ text = "Break" }', r"`agendas\[1\].items\[4\].minutes` is missing"),
         (BREAK, '"Break"', r"items\[4\]` is 'Break'; expected a table such as"),
-        ('"#open-the-workshop"', '"javascript:alert(1)"', r"items\[1\].link`.*or a URL"),
+        ('"#open-the-workshop"', '"javascript:alert(1)"', r"items\[1\].link`.*expected a URL"),
+        ("#open-the-workshop", "#open-workshop", "link`.*perhaps #open-the-workshop"),
     ],
 )
 def test_a_mistake_is_named(edition, old, new, said):

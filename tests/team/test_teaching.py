@@ -8,9 +8,10 @@ import shutil
 import nbformat
 import pytest
 from _jupyter import running
-from editions import MODULE, NOTEBOOK, RETRYLAB, choose, edit
+from editions import MODULE, NOTEBOOK, RETRYLAB, choose, edit, git
 from kernels import Kernel
 
+from retrylab import Question, course
 from retrylab.cli import main
 from retrylab.learner.chapter import EXERCISE, uses
 from retrylab.learner.shipped import NOTEBOOKS
@@ -56,10 +57,42 @@ def test_every_link_leads_somewhere_and_one_to_a_missing_lesson_is_text(copy):
     assert "(book/glossary.md#Retry)" in (copy / OWN).read_text()
 
 
-def test_each_lesson_leads_to_the_next_of_the_edition(copy):
-    assert cells(copy / FIRST)[-1].source.endswith(f"[The swallowed retry]({SWALLOWED}).")
-    assert cells(copy / SWALLOWED)[-1].source.endswith(f"[The welcome mail]({OWN}).")
-    assert cells(copy / OWN)[-1].source.endswith("the last lesson in Celery at our company.")
+def test_each_lesson_leads_to_the_contents_which_have_the_editions_order(copy):
+    assert all("(00-contents.md)" in cells(copy / name)[-1].source for name in (FIRST, OWN))
+    listed = re.findall(r"\((.+ipynb)\)", (copy / "00-contents.md").read_text())
+    assert listed == [FIRST, SWALLOWED, OWN]
+
+
+def test_litter_and_what_git_ignores_reach_no_learner(edition, say):
+    git(edition, "init")
+    (edition / ".gitignore").write_text("password.txt\nmine/")
+    for name in ("password.txt", "Thumbs.db", "services.py~"):
+        (edition / "notebooks" / name).write_text("private")
+    say("copy", edition / "mine", "--course", edition)
+    files = [path for path in edition.glob("mine/**/*") if path.is_file()]
+    assert [path for path in files if path.read_bytes() == b"private"] == []
+    say("fresh", "services.py", edition / "mine")  # though git ignores the whole copy
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_mistake_of_the_teams_locks_no_learner_out(edition, copy, capsys, named):
+    edit(edition / "course.toml", "[[agendas]]", "[[")
+    (copy / OWN).unlink()
+    assert main(["copy", str(copy), *(["--course", str(edition)] if named else [])]) == 0
+    assert "is not valid TOML" in capsys.readouterr().err
+    assert (copy / OWN).exists()
+
+
+def test_a_learner_is_told_where_their_work_on_a_renumbered_lesson_is(edition, copy, say):
+    (edition / NOTEBOOK).rename(edition / f"notebooks/30-{OWN}")
+    assert f"kept with your work: {OWN}." in say("copy", copy)
+    assert "kept with your work" not in say("copy", copy)
+
+
+def test_a_teams_lesson_with_the_name_of_ours_leaves_ours_working(edition):
+    (edition / MODULE).rename(edition / "modules/deploy.py")
+    for name in ("deploy/how-many", "deploy/prefetched"):
+        assert course.find(name, Question, edition / "modules").choices
 
 
 def test_the_teams_changes_arrive_by_themselves_and_overwrite_no_work(edition, copy, say):
@@ -74,9 +107,12 @@ def test_the_teams_changes_arrive_by_themselves_and_overwrite_no_work(edition, c
     assert "My notes" in (copy / "welcome-mail.old-1.ipynb").read_text()
 
 
-def test_a_change_of_order_moves_no_file(edition, copy, say):
+def test_a_change_of_order_or_title_moves_and_outdates_no_lesson(edition, copy, say):
     choose(edition, "welcome-mail", "swallowed-retry", "first-result")
-    assert "files added: 0" in say("copy", copy)
+    edit(copy / OWN, "Take away", "My notes")
+    printed = say("copy", copy)
+    assert "files added: 0" in printed
+    assert ".ipynb" not in printed
     assert re.findall(r"\d/\d +(.*)", say("progress", copy)) == [
         *("The welcome mail", "05  The swallowed retry", "01  Your first result")
     ]
@@ -110,7 +146,7 @@ def test_a_lesson_still_runs_when_the_team_has_dropped_it_and_its_folder_is_gone
     choose(edition, "first-result")
     say("copy", copy)
     shutil.rmtree(edition)
-    assert "That folder is not there now" in say("copy", copy)
+    say("copy", copy)
     [(name, index)] = uses(cells(copy / OWN), EXERCISE).items()
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # or no progress is recorded
     with contextlib.closing(Kernel(copy)) as kernel:

@@ -1,11 +1,10 @@
 """The commands that get the course, with its repository's address where that is known."""
 
-import functools
 import re
 import shlex
 
 from retrylab.learner import addresses
-from retrylab.learner.syllabus import OURS, Syllabus
+from retrylab.learner.syllabus import Syllabus
 
 # How a page names a clone, which serves where there is no address, as in the learner's copy.
 A_CLONE = re.compile(r"(?P<repo>repo: )?/path/to/retrylab(?P<slim>/slim)?(  # your clone.*)?")
@@ -20,7 +19,7 @@ WSL. Run this{where}:
 
     {set_up}
 
-The last command installs the course and runs `retrylab doctor`, which sends one task through a \
+`make doctor` installs the course and runs `retrylab doctor`, which sends one task through a \
 real worker. If it ends with "You are ready.", reply to say so. If not, it names the cause and the \
 remedy. Try that, and if it still fails, send me all that it printed.
 
@@ -30,8 +29,6 @@ On the day, run this in the same folder:
 
 Please do not read the lessons beforehand. You will be asked to predict what the code does."""
 
-_installed_from = functools.cache(addresses.remote_of_retrylab)
-
 
 def with_address(markdown: str, syllabus: Syllabus) -> str:
     def addressed(clone: re.Match[str]) -> str:
@@ -40,7 +37,7 @@ def with_address(markdown: str, syllabus: Syllabus) -> str:
         source = addresses.for_pip(address)
         return f'"retrylab-slim @ {source}#subdirectory=slim"' if clone["slim"] else f'"{source}"'
 
-    address = _of_retrylab(syllabus)
+    address = syllabus.address_of_retrylab
     return A_CLONE.sub(addressed, markdown) if address else markdown
 
 
@@ -51,30 +48,18 @@ def start(syllabus: Syllabus) -> str:
 
 def invitation(syllabus: Syllabus) -> str:
     set_up = "\n    ".join([*_cloning(syllabus), "make doctor"])
-    text = INVITATION.format(where=_where(syllabus), set_up=set_up, learn=_learn(syllabus))
+    pull = [f"git -C {TEAMS_CLONE} pull"] if syllabus.address_of_edition else []
+    learn = "\n    ".join([*pull, _learn(syllabus)])
+    text = INVITATION.format(where=_where(syllabus), set_up=set_up, learn=learn)
     return f"```text\n{text}\n```"
 
 
-def _of_retrylab(syllabus: Syllabus) -> str:
-    if syllabus.is_ours and syllabus.repository:
-        return syllabus.repository
-    return syllabus.retrylab_repository or _installed_from()
-
-
-def _of_team(syllabus: Syllabus) -> str:
-    if syllabus.is_ours:
-        return ""
-    # In a clone of Retry Lab, the remote is ours, and has no such folder.
-    in_our_clone = syllabus.folder.is_relative_to(OURS)
-    return syllabus.repository or ("" if in_our_clone else addresses.remote_of(syllabus.folder))
-
-
 def _where(syllabus: Syllabus) -> str:
-    return "" if _of_retrylab(syllabus) else " in your clone of Retry Lab"
+    return "" if syllabus.address_of_retrylab else " in your clone of Retry Lab"
 
 
 def _cloning(syllabus: Syllabus) -> list[str]:
-    ours, teams = _of_retrylab(syllabus), _of_team(syllabus)
+    ours, teams = syllabus.address_of_retrylab, syllabus.address_of_edition
     lines = [f"git clone {ours} retrylab", "cd retrylab"] if ours else []
     return lines + ([f"git clone {teams} {TEAMS_CLONE}"] if teams else [])
 
@@ -82,8 +67,19 @@ def _cloning(syllabus: Syllabus) -> list[str]:
 def _learn(syllabus: Syllabus) -> str:
     if syllabus.is_ours:
         return "make learn"
-    if not _of_team(syllabus):
-        return "make learn ARGS='--course THE_FOLDER_OF_THIS_EDITION'"
+    if not syllabus.address_of_edition:
+        return 'make learn ARGS="--course THE_FOLDER_OF_THIS_EDITION"'
     folder = f"{TEAMS_CLONE}/{addresses.place_in_repository(syllabus.folder)}".rstrip("/")
     arguments = shlex.join(["--course", folder]).replace("$", "$$")  # or make would expand it
-    return f"make learn ARGS={shlex.quote(arguments)}"
+    is_plain = not re.search(r'["$`!\\]', arguments)
+    return "make learn ARGS=" + (f'"{arguments}"' if is_plain else shlex.quote(arguments))
+
+
+def for_an_edition(syllabus: Syllabus) -> str:
+    if syllabus.is_ours:
+        return ""
+    return (
+        "**By themselves, the commands on this page give you all of Retry Lab.** For this edition,"
+        " [start as the first page shows](welcome.md#start), or name its folder as"
+        " [Teach it](team.md#teach-it) shows for Docker."
+    )

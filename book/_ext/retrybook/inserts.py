@@ -17,6 +17,7 @@ from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.learner.syllabus import Syllabus
 
 MARKER = re.compile(r"^<!-- insert: (.+) -->$", re.MULTILINE)
+SWALLOWED_RETRY = NOTEBOOKS / "05-swallowed-retry.ipynb"
 SWALLOWED = re.compile(r"Retry is swallowed\s+raised at line (\d+).*\s+caught at line (\d+)")
 
 
@@ -71,10 +72,17 @@ def swallowed_task(_: Syllabus) -> str:
     )
 
 
+def swallowed_why(syllabus: Syllabus) -> str:
+    for lesson in syllabus.lessons:
+        if lesson.path.name == SWALLOWED_RETRY.name:
+            return f"{link_to(lesson, LESSONS)} explains why, and repairs it in two lines."
+    return "`self.retry()` ends an attempt by raising `Retry`, and `except Exception` catches that."
+
+
 def _swallowed_retry() -> tuple[str, Mapping[str, str]]:
     """The lesson's first timeline of a swallowed retry, and the %%worker cell that ran."""
     worker_cell = ""
-    for cell in read_notebook(NOTEBOOKS / "05-swallowed-retry.ipynb")["cells"]:
+    for cell in read_notebook(SWALLOWED_RETRY)["cells"]:
         if cell["source"].startswith("%%worker"):
             worker_cell = cell["source"]
         for output in cell.get("outputs", []):
@@ -108,7 +116,9 @@ INSERTS: dict[str, Callable[..., str]] = {
     "title": title,
     "swallowed-timeline": swallowed_timeline,
     "swallowed-task": swallowed_task,
+    "swallowed-why": swallowed_why,
     "start": commands.start,
+    "for-an-edition": commands.for_an_edition,
     "read-it-here": read_it_here,
     "parts": parts,
     "invitation": commands.invitation,

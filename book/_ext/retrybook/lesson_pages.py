@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pygments.lexer import Lexer
@@ -10,8 +11,11 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Keyword
 from sphinx.application import Sphinx
 
+from retrybook.own_prose import for_the_site
 from retrybook.syllabus import course_of
-from retrylab.learner.selection import fitted_notebook
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.selection import fitted_notebook, link_to
+from retrylab.learner.syllabus import Syllabus
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
 BOARD = re.compile(r"""(predict|explore)\(["'][^"']+["']\)\s*""")
@@ -48,7 +52,10 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
     if not chapter:
         return
-    notebook = fitted_notebook(chapter, syllabus)
+    notebook = fitted_notebook(chapter, syllabus, _closing(chapter, syllabus))
+    for cell in notebook["cells"] if chapter in syllabus.own_lessons else ():
+        if cell["cell_type"] == "markdown":
+            cell["source"] = for_the_site(cell, syllabus.notebooks, Path(app.outdir, "notebooks"))
     notebook["metadata"].setdefault("language_info", {"name": "python"})
     notebook["metadata"]["language_info"]["pygments_lexer"] = CellLexer.name
     first = notebook["cells"][0]
@@ -65,3 +72,11 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
         elif board := BOARD.fullmatch(code):
             cell["metadata"].setdefault("tags", []).extend(["remove-input", board[1]])
     source[0] = json.dumps(notebook)
+
+
+def _closing(chapter: Chapter, syllabus: Syllabus) -> str:
+    if syllabus.is_ours:
+        return ""
+    if later := syllabus.lessons[syllabus.lessons.index(chapter) + 1 :]:
+        return f"In this edition, the next lesson is {link_to(later[0])}."
+    return "This is the last lesson in this edition."

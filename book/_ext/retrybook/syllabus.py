@@ -4,12 +4,16 @@ import functools
 import html
 import os
 from pathlib import Path
+from typing import Any
 
 import yaml
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
 from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
+
+AS_IN_JUPYTERLAB = ("strikethrough", "tasklist")
+ONLY_STYLE = ("myst.header", "myst.strikethrough", "misc.highlighting_failure")
 
 _read = functools.cache(read_syllabus)
 
@@ -22,16 +26,19 @@ def course_of(app: Sphinx) -> Syllabus:
 
 def configure(app: Sphinx, config: Config) -> None:
     syllabus = course_of(app)
-    config.html_title = syllabus.title
+    config.html_title = syllabus.title.replace("`", "")
     # The theme writes this one into the page as it is.
-    config.html_theme_options["logo"] = {"text": html.escape(syllabus.title)}
+    config.html_theme_options["logo"] = {"text": html.escape(config.html_title)}
+    if not syllabus.is_ours:  # JupyterLab, where a team writes, takes all of these
+        config.myst_enable_extensions = {*config.myst_enable_extensions, *AS_IN_JUPYTERLAB}
+        config.suppress_warnings = [*config.suppress_warnings, *ONLY_STYLE]
 
     contents = yaml.safe_load(Path(app.srcdir, config.external_toc_path).read_bytes())
     # Sphinx counts from 1, and pages name a lesson by the number of its file.
     numbers = [int(lesson.number or 0) for lesson in syllabus.lessons]
     contents["parts"][1:1] = [
         {
-            "caption": part.title,
+            "caption": part.title.replace("`", ""),
             "numbered": int(numbers == list(range(1, len(numbers) + 1))),
             "chapters": [{"file": f"notebooks/{lesson.path.stem}"} for lesson in part.lessons],
         }
@@ -41,3 +48,8 @@ def configure(app: Sphinx, config: Config) -> None:
     whole.parent.mkdir(parents=True, exist_ok=True)
     whole.write_text(yaml.safe_dump(contents), encoding="utf-8")
     config.external_toc_path = whole.as_posix()
+
+
+def name_the_first_page(app: Sphinx, page: str, _: str, context: dict[str, Any], *__: Any) -> None:
+    """In the menu, where the theme would write the course's title as HTML."""
+    context["root_title"] = html.escape(app.config.html_title)

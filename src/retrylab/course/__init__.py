@@ -20,7 +20,8 @@ T = TypeVar("T")
 
 def find(name: str, kind: type[T], modules: Path | None = None) -> T:
     slug = name.replace("_", "-").partition("/")[0]
-    known = defined(slug, kind, modules)
+    # Ours too: a copy may hold a lesson of ours that has the name of one of the team's.
+    known = defined(slug, kind) | defined(slug, kind, modules)
     if name.replace("_", "-") not in known:
         remedy = f"this lesson has {', '.join(known)}" if known else 'write it as "lesson/name"'
         raise LabError(f"There is no {kind.__name__.lower()} named {name!r}: {remedy}.")
@@ -46,7 +47,8 @@ def is_shipped(stem: str) -> bool:
 
 def was_dropped(name: str, modules: Path | None = None) -> bool:
     slug, _, item = name.replace("_", "-").partition("/")
-    return any(item in lesson.dropped for lesson in defined(slug, Lesson, modules).values())
+    lesson = defined(slug, Lesson, modules).get(f"{slug}/lesson")
+    return lesson is not None and item in lesson.dropped
 
 
 @functools.cache  # by its source too, so that an author's edit needs no new kernel
@@ -68,5 +70,7 @@ def fault_in(module: Path, error: Exception) -> str:
     text = str(error)
     if isinstance(error, SyntaxError) and error.filename == str(module):
         line, text = error.lineno, error.msg
+    if isinstance(error, ModuleNotFoundError):
+        text += ". A lesson's module can import only what is installed, and no file of yours"
     where = f"{module.parent.name}/{module.name}" + (f", line {line}," if line else "")
     return f"{where} raises {type(error).__name__}: {text.rstrip('.')}."

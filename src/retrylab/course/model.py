@@ -1,7 +1,7 @@
 """The kinds of thing that a lesson's module defines. Exercises are in `retrylab.grading`."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,6 +23,24 @@ class Lesson:
     symptoms: Mapping[str, str] = field(default_factory=dict)
     # Questions, explorers and exercises that only earlier editions call, such as "what-it-does".
     dropped: Sequence[str] = ()
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """Each field that a team's module has filled wrongly, and what it should hold."""
+        if type(self.minutes) is not int or self.minutes < 1:
+            yield "minutes", "a whole number, such as 15, with no quotes"
+        for note in ("show_live", "wrong_predictions", "discuss", "cut_when_late"):
+            if not isinstance(getattr(self, note), str):
+                yield note, "one text"
+        if not isinstance(self.symptoms, Mapping) or not are_texts(
+            [*self.symptoms, *self.symptoms.values()]
+        ):
+            yield "symptoms", 'a dict such as {"What someone sees": "Its cause."}'
+        if not are_texts(self.dropped):
+            yield "dropped", 'a list of names, such as ["how-many"]'
+
+
+def are_texts(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
 
 
 @dataclass(frozen=True)

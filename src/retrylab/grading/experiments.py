@@ -8,7 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from datetime import date, timedelta
+from numbers import Number
+from typing import Any, NoReturn
+from uuid import UUID
 
 from celery import _state
 from celery.exceptions import TimeoutError as GetTimeout
@@ -86,9 +89,15 @@ def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
             return list(threads.map(_run, experiments, cells, journals))
 
 
-def _plain_data(names: dict[str, Any]) -> dict[str, Any]:
-    """Not handles or apps, which a kept run would keep connected."""
-    return {name: value for name, value in names.items() if _is_plain(value)}
+class _Names(dict[str, Any]):
+    """The caller's plain data. Not handles or apps, which a kept run would keep connected."""
+
+    def __init__(self, names: dict[str, Any], error: str | None) -> None:
+        super().__init__({name: value for name, value in names.items() if _is_plain(value)})
+        self._why = f"it raised {error}" if error else "only numbers, texts and the like are kept"
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise LookupError(f"the caller left nothing in {name!r}: {self._why}")
 
 
 def _is_plain(value: object, depth: int = 5) -> bool:
@@ -96,7 +105,7 @@ def _is_plain(value: object, depth: int = 5) -> bool:
         value = list(value.items())
     if isinstance(value, list | tuple | set):
         return depth > 0 and all(_is_plain(each, depth - 1) for each in value)
-    return value is None or type(value) in (int, float, str, bytes, bool)
+    return value is None or isinstance(value, Number | str | bytes | date | timedelta | UUID)
 
 
 def _run(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
@@ -151,4 +160,4 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     if experiment.about and experiment.about in names:  # a caller that failed may not have it
         trace = trace.about([names[experiment.about].id])
     trace = with_backend(replace(trace, problem=problem or trace.problem), cell.app.backend)
-    return Run(experiment, trace, printed.getvalue(), error, timed_out, _plain_data(names))
+    return Run(experiment, trace, printed.getvalue(), error, timed_out, _Names(names, error))

@@ -2,11 +2,10 @@
 
 import json
 import re
-import subprocess
-from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 
+from retrylab.learner.git import git
 from retrylab.learner.shipped import PACKAGE, SHIPPED
 
 _HOST, _PATH = r"[\w.-]+", r"[\w./~%+@-]+"
@@ -33,14 +32,14 @@ def for_pip(address: str) -> str:
 
 
 def remote_of(folder: Path) -> str:
-    remotes = _git(folder, "remote").split()
+    remotes = git(folder, "remote").split()
     name = "origin" if "origin" in remotes else next(iter(remotes), "")
-    return name and public_address(_git(folder, "config", f"remote.{name}.url"))
+    return name and public_address(git(folder, "config", f"remote.{name}.url"))
 
 
 def place_in_repository(folder: Path) -> str:
     """Empty at its top, or in none."""
-    return _git(folder, "rev-parse", "--show-prefix").rstrip("/")
+    return git(folder, "rev-parse", "--show-prefix").rstrip("/")
 
 
 def remote_of_retrylab() -> str:
@@ -50,10 +49,3 @@ def remote_of_retrylab() -> str:
         return "" if place_in_repository(SHIPPED) else remote_of(SHIPPED)
     source = json.loads(distribution("retrylab").read_text("direct_url.json") or "{}")
     return public_address(source["url"]) if "vcs_info" in source else ""
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    with suppress(OSError):  # no git, so no remote
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, text=True)
-        return done.stdout.strip()
-    return ""

@@ -6,14 +6,18 @@ from pathlib import Path
 
 from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter
+from retrylab.learner.git import ignored
 from retrylab.learner.links import relink
 from retrylab.learner.selection import as_text, fitted_notebook, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
-from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.syllabus import COURSE_FILE, Syllabus
 
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
 CONTENTS_PAGE = "00-contents.md"
+LITTER = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
+# The same in any order, or a change of order would outdate the notebooks that learners have solved.
+CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson in this edition."
 STAMP = "retrylab"  # in a notebook's metadata, from `retrylab check`
 
 
@@ -34,13 +38,18 @@ def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
 
 
 def files_in(notebooks: Path) -> list[Path]:
-    """The supporting files: all but the lessons, and what is hidden or cached."""
+    """The supporting files: all but the lessons, litter, and what git ignores, as a secret is."""
+    unwanted = ignored(notebooks.parent, COURSE_FILE, notebooks.name)
+    # Ours, and a snapshot that is ignored whole, may lie in a repository that is not about them.
+    if notebooks == NOTEBOOKS or notebooks.parent / COURSE_FILE in unwanted:
+        unwanted = set()
     return [
         path
         for path in sorted(notebooks.rglob("*"))
         if path.is_file()
+        and path not in unwanted
         and not (path.parent == notebooks and path.suffix == ".ipynb")
-        and not any(p.startswith((".", "__pycache__")) for p in path.relative_to(notebooks).parts)
+        and not any(map(LITTER.fullmatch, path.relative_to(notebooks).parts))
     ]
 
 
@@ -53,7 +62,7 @@ def _read(path: Path) -> bytes:
 
 def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
     """With links that work in the copy, and no outputs to spoil a prediction."""
-    notebook = fitted_notebook(lesson, syllabus)
+    notebook = fitted_notebook(lesson, syllabus, "" if syllabus.is_ours else CLOSING)
     for kept_by_the_author in ("widgets", STAMP):
         notebook.setdefault("metadata", {}).pop(kept_by_the_author, None)
     for cell in notebook["cells"]:

@@ -7,7 +7,8 @@ from retrylab.learner.chapter import read_notebook
 from retrylab.learner.shipped import NOTEBOOKS
 
 SECTION_LINK = re.compile(r"\]\((?P<file>[\w./-]+\.(?:md|ipynb))?#(?P<slug>[\w-]+)\)")
-CODE_BLOCK = re.compile(r"^(`{3,}).*?^\1", re.MULTILINE | re.DOTALL)
+CODE_BLOCK = re.compile(r"^(?P<fence>`{3,}).*?^(?P=fence)", re.MULTILINE | re.DOTALL)
+CODE = re.compile(rf"{CODE_BLOCK.pattern}|`[^`\n]+`", CODE_BLOCK.flags)
 HEADING = re.compile(r"^#+ +(.*\S)", re.MULTILINE)
 
 
@@ -19,14 +20,14 @@ def relink(markdown: str, original: Path) -> str:
         target = original.parent / file if file else original
         if not target.is_file():  # a team's lesson links to ours as if it stood among them
             target = NOTEBOOKS / file
-        return f"]({file}#{_section_ids(target).get(slug, slug)})"
+        return f"]({file}#{section_ids(target).get(slug, slug)})"
 
     markdown = SECTION_LINK.sub(to_section, markdown)
     # In a copy the lessons are at the top, with book/ among them.
     return markdown.replace("](../notebooks/", "](../").replace("](../book/", "](book/")
 
 
-def _section_ids(path: Path) -> dict[str, str]:
+def section_ids(path: Path) -> dict[str, str]:
     """JupyterLab's id for each heading, by MyST's. Only JupyterLab keeps capitals and commas."""
     if not path.is_file():
         return {}
@@ -38,5 +39,9 @@ def _section_ids(path: Path) -> dict[str, str]:
     ids: dict[str, str] = {}
     for title in HEADING.findall(CODE_BLOCK.sub("", text)):
         name = title.replace("`", "").replace(" ", "-")
-        ids.setdefault(re.sub(r"[^\w-]", "", name.lower()), name)
+        ids.setdefault(myst_id(name), name)
     return ids
+
+
+def myst_id(jupyterlabs: str) -> str:
+    return re.sub(r"[^\w-]", "", jupyterlabs.lower())

@@ -13,8 +13,6 @@ def copy_report(folder: Path, syllabus: Syllabus, changes: Changes) -> str:
     lines = [f"Your lessons are in {folder} (files added: {len(changes.added)})."]
     if origin := origin_of(folder):
         lines.append(f"They are those of {syllabus.title}, from {origin}.")
-        if origin != syllabus.folder:
-            lines.append("That folder is not there now. For corrections, name it with --course.")
     if changes.updated:
         lines.append("Updated, because you had not edited them (reload any that a tab shows):")
     for name, kept in changes.updated.items():

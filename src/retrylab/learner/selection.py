@@ -36,23 +36,14 @@ def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
     return LESSON_LINK.sub(fitted, markdown)
 
 
-def fitted_notebook(lesson: Chapter, syllabus: Syllabus) -> Any:
+def fitted_notebook(lesson: Chapter, syllabus: Syllabus, closing: str) -> Any:
+    """`closing` corrects a lesson's own last words, which may lead to a lesson that is not next."""
     notebook = read_notebook(lesson.path)
-    prose = [cell for cell in notebook["cells"] if cell["cell_type"] == "markdown"]
-    for cell in prose:
-        cell["source"] = unlink_left_out(cell["source"], syllabus)
-    if closing := _what_comes_next(lesson, syllabus, prose[-1]["source"] if prose else ""):
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown":
+            cell["source"] = unlink_left_out(cell["source"], syllabus)
+    if closing:
         cell = {"cell_type": "markdown", "metadata": {}, "source": f"---\n\n{closing}"}
         has_ids = notebook.get("nbformat_minor", 0) >= 5
         notebook["cells"].append(cell | ({"id": "what-comes-next"} if has_ids else {}))
     return notebook
-
-
-def _what_comes_next(lesson: Chapter, syllabus: Syllabus, last_words: str) -> str:
-    """Empty if the lesson's own ending is right."""
-    later = syllabus.lessons[syllabus.lessons.index(lesson) + 1 :]
-    if syllabus.is_ours or (later and f"({later[0].path.name})" in last_words):
-        return ""
-    if later:
-        return f"In {as_text(syllabus.title)}, the next lesson is {link_to(later[0])}."
-    return f"This is the last lesson in {as_text(syllabus.title)}."

@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from retrylab import course
 from retrylab.errors import LabError
-from retrylab.learner.addresses import public_address
+from retrylab.learner.addresses import public_address, remote_of, remote_of_retrylab
 from retrylab.learner.chapter import Chapter, read_chapter, slug_of
+from retrylab.learner.links import section_ids
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
 from retrylab.learner.toml_table import Value, one_of, read_toml
 
@@ -82,6 +84,20 @@ class Syllabus:
     def own_lessons(self) -> list[Chapter]:
         """Those that do not come with Retry Lab."""
         return [lesson for lesson in self.lessons if lesson.path.parent != NOTEBOOKS]
+
+    @cached_property
+    def address_of_retrylab(self) -> str:
+        setting = self.retrylab_repository or (self.repository if self.is_ours else "")
+        return setting or remote_of_retrylab()
+
+    @cached_property
+    def address_of_edition(self) -> str:
+        """Empty for ours, which comes with Retry Lab."""
+        if self.is_ours:
+            return ""
+        # In a clone of Retry Lab, the remote is ours, and has no such folder.
+        in_our_clone = self.folder.is_relative_to(OURS)
+        return self.repository or ("" if in_our_clone else remote_of(self.folder))
 
     def find(self, name: str, kind: type[T]) -> T:
         return course.find(name, kind, self.modules)
@@ -169,6 +185,9 @@ def _agenda(value: Value, chosen: dict[str, Chapter]) -> Agenda:
 
 def _slot(value: Value) -> Slot:
     text, minutes, link = value.table("text", "minutes", "link")
-    if not re.fullmatch(r"(#[\w-]+|https?://[^\s<>\\]+)?", link.text(optional=True)):
-        link.refuse('a section of the workshop\'s page, such as "#open-the-workshop", or a URL')
-    return Slot(text.text(), minutes.minutes(), link.text(optional=True))
+    address = link.text(optional=True)
+    if address and not re.fullmatch(r"https?://[^\s<>\\]+", address):
+        sections = [f"#{name}" for name in section_ids(SHIPPED / "book/workshop.md")]
+        if address not in sections:
+            link.refuse(f"a URL, or a section of the workshop's page: {one_of(address, sections)}")
+    return Slot(text.text(), minutes.minutes(), address)

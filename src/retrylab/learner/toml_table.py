@@ -68,5 +68,6 @@ def read_toml(file: Path) -> Value:
 
 
 def one_of(given: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(given.lower(), known, n=1)
-    return f"one of {', '.join(known)}" + (f" (perhaps {close[0]})" if close else "")
+    spellings = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(given.lower(), spellings, n=1)
+    return f"one of {', '.join(known)}" + (f" (perhaps {spellings[close[0]]})" if close else "")

@@ -26,7 +26,7 @@ from retrylab.learner.manifest import (
 from retrylab.learner.progress import STATE_FOLDER, find_copy
 from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.learner.snapshot import SNAPSHOT, origin_of, syllabus_of, take_snapshot
-from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
+from retrylab.learner.syllabus import Syllabus, read_syllabus
 
 DEFAULT_FOLDER = "my-lessons"
 OLDER_COURSE = "This Retry Lab is older than one that has used your copy; upgrade it."
@@ -55,12 +55,16 @@ def require_copy(folder: Path) -> None:
         )
 
 
-def choose_course(named: Path | None, folder: Path) -> Syllabus:
-    """The course that was named, else the latest that can be had of the one that the copy holds."""
+def choose_course(named: Path | None, folder: Path) -> tuple[Syllabus, str]:
+    """The course that was named, else the copy's own. And why that is not the latest, if so."""
     origin = origin_of(folder)
-    if not named and origin and (origin / COURSE_FILE).is_file():
-        named = origin
-    return read_syllabus(named) if named else syllabus_of(folder)
+    if not (origin and (not named or named.resolve() == origin)):
+        return read_syllabus(named) if named else syllabus_of(folder), ""
+    try:
+        return read_syllabus(origin), ""
+    except LabError as error:  # the team's mistake must not keep a learner from their lessons
+        why = str(error) if origin.exists() else f"{origin} is gone; name its place with --course."
+        return syllabus_of(folder), f"Your copy works as it is, but gets no corrections. {why}"
 
 
 def add_missing(folder: Path, syllabus: Syllabus) -> list[Path]:
@@ -100,6 +104,13 @@ def update_copy(folder: Path, syllabus: Syllabus, listing: Path = EDITIONS) -> C
             changes.notes.append(f"No file was updated. {OLDER_COURSE}")
             _save(manifest, folder)
             return changes
+
+        if any(name.endswith(".ipynb") for name in changes.added):  # one may have been renamed
+            former = [name for name in manifest.originals if name.endswith(".ipynb")]
+            if kept := [name for name in former if name not in latest and (folder / name).exists()]:
+                changes.notes.append(
+                    f"Not in the course any more, and kept with your work: {', '.join(kept)}."
+                )
 
         found = {name: _found(folder, name) for name in latest if name not in changes.added}
         # A file that a manifest does not list may be the learner's own, with a new file's name.

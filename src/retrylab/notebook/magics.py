@@ -61,6 +61,7 @@ def load_ipython_extension(shell: Any) -> None:
         tracker.ran_a_cell()
 
 
+@lookup.naming_faults_of_modules()
 def exercise(line: str, cell: str) -> Figure:
     """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
     name = line.strip().replace("_", "-")

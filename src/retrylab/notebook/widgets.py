@@ -55,6 +55,7 @@ def _ask(name: str, question: Question) -> WidgetWithTwin:
     return WidgetWithTwin(_column(heading, choices, answer), boards.question_board(question))
 
 
+@lookup.naming_faults_of_modules()
 def explore(name: str) -> WidgetWithTwin | Figure:
     """Run every setting of one of a lesson's explorers, and show its toggles."""
     if lookup.was_dropped(name):

@@ -11,7 +11,7 @@ import nbformat
 
 from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter, slug_of
-from retrylab.learner.contents import STAMP
+from retrylab.learner.contents import CONTENTS_PAGE, STAMP
 from retrylab.learner.drafts import place
 from retrylab.learner.syllabus import Syllabus
 from retrylab.learner.working_copy import add_missing
@@ -32,7 +32,7 @@ def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
     failed = 0
     for lesson in (own[name] for name in wanted):
         print(f"notebooks/{lesson.path.name}", flush=True)
-        problems = list(shape.problems(lesson)) or _run(lesson, syllabus)
+        problems = list(dict.fromkeys(list(shape.problems(lesson)) or _run(lesson, syllabus)))
         failed += len(problems)
         _report("problem", problems)
         if not problems:
@@ -52,7 +52,7 @@ def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
 
 
 def _report(kind: str, findings: list[str]) -> None:
-    for finding in dict.fromkeys(findings):
+    for finding in findings:
         print(f"  {kind}: {finding}", flush=True)
 
 
@@ -73,6 +73,8 @@ def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
     fresh.metadata.pop(STAMP, None)
     if not problems:
         fresh.metadata[STAMP] = stamp.digest(lesson, json.loads(nbformat.writes(fresh))["cells"])
+    if fresh == stored:  # so that not even its line endings change
+        return problems
     if lesson.path.read_bytes() != before:
         return [*problems, "It was saved during the check, so nothing was stored. Check it again."]
     try:
@@ -107,6 +109,9 @@ def _unstable(first: Any, second: Any) -> Iterator[str]:
 
 
 def _problems_of_the_whole(syllabus: Syllabus) -> Iterator[str]:
+    for taken in (CONTENTS_PAGE, "book"):
+        if (syllabus.notebooks / taken).exists():
+            yield f"A learner's copy has a {taken} of its own, so rename notebooks/{taken}."
     for agenda in syllabus.agendas:
         if agenda.slack < 0:
             yield (

@@ -52,6 +52,8 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
     try:
         client.execute(stdout=DEVNULL, stderr=DEVNULL)  # a cell's own text is in its outputs
     except CellExecutionError as error:
+        if error.ename == LabError.__name__:
+            raise LabError(f"{named(started[-1])} fails: {error.evalue}") from error
         raise LabError(
             f"{named(started[-1])} raises {error.ename}: {error.evalue.rstrip('.')}. "
             "If it is meant to, give it the tag raises-exception."

@@ -8,18 +8,26 @@ from typing import Any
 from urllib.parse import unquote
 
 from retrylab import course
-from retrylab.course.model import Explorer, Question
+from retrylab.course.model import Explorer, Question, are_texts
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook, uses
-from retrylab.learner.links import CODE_BLOCK
+from retrylab.learner.contents import files_in
+from retrylab.learner.links import CODE
 from retrylab.learner.shipped import NOTEBOOKS
-from retrylab.team.cells import HINT, answer_to, folds_after, shown_solution
+from retrylab.team.cells import HINT, answer_to, folds_after, named, shown_solution
 
 KINDS: dict[type, re.Pattern[str]] = {Question: QUESTION, Explorer: EXPLORER, Exercise: EXERCISE}
 HINTS, WRONG_REPAIRS = 2, 3
 WRONG = "wrong_*.py"
-LINK_TO_A_FILE = re.compile(r"\]\((?![\w+]+:)([^)#\s]+)[^)]*\)")
+MARKDOWN_LINK = re.compile(
+    r"(?P<picture>!?)\[(?P<text>[^\[\]]*)\]\((?P<target><[^>]+>|[^)\s]+)[^)]*\)"
+)
+HTML_PICTURE = re.compile(r"""<img\b[^>]*\bsrc=["'](?![\w+]+:)([^"']+)""")
+# Only the Markdown form is fitted to an edition, a copy and a site.
+OTHER_LINK = re.compile(
+    r"""(?:<a\b[^>]*\bhref=["']|^\[[^\]^]+\]: +)(?![\w+]+:)([^"'\s]+)""", re.MULTILINE
+)
 
 
 def problems(chapter: Chapter) -> Iterator[str]:
@@ -28,6 +36,10 @@ def problems(chapter: Chapter) -> Iterator[str]:
         yield "Its first cell must be Markdown that begins with the title, as in `# Our incident`."
     if not any(re.search(r"^%load_ext +retrylab", cell["source"], re.M) for cell in cells):
         yield "Its first code cell needs the line `%load_ext retrylab`."
+    for cell in cells:
+        magic = re.search(r"^%%\w+", cell["source"], re.M) if cell["cell_type"] == "code" else None
+        if magic and not cell["source"].lstrip().startswith("%%"):
+            yield f"{named(cell)} must have `{magic[0]}` as its very first line."
     yield from _dead_links(chapter, cells)
     try:
         _ = chapter.lesson
@@ -36,6 +48,9 @@ def problems(chapter: Chapter) -> Iterator[str]:
         return
     for kind, pattern in KINDS.items():
         for name, index in uses(cells, pattern).items():
+            if not name.startswith(f"{chapter.slug}/"):
+                yield f"A cell names {name}, where this lesson's names begin `{chapter.slug}/`."
+                continue
             try:
                 yield from _faults_of(name, course.find(name, kind, chapter.modules))
             except LabError as error:
@@ -52,6 +67,9 @@ def _faults_of(name: str, thing: object) -> Iterator[str]:
         if (right := sum(choice.right for choice in thing.choices)) != 1:
             yield f"The question {name} has {right} choices with `right=True`, and needs one."
         for choice in thing.choices:
+            if not are_texts([choice.text, choice.reply, choice.shows]):
+                yield f"In {name}, a choice's `text`, `reply` and `shows` must each be one text."
+                continue
             try:
                 re.compile(choice.shows)
             except re.error as error:
@@ -60,7 +78,7 @@ def _faults_of(name: str, thing: object) -> Iterator[str]:
         yield f"The explorer {name} needs at least one toggle."
     elif isinstance(thing, Explorer):
         for toggle, options in thing.toggles.items():
-            if isinstance(options, str) or {type(option) for option in options} != {str}:
+            if not (options and are_texts(options)):
                 yield f"In {name}, the options of {toggle!r} must be a list of strings."
     elif isinstance(thing, Exercise) and not thing.situations:
         yield f"The exercise {name} needs at least one situation."
@@ -68,9 +86,16 @@ def _faults_of(name: str, thing: object) -> Iterator[str]:
 
 def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
     prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
-    for link in LINK_TO_A_FILE.findall(re.sub("`[^`\n]+`", "", CODE_BLOCK.sub("", prose))):
+    prose, given = CODE.sub("", prose), files_in(chapter.path.parent)
+    for link in OTHER_LINK.findall(prose):
+        yield f"Write the link to {link} as `[its text]({link})`, so that it works on the site too."
+    targets = [link["target"].strip("<>") for link in MARKDOWN_LINK.finditer(prose)]
+    for target in [*targets, *HTML_PICTURE.findall(prose)]:
+        if not (link := target.partition("#")[0]) or re.match(r"[\w+]+:", link):
+            continue
         name = os.path.normpath(unquote(link))
-        beside = not name.startswith(("..", "/")) and (chapter.path.parent / name).is_file()
+        file = chapter.path.parent / name
+        beside = file in given or (file.suffix == ".ipynb" and "/" not in name and file.is_file())
         ours = re.fullmatch(r"[^/]+\.ipynb|\.\./book/[^/]+\.md", name)
         if not (beside or (ours and (NOTEBOOKS / name).is_file())):
             yield (

@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 from retrylab.errors import LabError
-from retrylab.learner.contents import files_in
 from retrylab.learner.drafts import place
 from retrylab.learner.shipped import SHIPPED
 from retrylab.learner.syllabus import Syllabus
@@ -43,7 +42,14 @@ def build_site(syllabus: Syllabus) -> list[str]:
             shutil.copytree(source / SITE, site)
         except OSError as error:
             raise LabError(f"Cannot write {site} ({error}).") from error
-    return [line for line in said.splitlines() if re.search("WARNING|ERROR", line)]
+    return [_in_plain_words(line) for line in said.splitlines() if re.search("WARNING|ERROR", line)]
+
+
+def _in_plain_words(warning: str) -> str:
+    """MyST-NB gives line 2 of the third cell as line 30002."""
+    warning = re.sub(r"\.ipynb:(\d+)\d{4}:", r".ipynb, cell \1:", warning)
+    warning = warning.replace("'myst' cross-reference target not found", "a link leads nowhere")
+    return re.sub(r"WARNING: | \[[\w.]+\]$", "", warning)
 
 
 def _require_readiness(syllabus: Syllabus, site: Path) -> None:
@@ -72,5 +78,3 @@ def _lay_out(syllabus: Syllabus, source: Path) -> None:
         shutil.copy(SHIPPED / file, source)
     for lesson in syllabus.lessons:
         place(lesson.path.read_bytes(), source / "notebooks" / lesson.path.name)
-    for path in files_in(syllabus.notebooks):  # for the pictures and files that lessons link to
-        place(path.read_bytes(), source / path.relative_to(syllabus.folder))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from retrylab import course
 from retrylab.errors import CellError, LabError
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
@@ -43,13 +42,12 @@ class Trial:
     def finding(self) -> str:
         """Empty if the grader gives the expected verdict."""
         try:
-            verdict = check(lookup.find(self.exercise, Exercise), self.code)
+            with lookup.naming_faults_of_modules():
+                verdict = check(lookup.find(self.exercise, Exercise), self.code)
         except CellError as error:
             return f"{self.what} does not load: {str(error).strip().splitlines()[-1]}"
-        except Exception as error:
-            stem = self.exercise.partition("/")[0].replace("-", "_")
-            fault = course.fault_in((lookup.MODULES or Path()) / f"{stem}.py", error)
-            return f"{self.what} cannot be graded: {fault}"
+        except LabError as error:
+            return f"{self.what} cannot be graded: {error}"
         broken = [case for case in verdict.cases if case.reason]
         if odd := next((case for case in broken if not isinstance(case.reason, str)), None):
             return (

@@ -1,0 +1,19 @@
+"""Ask git about a folder. With no git, or no repository, each answer is empty."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+
+def git(folder: Path, *arguments: str) -> str:
+    with suppress(OSError):
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True)
+        return os.fsdecode(done.stdout).rstrip("\n")
+    return ""
+
+
+def ignored(folder: Path, *names: str) -> set[Path]:
+    """The files among or within `names` that git ignores."""
+    listing = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", *names)
+    return {folder / name for name in listing.split("\0") if name}
