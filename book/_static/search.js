@@ -54,6 +54,13 @@
     return found && found + (plain(text).includes(phrase) ? 0.5 : 0);
   }
 
+  // Sphinx writes a result's title as HTML, and has escaped only the page's part of it.
+  function asHtml(name, title, anchor) {
+    const page = Search._index.titles[Search._index.docnames.indexOf(name)];
+    if (!anchor || !title.startsWith(`${page} > `)) return page;
+    return `${page} > ${new Option(title.slice(`${page} > `.length)).innerHTML}`;
+  }
+
   // Each page is listed once, and above all for an error among its symptoms. Sphinx alone would
   // miss a line from a log, whose names and ids are on no page.
   const sphinxResults = Search._performSearch;
@@ -72,7 +79,9 @@
       byPage.set(name, { title: Search._index.titles[n], anchor: "", score });
     });
     return [...byPage]
-      .map(([name, { title, anchor, score }]) => [name, title, anchor, null, score])
+      .map(([name, { title, anchor, score }]) => {
+        return [name, asHtml(name, title, anchor), anchor, null, score];
+      })
       .sort(_orderResultsByScoreThenName);
   };
 

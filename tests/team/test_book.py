@@ -2,11 +2,12 @@
 
 import base64
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
+from chromium import browser as browser
 from editions import MODULE, NOTEBOOK, edit, git, retrylab
 
 from retrylab.cli import main
@@ -122,6 +123,14 @@ def test_their_texts_stay_text(site):
     assert AWKWARD in [each.text for each in workshop.select(".caption-text")]
     assert workshop.select_one("a[href='https://example.com/a?b&c']").text == AWKWARD
     assert [path for path in site.rglob("*.html") if "<script>alert" in path.read_text()] == []
+
+
+def test_their_texts_stay_text_in_search_results(site, browser):
+    with browser.new_page() as tab:
+        tab.goto(f"{site.as_uri()}/search.html?q={quote(AWKWARD)}")
+        workshop = tab.locator("ul.search > li > a[href*=workshop]")
+        assert workshop.text_content() == f"The workshop > {AWKWARD}"
+        assert tab.locator("ul.search script").count() == 0
 
 
 def test_its_commands_have_both_addresses_and_no_token(site):

@@ -15,7 +15,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", lesson_pages.prepare)
     app.connect("source-read", inserts.expand)
     app.connect("html-page-context", excerpts.add_scripts)
-    app.connect("html-page-context", syllabus.name_the_first_page, priority=900)
+    app.connect("html-page-context", syllabus.escape_titles, priority=900)
     app.connect("html-page-context", assets.drop_unused, priority=900)
     app.add_css_file(assets.FIGURE_STYLES, priority=900)
     app.connect("build-finished", assets.write_figure_styles)

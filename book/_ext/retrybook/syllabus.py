@@ -50,6 +50,9 @@ def configure(app: Sphinx, config: Config) -> None:
     config.external_toc_path = whole.as_posix()
 
 
-def name_the_first_page(app: Sphinx, page: str, _: str, context: dict[str, Any], *__: Any) -> None:
-    """In the menu, where the theme would write the course's title as HTML."""
-    context["root_title"] = html.escape(app.config.html_title)
+def escape_titles(app: Sphinx, page: str, _: str, context: dict[str, Any], *__: Any) -> None:
+    """The theme writes these into the page as they are."""
+    for name in ("root_title", "pagetitle"):
+        context[name] = html.escape(context.get(name, ""))
+    if page == "search":
+        context["title"] = html.escape(app.config.html_title)
