@@ -126,7 +126,7 @@ def test_it_is_the_same_source_without_the_course(slim):
     shipped, source = package_in(slim.wheel), package_under(ROOT / "src")
     assert [name for name in shipped if shipped[name] != source.get(name)] == []
     left_out = {name.split("/")[1] for name in source.keys() - shipped.keys()}
-    assert left_out == {"course", "grading", "learner", "notebook", "web.py"}
+    assert left_out == {"course", "grading", "hub", "learner", "notebook", "team", "web.py"}
     assert not {name.split("/")[1] for name in shipped} & {"course", "notebook"}
 
 

@@ -15,6 +15,8 @@ from lessons import ROOT
 from needs import cannot_test
 from platformdirs import user_cache_path
 
+from retrylab.learner.shipped import SHIPPED_FILES
+
 VENV = ".venvs/celery-5.2.7"
 
 
@@ -65,7 +67,7 @@ def programs(tmp_path, python312):
 def clone(tmp_path):
     folder = tmp_path / "clone"
     folder.mkdir()
-    for name in ("Makefile", "README.md", "pyproject.toml"):
+    for name in ("Makefile", *SHIPPED_FILES):
         shutil.copy(ROOT / name, folder)
     for name in ("book", "docker", "notebooks", "src", "tools"):
         (folder / name).symlink_to(ROOT / name)
