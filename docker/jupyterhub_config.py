@@ -17,7 +17,7 @@ network = docker.from_env().networks.get(NAME)
 
 # Learners sign up with a password of their own, and the admin approves each one.
 c.JupyterHub.authenticator_class = "retrylab.hub.approval.ApprovingAuthenticator"
-c.Authenticator.admin_users = {os.environ["RETRYLAB_HUB_ADMIN"]}
+c.Authenticator.admin_users = set(os.environ["RETRYLAB_HUB_ADMIN"].replace(",", " ").split())
 c.Authenticator.allow_all = True
 c.NativeAuthenticator.minimum_password_length = 10
 

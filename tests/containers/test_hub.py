@@ -189,10 +189,10 @@ def test_only_an_admin_gets_the_page_or_its_data(teacher, ben, bens, browser):
     for path in (PAGE, f"{PAGE}room"):
         url = f"{teacher.hub}{path}?names=on"
         stranger = requests.get(url)
-        assert stranger.status_code == 403 or "/hub/login" in stranger.url
-        assert ben.session.get(url).status_code == 403
+        assert stranger.status_code == 401 or "/hub/login" in stranger.url
+        assert ben.session.get(url).status_code in (401, 403)
         with_token = requests.get(url, headers={"Authorization": f"token {bens.token}"})
-        assert with_token.status_code == 403
+        assert with_token.status_code in (401, 403)
     assert PAGE not in ben.session.get(f"{teacher.hub}/hub/home").text
 
     teacher.api("PATCH", "", about=ben, admin=True)
@@ -250,6 +250,15 @@ def test_the_page_says_when_it_has_lost_the_hub_and_recovers(hub, ada, page):
     finally:
         process.resume()
     expect(page.locator("#lost")).to_be_hidden()
+
+
+def test_the_page_gets_a_new_cookie_by_itself_as_after_a_restart(ada, page):
+    expect(row(page, "ada")).to_be_visible()
+    wait_for(lambda: page.evaluate("wasLetIn"))
+    with page.expect_event("load"):
+        page.context.clear_cookies(path=PAGE)
+    expect(row(page, "ada")).to_be_visible()
+    expect(page.get_by_label("Show names")).to_be_checked()
 
 
 def test_a_hub_teaches_a_teams_edition(tmp_path, image):

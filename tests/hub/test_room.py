@@ -11,7 +11,7 @@ from chromium import browser as browser
 from lessons import COURSE
 
 from retrylab.course.model import Question
-from retrylab.hub.activity import Activity, activity_file
+from retrylab.hub.activity import Activity, activity_file, ballot
 from retrylab.hub.report import LARGEST_FILE, Report, decode_report, gather_report
 from retrylab.hub.room import Heard, survey
 from retrylab.hub.view import render_page, render_room, runs
@@ -30,6 +30,11 @@ def heard(chapter=FIRST, failed=0, solved=(), ago=0, **more):
     return Heard(decode_report(Report(set(solved), activity).encode()), NOW - ago)
 
 
+def cast(question, number):
+    choices = QUESTIONS[question].choices
+    return ballot(choices[number % len(choices)])
+
+
 def room_of(**reports):
     return survey(LESSONS, QUESTIONS, reports, NOW)
 
@@ -38,7 +43,8 @@ def class_of(size):
     reports = {}
     for n in range(size):
         place = [4, 4, 3, 4, 5, 4, 21][n % 7]
-        votes = {name: n * n % 3 for each in LESSONS[3:5] for name in each.questions[: 2 + n % 2]}
+        asked = [name for each in LESSONS[3:5] for name in each.questions[: 2 + n % 2]]
+        votes = {name: cast(name, n * n % 3) for name in asked}
         solved = [each.exercises[0] for each in LESSONS[:place]]
         reports[f"attendee-{n}"] = heard(
             LESSONS[place], (n + 4) % 6 * (n % 3 < 2), solved, votes=votes
@@ -72,10 +78,38 @@ def test_the_most_stuck_come_first_and_those_who_moved_on_or_left_are_not_stuck(
 
 def test_votes_are_counted_with_the_busiest_lesson_first():
     question = FIRST.questions[0]
-    choices = {"a": 2, "b": 2, "c": 0, "no such choice": 7}
+    choices = {"a": cast(question, 2), "b": cast(question, 2), "c": cast(question, 0), "none": 7}
     room = room_of(**{name: heard(SECOND, votes={question: n}) for name, n in choices.items()})
     assert list(room.polls) == [SECOND, FIRST]
     assert [poll.votes for poll in room.polls[FIRST]] == [[1, 0, 2], [0, 0, 0, 0]]
+
+
+def test_a_vote_follows_its_choice_when_the_choices_are_reordered():
+    name = FIRST.questions[0]
+    reordered = replace(QUESTIONS[name], choices=QUESTIONS[name].choices[::-1])
+    room = survey(LESSONS, {name: reordered}, {"ada": heard(votes={name: cast(name, 0)})}, NOW)
+    assert room.polls[FIRST][0].votes == [0, 0, 1]
+
+
+def test_an_answer_waits_for_most_of_those_who_came():
+    name = FIRST.questions[0]
+    voter, absent = heard(votes={name: cast(name, 0)}), {"x": None, "y": None, "z": heard(ago=60)}
+    early, late = (
+        render_room(room_of(a=voter, b=second, c=heard(), **absent), names=True, answers=True)
+        for second in (heard(), voter)
+    )
+    assert "1 of 3 voted" in early and "✓ right" not in early
+    assert "2 of 3 voted" in late and "✓ right" in late
+
+
+def test_someone_can_be_stuck_in_a_lesson_that_the_edition_leaves_out():
+    room = survey([FIRST], QUESTIONS, {"ada": heard(SECOND, failed=3)}, NOW)
+    assert room.attendees[0].stuck
+    assert "Outside this course" in render_room(room, names=True, answers=True)
+
+
+def test_a_copy_whose_state_folder_is_gone_is_flagged(tmp_path):
+    assert room_of(ada=Heard(gather_report(tmp_path), NOW)).attendees[0].damaged
 
 
 def test_solved_lessons_in_a_row_are_joined():
@@ -99,7 +133,7 @@ def test_nothing_that_a_file_says_is_shown_unless_the_course_knows_it():
 
 
 def test_names_stay_text_and_they_and_the_answers_are_left_out_until_asked_for():
-    room = room_of(**{MARKUP: heard(votes={FIRST.questions[0]: 1})})
+    room = room_of(**{MARKUP: heard(votes={FIRST.questions[0]: cast(FIRST.questions[0], 1)})})
     shown, projected = (render_room(room, names=on, answers=on) for on in (True, False))
     assert "&lt;img src=x" in shown and "<img" not in shown and "✓ right" in shown
     assert "img" not in projected and "right" not in projected
@@ -126,6 +160,7 @@ def test_a_damaged_file_costs_only_its_own_columns(tmp_path, damage):
         activity_file(copy).write_text(json.dumps(Activity(SECOND.slug).as_json()))
         damage(file(copy))
         reports[name] = Heard(decode_report(gather_report(copy).encode()), NOW)
+    (tmp_path / "absent/.retrylab").mkdir(parents=True)
     room = room_of(**reports, without=Heard(gather_report(tmp_path / "absent"), NOW))
     assert [(each.damaged, each.solved, each.chapter) for each in room.attendees] == [
         (True, {FIRST: 1}, None),

@@ -7,8 +7,9 @@ import pytest
 from kernels import Kernel
 from lessons import ROOT, Notebook
 
+from retrylab.course.first_result import after_a_timeout
 from retrylab.hub import INBOX, NOTICE
-from retrylab.hub.activity import activity_file, read_activity
+from retrylab.hub.activity import activity_file, ballot, read_activity
 from retrylab.learner.progress import progress_file
 from retrylab.team.cells import magic_body, shown_solution
 
@@ -53,7 +54,7 @@ def test_only_a_new_try_that_fails_is_counted_until_it_is_solved(kernel, copy):
         return read_activity(copy).failed.get(EXERCISE, 0)
 
     edited = STARTER + "\nsecret = 1"
-    assert failed_after(STARTER + "\n") == 0
+    assert failed_after(STARTER + "\n# hmm") == 0
     assert read_activity(copy).lesson == "first-result"
     assert failed_after(edited) == 1
     assert failed_after(edited) == 1
@@ -80,12 +81,29 @@ def test_could_not_check_is_not_a_failed_try(kernel, copy):
     assert read_activity(copy).failed == {}
 
 
+def test_a_try_that_hangs_until_it_is_interrupted_is_a_failed_try(kernel, copy):
+    pid = kernel.run("import os; os.getpid()")
+    hangs = (
+        "import os, time\nif not os.system('mkdir interrupted'):\n"  # only one worker sends it
+        f"    os.kill({pid}, 2)\ntime.sleep(60)"
+    )
+    assert "KeyboardInterrupt" in kernel.error(MAGIC + hangs)
+    assert read_activity(copy).failed == {EXERCISE: 1}
+
+
 def test_the_first_vote_stays_even_in_a_new_kernel(kernel, copy):
     kernel.run(vote(2))
     kernel.run(vote(0))
     with closing(Kernel(copy, **ON_A_HUB)) as restarted:
         restarted.run(vote(1))
-    assert read_activity(copy).votes == {QUESTION: 2}
+    assert read_activity(copy).votes == {QUESTION: ballot(after_a_timeout.choices[2])}
+
+
+def test_a_renamed_notebook_is_known_by_its_prediction_from_then_on(kernel, copy):
+    kernel.run("from retrylab import predict\npredict('swallowed-retry/only-ignore');")
+    activity_file(copy).unlink()
+    kernel.run("1")
+    assert read_activity(copy).lesson == "swallowed-retry"
 
 
 def test_a_damaged_file_starts_afresh_and_a_newer_one_is_left(kernel, copy):

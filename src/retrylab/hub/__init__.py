@@ -8,5 +8,6 @@ COURSE = "RETRYLAB_COURSE"
 NOTICE = (
     "This hub's admins have a page that shows your name, the lesson that you are in, when you last"
     " ran a cell, what you have solved and how many tries have failed since. It also counts your"
-    " first answer to each prediction in the room's vote. It shows none of your code."
+    " first answer to each prediction in the room's vote. It shows none of your code, though"
+    " admins can open your server, as on any JupyterHub."
 )

@@ -1,6 +1,7 @@
 """What a learner on a hub has been doing, kept beside their progress. It holds no code."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from retrylab.course.model import Choice
 from retrylab.errors import LabError
 from retrylab.learner.progress import STATE_FOLDER
 
@@ -25,10 +27,15 @@ class Activity:
     lesson: str = ""  # the one last worked in, as `lesson-slug`
     at: int = 0  # when a cell last ran or a vote was cast, in seconds since 1970
     failed: dict[str, int] = field(default_factory=dict)  # tries since the last solve, by exercise
-    votes: dict[str, int] = field(default_factory=dict)  # the first choice, by question
+    votes: dict[str, int] = field(default_factory=dict)  # the first choice's `ballot`, by question
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
+
+
+def ballot(choice: Choice) -> int:
+    """By its text, so that a vote keeps its meaning if a team reorders the choices."""
+    return zlib.crc32(choice.text.encode())
 
 
 def parse_activity(content: object) -> Activity | None:

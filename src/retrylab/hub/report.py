@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from retrylab.errors import LabError
 from retrylab.hub.activity import Activity, activity_file, parse_activity, read_activity
-from retrylab.learner.progress import progress_file, read_solved
+from retrylab.learner.progress import STATE_FOLDER, progress_file, read_solved
 
 T = TypeVar("T")
 
@@ -39,6 +39,8 @@ def gather_report(copy: Path) -> Report:
         except (LabError, OSError):
             return None
 
+    if not (copy / STATE_FOLDER).is_dir():  # so nothing is being noted
+        return Report(None, None)
     return Report(read(progress_file(copy), read_solved), read(activity_file(copy), read_activity))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from retrylab.course.model import Question
-from retrylab.hub.activity import Activity
+from retrylab.hub.activity import Activity, ballot
 from retrylab.hub.report import SECONDS_BETWEEN_REPORTS, Report
 from retrylab.learner.chapter import Chapter
 
@@ -27,6 +27,7 @@ class Attendee:
     online: bool = False
     damaged: bool = False
     chapter: Chapter | None = None
+    elsewhere: bool = False  # in a lesson that this course does not have
     solved: Mapping[Chapter, int] | None = None  # how many exercises of each; None if unknown
     failed: int | None = None
     failed_here: int = 0  # someone who has moved on is no longer stuck
@@ -41,6 +42,11 @@ class Attendee:
 class Poll:
     question: Question
     votes: list[int]  # for each choice
+    voters: int  # those who have voted, and those who are online and have not
+
+    @property
+    def most_have_voted(self) -> bool:
+        return 2 * sum(self.votes) > self.voters
 
 
 @dataclass(frozen=True)
@@ -59,16 +65,17 @@ def survey(
     attendees = [_attendee(name, heard, lessons, now) for name, heard in reports.items()]
     attendees.sort(key=lambda a: (not a.online, not a.started, -a.failed_here, a.name))
     present = Counter(each.chapter for each in attendees if each.chapter and each.online)
-    activities = [heard.report.activity for heard in reports.values() if heard]
-    votes = Counter(vote for each in activities if each for vote in each.votes.items())
+    activities = {name: heard.report.activity for name, heard in reports.items() if heard}
+    votes = {name: activity.votes for name, activity in activities.items() if activity}
+    online = {each.name for each in attendees if each.online}
 
     def poll(name: str) -> Poll:
-        question = questions[name]
-        return Poll(question, [votes[name, choice] for choice in range(len(question.choices))])
+        choices = questions[name].choices
+        sides = [{who for who in votes if votes[who].get(name) == ballot(c)} for c in choices]
+        return Poll(questions[name], [len(side) for side in sides], len(online.union(*sides)))
 
-    busiest = max(lessons, key=lambda chapter: present[chapter], default=None)
     polls = {}
-    for chapter in sorted(lessons, key=lambda chapter: chapter is not busiest):
+    for chapter in sorted(lessons, key=lambda chapter: -present[chapter]):
         asked = [poll(name) for name in chapter.questions if name in questions]
         if asked and (present[chapter] or any(any(each.votes) for each in asked)):
             polls[chapter] = asked
@@ -80,9 +87,9 @@ def _attendee(name: str, heard: Heard | None, lessons: Sequence[Chapter], now: f
         return Attendee(name)
     report, activity = heard.report, heard.report.activity or Activity()
 
-    def failed_in(*chapters: Chapter) -> int:
-        exercises = {exercise for chapter in chapters for exercise in chapter.exercises}
-        return min(sum(activity.failed.get(each, 0) for each in exercises), MOST_TRIES_SHOWN)
+    def failed_in(*slugs: str) -> int:
+        tries = (n for name, n in activity.failed.items() if name.partition("/")[0] in slugs)
+        return min(sum(tries), MOST_TRIES_SHOWN)
 
     chapter = next((each for each in lessons if each.slug == activity.lesson), None)
     done = {each: len((report.solved or set()) & {*each.exercises}) for each in lessons}
@@ -92,8 +99,9 @@ def _attendee(name: str, heard: Heard | None, lessons: Sequence[Chapter], now: f
         online=now - heard.at < OFFLINE_AFTER_SECONDS,
         damaged=report.solved is None or report.activity is None,
         chapter=chapter,
+        elsewhere=bool(activity.lesson and not chapter),
         solved=None if report.solved is None else {each: n for each, n in done.items() if n},
-        failed=failed_in(*lessons) if report.activity else None,
-        failed_here=failed_in(chapter) if chapter else 0,
+        failed=failed_in(activity.lesson, *(c.slug for c in lessons)) if report.activity else None,
+        failed_here=failed_in(activity.lesson),
         quiet_minutes=max(int(now - activity.at) // 60, 0) if activity.at else None,
     )

@@ -88,7 +88,7 @@ class ForAdmins(HubOAuthenticated, web.RequestHandler):  # type: ignore[misc]
             raise web.HTTPError(403)
 
     def turn_away(self) -> None:
-        raise web.HTTPError(403)
+        raise web.HTTPError(401)
 
     def switches(self) -> dict[str, bool]:
         return {name: self.get_argument(name, "") == "on" for name in ("names", "answers")}

@@ -71,7 +71,7 @@ def exercise(line: str, cell: str) -> Figure:
     with progress("situations", len(found.situations)) as advance:
         try:
             verdict = check(found, MAGIC_LINE + cell, advance)
-        except CellError:
+        except (CellError, KeyboardInterrupt):  # it did not load, or the learner gave up on it
             tracker.tried(name, cell, Result.FAILED)
             raise
     tracker.tried(name, cell, verdict.result)

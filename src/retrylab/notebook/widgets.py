@@ -51,7 +51,7 @@ def _ask(name: str, question: Question) -> WidgetWithTwin:
     choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
     answer = ipywidgets.HTML()
     choices.observe(lambda c: _show(answer, boards.reply(question, c["new"])), "value")
-    choices.observe(lambda c: tracker.voted(name, c["new"]), "value")
+    choices.observe(lambda c: tracker.voted(name, question.choices[c["new"]]), "value")
     return WidgetWithTwin(_column(heading, choices, answer), boards.question_board(question))
 
 

@@ -3,6 +3,7 @@ const switches = document.querySelector("form");
 const lost = document.getElementById("lost");
 const refused = document.getElementById("refused");
 let lastHeard = new Date();
+let wasLetIn = false;
 let newest = 0;
 let timer;
 
@@ -39,16 +40,20 @@ async function refresh() {
   const mine = ++newest;
   const { status, html } = await ask();
   if (mine !== newest) return; // a switch has been pressed since
+  // A restarted hub has forgotten this page's cookie, and gives a new one without a password.
+  if (status === 401 && wasLetIn) return location.reload();
+  const isRefused = status === 401 || status === 403;
   if (status === 200) {
+    wasLetIn = true;
     patch(room, new DOMParser().parseFromString(`<body>${html}`, "text/html").body);
     lastHeard = new Date();
-  } else if (status === 403) {
+  } else if (isRefused) {
     room.replaceChildren();
   }
   // Only once, or a screen reader would repeat the alert.
   if (lost.hidden) lost.querySelector("time").textContent = lastHeard.toLocaleTimeString();
-  lost.hidden = status === 200 || status === 403;
-  refused.hidden = status !== 403;
+  lost.hidden = status === 200 || isRefused;
+  refused.hidden = !isRefused;
   timer = setTimeout(refresh, 2000);
 }
 
