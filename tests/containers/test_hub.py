@@ -190,9 +190,9 @@ def test_only_an_admin_gets_the_page_or_its_data(teacher, ben, bens, browser):
         url = f"{teacher.hub}{path}?names=on"
         stranger = requests.get(url)
         assert stranger.status_code == 401 or "/hub/login" in stranger.url
-        assert ben.session.get(url).status_code in (401, 403)
+        assert ben.session.get(url).status_code == (403 if path == PAGE else 401)
         with_token = requests.get(url, headers={"Authorization": f"token {bens.token}"})
-        assert with_token.status_code in (401, 403)
+        assert with_token.status_code == 403
     assert PAGE not in ben.session.get(f"{teacher.hub}/hub/home").text
 
     teacher.api("PATCH", "", about=ben, admin=True)
@@ -254,7 +254,8 @@ def test_the_page_says_when_it_has_lost_the_hub_and_recovers(hub, ada, page):
 
 def test_the_page_gets_a_new_cookie_by_itself_as_after_a_restart(ada, page):
     expect(row(page, "ada")).to_be_visible()
-    wait_for(lambda: page.evaluate("wasLetIn"))
+    for _ in range(2):  # the second is asked for once the first has been shown
+        page.wait_for_event("response", lambda response: "/room" in response.url)
     with page.expect_event("load"):
         page.context.clear_cookies(path=PAGE)
     expect(row(page, "ada")).to_be_visible()

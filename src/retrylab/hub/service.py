@@ -81,10 +81,10 @@ class ForAdmins(HubOAuthenticated, web.RequestHandler):  # type: ignore[misc]
 
     async def prepare(self) -> None:
         self.set_header("Cache-Control", "no-store")
-        await self.hub_auth.get_user(self, sync=False)  # or `current_user` would block the inbox
-        if not self.current_user:
+        # Asked first, or `current_user` would block the inbox.
+        if not await self.hub_auth.get_user(self, sync=False):
             self.turn_away()
-        elif not self.current_user.get("admin"):
+        elif not (self.current_user and self.current_user.get("admin")):
             raise web.HTTPError(403)
 
     def turn_away(self) -> None:
