@@ -86,7 +86,7 @@ def starting_hub(folder, image, **settings):
         f"--JupyterHub.hub_port={free_port()}",
         f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{free_port()}",
     ]
-    settings |= {"RETRYLAB_HUB_ADMIN": "teacher", "RETRYLAB_IMAGE": image}
+    settings = {"RETRYLAB_HUB_ADMIN": "teacher", "RETRYLAB_IMAGE": image} | settings
     with (
         _network() as network,
         running(command, folder, settings | {"RETRYLAB_HUB_NETWORK": network}) as started,

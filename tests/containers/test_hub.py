@@ -262,7 +262,7 @@ def test_the_page_gets_a_new_cookie_by_itself_as_after_a_restart(ada, page):
     expect(page.get_by_label("Show names")).to_be_checked()
 
 
-def test_a_hub_teaches_a_teams_edition(tmp_path, image):
+def test_a_hub_with_two_admins_teaches_a_teams_edition(tmp_path, image):
     edition = tmp_path / "our edition"
     new_edition(edition)
     (edition / ".git").mkdir()
@@ -271,7 +271,8 @@ def test_a_hub_teaches_a_teams_edition(tmp_path, image):
     own = read_notebook(edition / "notebooks" / "welcome-mail.ipynb")["cells"]
     [place] = [n for n, cell in enumerate(own) if cell["source"].startswith("%%exercise")]
 
-    with starting_hub(tmp_path, image, RETRYLAB_HUB_COURSE=str(edition)) as hub:
+    settings = {"RETRYLAB_HUB_COURSE": str(edition), "RETRYLAB_HUB_ADMIN": "other, teacher"}
+    with starting_hub(tmp_path, image, **settings) as hub:
         teacher = admin_of(hub)
         server = admit(teacher, "ada").start_server()
         files = [file["name"] for file in server.call("GET", "contents")["content"]]
