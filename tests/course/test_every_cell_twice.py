@@ -28,8 +28,8 @@ def test_each_second_run_shows_the_stored_output(notebook, tmp_path):
     folder = shutil.copytree(notebook.path.parent, tmp_path / "my lessons", ignore=databases)
     with contextlib.closing(Kernel(folder)) as kernel:
         for cell in notebook.code_cells:
-            if re.match(f"{EXPLORER}$|{EXERCISE}", cell.source):  # each run has a lab of its own
-                continue
+            if EXPLORER.fullmatch(cell.source) or EXERCISE.match(cell.source):
+                continue  # each run has a lab of its own
             kernel.outputs(cell.source)
             again = story(kernel.outputs(cell.source))
             if cell.source.startswith("%load_ext"):
