@@ -1,11 +1,11 @@
 """Run a lesson on someone's JupyterLab, and hold its text to the stored outputs."""
 
-import configparser
-import re
 from pathlib import Path
 
 import nbformat
 from _jupyter import CellFailed, Jupyter, text_of
+
+from retrylab.team.recording import masked
 
 ROOT = Path(__file__).resolve().parents[1]
 LESSON = ROOT / "notebooks" / "05-swallowed-retry.ipynb"
@@ -26,13 +26,9 @@ def run_lesson(jupyter: Jupyter, lesson: Path = LESSON) -> None:
             ):
                 continue
             raise
-        if _masked(shown) != _masked("".join(map(text_of, cell.outputs))):
+        if _words(shown) != _words("".join(map(text_of, cell.outputs))):
             raise CellFailed(f"{cell.source}\n-- differs from its stored output:\n{shown}")
 
 
-def _masked(text: str) -> list[str]:
-    masks = configparser.ConfigParser(interpolation=None)
-    masks.read(ROOT / "src/retrylab/team/masks.cfg")
-    for name in masks.sections():
-        text = re.sub(masks[name]["regex"], masks[name]["replace"], text)
-    return text.split()
+def _words(text: str) -> list[str]:
+    return masked(text).split()

@@ -1,25 +1,20 @@
 """Running a cell a second time tells the same story."""
 
 import contextlib
-import re
 import shutil
 
 import pytest
 from kernels import Kernel
-from lessons import NOTEBOOKS, ROOT
-from nbval.plugin import coalesce_streams, get_sanitize_patterns
+from lessons import NOTEBOOKS
+from nbval.plugin import coalesce_streams
 
 from retrylab.learner.chapter import EXERCISE, EXPLORER
 from retrylab.team.cells import output_text
-
-MASKS = get_sanitize_patterns((ROOT / "src/retrylab/team/masks.cfg").read_text())
+from retrylab.team.recording import masked
 
 
 def story(outputs):
-    text = output_text(coalesce_streams(outputs))
-    for pattern, mask in MASKS:
-        text = re.sub(pattern, mask, text)
-    return text
+    return masked(output_text(coalesce_streams(outputs)))
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)

@@ -58,7 +58,7 @@ def test_a_folder_that_was_deleted_is_reported(copy, solve, monkeypatch):
 
 
 def test_a_write_that_fails_is_reported(copy, solve):
-    progress_file(copy).with_suffix(".draft").mkdir()  # permissions would not stop root
+    progress_file(copy).with_name(".progress.json.draft").mkdir()  # permissions do not stop root
     with pytest.raises(LabError, match="Cannot write"):
         solve("a/one")
 

@@ -39,9 +39,10 @@ def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
 
 def files_in(notebooks: Path) -> list[Path]:
     """The supporting files: all but the lessons, litter, and what git ignores, as a secret is."""
-    unwanted = ignored(notebooks.parent, COURSE_FILE, notebooks.name)
     # Ours, and a snapshot that is ignored whole, may lie in a repository that is not about them.
-    if notebooks == NOTEBOOKS or notebooks.parent / COURSE_FILE in unwanted:
+    is_ours = notebooks == NOTEBOOKS
+    unwanted = set() if is_ours else ignored(notebooks.parent, COURSE_FILE, notebooks.name)
+    if notebooks.parent / COURSE_FILE in unwanted:
         unwanted = set()
     return [
         path

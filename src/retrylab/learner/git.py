@@ -7,8 +7,10 @@ from pathlib import Path
 
 
 def git(folder: Path, *arguments: str) -> str:
+    # The repository's own settings could name a monitor, which git would run.
+    command = ["git", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
     with suppress(OSError):
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True)
+        done = subprocess.run(command, capture_output=True)
         return os.fsdecode(done.stdout).rstrip("\n")
     return ""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from retrylab.errors import LabError
+from retrylab.learner.drafts import place
 
 # This folder marks a learner's copy, so deleting the progress file only starts afresh.
 STATE_FOLDER = ".retrylab"
@@ -68,12 +69,7 @@ def record_solved(exercise: str) -> None:
     try:
         with FileLock(path.with_suffix(".lock"), timeout=10):
             solved = sorted(read_solved(copy) | {exercise})
-            draft = path.with_suffix(".draft")
-            with draft.open("w", encoding="utf-8") as file:
-                json.dump({"format": FORMAT, "solved": solved}, file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            place(json.dumps({"format": FORMAT, "solved": solved}, indent=2).encode(), path)
     except OSError as error:
         raise LabError(
             f"Cannot write {path} ({error}); make {path.parent} writable and rerun."
