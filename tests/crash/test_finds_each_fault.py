@@ -38,7 +38,8 @@ def test_it_fails_where_it_is_marked_and_nowhere_else(worker, name):
         assert tasks.times_billed() == 1
 
     report = crash_test(billed_once)
-    assert {(failure.fault, failure.line) for failure in report.failures} == marked(task), report
+    found = {(failure.fault, failure.line) for failure in report.failures}
+    assert found == marked(task), repr(report)
     assert bool(report.failures) == name.startswith("unsafe_")
     assert report.tried
     assert report.not_tried == 0

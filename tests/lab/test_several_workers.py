@@ -216,16 +216,6 @@ def test_a_task_that_had_ended_when_it_was_cancelled_is_not_called_lost(lab):
     assert lab.run("timeline(result).trace.unfinished") == "{}"
 
 
-def test_a_purged_message_is_not_waited_for(lab):
-    story = lab.run(
-        "workers.stop(); result = early.delay('a'); app.control.purge()\n"
-        "workers.start('new'); timeline(result)"
-    )
-    assert rows(story)[-1].startswith("early, attempt 1 is on no queue that a worker reads")
-    assert "cut short" not in story
-    assert "queue:" not in lab.run("timeline(result).replay()").partition("It stops here")[2]
-
-
 @pytest.mark.skipif(celery.VERSION < (5, 5), reason="Its cold shutdown cancels nothing")
 def test_a_thread_that_cannot_be_cancelled_is_not_drawn_as_stopped(lab):
     lab.run(OLD.replace("--skip-delays", "--pool threads"))

@@ -14,8 +14,13 @@ def nothing_is_on_its_way(lease: Lease, brokers: Collection[str], workers: int) 
     def are_empty() -> bool:
         return not any(map(lease.has_messages_in, brokers))
 
-    # A worker may answer the first time in the very turn of its loop that reads a message.
-    return are_empty() and all(_all_answer(lease, workers) for _ in range(2)) and are_empty()
+    def answer() -> bool:
+        return _all_answer(lease, workers)
+
+    # Follow a message's way, so that it cannot slip behind the search: a worker has yet to put it
+    # back, the broker has it, a worker has yet to read it. Only a second answer proves a whole
+    # turn of the worker's loop. RabbitMQ confirms no requeue, so the broker is asked again.
+    return answer() and are_empty() and answer() and answer() and are_empty()
 
 
 def _all_answer(lease: Lease, workers: int) -> bool:

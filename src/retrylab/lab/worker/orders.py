@@ -53,13 +53,20 @@ class Orders:
     def _answer(self, reply: str) -> None:
         write_anyway(self._lease.redis, ["RPUSH", reply, ""])
 
+    def _answer_when_caught_up(self, consumer: Any, reply: str) -> None:
+        """Celery puts off each ack and requeue to its loop's next turn, ahead of the timer."""
+        if consumer._pending_operations:  # gevent's timer does not wait for that loop
+            consumer.timer.call_after(0.01, self._answer_when_caught_up, (consumer, reply))
+        else:
+            self._answer(reply)
+
     def _obey(self, consumer: Any, timeout: float | None) -> None:
         while message := self._subscription.get_message(timeout=timeout):
             match json.loads(message["data"]):
                 case _, {"to": name} if name != self._lease.worker:
                     pass
                 case "answer", {"reply": reply}:
-                    self._answer(reply)
+                    consumer.timer.call_after(0, self._answer_when_caught_up, (consumer, reply))
                 case "disconnect", {"reply": reply}:
                     self._answer_when_back = reply
                     _cut_connection(consumer)
