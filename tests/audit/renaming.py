@@ -17,6 +17,7 @@ CELERY = """
     default_retry_delay retry_backoff retry_backoff_max retry_jitter retry_kwargs delay apply
     apply_async send_task s AsyncResult allow_join_result group wait join timeout propagate
     disable_sync_subtasks autodiscover_tasks task_retry_on_worker_lost task_failure connect
+    on_retry on_failure after_return
 """
 OTHERS = """
     get set add nx ex setnx sadd srem sismember exists delete expire objects filter huey RedisHuey

@@ -176,6 +176,13 @@ def test_an_excluded_file_is_read_if_named_unless_that_is_forced(write, run):
     assert run("--force-exclude", "old/jobs/poll.py") == (0, "0 findings in 0 files.\n", "")
 
 
+def test_a_folder_whose_files_are_all_excluded_is_not_called_empty(write, run):
+    write({"old/jobs/poll.py": TYPO, "pyproject.toml": '[tool.retrylab]\nexclude = ["old/*"]'})
+    status, _, errors = run("old")
+    assert (status, errors) == (2, "old: error: every Python file in it is excluded\n")
+    assert run("--force-exclude", "old") == (0, "0 findings in 0 files.\n", "")
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [

@@ -158,3 +158,40 @@ def test_an_automatic_retry_and_a_mark_that_expires(check, options, lifetime, ex
 
 def test_an_empty_autoretry_for_retries_nothing(check):
     check(f"@app.task(autoretry_for=())\ndef crawl(url):\n{indent(SADD, '    ')}    site.get(url)")
+
+
+@pytest.mark.parametrize(
+    ("method", "does", "expect"),
+    [
+        ("on_retry", 'redis_client.srem("seen", args[2][0])', ""),
+        ("on_retry", "give_back(args[2][0])", ""),
+        ("retry", "give_back(self.request.args[0]); return super().retry(**kwargs)", ""),
+        ("on_retry", "print(args)", SKIPS),
+        ("on_failure", "give_back(args[2][0])", SKIPS),
+        ("after_return", "give_back(args[3][0])", SKIPS),  # which Celery skips for a retry
+    ],
+)
+def test_a_base_class_may_clear_the_mark(check, method, does, expect):
+    base = f"class Base(celery.Task):\n    def {method}(self, *args, **kwargs):\n        {does}\n"
+    start = f"import celery\n{HELPERS}{base}"
+    body = indent(SADD + work(expect), "    ")
+    check(f"{start}@app.task(bind=True, base=Base)\ndef crawl(self, url):\n{body}")
+    check(
+        f"{start}def visit(self, url):\n{body}"
+        "@app.task(bind=True, base=Base)\ndef crawl(self, url):\n    visit(self, url)"
+    )
+    check(
+        f"{start}@app.task(base=Base, autoretry_for=(Flaky,)){expect}\n"
+        f"def crawl(url):\n{indent(SADD, '    ')}    site.get(url)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "expect"), [("f'{url}:{self.request.retries}'", ""), ("f'{url}:seen'", SKIPS)]
+)
+def test_a_key_that_is_new_for_each_attempt_stays_so_in_a_helper(check, key, expect):
+    first = "def first(key):\n    return cache.add(key, 1, 3600)\n"
+    other = "def other(job):\n    return first(job.request.retries)\n"
+    check(first + other + task(f"if not first({key}):\n    return\n" + work(expect)))
+    body = indent(ADD.replace("url", "key") + work(expect), "    ")
+    check(f"def visit(self, url, key):\n{body}" + task(f"visit(self, url, {key})"))

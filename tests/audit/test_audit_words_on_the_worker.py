@@ -5,7 +5,7 @@ A case runs twice: as it was audited, and with the edit that its finding asks fo
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from textwrap import indent
 
@@ -28,6 +28,10 @@ class Quiet(Task):
             return self.run()
         except Exception:
             return "gave up"
+
+class Tidy(Task):
+    def after_return(self, *args):
+        store().delete("d" + __name__)
 
 def work():
     raise OSError("down")
@@ -180,6 +184,8 @@ CASES = [
            (f"{SET_MARK.format('c')}\n        return\n    try:\n        work()",
             "if store().exists('c' + __name__):\n        return\n    try:\n        work()\n"
             "        store().set('c' + __name__, 1)")),
+    replace(marked("d", "clear it before retrying", ("def after_return", "def on_retry")),
+            options="max_retries=1, base=Tidy"),
 
     setting("default_retry_delay=10", "Nothing retries job", "OSError []", "Add `autoretry_for`",
             ("delay=10", f"delay=10, {AUTO}"), "Retry OSError [10]"),

@@ -9,7 +9,7 @@ from .report import Finding, Problem, Related, Report
 from .rules import RULE_NAMES
 from .screen import Sign, signs_in
 from .settings import Settings
-from .source.files import projects_around, python_files
+from .source.files import ALL_EXCLUDED, projects_around, python_files
 from .source.project import Project
 
 __all__ = ["Finding", "Problem", "Related", "Report", "audit"]
@@ -30,6 +30,8 @@ def audit(
     if force_exclude:
         named = [path for path in named if not settings.excludes_any_part(path)]
     files = python_files(named, settings.excludes, problems)
+    if force_exclude:
+        problems[:] = [problem for problem in problems if problem.reason != ALL_EXCLUDED]
     around = python_files(projects_around(named if files else []), settings.excludes, [])
     project = Project((around | files).values(), signs_in)
     audited = set(files.values())

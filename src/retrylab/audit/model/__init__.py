@@ -35,7 +35,7 @@ class Model:
         self.flow = Flow(self.routes)
         self.values = Values(self.uses)
         self.retry_calls = RetryCalls(self.tasks, self.values)
-        self.marks = Marks(self.origins)
+        self.marks = Marks(self.tasks)
         self.out_of_sight = OutOfSight(self.routes)
         # Where the Retry of a call is stopped, each with the trail of calls that leads there.
         self.stops: Memo[ast.Call, tuple[Catch, Trail]] = Memo(self._stops)

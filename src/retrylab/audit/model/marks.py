@@ -9,15 +9,16 @@ from dataclasses import dataclass
 
 from ..reachable import reachable
 from ..source import syntax
-from ..source.syntax import Def
+from ..source.syntax import Def, Function
 from .branches import Branches, Decide, truth
-from .origins import Origins
+from .tasks import Tasks
 from .work import is_incidental, is_query, source_of, work_in
 
 _SETTERS = {"sadd", "set", "setex", "setnx", "hset", "hsetnx", "add"}
 _CHECKS = {"sismember", "exists", "hexists", "get", "hget", "has_key"}
 _CLEARS = {"srem", "smove", "delete", "unlink", "hdel", "getdel", "expire"}
 _CLEARS_MANY = {"delete_many", "delete_pattern"}
+_RETRY_HOOKS = ("retry", "on_retry", "__call__")
 # Where an expiry is given: by position, or by a keyword in some unit. A time of day counts as 0.
 _EXPIRY_POSITION = {"expire": 1, "setex": 1, "set": 2, "add": 2}
 _SECONDS_IN = {"ex": 1, "timeout": 1, "time": 1, "px": 0.001, "exat": 0, "pxat": 0}
@@ -37,8 +38,9 @@ class Mark:
 
 
 class Marks:
-    def __init__(self, origins: Origins) -> None:
-        self.origins = origins
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks
+        self.origins = tasks.origins
 
     def set_before(self, point: ast.AST, function: Def) -> Iterator[Mark]:
         """Following every call would parse most of a project, so an `if` must ask a store first."""
@@ -53,7 +55,7 @@ class Marks:
         for site in (call for call in syntax.body_calls(function) if syntax.precedes(call, point)):
             is_asked_or_told = site in asked or isinstance(syntax.parent(site), ast.Expr)
             for call in self._with_helper_calls(site) if is_asked_or_told else [site]:
-                if _is_store_call(call, _SETTERS) and not self._varies_by_attempt(_keys(call)[0]):
+                if _is_store_call(call, _SETTERS) and not self._varies(_keys(call)[0], site):
                     yield Mark(call, site, function)
 
     def lifetime(self, mark: Mark) -> float:
@@ -73,6 +75,15 @@ class Marks:
     def clears(self, call: ast.Call, mark: Mark) -> bool:
         if _is_store_call(call, _CLEARS) and mark.site is mark.setter:
             return syntax.last_name(call) != "expire" and _has_key_of(call, mark)
+        return self._clears_any(call)
+
+    def cleared_by_base(self, task: Function) -> bool:
+        """In one of the methods that Celery calls between a failure and its retry."""
+        classes = self.tasks.task_classes(task)
+        hooks = (m for c in classes for name in _RETRY_HOOKS for m in self.origins.methods(c, name))
+        return any(self._clears_any(call) for hook in hooks for call in syntax.body_calls(hook))
+
+    def _clears_any(self, call: ast.Call) -> bool:
         return any(_is_store_call(c, _CLEARS | _CLEARS_MANY) for c in self._with_helper_calls(call))
 
     def may_clear_unseen(self, call: ast.Call, mark: Mark) -> bool:
@@ -103,7 +114,7 @@ class Marks:
             return truth(node, lambda part: self._decide(part, mark, marked, depth + 1))
 
         assumed = self._leads_to_mark(test, mark)
-        if assumed is not None and not self._varies_by_attempt(test, "id"):
+        if assumed is not None and not self._varies(test, mark.site, "id"):
             return assumed
         match test:
             case ast.Call() if test is mark.setter and _is_claim(test):
@@ -150,9 +161,9 @@ class Marks:
             count = 1  # helpers may name the member differently
         return all(map(_same_value, _keys(check)[:count], _keys(mark.setter)))
 
-    def _varies_by_attempt(self, node: ast.AST, *also: str) -> bool:
+    def _varies(self, node: ast.AST, site: ast.Call, *also: str) -> bool:
         """Whether it is made from `request.retries`, a clock or chance."""
-        for part in reachable([node], self._ingredients):
+        for part in reachable([node], lambda part: self._ingredients(part, site)):
             match part:
                 case ast.Attribute(owner, attr) if attr in ("retries", *also):
                     if any(getattr(o, "attr", "") == "request" for o in self.origins.of(owner)):
@@ -161,10 +172,14 @@ class Marks:
                     return True
         return False
 
-    def _ingredients(self, node: ast.AST) -> Iterator[ast.AST]:
+    def _ingredients(self, node: ast.AST, site: ast.Call) -> Iterator[ast.AST]:
         yield from ast.iter_child_nodes(node)
         if isinstance(node, ast.Name):
             yield from syntax.assigned_values(node)
+            yield from (each for each in syntax.bindings_of(node) if isinstance(each, ast.arg))
+        elif isinstance(node, ast.arg) and not self.tasks.is_task(helper := syntax.owner_of(node)):
+            calls = [site] if helper in self._helpers(site) else self.tasks.uses.calls(helper)
+            yield from filter(None, (syntax.bind(helper, call).get(node) for call in calls))
         elif isinstance(node, ast.Call) and self._helpers(node):
             yield from (o for o in self.origins.of(node) if isinstance(o, ast.expr))
 

@@ -9,7 +9,7 @@ from ..model.retry_call import new_args
 from ..model.routes import Trail, no_obstacle
 from ..model.work import work_in
 from ..source import syntax
-from ..source.syntax import Def, Try
+from ..source.syntax import Def, Function, Try
 from .rule import Fault, Rule, call_path
 
 DEFAULT_RETRY_DELAY = 180
@@ -25,10 +25,12 @@ def check(model: Model) -> Iterator[Fault]:
     for retry in model.queuing_retries:
         if _changes_arguments(retry):
             continue  # new arguments may make a new key
-        for route in model.routes.outward(retry, no_obstacle):
+        routes = list(model.routes.outward(retry, no_obstacle))
+        tasks = [route.task for route in routes if route.task]
+        for route in routes:
             for mark in _marks_that_skip(marks, route.trail):
                 delay = syntax.keyword(retry, "countdown") or syntax.keyword(retry, "eta")
-                if not _expires_first(model, mark, delay):
+                if _outlives(model, mark, delay, tasks):
                     notes = [(mark.setter, "the mark is set here")]
                     path = call_path(route.trail, "retries") if len(route.trail) > 1 else []
                     yield Fault(retry, _MESSAGE, _REPAIR, [*notes, *path])
@@ -37,7 +39,7 @@ def check(model: Model) -> Iterator[Fault]:
         for work in work_in(task.body)[1:3]:
             for mark in _marks_that_skip(marks, (work,)):
                 is_first = [work] == marks.work_in(task.body, mark)[:1]
-                if is_first and not _expires_first(model, mark, _automatic_delay(model, task)):
+                if is_first and _outlives(model, mark, _automatic_delay(model, task), [task]):
                     yield Fault(option, _MESSAGE, _REPAIR, [(mark.setter, "the mark is set here")])
 
 
@@ -130,11 +132,14 @@ def _runs_before(first: ast.AST, second: ast.AST) -> bool:
     return True
 
 
-def _expires_first(model: Model, mark: Mark, countdown: ast.AST | None) -> bool:
+def _outlives(model: Model, mark: Mark, countdown: ast.AST | None, tasks: list[Function]) -> bool:
+    """Whether the mark is still there when the retry of one of these tasks starts."""
+    if tasks and all(map(model.marks.cleared_by_base, tasks)):
+        return False
     given = countdown or model.tasks.option(mark.function, "default_retry_delay")
     delay = model.origins.number(given) if given else DEFAULT_RETRY_DELAY
     # A delay that is worked out at run time is taken to be under an hour.
-    return model.marks.lifetime(mark) <= (3599 if delay is None else delay)
+    return model.marks.lifetime(mark) > (3599 if delay is None else delay)
 
 
 RULE = Rule("mark-before-work", "The dedupe mark", "08-dedupe-mark.ipynb", check)

@@ -12,6 +12,7 @@ from . import git
 NEVER_SOURCE = {"__pycache__", "node_modules", "site-packages"}
 ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 USUALLY_GENERATED = {"_build", "build", "dist", "venv"}
+ALL_EXCLUDED = "every Python file in it is excluded"
 
 Excluded = Callable[[str], bool]
 
@@ -25,6 +26,8 @@ def python_files(
         found = list(_beneath(path, excluded, problems))
         if not found:
             reason = "no Python files" if os.path.exists(path) else "no such file or folder"
+            if any(_beneath(path, lambda _: False, [])):
+                reason = ALL_EXCLUDED
             problems.append(Problem(path, reason))
         for real_path, spelling in found:
             spellings.setdefault(real_path, spelling)

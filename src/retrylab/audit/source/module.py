@@ -56,7 +56,7 @@ def _parse(text: str) -> ast.Module:
     except SyntaxError as error:
         if error.msg.startswith("too many"):
             raise Refused(f"nested too deeply for Python: {error.msg}") from error
-        reason = f"cannot parse line {error.lineno}: {error.msg}"
+        reason = f"cannot parse line {error.lineno}: {error.msg.rstrip('?')}"
         if isinstance(error, IndentationError) or "character" in error.msg:
             raise Refused(reason) from error
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
