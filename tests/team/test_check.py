@@ -85,6 +85,20 @@ def test_a_new_lesson_is_recorded_and_our_standard_is_only_advice(edition):
         (MODULE, ", right=True", "", "has 0 choices with `right=True`"),
         (MODULE, '"mails: 0"', '"mails: (0"', "is not a regular expression"),
         (MODULE, "list(OUTAGES)", "[0, 2]", "options of 'The CRM' must be a list of strings"),
+        (
+            MODULE,
+            "[mailed_once, failure_is_seen]",
+            "mailed_once",
+            r"line \d+: .* list of functions",
+        ),
+        (MODULE, "one_mail = Exercise(\n    [", "one_mail = Exercise(\n    [[],", "list of one or"),
+        (MODULE, "failure_is_seen]", "failure_is_seen], time_limit='9'", "`time_limit` must be a"),
+        (MODULE, "CALLER.format(2)", "CALLER.format", "The Situation's `caller` must be one text"),
+        (MODULE, 'Choice("One."', 'dict(text="One.") or Choice(""', "must be a list of `Choice`"),
+        (MODULE, "right=True", "right='yes'", "`right` must be True or False"),
+        (MODULE, "experiment, outcome)", "experiment, 'good')", "`outcome` must be a function"),
+        (MODULE, "order: str, outage: str", "order: str", "one argument for each toggle"),
+        (MODULE, "in_the_crm(run: Run)", "in_the_crm()", "a list of functions that take the run"),
     ],
 )
 def test_what_is_missing_is_said_before_anything_runs(edition, capsys, file, old, new, said):
@@ -128,11 +142,21 @@ def test_an_output_that_varies_is_not_passed(edition):
     assert not checked(edition)
 
 
-def test_a_bug_in_the_module_is_told_as_that_with_its_cause(edition):
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("sign_up.delay", "signup.delay", r"line \d+,.* nothing in 'mails': it raised NameErr"),
+        ('"bad")', '"warning")', r"line \d+: The Outcome's `tone` must be one of \['good'"),
+        ('"--skip-delays"', '["--skip-delays"]', r"line \d+: The Experiment's `options` must be"),
+        ("return Outcome(", "Outcome(", "`outcome` must be a function that returns an `Outcome`"),
+        ("return Experiment(", "Experiment(", "must be a function that returns an `Experiment`"),
+    ],
+)
+def test_a_bug_in_the_module_is_told_as_that_with_its_cause(edition, old, new, said):
     only_this_code(edition, "from retrylab import explore\nexplore('welcome-mail/either-order')")
-    edit(edition / MODULE, "sign_up.delay", "signup.delay")
+    edit(edition / MODULE, old, new)
     [problem] = findings(retrylab("check", edition).stdout, "problem")
-    assert re.search(r"welcome_mail.py, line \d+,.* nothing in 'mails': it raised NameErr", problem)
+    assert re.search(said, problem)
     assert "raises-exception" not in problem
 
 

@@ -15,6 +15,7 @@ from retrylab import Question, course
 from retrylab.cli import main
 from retrylab.learner.chapter import EXERCISE, uses
 from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.learner.snapshot import modules_for
 from retrylab.team.cells import shown_solution
 
 FIRST, SWALLOWED, OWN = "01-first-result.ipynb", "05-swallowed-retry.ipynb", "welcome-mail.ipynb"
@@ -81,6 +82,29 @@ def test_a_mistake_of_the_teams_locks_no_learner_out(edition, copy, capsys, name
     assert main(["copy", str(copy), *(["--course", str(edition)] if named else [])]) == 0
     assert "is not valid TOML" in capsys.readouterr().err
     assert (copy / OWN).exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("minutes=10,", "minutes=10"), ("TASK = ", "import ours\nTASK = "), (", right=True", "")],
+)
+def test_a_module_that_does_not_load_replaces_none_that_does(edition, copy, capsys, old, new):
+    working = (edition / MODULE).read_text()
+    edit(edition / MODULE, old, new)
+    edit(edition / NOTEBOOK, "Support reports", "Support says")
+    assert main(["copy", str(copy)]) == 0
+    assert f"gets no corrections. {MODULE}, line " in capsys.readouterr().err
+    assert course.find("welcome-mail/how-many", Question, modules_for(copy)).choices
+    assert "Support reports" in (copy / OWN).read_text()
+
+    newcomer = copy.with_name("new")
+    assert main(["copy", str(newcomer), "--course", str(edition)]) == 0
+    assert f"until its module is mended. {MODULE}, line " in capsys.readouterr().err
+    (edition / MODULE).write_text(working)
+    for folder in (copy, newcomer):
+        assert main(["copy", str(folder)]) == 0
+        assert course.find("welcome-mail/how-many", Question, modules_for(folder)).choices
+        assert "Support says" in (folder / OWN).read_text()
 
 
 def test_a_learner_is_told_where_their_work_on_a_renumbered_lesson_is(edition, copy, say):

@@ -72,5 +72,7 @@ def fault_in(module: Path, error: Exception) -> str:
         line, text = error.lineno, error.msg
     if isinstance(error, ModuleNotFoundError):
         text += ". A lesson's module can import only what is installed, and no file of yours"
-    where = f"{module.parent.name}/{module.name}" + (f", line {line}," if line else "")
-    return f"{where} raises {type(error).__name__}: {text.rstrip('.')}."
+    where = f"{module.parent.name}/{module.name}" + (f", line {line}" if line else "")
+    if isinstance(error, LabError):
+        return f"{where}: {text}"
+    return f"{where}{',' if line else ''} raises {type(error).__name__}: {text.rstrip('.')}."

@@ -1,13 +1,17 @@
 """The kinds of thing that a lesson's module defines. Exercises are in `retrylab.grading`."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
+from retrylab.errors import LabError
 from retrylab.trace.experiment import Experiment, Run
+from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 
 Setting = tuple[str, ...]  # one option of each toggle
+Tone = Literal["good", "bad", "open", "plain"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,23 +28,15 @@ class Lesson:
     # Questions, explorers and exercises that only earlier editions call, such as "what-it-does".
     dropped: Sequence[str] = ()
 
-    def mistakes(self) -> Iterator[tuple[str, str]]:
-        """Each field that a team's module has filled wrongly, and what it should hold."""
-        if type(self.minutes) is not int or self.minutes < 1:
-            yield "minutes", "a whole number, such as 15, with no quotes"
-        for note in ("show_live", "wrong_predictions", "discuss", "cut_when_late"):
-            if not isinstance(getattr(self, note), str):
-                yield note, "one text"
-        if not isinstance(self.symptoms, Mapping) or not are_texts(
-            [*self.symptoms, *self.symptoms.values()]
-        ):
-            yield "symptoms", 'a dict such as {"What someone sees": "Its cause."}'
-        if not are_texts(self.dropped):
-            yield "dropped", 'a list of names, such as ["how-many"]'
-
-
-def are_texts(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    def __post_init__(self) -> None:
+        expect(
+            self, "minutes", is_count(self.minutes), "a whole number, such as 15, with no quotes"
+        )
+        expect_texts(self, "show_live", "wrong_predictions", "discuss", "cut_when_late")
+        told = self.symptoms
+        are_texts = isinstance(told, Mapping) and is_list([*told, *told.values()], is_text)
+        expect(self, "symptoms", are_texts, 'a dict such as {"What someone sees": "Its cause."}')
+        expect(self, "dropped", is_list(self.dropped, is_text), 'a list such as ["how-many"]')
 
 
 @dataclass(frozen=True)
@@ -52,17 +48,38 @@ class Choice:
     shows: str
     right: bool = False
 
+    def __post_init__(self) -> None:
+        expect_texts(self, "text", "reply", "shows")
+        expect(self, "right", isinstance(self.right, bool), "True or False, with no quotes")
+        try:
+            re.compile(self.shows)
+        except re.error as error:
+            raise LabError(
+                f"`shows={self.shows!r}` is not a regular expression: {error}."
+            ) from None
+
 
 @dataclass(frozen=True)
 class Question:
     text: str
     choices: Sequence[Choice]
 
+    def __post_init__(self) -> None:
+        expect_texts(self, "text")
+        are_choices = is_list(self.choices, lambda each: isinstance(each, Choice))
+        expect(self, "choices", are_choices, "a list of `Choice`")
+        if (right := sum(choice.right for choice in self.choices)) != 1:
+            raise LabError(f"The question has {right} choices with `right=True`, and needs one.")
+
 
 @dataclass(frozen=True)
 class Outcome:
     text: str  # two or three words, for a cell of the grid
-    tone: Literal["good", "bad", "open", "plain"] = "plain"
+    tone: Tone = "plain"
+
+    def __post_init__(self) -> None:
+        expect_texts(self, "text")
+        expect(self, "tone", self.tone in get_args(Tone), f"one of {list(get_args(Tone))}")
 
 
 @dataclass(frozen=True)
@@ -73,6 +90,16 @@ class Explorer:
     # Much faster, for settings that leave `app` as it is and give no task an explicit name.
     share_workers: bool = False
     timeline: bool = True
+
+    def __post_init__(self) -> None:
+        has_labels = isinstance(self.toggles, Mapping) and is_list(list(self.toggles), is_text, 1)
+        expect(self, "toggles", has_labels, 'a dict such as {"The CRM": ["Answers", "Fails"]}')
+        for toggle, options in self.toggles.items():
+            if not is_list(options, is_text, 1):
+                raise LabError(f"The options of {toggle!r} must be a list of strings.")
+        takes_a_setting = is_function(self.experiment, len(self.toggles))
+        expect(self, "experiment", takes_a_setting, "a function with one argument for each toggle")
+        expect(self, "outcome", is_function(self.outcome), "a function that takes the run")
 
     @property
     def settings(self) -> list[Setting]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
+from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list
 from retrylab.trace.trace import Trace
 
 # Returns None if it was kept, or else how it was broken.
@@ -34,6 +35,14 @@ class Situation:
     time_limit: float | None = 5
     # Promises that can be judged on a story that was cut short, and say why it would not end.
     causes: Sequence[Promise] = ()
+
+    def __post_init__(self) -> None:
+        expect_texts(self, "name", "caller", "options")
+        are_promises = is_list(self.promises, is_function)
+        expect(self, "promises", are_promises, "a list of functions that take the run")
+        expect(self, "most_attempts", is_count(self.most_attempts), "a whole number")
+        is_limit = isinstance(self.time_limit, int | float | None)
+        expect(self, "time_limit", is_limit, "a number of seconds, or None")
 
     def experiment(self, code: str) -> Experiment:
         processes = "--concurrency 2" if self.faults else ""
@@ -69,3 +78,7 @@ class Situation:
 @dataclass(frozen=True)
 class Exercise:
     situations: Sequence[Situation]
+
+    def __post_init__(self) -> None:
+        are_situations = is_list(self.situations, lambda each: isinstance(each, Situation), 1)
+        expect(self, "situations", are_situations, "a list of one or more `Situation`")

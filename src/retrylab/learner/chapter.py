@@ -39,11 +39,10 @@ class Chapter:
     @property
     def lesson(self) -> Lesson:
         found = course.defined(self.slug, Lesson, self.modules).get(f"{self.slug}/lesson")
-        module = f"modules/{self.module.name}"
         if not found:
-            raise LabError(f"{module} needs a line such as `lesson = Lesson(minutes=15)`.")
-        for field, expected in found.mistakes():
-            raise LabError(f"In {module}, the Lesson's `{field}` must be {expected}.")
+            raise LabError(
+                f"modules/{self.module.name} needs a line such as `lesson = Lesson(minutes=15)`."
+            )
         return found
 
 

@@ -56,15 +56,28 @@ def require_copy(folder: Path) -> None:
 
 
 def choose_course(named: Path | None, folder: Path) -> tuple[Syllabus, str]:
-    """The course that was named, else the copy's own. And why that is not the latest, if so."""
+    """The course that was named, else the copy's own. And what is wrong with the latest, if so."""
     origin = origin_of(folder)
     if not (origin and (not named or named.resolve() == origin)):
-        return read_syllabus(named) if named else syllabus_of(folder), ""
+        syllabus = read_syllabus(named) if named else syllabus_of(folder)
+        mistake = _mistake_in_modules(syllabus)
+        return syllabus, mistake and f"A lesson will not run until its module is mended. {mistake}"
     try:
-        return read_syllabus(origin), ""
-    except LabError as error:  # the team's mistake must not keep a learner from their lessons
+        syllabus = read_syllabus(origin)
+        why = _mistake_in_modules(syllabus)
+    except LabError as error:
         why = str(error) if origin.exists() else f"{origin} is gone; name its place with --course."
-        return syllabus_of(folder), f"Your copy works as it is, but gets no corrections. {why}"
+    if why:  # the team's mistake must not keep a learner from their lessons
+        return syllabus_of(folder), f"Your copy stays as it is, and gets no corrections. {why}"
+    return syllabus, ""
+
+
+def _mistake_in_modules(syllabus: Syllabus) -> str:
+    try:
+        _ = [chapter.lesson for chapter in syllabus.lessons if chapter.module.is_file()]
+    except LabError as error:
+        return str(error)
+    return ""
 
 
 def add_missing(folder: Path, syllabus: Syllabus) -> list[Path]:

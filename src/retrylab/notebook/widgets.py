@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 from markupsafe import Markup
 
-from retrylab.course.model import Explorer, Question, Setting
+from retrylab.course.model import Explorer, Outcome, Question, Setting
 from retrylab.draw.markup import Figure, prose
 from retrylab.errors import LabError
 from retrylab.grading.experiments import run_experiments
@@ -15,7 +15,8 @@ from retrylab.hub import tracker
 from retrylab.notebook import boards, lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import progress, styled
-from retrylab.trace.experiment import Run
+from retrylab.trace.experiment import Experiment, Run
+from retrylab.trace.fields import expect
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -62,10 +63,14 @@ def explore(name: str) -> WidgetWithTwin | Figure:
         return dropped_note(name, "explorer")
     explorer = lookup.find(name, Explorer)
     experiments = [explorer.experiment(*setting) for setting in explorer.settings]
+    are_experiments = all(isinstance(each, Experiment) for each in experiments)
+    expect(explorer, "experiment", are_experiments, "a function that returns an `Experiment`")
     with progress("settings", len(experiments)) as advance:
         results = run_experiments(experiments, explorer.share_workers, advance)
     if problem := next((run.trace.problem for run in results if run.trace.problem), None):
         raise LabError(f"The explorer could not finish. {problem}")
+    are_outcomes = all(isinstance(explorer.outcome(run), Outcome) for run in results)
+    expect(explorer, "outcome", are_outcomes, "a function that returns an `Outcome`")
     runs = dict(zip(explorer.settings, results, strict=True))
     return WidgetWithTwin(
         LiveExplorer(explorer, runs).widget, boards.explorer_board(name, explorer, runs)

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from retrylab import course
-from retrylab.course.model import Explorer, Question, are_texts
+from retrylab.course.model import Explorer, Question
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook, uses
@@ -52,7 +52,7 @@ def problems(chapter: Chapter) -> Iterator[str]:
                 yield f"A cell names {name}, where this lesson's names begin `{chapter.slug}/`."
                 continue
             try:
-                yield from _faults_of(name, course.find(name, kind, chapter.modules))
+                course.find(name, kind, chapter.modules)
             except LabError as error:
                 yield str(error)
             if kind is Exercise and shown_solution(cells, index) is None:
@@ -60,28 +60,6 @@ def problems(chapter: Chapter) -> Iterator[str]:
                     f"The exercise {name} has no solution. After it, add a Markdown cell with "
                     "`<details><summary>Solution</summary>`, a block of Python, and `</details>`."
                 )
-
-
-def _faults_of(name: str, thing: object) -> Iterator[str]:
-    if isinstance(thing, Question):
-        if (right := sum(choice.right for choice in thing.choices)) != 1:
-            yield f"The question {name} has {right} choices with `right=True`, and needs one."
-        for choice in thing.choices:
-            if not are_texts([choice.text, choice.reply, choice.shows]):
-                yield f"In {name}, a choice's `text`, `reply` and `shows` must each be one text."
-                continue
-            try:
-                re.compile(choice.shows)
-            except re.error as error:
-                yield f"In {name}, `shows={choice.shows!r}` is not a regular expression: {error}."
-    elif isinstance(thing, Explorer) and not thing.toggles:
-        yield f"The explorer {name} needs at least one toggle."
-    elif isinstance(thing, Explorer):
-        for toggle, options in thing.toggles.items():
-            if not (options and are_texts(options)):
-                yield f"In {name}, the options of {toggle!r} must be a list of strings."
-    elif isinstance(thing, Exercise) and not thing.situations:
-        yield f"The exercise {name} needs at least one situation."
 
 
 def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:

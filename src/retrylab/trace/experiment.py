@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from retrylab.limits import ATTEMPTS_PER_CALL, LONGEST_AWAITED_DELAY
+from retrylab.trace.fields import expect_texts
 from retrylab.trace.trace import Trace
 
 
@@ -21,6 +22,9 @@ class Experiment:
     # With these it is crash tested, and the run that is kept is the first that `broken` objects to.
     faults: tuple[str, ...] = ()
     broken: "Callable[[Run], str | None]" = lambda run: None
+
+    def __post_init__(self) -> None:
+        expect_texts(self, "code", "caller", "options")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,35 @@
+"""Refuse a wrong value where a lesson's module gives it, so that the error has its line."""
+
+import inspect
+from collections.abc import Callable
+
+from retrylab.errors import LabError
+
+
+def expect(owner: object, field: str, holds: bool, expected: str) -> None:
+    if not holds:
+        raise LabError(f"The {type(owner).__name__}'s `{field}` must be {expected}.")
+
+
+def expect_texts(owner: object, *fields: str) -> None:
+    for field in fields:
+        expect(owner, field, is_text(getattr(owner, field)), "one text")
+
+
+def is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def is_list(value: object, fits: Callable[[object], bool], least: int = 0) -> bool:
+    return isinstance(value, list | tuple) and len(value) >= least and all(map(fits, value))
+
+
+def is_function(value: object, arguments: int = 1) -> bool:
+    try:
+        return callable(value) and bool(inspect.signature(value).bind(*[None] * arguments))
+    except TypeError:
+        return False
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and value > 0
