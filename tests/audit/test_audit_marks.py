@@ -166,6 +166,7 @@ def test_an_empty_autoretry_for_retries_nothing(check):
         ("on_retry", 'redis_client.srem("seen", args[2][0])', ""),
         ("on_retry", "give_back(args[2][0])", ""),
         ("retry", "give_back(self.request.args[0]); return super().retry(**kwargs)", ""),
+        ("__call__", "try: return self.run(*args)\n        finally: give_back(args[0])", ""),
         ("on_retry", "print(args)", SKIPS),
         ("on_failure", "give_back(args[2][0])", SKIPS),
         ("after_return", "give_back(args[3][0])", SKIPS),  # which Celery skips for a retry

@@ -1,5 +1,6 @@
 """`retrylab check` records a lesson on a real worker, and says in a sentence what is missing."""
 
+import operator
 import re
 import shutil
 
@@ -108,6 +109,10 @@ def test_what_is_missing_is_said_before_anything_runs(edition, capsys, file, old
     assert re.search(said, problem)
 
 
+def test_a_promise_may_be_a_function_with_no_signature():
+    assert package.Situation("It answers", "pass", [operator.attrgetter("error")]).promises
+
+
 def test_each_claim_that_the_worker_does_not_bear_out_is_said(edition):
     edit(edition / NOTEBOOK, "crm.fail(calls=2)", "crm.fail(calls=0)")
     edit(edition / NOTEBOOK, "add_to_crm.delay(address)", "pass")
@@ -145,7 +150,11 @@ def test_an_output_that_varies_is_not_passed(edition):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("sign_up.delay", "signup.delay", r"line \d+,.* nothing in 'mails': it raised NameErr"),
+        (
+            "sign_up.delay",
+            "signup.delay",
+            r"welcome_mail.py, line \d+,.* nothing in 'mails': it raised NameErr",
+        ),
         ('"bad")', '"warning")', r"line \d+: The Outcome's `tone` must be one of \['good'"),
         ('"--skip-delays"', '["--skip-delays"]', r"line \d+: The Experiment's `options` must be"),
         ("return Outcome(", "Outcome(", "`outcome` must be a function that returns an `Outcome`"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from retrylab.errors import LabError
+from retrylab.trace.fields import is_count
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Value:
         return " ".join(self.content.split())
 
     def minutes(self) -> int:
-        if type(self.content) is not int or self.content < 1:
+        if not is_count(self.content):
             self.refuse("a whole number of minutes, such as 15, with no quotes")
         return self.content
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from typing import TypeGuard
 
 from retrylab.errors import LabError
 
@@ -26,10 +27,14 @@ def is_list(value: object, fits: Callable[[object], bool], least: int = 0) -> bo
 
 def is_function(value: object, arguments: int = 1) -> bool:
     try:
-        return callable(value) and bool(inspect.signature(value).bind(*[None] * arguments))
+        if callable(value):
+            inspect.signature(value).bind(*[None] * arguments)
     except TypeError:
         return False
+    except ValueError:  # one that is written in C may have no signature
+        pass
+    return callable(value)
 
 
-def is_count(value: object) -> bool:
+def is_count(value: object) -> TypeGuard[int]:
     return type(value) is int and value > 0
