@@ -49,8 +49,21 @@ class Server:
         self._waitress = server
         self.port = int(server.effective_port)
         self._connections: list[http.client.HTTPConnection] = []
-        self._loop = threading.Thread(target=self._waitress.run, daemon=True)
+        self._serving = True
+        self._closing_sockets = threading.Lock()
+        server.pull_trigger = self._wake_loop
+        self._loop = threading.Thread(target=self._serve, daemon=True)
         self._loop.start()
+
+    def _serve(self) -> None:
+        while self._serving:
+            wasyncore.poll(self._waitress.adj.asyncore_loop_timeout, self._sockets)
+
+    def _wake_loop(self) -> None:
+        """Waitress would write to its pipe even after that is closed, and a view can end late."""
+        with self._closing_sockets:
+            if self._sockets:
+                self._waitress.trigger.pull_trigger()
 
     def send(self, method: str, path: str) -> Request:
         """Send a request, and return without waiting for its answer."""
@@ -61,9 +74,11 @@ class Server:
 
     def close(self) -> None:
         self._waitress.task_dispatcher.shutdown()
-        # The loop's own thread closes its sockets, and ends when it has none left.
-        self._waitress.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        self._serving = False
+        self._wake_loop()
         self._loop.join()
+        with self._closing_sockets:
+            wasyncore.close_all(self._sockets)
         for connection in self._connections:
             connection.close()
 
