@@ -9,7 +9,7 @@ from retrylab.audit.model import retry_call
 PYTHON = """
     contextlib contextmanager suppress functools partial wraps multiprocessing Pool os remove
     environ getenv datetime timedelta total_seconds now uuid uuid4 append with_traceback decode
-    setdefault logging getLogger info exception py time fromtimestamp UTC
+    setdefault logging getLogger info exception py time fromtimestamp UTC pop update
 """
 CELERY = """
     celery Celery Task shared_task current_task task_cls task_annotations exceptions Retry Ignore

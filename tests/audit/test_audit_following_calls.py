@@ -341,6 +341,31 @@ def test_context_managers(check):
     """)
 
 
+def test_an_asynchronous_context_manager(check):
+    check("""
+        class Mute:
+            async def __aexit__(self, kind, error, traceback):
+                return True
+
+        class Paced:
+            async def __aexit__(self, kind, error, traceback):
+                crawl.retry()
+
+        async def fetch(job):
+            async with Mute():  # expect: swallowed-retry
+                job.retry()
+            try:
+                async with Paced():
+                    pass
+            except Exception:  # expect: swallowed-retry
+                pass
+
+        @app.task(bind=True)
+        def crawl(self):
+            asyncio.run(fetch(self))
+    """)
+
+
 def test_a_caller_that_passes_no_task(check):
     check("""
         def fetch(url, task=None):

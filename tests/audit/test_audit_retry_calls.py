@@ -202,6 +202,8 @@ def typed(arguments, before="pass", rule=""):
         ("countdown=request.headers['A']", "request = wait", "countdown=int(request.headers['A'])"),
         ("countdown='0.5'", "", "countdown=float('0.5')"),
         ("countdown=2 * timedelta(1)", "", "countdown=(2 * timedelta(1)).total_seconds()"),
+        ("countdown=t", "t = timedelta(1) + timedelta(2)", "countdown=t.total_seconds()"),
+        ("**o", "o = {'countdown': '5'}; o['queue'] = wait", "countdown=int('5')"),
         ("countdown=when", "when = datetime.now() + timedelta(1)", "eta=when"),
         ("eta=60", "", "countdown=60"),
         ("eta=at", "import time; at = time.time() + 60", "eta=datetime.fromtimestamp(at, UTC)"),
@@ -225,12 +227,33 @@ def test_wrong_type(check, arguments, before, repair):
         ("countdown=response.json()['pause']", ""),
         ("countdown=timedelta(1).total_seconds()", ""),
         ("countdown=(response.reset - datetime.now()).seconds", ""),
+        ("countdown=timedelta(1) / timedelta(2)", ""),
         ("eta=wait + 2 * response.step", ""),
         ("eta=datetime.now() + timedelta(1), exc=ValueError('no')", ""),
     ],
 )
 def test_right_or_unknown_type(check, arguments, before):
     check(typed(arguments, before))
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "o = {'timeout': 5}; o['countdown'] = o.pop('timeout')",
+        "o = dict(timeout=5); del o['timeout']",
+        "o = {'timeout': 5}; o.pop(wait, None)",
+        "o = {'countdown': '5'}; o['countdown'] = int(o['countdown'])",
+        "o = {'countdown': '5'}; o.update(countdown=5)",
+        "o = {'countdown': '5'}; o.update({'countdown': 5})",
+    ],
+)
+def test_an_option_that_is_taken_out_or_replaced(check, before):
+    check(typed("**o", before))
+
+
+@pytest.mark.parametrize("change", ["o.pop('queue')", "o.get('timeout')", "o.update(wait)"])
+def test_an_option_that_stays(check, change):
+    check(typed("**o", f"o = dict(timeout=5, queue='slow'); {change}", "unknown-keyword"))
 
 
 def test_text_that_a_caller_passes(check):

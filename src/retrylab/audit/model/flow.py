@@ -97,7 +97,8 @@ class Flow:
             if self.origins.external_names(call.func) & {"contextlib.suppress", "suppress"}:
                 swallows = any(self.matches(listed, kind, arguments) for listed in call.args)
             else:
-                exits = self.origins.methods(call, "__exit__")
+                name = "__aexit__" if _is_awaited(manager) else "__exit__"
+                exits = self.origins.methods(call, name)
                 swallows = any(self._exit_swallows(call, method, kind) for method in exits)
             if swallows:
                 yield Catch(manager, {Fate.SWALLOWED: manager})
@@ -108,6 +109,10 @@ class Flow:
         jumps = Branches(method.body, reader.decide).jumps
         answers = [jump.value for jump in jumps if isinstance(jump, ast.Return) and jump.value]
         return any(truth(answer, reader.decide) for answer in answers) and not reader.inspected
+
+
+def _is_awaited(manager: ast.expr) -> bool:
+    return isinstance(syntax.statement_of(manager), ast.AsyncWith)
 
 
 class _HandlerReader:

@@ -44,7 +44,17 @@ class RetryCalls:
 
     def keywords(self, retry: ast.Call) -> dict[str, ast.expr]:
         """Empty for an override, which has its own signature."""
-        return {} if self.origins.functions(retry.func) else self.tasks.keywords(retry)
+        if self.origins.functions(retry.func):
+            return {}
+        written = {given.arg for given in retry.keywords}
+        changed = {
+            key for given in retry.keywords if not given.arg for key in _changed(given.value)
+        }
+        return {
+            name: value
+            for name, value in self.tasks.keywords(retry).items()
+            if name in written or changed.isdisjoint({name, None})
+        }
 
     def unknown(self, retry: ast.Call) -> dict[str, ast.expr]:
         return {name: value for name, value in self.keywords(retry).items() if name not in VALID}
@@ -90,6 +100,23 @@ class RetryCalls:
                     if self.values.type_of(owner) is Type.EXCEPTION:  # as in `err.retry_after`
                         return True
         return False
+
+
+def _changed(options: ast.expr) -> Iterator[object]:
+    """The keys that are taken out of this dict, or given a new value. None may be any key."""
+    if not isinstance(options, ast.Name):
+        return
+    for read in [r for binding in syntax.bindings_of(options) for r in syntax.reads_of(binding)]:
+        keys: list[ast.expr | None] = []
+        match use := syntax.parent(read), syntax.call_of(use or read):
+            case ast.Subscript(_, key, ast.Store() | ast.Del()), _:
+                keys = [key]
+            case ast.Attribute(attr="pop"), ast.Call(_, [key, *_]):
+                keys = [key]
+            case ast.Attribute(attr="update"), ast.Call(_, tables, keywords):
+                keys = [key for t in tables if isinstance(t, ast.Dict) for key in t.keys]
+                yield from (given.arg for given in keywords if given.arg)
+        yield from (key.value if isinstance(key, ast.Constant) else None for key in keys)
 
 
 def _is_empty(value: ast.expr) -> bool:

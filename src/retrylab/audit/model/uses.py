@@ -10,7 +10,7 @@ from ..source.syntax import Def, Function
 from .memo import Memo
 from .origins import Origin, Origins
 
-_RUN_BY_USING_THE_CLASS = {"__init__", "__enter__", "__exit__"}
+_RUN_BY_USING_THE_CLASS = {"__init__", "__enter__", "__exit__", "__aenter__", "__aexit__"}
 
 
 class Uses:

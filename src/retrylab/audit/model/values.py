@@ -86,8 +86,10 @@ class Values:
                 return [Type.NUMBER]
             case ast.List() | ast.Tuple() | ast.ListComp():
                 return [Type.SEQUENCE]
-            case ast.BinOp(left, _, right):
+            case ast.BinOp(left, operator, right):
                 sides = frozenset([*self.possible(left), *self.possible(right)])
+                if sides == {Type.TIMEDELTA} and isinstance(operator, ast.Add | ast.Sub):
+                    return [Type.TIMEDELTA]
                 return [Type.SEQUENCE if Type.SEQUENCE in sides else _ARITHMETIC.get(sides)]
             case ast.Subscript(of) | ast.Call(ast.Attribute(of, "get")) if self._holds_text(of):
                 return [Type.TEXT]
