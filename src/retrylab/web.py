@@ -3,43 +3,54 @@
 import contextlib
 import http.client
 import logging
-import selectors
+import string
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import quote
 
 from waitress import wasyncore
 from waitress.server import create_server
 
+from retrylab.errors import LabError
+from retrylab.trace.fields import is_count
+
 __all__ = ["serving"]
 
 HOST = "127.0.0.1"
+NO_ANSWER = "no answer"
 
 
 class Request:
     """A request that has been sent, like a browser tab that is still loading."""
 
     def __init__(self, connection: http.client.HTTPConnection) -> None:
-        self._connection = connection
-        self._answer: str | None = None
+        reader = ThreadPoolExecutor(1)
+        self._answer = reader.submit(_read_answer, connection)
+        reader.shutdown(wait=False)
 
     def answer(self, timeout: float) -> str:
-        """The response's status and body, or "no answer" if none has come within `timeout`."""
-        if self._answer is None and self._arrives_within(timeout):
-            response = self._connection.getresponse()
-            self._answer = f"{response.status} {response.read().decode().strip()}"
-        return self._answer or "no answer"
+        """The response's status and body, or "no answer" if it has not all come in `timeout`."""
+        try:
+            return self._answer.result(timeout)
+        except TimeoutError:
+            return NO_ANSWER
 
-    def _arrives_within(self, seconds: float) -> bool:
-        if self._connection.sock is None:  # the server has been shut down
-            return False
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._connection.sock, selectors.EVENT_READ)
-            return bool(selector.select(seconds))
+
+def _read_answer(connection: http.client.HTTPConnection) -> str:
+    try:
+        with contextlib.closing(connection), connection.getresponse() as response:
+            body = response.read().decode(response.headers.get_content_charset("utf-8"), "replace")
+    except (OSError, http.client.HTTPException):  # the server hung up
+        return NO_ANSWER
+    return f"{response.status} {body.strip()}"
 
 
 class Server:
     def __init__(self, application: Any, threads: int) -> None:
+        if not is_count(threads):
+            raise LabError(f"`threads` must be a whole number from 1 up, not {threads!r}.")
         # Its warnings about waiting requests depend on timing, and would land in any cell.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._sockets: dict[int, Any] = {}
@@ -48,7 +59,6 @@ class Server:
         )
         self._waitress = server
         self.port = int(server.effective_port)
-        self._connections: list[http.client.HTTPConnection] = []
         self._serving = True
         self._closing_sockets = threading.Lock()
         server.pull_trigger = self._wake_loop
@@ -67,20 +77,22 @@ class Server:
 
     def send(self, method: str, path: str) -> Request:
         """Send a request, and return without waiting for its answer."""
-        connection = http.client.HTTPConnection(HOST, self.port, timeout=10)
-        self._connections.append(connection)
-        connection.request(method, path, headers={"Connection": "close"})
+        if not self._serving:
+            raise LabError("The server has stopped. Send requests inside its `with` block.")
+        connection = http.client.HTTPConnection(HOST, self.port, timeout=None)
+        as_a_browser_would = quote(path, safe=string.punctuation)
+        connection.request(method, as_a_browser_would, headers={"Connection": "close"})
         return Request(connection)
 
     def close(self) -> None:
-        self._waitress.task_dispatcher.shutdown()
-        self._serving = False
-        self._wake_loop()
-        self._loop.join()
-        with self._closing_sockets:
-            wasyncore.close_all(self._sockets)
-        for connection in self._connections:
-            connection.close()
+        try:
+            self._waitress.task_dispatcher.shutdown()  # waits up to 5 s for the views
+        finally:
+            self._serving = False
+            self._wake_loop()
+            self._loop.join()
+            with self._closing_sockets:
+                wasyncore.close_all(self._sockets)
 
 
 @contextlib.contextmanager
