@@ -21,6 +21,11 @@ def again(self, *delays):
     return "done"
 
 @app.task
+def hand_over():
+    say.apply_async(["later"], countdown=3)
+    return "now"
+
+@app.task
 def alive():
     return [key for key in ("short", "long") if redis_client.exists(key)]
 
@@ -72,6 +77,11 @@ STORIES = {
         "result = say.apply_async(['no'], countdown=3)\nsay.delay('first').get(timeout=30)\n"
         "result.revoke()",
         ["say #1: gives the task up: revoked"],
+    ),
+    "a get() that ends while the worker takes another message": (
+        "",
+        "hand_over.delay().get(timeout=30)",
+        ["hand_over: get() returned 'now'", "takes say, attempt 1, and holds it"],
     ),
     "past the visibility timeout": (
         VISIBILITY % 3,

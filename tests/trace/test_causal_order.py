@@ -102,6 +102,23 @@ def test_a_wait_that_timed_out_comes_after_what_it_saw_and_before_what_it_missed
     assert [e for e in causal_order(recorded) if e in (seen, wait, missed)] == [seen, wait, missed]
 
 
+def test_the_caller_goes_on_only_after_all_that_came_before_a_skip():
+    """No countdown says that the first task, held by a rate limit, ran later than the second."""
+    recorded = [
+        ev.Published("m1", "t1", "limited"),
+        ev.Published("m2", "t2", "task", delay=5),
+        ev.Received("m1", strand="a"),
+        ev.Received("m2", strand="b"),
+        ev.Skipped(5, strand=ev.WORKER),
+        earlier := ev.Started("task", strand="b"),
+        ev.Skipped(55, strand=ev.WORKER),
+        ev.Started("limited", strand="a"),
+        ev.Wrote("t1", "SUCCESS", strand="a"),
+        read := ev.Read("t1", "SUCCESS"),
+    ]
+    assert [e for e in Trace(recorded).events if e in (earlier, read)] == [earlier, read]
+
+
 def test_two_held_copies_of_a_message_read_the_same_whichever_starts_first():
     def story(first, second):
         recorded = [

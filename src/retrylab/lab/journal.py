@@ -100,9 +100,16 @@ class Journal(Recorder):
         return math.inf if self.station.lease.skips_delays else delay
 
     def wait(
-        self, until: Callable[[Ledger], bool], seconds: float = SETTLE_SECONDS, skip: bool = True
+        self,
+        until: Callable[[Ledger], bool],
+        seconds: float = SETTLE_SECONDS,
+        skip: bool = True,
+        sync: bool = True,
     ) -> str | None:
-        """Wait for a condition. If it never comes, return why. Only here is time skipped."""
+        """Wait for a condition. If it never comes, return why. Only here is time skipped.
+
+        With `sync`, what the caller does next is told after all that has been recorded by then.
+        """
 
         def done() -> bool:
             with self._reading:
@@ -132,7 +139,8 @@ class Journal(Recorder):
             if RealTime.monotonic() > deadline and not done():
                 late = f"This had not settled after {seconds:g} s. Here is the story so far."
                 return late if seconds else None
-        self._events.append(ev.Synced())
+        if sync:
+            self._events.append(ev.Synced())
         # A worker's death ends a wait, since nothing more can happen.
         return self.station.problem() if self.has_no_worker else None
 

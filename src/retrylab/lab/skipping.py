@@ -1,5 +1,6 @@
 """The caller's part in skipping delays. `worker/clock.py` has the worker's."""
 
+import functools
 import inspect
 import math
 from collections.abc import Mapping
@@ -57,12 +58,14 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
     began = RealTime.monotonic()
     if task_ids:
         journal.record(ev.Waiting(sorted(task_ids)))
-    if (task_ids or journal.trial) and journal.wait(over, math.inf if timeout is None else timeout):
+    # Outside a trial, other work is still going on, and how far it has got is a race.
+    wait = functools.partial(journal.wait, sync=bool(journal.trial))
+    if (task_ids or journal.trial) and wait(over, math.inf if timeout is None else timeout):
         if problem := journal.station.problem():
             raise LabError(problem)
     elif task_ids and not members[0].backend.is_async:
         # A write is recorded before it is made, and a poll that just misses it sleeps for 0.5 s.
-        journal.wait(lambda ledger: ledger.settled(task_ids, -1), WRITE_SECONDS, skip=False)
+        wait(lambda ledger: ledger.settled(task_ids, -1), WRITE_SECONDS, skip=False)
     if longest and not journal.ledger.open_messages:
         call.arguments["timeout"] = LAST_READ_SECONDS
     elif timeout:

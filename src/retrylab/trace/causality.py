@@ -13,7 +13,9 @@ from retrylab.trace import events as ev
 Causes = dict[ev.Event, list[ev.Event]]
 
 
-def causal_order(recorded: Sequence[ev.Event]) -> list[ev.Event]:
+def causal_order(with_skips: Sequence[ev.Event]) -> list[ev.Event]:
+    # How many skips a wait takes is a matter of chance, so they have no place in the order.
+    recorded = [e for e in with_skips if not isinstance(e, ev.Due | ev.Skipped)]
     published = {e.message: e for e in recorded if isinstance(e, ev.Published)}
     sent_as = {
         e.strand: published[e.message]
@@ -21,8 +23,9 @@ def causal_order(recorded: Sequence[ev.Event]) -> list[ev.Event]:
         if isinstance(e, ev.Received) and e.message in published
     }
     causes: Causes = defaultdict(list)
-    for rule in (_messages, _shared_data, _reads, _waits, _outsiders, _one_at_a_time, _turns):
-        for cause, effect in rule(recorded, sent_as):
+    rules = _messages, _shared_data, _reads, _waits, _outsiders, _one_at_a_time, _turns
+    for pairs in (*(rule(recorded, sent_as) for rule in rules), _skips(with_skips)):
+        for cause, effect in pairs:
             if cause.strand != effect.strand:
                 causes[effect].append(cause)
     return _Sorter(recorded, causes, sent_as).run()
@@ -84,6 +87,21 @@ def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
         if (sent := sent_as.get(event.strand)) and sent.task_id in gave_up_on:
             yield gave_up_on[sent.task_id], event
         since_last_wait[event.strand] = event
+
+
+def _skips(with_skips: Sequence[ev.Event]) -> Pairs:
+    """All is quiet at a skip, and the caller waits. So it goes on after all that came before."""
+    latest: dict[str, ev.Event] = {}  # of each strand
+    before_a_skip: dict[str, ev.Event] = {}
+    for event in with_skips:
+        if isinstance(event, ev.Skipped):
+            before_a_skip |= latest
+            latest.clear()
+        elif event.strand == ev.CALLER:
+            yield from ((earlier, event) for earlier in before_a_skip.values())
+            before_a_skip.clear()
+        elif not isinstance(event, ev.Due):
+            latest[event.strand] = event
 
 
 def _outsiders(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:

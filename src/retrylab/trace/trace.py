@@ -44,8 +44,7 @@ class Trace:
 
     @cached_property
     def events(self) -> list[ev.Event]:
-        # How many skips a wait takes is a matter of chance, so they must not order anything.
-        return causal_order([e for e in self._amended if not isinstance(e, ev.Due | ev.Skipped)])
+        return causal_order(self._amended)
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
