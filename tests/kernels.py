@@ -7,11 +7,12 @@ import nbformat
 from jupyter_client import KernelManager
 
 from retrylab.team.cells import output_text
+from retrylab.team.recording import reserved_ports
 
 
 class Kernel:
     def __init__(self, folder, **environment):
-        self.manager = KernelManager(kernel_name="python3")
+        self.manager = KernelManager(kernel_name="python3", **reserved_ports())
         self.manager.start_kernel(cwd=str(folder), env=os.environ | environment)
         self.client = self.manager.client()
         self.client.start_channels()

@@ -4,12 +4,12 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 
 import redis
 
+from retrylab.lab.child_process import free_ports
 from retrylab.lab.redis_server import find_redis
 
 
@@ -28,8 +28,7 @@ def _running(command, **options):
 @contextlib.contextmanager
 def redis_server(folder):
     """Gives its address, without a database."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    [port] = free_ports(1)
     command = [find_redis(), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with _running(command, cwd=folder, stdout=subprocess.PIPE) as server:
         said = ""

@@ -4,7 +4,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import redis
@@ -17,9 +17,17 @@ START_SECONDS = 60
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in taken]
+    """Reserved for about a minute, since a server may take seconds to bind its ports."""
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    # The end that hangs up first leaves its port in TIME_WAIT. The system then gives that port
+    # to nobody by chance, and a server that asks for it with SO_REUSEADDR still gets it.
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket() as caller:
+        caller.connect(listener.getsockname())
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
 
 
 class Process:

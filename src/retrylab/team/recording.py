@@ -10,10 +10,13 @@ from subprocess import DEVNULL
 from typing import Any
 
 import nbformat
+from jupyter_client.connect import port_names
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from traitlets.config import Config
 
 from retrylab.errors import LabError
+from retrylab.lab.child_process import free_ports
 from retrylab.learner.chapter import QUESTION, uses
 from retrylab.learner.fingerprint import DEFAULTS, RUN_IN_CELL_METADATA, RUN_IN_METADATA
 from retrylab.notebook.live import LIVE_ONLY
@@ -43,6 +46,7 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
     client = NotebookClient(
         notebook,
         kernel_name="python3",
+        config=Config(KernelManager=reserved_ports()),
         resources={"metadata": {"path": folder}},
         timeout=CELL_SECONDS,
         record_timing=False,
@@ -66,6 +70,12 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
     del notebook.cells[len(stored.cells) :]
     _tidy(notebook)
     return notebook, extra
+
+
+def reserved_ports() -> dict[str, Any]:
+    """A kernel manager's options. Another program could take the ports that Jupyter would pick."""
+    ports = free_ports(len(port_names))
+    return {"cache_ports": False, **dict(zip(port_names, ports, strict=True))}
 
 
 def _tidy(notebook: Any) -> None:
