@@ -70,10 +70,10 @@ DATABASES = {
 def experiment_for(case, stack):
     """Experiments share a worker if their options are equal, so its name says which do."""
     experiment = CASES[case]
-    # After a get(), an rpc:// backend goes on taking its thread's replies, and threads are reused.
-    takes_replies = stack == "rpc://" and ".get(" in experiment.caller
     name = f"stack{list(STACKS).index(stack)}"
-    if experiment.options or takes_replies:
+    # Callers on rpc:// disturb each other. It goes on taking a reused thread's replies, and it
+    # acknowledges them on a connection that is back in the pool, where a failed send closes it.
+    if experiment.options or stack == "rpc://":
         name += f"-{list(CASES).index(case)}"
     return replace(
         experiment,
