@@ -66,13 +66,32 @@ def job(self):
     assert "SoftTimeLimitExceeded reaches the worker" in story
 
 
+# Outside the `try`, the limit's signal is held back, however long the task takes to get there.
+BUSY_LOOP = """\
+%%worker
+import signal
+from celery.signals import worker_process_init
+
+@worker_process_init.connect
+def hold_back(**_):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+
+def step(): pass
+
+@app.task(soft_time_limit=0.05)
+def job():
+    try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+        for _ in range(10**9): step()
+    except Exception:
+        hold_back()
+"""
+
+
 def test_a_soft_limit_in_a_busy_loop_is_drawn_with_its_handler(notebook):
-    notebook.run(
-        "%%worker\ndef step(): pass\n@app.task(soft_time_limit=0.05)\ndef job():\n"
-        "    try:\n        for _ in range(10**9): step()\n    except Exception:\n        return 1"
-    )
+    notebook.run(BUSY_LOOP)
     for _ in range(10):  # most arrive inside the trace function
-        assert "caught at line 7: except Exception:" in notebook.run("timeline(job.delay())")
+        assert "caught at line 16: except Exception:" in notebook.run("timeline(job.delay())")
 
 
 @pytest.mark.parametrize(

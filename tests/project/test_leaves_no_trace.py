@@ -165,6 +165,7 @@ import psutil
 from celery import _state, signals
 from kombu.asynchronous import get_event_loop
 from retrylab import real_worker
+from retrylab.lab.project.real_worker import private_redis
 from tasks import app, count
 
 def everything():
@@ -188,14 +189,21 @@ def use():
     with real_worker(app, pool=os.environ.get("POOL"), concurrency=int(os.environ["N"])):
         count.delay().get(timeout=60)
 
+def open_files():
+    # The last block stays readable, by as many connections as its threads happened to need.
+    with private_redis():
+        pass
+    gc.collect()
+    return psutil.Process().num_fds()
+
 use()  # so that all that it imports is there, and Redis
-before, files = everything(), psutil.Process().num_fds()
+before, files = everything(), open_files()
 for _ in range(5):
     use()
 gc.collect()
 after = everything()
 print([name for name in before.keys() & after.keys() if before[name] != after[name]])
-print(psutil.Process().num_fds() - files <= 0)
+print(open_files() - files <= 0)
 print(*(child.pid for child in after["children"]))
 """
 
