@@ -14,7 +14,7 @@ from plain_worker.scene import play
 from version_cases import CASES
 from version_scenes import SCENES
 
-from retrylab.grading.experiments import run_experiments
+from retrylab.grading.experiments import Experiment, run_experiments
 
 PAGE = ROOT / "book/versions.md"
 INSTALLED = version("celery")
@@ -97,3 +97,31 @@ def test_the_columns_are_the_releases_that_the_matrix_runs():
 )
 def test_a_release_with_no_column_of_its_own_uses_the_nearest(installed, column):
     assert column_for(installed, ["5.2.7", "5.3.6", "5.7.0"]) == column
+
+
+STALLING_MAIN_PROCESS = """\
+import time
+from celery.signals import worker_ready
+from retrylab.crawler import site
+
+@worker_ready.connect
+def stall_after_handing_over(sender, **_):
+    pool = sender.pool._pool
+
+    def stall():
+        if any(job._write_to and not job._accepted for job in pool._cache.values()):
+            time.sleep(0.5)
+            pool.maintain_pool()
+
+    sender.hub.on_tick.add(stall)
+
+@app.task
+def job():
+    site.get("page")
+"""
+
+
+def test_a_kill_loses_the_task_however_late_the_main_process_hears_of_its_start():
+    caller = "site.script('page', 'kill', 'ok'); job.delay()"
+    [run] = run_experiments([Experiment(STALLING_MAIN_PROCESS, caller)])
+    assert str(run.trace.result).startswith("FAILURE WorkerLostError")

@@ -4,8 +4,6 @@ The site uses no network. You tell it how to answer, and what tasks ask of it sh
 """
 
 import json
-import os
-import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from retrylab.errors import LabError
 from retrylab.lab.connection import explaining_lost_redis
 from retrylab.lab.crash.steps import before_command
 from retrylab.lab.journal import Journal
+from retrylab.lab.killing import kill_this_process
 from retrylab.lab.redis_client import unrecorded_client
 from retrylab.lab.sink import current_lease, scope_key
 from retrylab.record.recorder import current_recorder
@@ -137,7 +136,7 @@ class Site:
                     pass
                 _record_for_task(ev.Resumed(url))
             case "kill" if recorder.stamp:
-                os.kill(os.getpid(), signal.SIGKILL)
+                kill_this_process(current_lease())
         return Page(url, f"The page at {url}", links)
 
     @explaining_lost_redis()

@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import os
-import signal
 import traceback
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from retrylab import limits
+from retrylab.lab.killing import kill_this_process
 from retrylab.lab.lease import write_anyway
 from retrylab.lab.sink import current_lease
 from retrylab.record import source
@@ -110,7 +109,7 @@ class Stepper(ExceptionWatch):
         lease, recorder = current_lease(), self._recorder
         if self._plan["fault"] == "kill":
             recorder.record(ev.Disturbed("kills", f"kills the process {step}"))
-            os.kill(os.getpid(), signal.SIGKILL)
+            kill_this_process(lease)
         recorder.record(ev.Disturbed("pauses", f"pauses it {step}"))
         lease.order("copy", delivery=recorder.strand, as_rival=self._plan["fault"] == "rival")
         while not (why := lease.redis.blpop(self._key("go on"), 1)):
