@@ -1,20 +1,22 @@
-"""An exercise. Its starter, hints and shown solution are in its notebook."""
+"""An exercise's situations. Its starter, hints and shown solution are in its notebook."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from retrylab.grading.caller import NOTHING_SENT, Caller, reason_from
 from retrylab.lab.worker.options import SKIP_DELAYS
 from retrylab.trace import events as ev
 from retrylab.trace.experiment import Experiment, Run
-from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list
+from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 from retrylab.trace.trace import Trace
 
-# Returns None if it was kept, or else how it was broken.
+# Says how it was broken by returning a reason, or by raising `BrokenPromise`.
 Promise = Callable[[Run], str | None]
 
 
 def first_broken(promises: Sequence[Promise], run: Run) -> str | None:
-    return next(filter(None, (promise(run) for promise in promises)), None)
+    return next(filter(None, (reason_from(promise, run) for promise in promises)), None)
 
 
 def was_stuck(trace: Trace) -> bool:
@@ -23,8 +25,12 @@ def was_stuck(trace: Trace) -> bool:
 
 @dataclass(frozen=True)
 class Situation:
+    """One test of the learner's cell, on a worker of its own."""
+
     name: str
-    caller: str  # scripts the site and sends the tasks; see Experiment
+    # Sends the tasks. Text is run as an Experiment's is. A function can also report a broken
+    # promise, in the way that a promise does, and its reason comes after those of `promises`.
+    caller: str | Callable[[Caller], str | None]
     promises: Sequence[Promise]  # the first one broken is reported
     options: str = ""
     most_attempts: int = 8  # any more is a retry storm
@@ -33,11 +39,14 @@ class Situation:
     # The site answers at once, so an attempt that lasts this long sleeps, loops or is deadlocked.
     # Without a limit the run would never settle, and there would be no verdict.
     time_limit: float | None = 5
-    # Promises that can be judged on a story that was cut short, and say why it would not end.
+    # Promises that are judged even on a run that was cut short, to say why it would not end.
     causes: Sequence[Promise] = ()
 
     def __post_init__(self) -> None:
-        expect_texts(self, "name", "caller", "options")
+        expect_texts(self, "name", "options")
+        # A method of a text, such as a `format` that was never called, is a mistake.
+        is_caller = is_function(self.caller) and not inspect.isbuiltin(self.caller)
+        expect(self, "caller", is_caller or is_text(self.caller), "one text, or a function")
         are_promises = is_list(self.promises, is_function)
         expect(self, "promises", are_promises, "a list of functions that take the run")
         expect(self, "most_attempts", is_count(self.most_attempts), "a whole number")
@@ -45,19 +54,25 @@ class Situation:
         expect(self, "time_limit", is_limit, "a number of seconds, or None")
 
     def experiment(self, code: str) -> Experiment:
+        """Return the experiment that runs this cell in this situation."""
+        caller = self.caller
+        text = caller if isinstance(caller, str) else ""
         processes = "--concurrency 2" if self.faults else ""
         limit = f"--time-limit {self.time_limit}" if self.time_limit else ""
         return Experiment(
             code,
-            self.caller,
+            text,
             f"{SKIP_DELAYS} {processes} {limit} {self.options}",
             most_attempts=self.most_attempts,
             faults=self.faults,
             broken=self.broken,
+            function=(lambda names: reason_from(caller, Caller(names)))
+            if callable(caller)
+            else None,
         )
 
     def broken(self, run: Run) -> str | None:
-        """The first thing that is wrong with this run."""
+        """Return the first thing that is wrong with this run, or None."""
         if self.time_limit and was_stuck(run.trace):
             return (
                 "an attempt held its process until a time limit ended it: it must not wait or loop"
@@ -71,8 +86,8 @@ class Situation:
         if run.error:
             return f"calling your task raised {run.error}"
         if self.expects_a_task and not run.trace.tasks:
-            return "no task was sent to the queue"
-        return first_broken(self.promises, run)
+            return NOTHING_SENT
+        return first_broken(self.promises, run) or run.broken_promise
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ WORKERS_AT_ONCE = 8
 
 
 class _Unsettled(BaseException):
-    """Ends one caller, past its own handlers, and leaves the other experiments to finish."""
+    """Ends a caller whose tasks never settle. No `except Exception` of its own can catch it."""
 
 
 def run_experiments(
@@ -46,7 +46,7 @@ def run_experiments(
     share_workers: bool = False,
     on_done: Callable[[], None] = lambda: None,
 ) -> list[Run]:
-    """Run them side by side. With `share_workers`, those with equal options use one worker."""
+    """Run experiments in parallel. With `share_workers`, equal options share one worker."""
     take_over()
     groups: dict[object, dict[int, Experiment]] = defaultdict(dict)
     for index, experiment in enumerate(experiments):
@@ -90,7 +90,7 @@ def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
 
 
 class _Names(dict[str, Any]):
-    """The caller's plain data. Not handles or apps, which a kept run would keep connected."""
+    """The caller's variables that hold plain data. Handles and apps would stay connected."""
 
     def __init__(self, names: dict[str, Any], error: str | None) -> None:
         super().__init__({name: value for name, value in names.items() if _is_plain(value)})
@@ -146,9 +146,12 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
     names.setdefault("workers", workers)
-    error, timed_out, problem = None, False, None
+    error, timed_out, problem, broken_promise = None, False, None, None
     try:
-        exec(compile(experiment.caller, "<caller>", "exec"), names)
+        if experiment.function:
+            broken_promise = experiment.function(names)
+        else:
+            exec(compile(experiment.caller, "<caller>", "exec"), names)
     except _Unsettled as stop:
         problem = str(stop)
     except LabError:
@@ -160,4 +163,5 @@ def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     if experiment.about and experiment.about in names:  # a caller that failed may not have it
         trace = trace.about([names[experiment.about].id])
     trace = with_backend(replace(trace, problem=problem or trace.problem), cell.app.backend)
-    return Run(experiment, trace, printed.getvalue(), error, timed_out, _Names(names, error))
+    run = Run(experiment, trace, printed.getvalue(), error, timed_out, _Names(names, error))
+    return replace(run, broken_promise=broken_promise)

@@ -1,4 +1,4 @@
-"""From the runs of an exercise's situations to its verdict."""
+"""Turn the runs of an exercise's situations into its verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ class Result(Enum):
 
 @dataclass(frozen=True)
 class Case:
+    """The result of one situation."""
+
     situation: str
     result: Result
     reason: str = ""
@@ -28,6 +30,7 @@ class Verdict:
 
     @property
     def result(self) -> Result:
+        """The worst result of any case."""
         return next(result for result in Result if any(c.result is result for c in self.cases))
 
 

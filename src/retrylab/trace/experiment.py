@@ -22,6 +22,8 @@ class Experiment:
     # With these it is crash tested, and the run that is kept is the first that `broken` objects to.
     faults: tuple[str, ...] = ()
     broken: "Callable[[Run], str | None]" = lambda run: None
+    # Runs in place of `caller`, takes the names that it would see, and returns any broken promise.
+    function: Callable[[Mapping[str, Any]], str | None] | None = None
 
     def __post_init__(self) -> None:
         expect_texts(self, "code", "caller", "options")
@@ -36,3 +38,4 @@ class Run:
     timed_out: bool = False  # that exception was a get() giving up
     names: Mapping[str, Any] = field(default_factory=dict)  # the caller's plain data
     disturbance: str = ""  # what a crash test did to it, and where
+    broken_promise: str | None = None  # what the experiment's function returned

@@ -1,0 +1,160 @@
+"""What a situation's caller function works with: send tasks, wait for them, and check them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+from celery import current_app
+from celery.exceptions import TimeoutError as GetTimeout
+
+from retrylab.crawler import story
+from retrylab.lab.journal import Journal
+from retrylab.lab.results import with_backend
+from retrylab.lab.sink import current_lease
+from retrylab.record.recorder import current_recorder
+from retrylab.record.writing import read_entry
+from retrylab.trace import events as ev
+from retrylab.trace.trace import Stored, Trace
+
+T = TypeVar("T")
+
+NOTHING_SENT = "no task was sent to the queue"
+
+
+class BrokenPromise(Exception):
+    """Ends a check. Its text is the reason in the verdict."""
+
+
+def require(holds: object, reason: str) -> None:
+    """Raise `BrokenPromise` with this reason, unless `holds` is true."""
+    if not holds:
+        raise BrokenPromise(reason)
+
+
+def reason_from(check: Callable[[T], str | None], subject: T) -> str | None:
+    """Call a check, and return the reason that it returns or raises."""
+    try:
+        return check(subject)
+    except BrokenPromise as broken:
+        return str(broken)
+
+
+@contextlib.contextmanager
+def adding_to_reasons(before: str = "", after: str = "") -> Iterator[None]:
+    """Add text around the reason of a promise that is broken in the block."""
+    try:
+        yield
+    except BrokenPromise as broken:
+        raise BrokenPromise(f"{before}{broken}{after}") from None
+
+
+@dataclass(frozen=True)
+class Order:
+    """The tasks that were sent for a URL, and what had become of them when the worker was idle."""
+
+    url: str
+    trace: Trace
+    task_id: str  # the one that the caller holds, if any
+    stored: Stored  # under that id
+
+    @property
+    def answers(self) -> list[str]:
+        """The site's answer to each request for the URL."""
+        return story.answers(self.trace, self.url)
+
+    @property
+    def marks(self) -> list[str]:
+        return story.marks(self.trace, self.url)
+
+    @property
+    def waits(self) -> list[float]:
+        """The delay of each retry under `task_id`."""
+        return [retry.delay for retry in self.trace.retries if retry.task_id == self.task_id]
+
+    @property
+    def results(self) -> list[Stored]:
+        """What the backend holds for each task that the caller sent."""
+        sent = self.trace.tasks.values()
+        return [self.trace.backend[each.task_id] for each in sent if each.strand == ev.CALLER]
+
+    @property
+    def caller_waited(self) -> bool:
+        return any(got.strand == ev.CALLER for got in self.trace.of(ev.Got))
+
+    def for_url(self, url: str) -> Self:
+        """Return the same tasks, with the answers and marks of another URL."""
+        return replace(self, url=url)
+
+
+class Caller:
+    """Drives the learner's cell in one situation. `caller["crawl"]` is the cell's `crawl`."""
+
+    def __init__(self, names: Mapping[str, Any]) -> None:
+        self.names = names
+        journal = current_recorder()
+        assert isinstance(journal, Journal)
+        self.journal = journal
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.names:
+            raise NameError(f"name {name!r} is not defined")
+        return self.names[name]
+
+    @property
+    def backend(self) -> Any:
+        """The result backend of the cell's tasks, whatever the cell calls their app."""
+        return current_app.backend
+
+    def call(self, function: str, *args: object) -> Any:
+        """Call a function of the cell. A `get()` that times out in it is the learner's fault."""
+        try:
+            return self[function](*args)
+        except GetTimeout:
+            raise TimeoutError("your code waited in get(), and no result came") from None
+
+    def settle(self) -> None:
+        """Wait until every task and retry has ended."""
+        self["settle"]()
+
+    def age_keys(self, seconds: float) -> None:
+        """Bring the expiry of every Redis key nearer, as if so much time had passed."""
+        current_lease().age(seconds)
+
+    def sent_ids(self) -> set[str]:
+        """Return the id of every task that has been sent so far."""
+        return {message.task_id for message in self.journal.read().messages.values()}
+
+    def order(self, task: str, url: str) -> Order:
+        """Send the cell's task with `delay(url)`, and wait for its end."""
+        order = self.order_with(url, lambda: self[task].delay(url).id)
+        require(order.results, NOTHING_SENT)
+        require(len(order.results) == 1, "one call of `delay` sent several tasks to the queue")
+        return order
+
+    def order_with(self, url: str, send: Callable[[], object]) -> Order:
+        """Call `send`, which should return a task id, and wait for whatever it has sent."""
+        earlier = self.sent_ids()
+        returned = send()
+        self.settle()
+        trace = self.journal.read(self.sent_ids() - earlier)
+        return self._look_up(url, trace, returned if isinstance(returned, str) else "")
+
+    def wait_for(self, url: str, task_id: str) -> Order:
+        """Wait until the worker is idle, and return one task, with those that it sent."""
+        self.settle()
+        trace = self.journal.read([task_id])
+        require(trace.tasks, NOTHING_SENT)
+        return self._look_up(url, trace, task_id)
+
+    def wait_for_all(self, url: str) -> Order:
+        """Wait until the worker is idle, and return every task, under the id of the first."""
+        self.settle()
+        trace = self.journal.read()
+        return self._look_up(url, trace, next(iter(trace.tasks), ""))
+
+    def _look_up(self, url: str, trace: Trace, task_id: str) -> Order:
+        # Read now, since the skipped delays of a later order would expire the result.
+        trace = with_backend(trace, self.backend)
+        stored = trace.backend.get(task_id) or read_entry(self.backend, task_id).stored
+        return Order(url, trace, task_id, stored)
