@@ -27,7 +27,7 @@ expect.set_options(timeout=60_000)
 
 PAGE = "/services/who-is-stuck/"
 EXERCISE = "%%exercise first-result/bring-it-back\n"
-REPAIR = ROOT / "tests/course/repairs/first-result/bring-it-back/right_set_the_backend_in_conf.py"
+REPAIR = ROOT / "repairs/first-result/bring-it-back/right_set_the_backend_in_conf.py"
 PREDICT = "from retrylab import predict\nquestion = predict('first-result/after-a-timeout')\n"
 
 

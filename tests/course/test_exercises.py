@@ -1,42 +1,24 @@
-"""Each grader tells right from wrong, on a real worker.
+"""Each grader tells right from wrong, on a real worker. See docs/writing-a-lesson.md.
 
-An exercise's repairs are the files in repairs/<lesson>/<exercise>/. See docs/writing-a-lesson.md.
+A failing answer runs only the situation that it names. With EVERY_SITUATION=1 it runs them all,
+which also finds a promise that raises on a wrong answer.
 """
 
 import functools
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import pytest
-from lessons import ROOT, every, solution_of
+from lessons import COURSE, NOTEBOOKS, ROOT, every
 
-from retrylab import course
-from retrylab.grading.check import check
-from retrylab.grading.exercise import Exercise
-from retrylab.grading.grade import Result
 from retrylab.learner.chapter import EXERCISE
-from retrylab.team.cells import magic_body
-from retrylab.team.shape import WRONG
-from retrylab.team.trials import RIGHT, stated_reason
+from retrylab.team.repairs import RIGHT, STARTER, answers, unused_files
 
 EXERCISES = every(EXERCISE)
+ANSWERS = [answer for notebook in NOTEBOOKS for answer in answers(notebook.cells, COURSE.repairs)]
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
-
-REPAIRS = ROOT / "tests/course/repairs"
-STARTER = "starter.txt"
-
-
-def files(name, pattern):
-    return sorted((REPAIRS / name).glob(pattern))
-
-
-def each_repair(pattern):
-    cases = [
-        pytest.param(name, path, id=f"{name}/{path.stem}")
-        for name in EXERCISES
-        for path in files(name, pattern)
-    ]
-    return pytest.mark.parametrize(("name", "path"), cases)
 
 
 @pytest.fixture(autouse=True)
@@ -52,70 +34,33 @@ def process_for_django():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def reasons(name, code, expected):
-    if name.startswith("django/"):
-        return process_for_django().submit(grade_here, name, code, expected).result()
-    return grade_here(name, code, expected)
-
-
-def grade_here(name, code, expected):
-    verdict = check(course.find(name, Exercise), code)
-    found = "\n".join(f"{case.situation}: {case.reason}" for case in verdict.cases if case.reason)
-    assert verdict.result is expected, found
-    return found
-
-
-def intended_reason(path):
-    text = path.read_text(encoding="utf-8")
-    reason = stated_reason(text if path.suffix == ".py" else repr(text))
-    assert reason, f'{path.relative_to(ROOT)} must start with "Breaks: " and why it fails.'
-    return reason
+# xdist's loadscope groups tests by what precedes the last "::", so each exercise is a group.
+@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer.exercise}::{answer.name}")
+def test_it_gets_its_verdict(answer):
+    if os.environ.get("EVERY_SITUATION"):
+        answer = replace(answer, situation="")
+    if answer.exercise.startswith("django/"):
+        problem = process_for_django().submit(answer.problem).result()
+    else:
+        problem = answer.problem()
+    assert not problem, problem
 
 
 @each_exercise
 def test_it_has_a_right_repair_of_another_shape(name):
-    assert files(name, RIGHT), f"Add a {RIGHT} to {(REPAIRS / name).relative_to(ROOT)}/."
+    assert list((COURSE.repairs / name).glob(RIGHT)), f"Add a {RIGHT} to repairs/{name}/."
+
+
+@each_exercise
+def test_each_failing_answer_says_why_it_fails(name):
+    for answer in ANSWERS:
+        if answer.exercise == name and not answer.passes:
+            file = STARTER if answer.name == "starter" else answer.name
+            assert answer.breaks, f'Begin repairs/{name}/{file} with "Breaks: " and why it fails.'
 
 
 def test_no_repair_is_left_untried():
-    tried = {
-        path
-        for name in EXERCISES
-        for pattern in (STARTER, RIGHT, WRONG)
-        for path in files(name, pattern)
-    }
-    found = {*REPAIRS.rglob("*.py"), *REPAIRS.rglob("*.txt")}
-    strays = sorted(str(path.relative_to(ROOT)) for path in found - tried)
-    assert not strays, (
-        f"No test reads {', '.join(strays)}: a file must be in the folder of an exercise,"
-        f" and be named {STARTER}, {RIGHT} or {WRONG}."
-    )
-
-
-@each_exercise
-def test_the_starter_fails_for_the_intended_reason(name):
-    path = REPAIRS / name / STARTER
-    assert path.exists(), (
-        f'Add {path.relative_to(ROOT)}, with "Breaks: " and part of the reason for which the'
-        " starter fails."
-    )
-    notebook, index = EXERCISES[name]
-    assert intended_reason(path) in reasons(name, magic_body(notebook.cells[index]), Result.FAILED)
-
-
-@each_exercise
-def test_the_shown_solution_passes(name):
-    assert not reasons(name, solution_of(name), Result.PASSED)
-
-
-@each_repair(RIGHT)
-def test_a_solution_of_another_shape_passes(name, path):
-    assert not reasons(name, path.read_text(encoding="utf-8"), Result.PASSED)
-
-
-@each_repair(WRONG)
-def test_a_tempting_wrong_repair_fails(name, path):
-    assert intended_reason(path) in reasons(name, path.read_text(encoding="utf-8"), Result.FAILED)
+    assert list(unused_files(COURSE.repairs, EXERCISES)) == []
 
 
 @each_exercise

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook:
 def test_it_is_in_the_course_and_meets_all_that_a_team_is_told_or_advised(notebook):
     chapter = next((each for each in COURSE.lessons if each.slug == notebook.slug), None)
     assert chapter, f"Add {notebook.slug} to a part in course.toml."
-    findings = [*shape.problems(chapter), *shape.advice(chapter, ROOT / "tests/course/repairs")]
+    findings = [*shape.problems(chapter), *shape.advice(chapter, COURSE.repairs)]
     assert not findings, "\n".join(findings)
 
 

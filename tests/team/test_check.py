@@ -119,12 +119,20 @@ def test_each_claim_that_the_worker_does_not_bear_out_is_said(edition):
     edit(edition / MODULE, "[mailed_once, failure_is_seen]", "[mailed_once]")
     edit(edition / REPAIRS / "wrong_crm_first.py", "0 mails", "9 mails")
     (edition / REPAIRS / "right_but_cut_short.py").write_text("def sign_up(")
+    for name, situation in [("elsewhere", "The CRM answers"), ("nowhere", "Rain")]:
+        repair = (edition / REPAIRS / "wrong_no_retry.py").read_text().partition('"""\n')[2]
+        note = f'"""Breaks: never reached\nSituation: {situation}\n"""\n'
+        (edition / REPAIRS / f"wrong_{name}.py").write_text(note + repair)
+    (edition / REPAIRS / "starter.txt").write_text("Breaks: 7 mails")
     done = retrylab("check", edition)
     expected = [
+        "The starter of welcome-mail/one-mail fails, but not with '7 mails'",
         "The solution of welcome-mail/one-mail fails. The CRM answers: the address never reached",
         "right_but_cut_short.py does not load: SyntaxError",
         "wrong_crm_first.py fails, but not with '9 mails were sent'",
+        "wrong_elsewhere.py passes in 'The CRM answers'",
         "wrong_gives_up_quietly.py passes",
+        "wrong_nowhere.py cannot be graded: there is no situation 'Rain'",
         "The run bears out a wrong choice of welcome-mail/how-many, 'One.'",
         "The run does not bear out the right choice",
     ]

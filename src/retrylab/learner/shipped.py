@@ -7,5 +7,5 @@ PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]
 NOTEBOOKS = SHIPPED / "notebooks"
 # As in pyproject.toml, which puts the same into a wheel.
-SHIPPED_FOLDERS = ("book", "docker", "notebooks")
+SHIPPED_FOLDERS = ("book", "docker", "notebooks", "repairs")
 SHIPPED_FILES = ("_config.yml", "_toc.yml", "course.toml", "pyproject.toml", "README.md")

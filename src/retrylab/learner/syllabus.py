@@ -69,6 +69,10 @@ class Syllabus:
         return self.folder == OURS
 
     @property
+    def repairs(self) -> Path:
+        return self.folder / "repairs"
+
+    @property
     def notebooks(self) -> Path:
         return self.folder / "notebooks"
 

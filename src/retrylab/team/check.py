@@ -17,7 +17,7 @@ from retrylab.learner.syllabus import Syllabus
 from retrylab.learner.working_copy import add_missing
 from retrylab.team import recording, shape, stamp
 from retrylab.team.cells import named, output_text
-from retrylab.team.trials import RIGHT, trials
+from retrylab.team.repairs import Answer, answers, unused_files
 
 
 def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
@@ -37,7 +37,7 @@ def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
         _report("problem", problems)
         if not problems:
             print("  Its outputs, answers and graders hold on a real worker.")
-            _report("advice", list(shape.advice(lesson, syllabus.folder / "repairs")))
+            _report("advice", list(shape.advice(lesson, syllabus.repairs)))
     problems = list(_problems_of_the_whole(syllabus)) if not failed else []
     advice = list(_advice_on_the_whole(syllabus)) if not failed else []
     if problems or advice:
@@ -60,7 +60,7 @@ def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
     before = lesson.path.read_bytes()
     stored = nbformat.reads(before.decode("utf-8-sig"), as_version=4)
     try:
-        graded = [trial.cell for trial in trials(stored.cells, syllabus.folder / "repairs")]
+        graded = [_grading_cell(each) for each in answers(stored.cells, syllabus.repairs)]
         fresh, verdicts = _run_as_a_learner(stored, syllabus, graded)
         problems = [found for outputs in verdicts if (found := _finding(outputs))]
         problems += shape.wrong_answers(lesson, fresh.cells)
@@ -91,6 +91,14 @@ def _run_as_a_learner(
     with tempfile.TemporaryDirectory(prefix="retrylab-check-") as folder:
         add_missing(Path(folder).resolve(), syllabus)
         return recording.run(notebook, Path(folder).resolve(), afterwards)
+
+
+def _grading_cell(answer: Answer) -> str:
+    """Write a cell that grades an answer in the lesson's own kernel, for `_finding` to read."""
+    return (
+        "from retrylab.team import repairs as _repairs\n"
+        f"display({{'application/json': [_repairs.{answer!r}.problem()]}}, raw=True)"
+    )
 
 
 def _finding(outputs: list[Any]) -> str:
@@ -133,11 +141,5 @@ def _advice_on_the_whole(syllabus: Syllabus) -> Iterator[str]:
             yield f"No part lists {slug_of(path)}, so learners do not get notebooks/{path.name}."
         elif path.is_symlink() and path.is_dir():
             yield f"notebooks/{path.name} is a link to a folder, which learners do not get."
-    repairs = syllabus.folder / "repairs"
-    exercises = {repairs / name for lesson in syllabus.own_lessons for name in lesson.exercises}
-    for path in sorted(repairs.rglob("*.py")):
-        if path.parent not in exercises or not (path.match(RIGHT) or path.match(shape.WRONG)):
-            yield (
-                f"{path.relative_to(syllabus.folder)} is not tried: a repair is named {RIGHT} or "
-                f"{shape.WRONG}, in repairs/LESSON/EXERCISE/."
-            )
+    exercises = [name for lesson in syllabus.own_lessons for name in lesson.exercises]
+    yield from unused_files(syllabus.repairs, exercises)

@@ -16,10 +16,10 @@ from retrylab.learner.contents import files_in
 from retrylab.learner.links import CODE
 from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.team.cells import HINT, answer_to, folds_after, named, shown_solution
+from retrylab.team.repairs import WRONG
 
 KINDS: dict[type, re.Pattern[str]] = {Question: QUESTION, Explorer: EXPLORER, Exercise: EXERCISE}
 HINTS, WRONG_REPAIRS = 2, 3
-WRONG = "wrong_*.py"
 MARKDOWN_LINK = re.compile(
     r"(?P<picture>!?)\[(?P<text>[^\[\]]*)\]\((?P<target><[^>]+>|[^)\s]+)[^)]*\)"
 )
