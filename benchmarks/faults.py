@@ -48,7 +48,7 @@ class Course:
         elif self.project:
             docker("kill", f"{self.project}-{victim}-1")
         else:
-            name = {"redis": "redis-server", "worker": "retrylab.lab.worker.runner"}[victim]
+            name = {"redis": "redis-server", "worker": "retrylab.cells.runner"}[victim]
             [process] = set(self._processes_named(name)) & set(kernel.children())
             process.kill()
         killed = time.monotonic()

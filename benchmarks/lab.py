@@ -12,7 +12,7 @@ import psutil
 from celery import Celery
 from IPython.core.interactiveshell import InteractiveShell
 
-from retrylab.lab.local_servers import LocalServers
+from retrylab.cells.local_servers import LocalServers
 
 TASK = "@app.task(name='add')\ndef add(x, y):\n    return x + y\n"
 RUNS = 9

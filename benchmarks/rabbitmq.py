@@ -6,7 +6,7 @@ import time
 import psutil
 from IPython.core.interactiveshell import InteractiveShell
 
-from retrylab.lab.rabbitmq.private import PrivateRabbitMQ
+from retrylab.servers.rabbitmq.private import PrivateRabbitMQ
 
 CELL = "%%worker\napp.conf.broker_url = {!r}\n@app.task\ndef add(x, y):\n    return x + y"
 STARTS = 3

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from retrylab.lab.local_servers import LocalServers
+from retrylab.cells.local_servers import LocalServers
 
 RUNS = 3
 TASKS = """\

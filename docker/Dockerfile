@@ -23,7 +23,7 @@ RUN uv pip install --no-deps /course \
 # On a hub, each learner's own RabbitMQ. Compose has a service for it, and leaves this out.
 ARG RABBITMQ=yes
 RUN if [ "$RABBITMQ" = yes ] && ! command -v rabbitmq-server; then \
-        RATTLER_CACHE_DIR=/tmp/rattler python -m retrylab.lab.rabbitmq /opt/rabbitmq \
+        RATTLER_CACHE_DIR=/tmp/rattler python -m retrylab.servers.rabbitmq /opt/rabbitmq \
         && rm -rf /tmp/rattler; \
     fi
 # JupyterLab's terminal is a login shell, and /etc/profile resets PATH.

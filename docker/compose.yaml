@@ -106,7 +106,7 @@ services:
       dockerfile: docker/Dockerfile
       args: [CELERY, RETRYLAB_PYTHON_IMAGE, RETRYLAB_REDIS_IMAGE, RABBITMQ=no]
     # -P: a learner's own redis.py or celery.py must not break the runner.
-    command: [python, -P, -m, retrylab.lab.worker.runner]
+    command: [python, -P, -m, retrylab.cells.runner]
     environment: {RETRYLAB_KIND: a container}
     depends_on:
       redis: {condition: service_healthy}

@@ -8,7 +8,7 @@ import docker
 from retrylab.errors import LabError
 from retrylab.hub import COURSE, INBOX, NOTICE
 from retrylab.hub.edition import share_edition
-from retrylab.lab.child_process import free_ports
+from retrylab.servers.process import free_ports
 
 c = get_config()  # noqa: F821
 

@@ -180,9 +180,9 @@ def test_every_module_imports(slim, tmp_path):
         if name.endswith(".py")
     }
     # Importing these runs them, which the tests of the audit, doctor and Django do.
-    modules.remove("retrylab.lab.project.django_settings")
+    modules.remove("retrylab.testing.django_settings")
     modules.remove("retrylab.audit.__main__")
-    modules.remove("retrylab.lab.worker.pool_child")
+    modules.remove("retrylab.worker.pool_child")
     output(slim.python, "-c", f"import {', '.join(sorted(modules))}", cwd=tmp_path)
 
 

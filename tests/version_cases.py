@@ -3,7 +3,7 @@
 from dataclasses import replace
 from textwrap import dedent
 
-from retrylab.trace.experiment import Experiment
+from retrylab.grading.experiment import Experiment
 
 WORKER_NAMES = """\
 import time

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from retrylab.errors import LabError
 
 if TYPE_CHECKING:
+    from retrylab.cells.releases import needs_celery as needs_celery
+    from retrylab.cells.workers import workers as workers
     from retrylab.course.model import Choice as Choice
     from retrylab.course.model import Explorer as Explorer
     from retrylab.course.model import Lesson as Lesson
@@ -15,28 +17,26 @@ if TYPE_CHECKING:
     from retrylab.draw.plot import plot as plot
     from retrylab.grading.exercise import Exercise as Exercise
     from retrylab.grading.exercise import Situation as Situation
-    from retrylab.lab.crash.crash_test import crash_test as crash_test
-    from retrylab.lab.project.real_worker import real_worker as real_worker
-    from retrylab.lab.releases import needs_celery as needs_celery
-    from retrylab.lab.timelines import timeline as timeline
-    from retrylab.lab.workers import workers as workers
+    from retrylab.grading.experiment import Experiment as Experiment
+    from retrylab.grading.experiment import Run as Run
     from retrylab.notebook import explore as explore
     from retrylab.notebook import load_ipython_extension as load_ipython_extension
     from retrylab.notebook import predict as predict
-    from retrylab.trace.experiment import Experiment as Experiment
-    from retrylab.trace.experiment import Run as Run
+    from retrylab.testing.crash_test import crash_test as crash_test
+    from retrylab.testing.real_worker import real_worker as real_worker
+    from retrylab.testing.timeline import timeline as timeline
 
 # By a file, because an uninstalled course can leave its folder behind, with bytecode in it.
 HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 
 # Imported on demand, because the worker and the audit import this package and must load no more.
 _OF_THE_LAB = {
-    "crash_test": "retrylab.lab.crash.crash_test",
-    "needs_celery": "retrylab.lab.releases",
+    "crash_test": "retrylab.testing.crash_test",
+    "needs_celery": "retrylab.cells.releases",
     "plot": "retrylab.draw.plot",
-    "real_worker": "retrylab.lab.project.real_worker",
-    "timeline": "retrylab.lab.timelines",
-    "workers": "retrylab.lab.workers",
+    "real_worker": "retrylab.testing.real_worker",
+    "timeline": "retrylab.testing.timeline",
+    "workers": "retrylab.cells.workers",
 }
 _MODULES = _OF_THE_LAB | {
     **dict.fromkeys(["explore", "load_ipython_extension", "predict"], "retrylab.notebook"),
@@ -44,7 +44,7 @@ _MODULES = _OF_THE_LAB | {
         ["Choice", "Explorer", "Lesson", "Outcome", "Question"], "retrylab.course.model"
     ),
     **dict.fromkeys(["Exercise", "Situation"], "retrylab.grading.exercise"),
-    **dict.fromkeys(["Experiment", "Run"], "retrylab.trace.experiment"),
+    **dict.fromkeys(["Experiment", "Run"], "retrylab.grading.experiment"),
 }
 
 __all__ = list(_MODULES if HAS_COURSE else _OF_THE_LAB)

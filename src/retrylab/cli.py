@@ -138,7 +138,7 @@ def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
 
 
 def _trace(args: argparse.Namespace) -> int:
-    from retrylab.lab.project.command import trace_task
+    from retrylab.testing.trace_command import trace_task
 
     return trace_task(args.app, args.task, args.args, args.kwargs, args.html, args.wait)
 

@@ -14,7 +14,6 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from retrylab.errors import LabError
-from retrylab.trace.fields import is_count
 
 __all__ = ["serving"]
 
@@ -49,7 +48,7 @@ def _read_answer(connection: http.client.HTTPConnection) -> str:
 
 class Server:
     def __init__(self, application: Any, threads: int) -> None:
-        if not is_count(threads):
+        if type(threads) is not int or threads < 1:
             raise LabError(f"`threads` must be a whole number from 1 up, not {threads!r}.")
         # Its warnings about waiting requests depend on timing, and would land in any cell.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)

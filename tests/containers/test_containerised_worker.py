@@ -128,7 +128,9 @@ def test_start_shares_the_folder_revives_containers_and_cleans_up(tmp_path):
         (folder / "redis.py").unlink()
         notebook = jupyter.open_notebook()
         assert notebook.first_result() == "5"
-        described = notebook.run("from retrylab.lab.connection import *; current_lab().describe()")
+        described = notebook.run(
+            "from retrylab.servers.connection import *; current_runner().describe()"
+        )
         assert f"a container, on Celery {version('celery')}." in described
 
         assert_its_exercise_is_graded(notebook)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from lessons import ROOT, Notebook
 
-from retrylab.lab.local_servers import LocalServers
+from retrylab.cells.local_servers import LocalServers
 from retrylab.web import serving
 
 PAGE = b"<p>A real page.</p>"

@@ -4,7 +4,7 @@ import requests
 from _jupyter import running, wait_for
 
 from retrylab.hub import INBOX
-from retrylab.lab.child_process import free_ports
+from retrylab.servers.process import free_ports
 
 
 def test_the_service_frees_the_inbox_when_what_started_it_is_killed(tmp_path):

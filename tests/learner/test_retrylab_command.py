@@ -157,7 +157,7 @@ def test_the_audit_loads_none_of_the_lab(tmp_path):
     done = retrylab("audit", "tasks.py", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "retrylab.audit.command" in imported
-    assert not imported & {"retrylab.lab", "retrylab.learner", "celery", "redis", "IPython"}
+    assert not imported & {"retrylab.servers", "retrylab.learner", "celery", "redis", "IPython"}
 
 
 @pytest.mark.parametrize("command", ["doctor", "start"])

@@ -9,8 +9,8 @@ import sys
 
 import redis
 
-from retrylab.lab.child_process import free_ports
-from retrylab.lab.redis_server import find_redis
+from retrylab.servers.process import free_ports
+from retrylab.servers.redis.private import find_redis
 
 
 @contextlib.contextmanager

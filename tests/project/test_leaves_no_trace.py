@@ -8,7 +8,7 @@ import pytest
 import redis
 from projects import SPAWN, passes, write
 
-from retrylab.lab.local_servers import LocalServers
+from retrylab.cells.local_servers import LocalServers
 
 APP = """\
 import os, redis
@@ -123,7 +123,7 @@ with contextlib.suppress(ZeroDivisionError), real_worker(app):
 released.release()
 worker.join()
 assert refused == ["This task has outlived its `real_worker`."] * 2, refused
-assert cache.connection_pool.connection_kwargs["db"] == 0 and "_retrylab_lease" not in vars(app)
+assert cache.connection_pool.connection_kwargs["db"] == 0 and "_retrylab_namespace" not in vars(app)
 """
 
 
@@ -165,7 +165,7 @@ import psutil
 from celery import _state, signals
 from kombu.asynchronous import get_event_loop
 from retrylab import real_worker
-from retrylab.lab.project.real_worker import private_redis
+from retrylab.testing.real_worker import private_redis
 from tasks import app, count
 
 def everything():

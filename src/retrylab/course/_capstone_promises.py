@@ -8,17 +8,17 @@ from retrylab.course._visits import Visit
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
 from retrylab.grading.exercise import Promise
+from retrylab.grading.experiment import Run
 from retrylab.grading.promises import PAGE_GIVEN, is_giving_up
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.experiment import Run
 from retrylab.trace.trace import Stored
 
 REQUESTS_PER_PAGE = 3
 
 # The end of each caller. It reads the list itself, since a pipeline's commands are not recorded.
 READ_OUTAGES = """\
-from retrylab.lab.redis_client import unrecorded_client
+from retrylab.cells.redis_client import unrecorded_client
 settle()
 books = unrecorded_client()
 outages = "\\n".join(books.lrange("outages", 0, -1)) if books.type("outages") == "list" else ""

@@ -10,10 +10,10 @@ from celery import Task
 from retrylab.crawler import billing, site, story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Situation
-from retrylab.lab.journal import Journal
-from retrylab.lab.results import with_backend
+from retrylab.grading.experiment import Run
 from retrylab.record.recorder import current_recorder
-from retrylab.trace.experiment import Run
+from retrylab.testing.lab import Lab
+from retrylab.testing.results import with_backend
 from retrylab.trace.trace import Stored
 
 URL, OTHER_URL = "https://example.com/a", "https://example.com/b"
@@ -60,9 +60,9 @@ class Customer:
 
     def outcome(self, name: str, result: Any, url: str = URL) -> Order:
         self.settle()
-        journal = current_recorder()
-        assert isinstance(journal, Journal)
-        trace = with_backend(journal.read([result.id]), self.crawl.backend)
+        lab = current_recorder()
+        assert isinstance(lab, Lab)
+        trace = with_backend(lab.read([result.id]), self.crawl.backend)
         waits = [retry.delay for retry in trace.retries if retry.task_id == result.id]
         stored = trace.backend.get(result.id, Stored("PENDING"))
         return Order(name, stored, story.answers(trace, url), waits, billing.charges(name))

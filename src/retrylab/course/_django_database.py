@@ -14,16 +14,16 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from retrylab.errors import LabError
-from retrylab.lab.lease import Lease
-from retrylab.lab.sink import current_lease
 from retrylab.record.patching import Function, around
 from retrylab.record.recorder import current_recorder
+from retrylab.servers.namespace import Namespace
+from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
 
 FOLDER = ".django-databases"
 
 # A caller holds a lock beside its database. If it is killed, the lock is free, and says so.
-_locks: dict[Lease, BaseFileLock] = {}
+_locks: dict[Namespace, BaseFileLock] = {}
 _one_at_a_time = threading.Lock()
 
 
@@ -48,7 +48,7 @@ def empty_database() -> None:
             _folder().mkdir(exist_ok=True)
             (_folder() / ".gitignore").write_text("*\n")
             with _folder_lock():
-                _claim(current_lease())
+                _claim(current_namespace())
                 _delete_abandoned()
             _delete_database(_file())
             _file().touch()
@@ -67,7 +67,7 @@ def _folder() -> Path:
 
 
 def _file() -> Path:
-    return _folder() / f"{current_lease().id}.sqlite3"
+    return _folder() / f"{current_namespace().id}.sqlite3"
 
 
 def _with_the_labs_file(original: Function, connection: Any) -> Any:
@@ -94,17 +94,17 @@ def _folder_lock() -> BaseFileLock:
     return FileLock(_folder() / ".lock")
 
 
-def _claim(lease: Lease) -> None:
-    if lease not in _locks:
+def _claim(namespace: Namespace) -> None:
+    if namespace not in _locks:
         lock = FileLock(_file().with_suffix(".lock"), thread_local=False)
         lock.acquire()
-        _locks[lease] = lock
+        _locks[namespace] = lock
 
 
 def _delete_abandoned() -> None:
     """Those of our finished situations, and those of any kernel that was killed."""
-    for lease in [lease for lease in _locks if lease.closed]:
-        _locks.pop(lease).release()
+    for namespace in [namespace for namespace in _locks if namespace.closed]:
+        _locks.pop(namespace).release()
     for name in {path.stem for path in _folder().glob("[!.]*")}:
         lock = _folder() / f"{name}.lock"
         with contextlib.suppress(Timeout), FileLock(lock, timeout=0):

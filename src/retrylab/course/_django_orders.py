@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from retrylab.course._django_database import empty_database
 from retrylab.crawler import site
-from retrylab.lab.journal import Journal
 from retrylab.record.recorder import current_recorder
+from retrylab.testing.lab import Lab
 
 REFUSED = "https://example.com/refused"  # neither a link to it, nor its text, can be saved
 
@@ -87,6 +87,6 @@ def _links_of(page: Any) -> list[str]:
 
 
 def _sent_so_far() -> set[str]:
-    journal = current_recorder()
-    assert isinstance(journal, Journal)
-    return set(journal.read().tasks)
+    lab = current_recorder()
+    assert isinstance(lab, Lab)
+    return set(lab.read().tasks)

@@ -7,9 +7,9 @@ from typing import Any
 
 from celery import Celery
 
+from retrylab.cells.session import session
 from retrylab.crawler import site
 from retrylab.errors import LabError
-from retrylab.lab.session import session
 from retrylab.limits import WORKER_START_SECONDS
 
 URL = "https://example.com/a"
@@ -95,7 +95,7 @@ def live_incident(web: Any) -> Iterator[Ticket]:
 def _deploy(worker: str, web: Any) -> None:
     if not isinstance(web, Celery):
         raise LabError("An incident needs the caller's app, as in `incident(1, web)`.")
-    if not session.journals:
+    if not session.labs:
         raise LabError("An incident needs the lab: run `%load_ext retrylab` first.")
     session.run_cell("", worker, 0)
     # A worker reports ready just before it listens for `inspect`, and misses what comes sooner.
@@ -105,5 +105,5 @@ def _deploy(worker: str, web: Any) -> None:
 
 
 def _settle(task_id: str) -> None:
-    if problem := session.journals[-1].settle([task_id]).problem:
+    if problem := session.labs[-1].settle([task_id]).problem:
         raise LabError(problem)

@@ -10,8 +10,8 @@ from celery.backends.redis import RedisBackend
 from retrylab.course import _orders as orders
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.lab.sink import current_lease
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
+from retrylab.servers.sink import current_namespace
 
 URL = "https://example.com/a"
 OTHER_URL = "https://example.com/b"
@@ -22,7 +22,7 @@ DAY = 24 * 60 * 60
 def expire_results(*jobs: object) -> None:
     """Move on to just after they would expire. A record that expires as soon goes with them."""
     backend = current_app.backend
-    current_lease().age((backend.prepare_expires(None) or DAY) + 1)
+    current_namespace().age((backend.prepare_expires(None) or DAY) + 1)
     if isinstance(backend, RedisBackend):
         for key in backend.client.keys(backend.get_key_for_task("*")):
             backend.client.delete(key)

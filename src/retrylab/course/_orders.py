@@ -15,12 +15,12 @@ from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab.crawler import story
 from retrylab.grading.exercise import Promise, Situation, first_broken, was_stuck
-from retrylab.lab.journal import Journal
-from retrylab.lab.results import with_backend
+from retrylab.grading.experiment import Run
 from retrylab.record.recorder import current_recorder
 from retrylab.record.writing import read_entry
+from retrylab.testing.lab import Lab
+from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Run
 from retrylab.trace.trace import Stored, Trace
 
 ATTEMPTS_PER_ORDER = 8
@@ -157,6 +157,6 @@ def left_to_the_worker(url: str) -> bool:
 
 
 def _so_far() -> Trace:
-    journal = current_recorder()
-    assert isinstance(journal, Journal)
-    return journal.read()
+    lab = current_recorder()
+    assert isinstance(lab, Lab)
+    return lab.read()

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retrylab.errors import LabError
-from retrylab.lab.sink import current_lease
 from retrylab.record.recorder import current_recorder
+from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
 
 
@@ -18,8 +18,8 @@ class RowMissing(ev.Step):
 
 
 def _path() -> Path:
-    # In the notebook's folder, the only one that a container shares, and one for each lease.
-    return Path(f".pages-{current_lease().id}{current_recorder().scope}.sqlite").absolute()
+    # In the notebook's folder, the only one that a container shares, and one for each namespace.
+    return Path(f".pages-{current_namespace().id}{current_recorder().scope}.sqlite").absolute()
 
 
 def _reading() -> contextlib.AbstractContextManager[sqlite3.Connection]:

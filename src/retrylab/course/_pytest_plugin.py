@@ -15,29 +15,29 @@ import redis
 from celery.backends.redis import RedisBackend
 
 from retrylab.errors import LabError
-from retrylab.lab.journal import Journal, readable
-from retrylab.lab.lease import DEFAULT_DATABASE, Lease
-from retrylab.lab.sink import StreamSink
-from retrylab.lab.takeover import take_over
 from retrylab.record.describe import shorten
 from retrylab.record.patching import Function, around
 from retrylab.record.recorder import Recorder, set_default_recorder
 from retrylab.record.watch import watch_worker
+from retrylab.servers.namespace import DEFAULT_DATABASE, Namespace
+from retrylab.servers.sink import StreamSink
+from retrylab.testing.lab import Lab, readable
+from retrylab.testing.patches import take_over
 
 _REPORT = Path("endings.json").absolute()
 _endings: list[dict[str, str]] = []
-_handed_over: set[Journal] = set()
+_handed_over: set[Lab] = set()
 
 
 @functools.cache
-def _lease() -> Lease:
-    url, lease_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
-    return Lease(url, lease_id)
+def _namespace() -> Namespace:
+    url, namespace_id = json.loads(os.environ["RETRYLAB_TEST_LEASE"])
+    return Namespace(url, namespace_id)
 
 
 def pytest_configure() -> None:
     _report(running="test_tasks.py")
-    sink = StreamSink(_lease())
+    sink = StreamSink(_namespace())
     # This points every Celery app at the lab's Redis, and records a worker that a test starts.
     take_over()
     watch_worker(sink)
@@ -48,7 +48,7 @@ def pytest_configure() -> None:
 
 def _only_to_the_lab(original: Function, connection: Any) -> Any:
     """A fixture that empties "the test Redis" must not find the learner's own."""
-    lab = urlsplit(_lease().url)
+    lab = urlsplit(_namespace().url)
     address = getattr(connection, "host", None), getattr(connection, "port", None)
     if address != (lab.hostname, lab.port or 6379):
         raise LabError("a graded test can reach only the lab's Redis, which is at REDIS_URL")
@@ -80,22 +80,22 @@ def pytest_exception_interact(node: pytest.Item, call: pytest.CallInfo[Any]) -> 
 
 
 def pytest_runtest_logfinish() -> None:
-    for journal in readable:
-        if journal not in _handed_over:
-            _handed_over.add(journal)
-            _hand_over(journal)
+    for lab in readable:
+        if lab not in _handed_over:
+            _handed_over.add(lab)
+            _hand_over(lab)
 
 
-def _hand_over(journal: Journal) -> None:
-    """`real_worker` has a lease of its own. Copy its story to ours, for the verdict to show."""
-    trace = journal.read()
+def _hand_over(lab: Lab) -> None:
+    """`real_worker` has a namespace of its own. Copy its story to ours, for the verdict to show."""
+    trace = lab.read()
     to_monotonic = time.monotonic() - time.time()
     events = [replace(event, at=event.at + to_monotonic) for event in trace.recorded]
-    StreamSink(_lease()).write("", events)
-    if isinstance(journal.backend, RedisBackend):
-        for key in map(journal.backend.get_key_for_task, trace.tasks):
-            if stored := journal.backend.get(key):
-                _lease().database(DEFAULT_DATABASE).set(key, stored)
+    StreamSink(_namespace()).write("", events)
+    if isinstance(lab.backend, RedisBackend):
+        for key in map(lab.backend.get_key_for_task, trace.tasks):
+            if stored := lab.backend.get(key):
+                _namespace().database(DEFAULT_DATABASE).set(key, stored)
 
 
 def pytest_sessionfinish() -> None:

@@ -11,10 +11,10 @@ from typing import Literal
 
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Situation
-from retrylab.lab.lease import DEFAULT_DATABASE, URL_VARIABLE
-from retrylab.lab.sink import current_lease
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.limits import ATTEMPTS_PER_CALL
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.servers.namespace import DEFAULT_DATABASE, URL_VARIABLE
+from retrylab.servers.sink import current_namespace
 
 PYTEST_SECONDS = 60
 
@@ -47,14 +47,14 @@ def endings(run: Run) -> list[Ending]:
 
 def run_pytest(tasks: str, tests: str) -> str:
     """Run pytest in a project of these two files, and return each test's ending as JSON."""
-    lease = current_lease()
+    namespace = current_namespace()
     # The learner's own settings could add plugins, or name their real broker.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
     environment |= {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "REDIS_URL": lease.database_url(DEFAULT_DATABASE),
-        URL_VARIABLE: lease.url,  # for `real_worker`
-        "RETRYLAB_TEST_LEASE": json.dumps([lease.url, lease.id]),
+        "REDIS_URL": namespace.database_url(DEFAULT_DATABASE),
+        URL_VARIABLE: namespace.url,  # for `real_worker`
+        "RETRYLAB_TEST_LEASE": json.dumps([namespace.url, namespace.id]),
     }
     command = [sys.executable, "-m", "pytest", "--tb=no", "-p", "retrylab.course._pytest_plugin"]
     with tempfile.TemporaryDirectory(prefix="retrylab-") as folder:

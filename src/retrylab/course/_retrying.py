@@ -2,7 +2,7 @@
 
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 MOST_RETRIES = 2
 

@@ -7,8 +7,8 @@ from retrylab.crawler import story
 from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Promise, Situation, first_broken
+from retrylab.grading.experiment import Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Run
 
 _WORTH_RETRYING = ("down", "busy")
 _LEEWAY = 0.5  # seconds between working out an `eta` and sending it

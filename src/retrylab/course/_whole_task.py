@@ -1,9 +1,9 @@
 """The scenarios of "Write one from nothing". Each assumes only the promises before its own."""
 
+from retrylab.cells.workers import workers
 from retrylab.course._customer import LINKS, OTHER_URL, URL, Broken, Customer, Order, require
 from retrylab.crawler import site
 from retrylab.draw.names import counted
-from retrylab.lab.workers import workers
 
 LIMITS = [30, 60, 120, 240, 480]  # of the wait before each retry
 LONGEST_WAIT = 600

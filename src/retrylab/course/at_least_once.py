@@ -8,8 +8,8 @@ from retrylab.crawler import story
 from retrylab.draw.names import counted
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=30,

@@ -7,10 +7,10 @@ from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.lab.journal import Journal
-from retrylab.lab.worker.options import SKIP_DELAYS
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.record.recorder import current_recorder
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.testing.lab import Lab
+from retrylab.worker.options import SKIP_DELAYS
 
 lesson = Lesson(
     minutes=20,
@@ -262,10 +262,10 @@ def _gave_up_when_its_retries_ran_out(run: Run) -> str | None:
 
 def let_the_rival_run() -> None:
     """For a caller. A rival may wait for the held task's lock, so it need not finish."""
-    journal = current_recorder()
-    assert isinstance(journal, Journal)
-    journal.wait(lambda ledger: ledger.attempts > 1 or ledger.settled(None, math.inf))
-    journal.wait(lambda ledger: ledger.settled(None, math.inf), seconds=1.5)
+    lab = current_recorder()
+    assert isinstance(lab, Lab)
+    lab.wait(lambda states: states.attempts > 1 or states.settled(None, math.inf))
+    lab.wait(lambda states: states.settled(None, math.inf), seconds=1.5)
 
 
 def _script(*answers: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=25,

@@ -9,7 +9,7 @@ from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 __all__ = ["empty_database", "use_the_labs_database"]
 

@@ -4,8 +4,8 @@ from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise
+from retrylab.grading.experiment import Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Run
 
 lesson = Lesson(
     minutes=20,

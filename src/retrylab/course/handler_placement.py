@@ -8,7 +8,7 @@ from retrylab.course import _retrying as retrying
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, first_broken
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.grading.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=20,

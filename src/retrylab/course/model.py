@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from retrylab.errors import LabError
-from retrylab.trace.experiment import Experiment, Run
-from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list, is_text
+from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 
 Setting = tuple[str, ...]  # one option of each toggle
 Tone = Literal["good", "bad", "open", "plain"]

@@ -12,7 +12,7 @@ from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 __all__ = ["incident", "live_incident", "new_database", "url_of"]
 

@@ -5,7 +5,7 @@ from retrylab.crawler import story
 from retrylab.draw.names import counted
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.grading.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=25,

@@ -8,8 +8,8 @@ from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation, first_broken
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=20,

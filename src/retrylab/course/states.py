@@ -2,7 +2,7 @@
 
 from retrylab.course._job_status import outlive_the_result
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.grading.experiment import Experiment, Run
 
 __all__ = ["outlive_the_result"]
 

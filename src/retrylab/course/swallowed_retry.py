@@ -8,7 +8,7 @@ from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, first_broken
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 lesson = Lesson(
     minutes=15,

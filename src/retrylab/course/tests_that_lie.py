@@ -5,7 +5,7 @@ import re
 from retrylab.course._pytest_run import UnderPytest, endings
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading.exercise import Exercise
-from retrylab.trace.experiment import Experiment, Run
+from retrylab.grading.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=20,

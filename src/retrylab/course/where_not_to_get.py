@@ -7,8 +7,8 @@ from retrylab.course import _orders as orders
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.experiment import Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Run
 
 lesson = Lesson(
     minutes=20,

@@ -8,13 +8,13 @@ from celery.backends.base import DisabledBackend
 from celery.result import AsyncResult
 from celery.states import FAILURE
 
+from retrylab.cells.redis_client import unrecorded_client
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import site, status, story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.lab.redis_client import unrecorded_client
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Experiment, Run
 
 lesson = Lesson(
     minutes=25,

@@ -8,18 +8,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import billing, story
 from retrylab.crawler.picture import CrawlerPicture
 from retrylab.draw.row import EXTENSIONS
 from retrylab.errors import LabError
-from retrylab.lab.connection import explaining_lost_redis
-from retrylab.lab.crash.steps import before_command
-from retrylab.lab.journal import Journal
-from retrylab.lab.killing import kill_this_process
-from retrylab.lab.redis_client import unrecorded_client
-from retrylab.lab.sink import current_lease, scope_key
 from retrylab.record.recorder import current_recorder
+from retrylab.servers.connection import explaining_lost_redis
+from retrylab.servers.sink import current_namespace, scope_key
+from retrylab.testing.lab import Lab
 from retrylab.trace import events as ev
+from retrylab.worker.crash_steps import before_command
+from retrylab.worker.killing import kill_this_process
 
 __all__ = [
     "FetchError",
@@ -90,8 +90,8 @@ class Site:
         if current_recorder().strand == ev.WORKER:
             return  # the worker is importing a cell, which the notebook runs too
         script = [answers or ["ok"], list(links), retry_after, seconds]
-        current_lease().redis.hset(scope_key("scripts"), url, json.dumps(script))
-        current_lease().redis.hdel(scope_key("requests"), url)
+        current_namespace().redis.hset(scope_key("scripts"), url, json.dumps(script))
+        current_namespace().redis.hdel(scope_key("requests"), url)
         unrecorded_client().hdel("status", url)
 
     def get(self, url: str, timeout: float | None = None) -> Page:
@@ -103,7 +103,7 @@ class Site:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         before_command("the request")
         recorder = current_recorder()
-        client = current_lease().redis
+        client = current_namespace().redis
         script = client.hget(scope_key("scripts"), url)
         answers, links, retry_after, seconds = json.loads(script or '[["ok"], [], 1, 1]')
         number = client.hincrby(scope_key("requests"), url)
@@ -136,13 +136,13 @@ class Site:
                     pass
                 _record_for_task(ev.Resumed(url))
             case "kill" if recorder.stamp:
-                kill_this_process(current_lease())
+                kill_this_process(current_namespace())
         return Page(url, f"The page at {url}", links)
 
     @explaining_lost_redis()
     def requests(self, url: str) -> int:
         """How many times `url` has been asked for since it was scripted."""
-        count = int(current_lease().redis.hget(scope_key("requests"), url) or 0)
+        count = int(current_namespace().redis.hget(scope_key("requests"), url) or 0)
         _record_look(url, f"{count} requests")
         return count
 
@@ -151,23 +151,23 @@ class Site:
 
         Pass `sent=False` if another thread, such as a web server's, has yet to send the tasks.
         """
-        journal = _journal()
-        if problem := journal.wait(
-            lambda ledger: (
-                list(ledger.paused.values()).count(url) >= requests
-                or (sent and ledger.settled(None, journal.awaited()))
+        lab = _lab()
+        if problem := lab.wait(
+            lambda states: (
+                list(states.paused.values()).count(url) >= requests
+                or (sent and states.settled(None, lab.awaited()))
             )
         ):
             raise LabError(problem)
 
     def release(self, url: str) -> None:
         """Answer the requests for `url` that are on `hold` now."""
-        journal = _journal()
-        journal.catch_up()
-        if strands := [strand for strand, gate in journal.ledger.paused.items() if gate == url]:
-            journal.record(ev.Released(url, strands))
+        lab = _lab()
+        lab.catch_up()
+        if strands := [strand for strand, gate in lab.states.paused.items() if gate == url]:
+            lab.record(ev.Released(url, strands))
             for strand in strands:
-                current_lease().redis.rpush(scope_key("release", strand), "go")
+                current_namespace().redis.rpush(scope_key("release", strand), "go")
 
 
 site = Site()
@@ -203,12 +203,12 @@ def _record_for_task(event: ev.Event) -> None:
 
 
 def _record_look(url: str, saw: str) -> None:
-    if isinstance(recorder := current_recorder(), Journal):
+    if isinstance(recorder := current_recorder(), Lab):
         recorder.record_if_changed(url, story.Looked(url, saw))
 
 
-def _journal() -> Journal:
+def _lab() -> Lab:
     recorder = current_recorder()
-    if not isinstance(recorder, Journal):
+    if not isinstance(recorder, Lab):
         raise LabError("Only the caller can wait for or release a request: use a plain cell.")
     return recorder

@@ -2,11 +2,11 @@
 
 import uuid
 
+from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import story
-from retrylab.lab.connection import explaining_lost_redis
-from retrylab.lab.crash.steps import before_command
-from retrylab.lab.redis_client import unrecorded_client
 from retrylab.record.recorder import current_recorder
+from retrylab.servers.connection import explaining_lost_redis
+from retrylab.worker.crash_steps import before_command
 
 __all__ = ["charge", "charges"]
 

@@ -8,7 +8,7 @@ from retrylab.draw.row import EXTENSIONS, Lane, Row, Tone
 from retrylab.draw.turns import Turns
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.ledger import Whereabouts
+from retrylab.trace.message_states import Whereabouts
 from retrylab.trace.trace import Trace
 from retrylab.trace.unacknowledged import Unacknowledged
 

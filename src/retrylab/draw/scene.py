@@ -8,7 +8,7 @@ from retrylab.draw.names import Names, seconds
 from retrylab.draw.summary import LISTED
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.ledger import Whereabouts
+from retrylab.trace.message_states import Whereabouts
 from retrylab.trace.trace import Trace
 
 WAITS = "waits in get()"

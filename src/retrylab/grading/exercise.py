@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from retrylab.grading.caller import NOTHING_SENT, Caller, reason_from
-from retrylab.lab.worker.options import SKIP_DELAYS
+from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 from retrylab.trace import events as ev
-from retrylab.trace.experiment import Experiment, Run
-from retrylab.trace.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 from retrylab.trace.trace import Trace
+from retrylab.worker.options import SKIP_DELAYS
 
 # Says how it was broken by returning a reason, or by raising `BrokenPromise`.
 Promise = Callable[[Run], str | None]

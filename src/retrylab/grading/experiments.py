@@ -17,20 +17,20 @@ from celery import _state
 from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab import crawler
+from retrylab.cells.cell import Cell, provided_app
+from retrylab.cells.worker_group import WorkerGroup, workers_environment
+from retrylab.cells.workers import workers
 from retrylab.errors import LabError
-from retrylab.lab.cell import Cell, provided_app
-from retrylab.lab.crash.crash_test import search
-from retrylab.lab.journal import Journal
-from retrylab.lab.results import with_backend
-from retrylab.lab.station import Station, workers_environment
-from retrylab.lab.takeover import take_over
-from retrylab.lab.worker.options import SKIP_DELAYS
-from retrylab.lab.workers import workers
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.record.describe import describe
 from retrylab.record.recorder import recording
+from retrylab.testing.crash_test import search
+from retrylab.testing.lab import Lab
+from retrylab.testing.patches import take_over
+from retrylab.testing.results import with_backend
 from retrylab.trace.crash import FAULTS
-from retrylab.trace.experiment import Experiment, Run
 from retrylab.trace.trace import Trace
+from retrylab.worker.options import SKIP_DELAYS
 
 __all__ = ["Experiment", "Run", "run_experiments"]
 
@@ -73,20 +73,20 @@ def run_experiments(
 def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
     scopes = [str(index) for index in range(len(experiments))] if experiments[1:] else [""]
     sources = {scope: e.code for scope, e in zip(scopes, experiments, strict=True)}
-    with contextlib.closing(Station()) as station, contextlib.ExitStack() as loaded:
-        journals = [Journal(station, scope) for scope in scopes]
+    with contextlib.closing(WorkerGroup()) as group, contextlib.ExitStack() as loaded:
+        labs = [Lab(group, scope) for scope in scopes]
         # The worker first: it can be killed if the code never finishes loading, and we cannot.
-        station.start_worker(sources, shlex.split(experiments[0].options), workers_environment())
+        group.start_worker(sources, shlex.split(experiments[0].options), workers_environment())
         cells = []
-        with recording(journals[0]):
+        with recording(labs[0]):
             app = provided_app()
-        for journal in journals:
-            with recording(journal):
-                cell = Cell(sources[journal.scope], app)
+        for lab in labs:
+            with recording(lab):
+                cell = Cell(sources[lab.scope], app)
                 loaded.callback(cell.take_away, {})
                 cells.append(cell.load_for_experiment())
         with ThreadPoolExecutor(len(experiments)) as threads:
-            return list(threads.map(_run, experiments, cells, journals))
+            return list(threads.map(_run, experiments, cells, labs))
 
 
 class _Names(dict[str, Any]):
@@ -108,19 +108,19 @@ def _is_plain(value: object, depth: int = 5) -> bool:
     return value is None or isinstance(value, Number | str | bytes | date | timedelta | UUID)
 
 
-def _run(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
-    with recording(journal), contextlib.closing(cell):
+def _run(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
+    with recording(lab), contextlib.closing(cell):
         cell.app.set_current()
-        journal.longest_get = experiment.seconds
-        return (_crash_test if experiment.faults else _call)(experiment, cell, journal)
+        lab.longest_get = experiment.seconds
+        return (_crash_test if experiment.faults else _call)(experiment, cell, lab)
 
 
-def _crash_test(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
+def _crash_test(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     runs = []
 
     def check() -> None:
-        journal.station.lease.forget_keys()
-        runs.append(_call(experiment, cell, journal))
+        lab.group.namespace.forget_keys()
+        runs.append(_call(experiment, cell, lab))
         assert not experiment.broken(runs[-1])
 
     report = search(check, experiment.faults, lambda *_: contextlib.nullcontext(int), True)
@@ -133,9 +133,9 @@ def _crash_test(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
     return runs[0]
 
 
-def _call(experiment: Experiment, cell: Cell, journal: Journal) -> Run:
+def _call(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     def story_after(seconds: float) -> Trace:
-        return journal.settle(None, seconds, experiment.awaited_delay, experiment.most_attempts)
+        return lab.settle(None, seconds, experiment.awaited_delay, experiment.most_attempts)
 
     def settle() -> None:
         if problem := story_after(experiment.seconds).problem:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from retrylab.grading.exercise import Exercise, Situation
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 
 class Result(Enum):

@@ -2,7 +2,7 @@
 
 from retrylab.crawler import story
 from retrylab.grading.exercise import Promise
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 from retrylab.trace.trace import Stored
 
 PAGE_GIVEN = {"ok", "slow", "hold"}

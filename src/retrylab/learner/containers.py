@@ -16,10 +16,10 @@ from pathlib import Path
 import redis
 
 from retrylab.errors import LabError
-from retrylab.lab.child_process import free_ports
-from retrylab.lab.lease import connect, runner_is_listening
-from retrylab.lab.rabbitmq.supply import WANTED
 from retrylab.learner.shipped import PACKAGE, SHIPPED, SHIPPED_FILES, SHIPPED_FOLDERS
+from retrylab.servers.namespace import connect, runner_is_listening
+from retrylab.servers.process import free_ports
+from retrylab.servers.rabbitmq.supply import WANTED
 
 WITHOUT_DOCKER = "or run the course without containers (`make learn`, `retrylab start`)"
 

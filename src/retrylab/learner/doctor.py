@@ -8,8 +8,8 @@ from pathlib import Path
 
 from retrylab.errors import CellError, LabError
 from retrylab.grading.experiments import Experiment, run_experiments
-from retrylab.lab.connection import current_lab
-from retrylab.lab.lease import URL_VARIABLE
+from retrylab.servers.connection import current_runner
+from retrylab.servers.namespace import URL_VARIABLE
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
 
@@ -50,7 +50,7 @@ def examine(docker: bool, how_to_change_celery: str) -> str:
                 f"{error}\nA Celery worker does not start in this environment. Run `pip check`,"
                 " and install releases of celery, kombu and redis that fit each other."
             ) from error
-        lab = current_lab()
+        lab = current_runner()
         if run.names.get("total") != 5:
             raise LabError(
                 run.trace.problem

@@ -11,13 +11,13 @@ from typing import NoReturn
 from urllib.parse import quote
 
 from retrylab.errors import LabError
-from retrylab.lab.lease import URL_VARIABLE
-from retrylab.lab.redis_server import find_redis
-from retrylab.lab.tether import Tether
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.progress import read_solved
 from retrylab.learner.report import next_lesson
 from retrylab.learner.snapshot import syllabus_of
+from retrylab.servers.kill_on_exit import KillOnExit
+from retrylab.servers.namespace import URL_VARIABLE
+from retrylab.servers.redis.private import find_redis
 
 SECONDS_BETWEEN_CHECKS = 2
 # Line numbers, because timelines quote them; reference pages rendered; no news pop-up; hints that
@@ -47,7 +47,7 @@ def start_with_containers(folder: Path, browser: bool) -> int:
             start_new_session=True,
             stdin=subprocess.DEVNULL,
         )
-        tether = Tether(jupyter.pid)
+        kill_on_exit = KillOnExit(jupyter.pid)
         try:
             while True:
                 with suppress(subprocess.TimeoutExpired):
@@ -59,7 +59,7 @@ def start_with_containers(folder: Path, browser: bool) -> int:
         finally:
             jupyter.terminate()
             jupyter.wait()
-            tether.kill()
+            kill_on_exit.kill()
 
 
 def _revive(lab: ContainerLab) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from retrylab.errors import LabError
-from retrylab.trace.fields import is_count
+from retrylab.grading.fields import is_count
 
 
 @dataclass(frozen=True)

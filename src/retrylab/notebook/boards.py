@@ -10,7 +10,7 @@ from markupsafe import Markup
 from retrylab.course.model import Explorer, Outcome, Question, Setting
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
-from retrylab.trace.experiment import Run
+from retrylab.grading.experiment import Run
 
 
 def question_board(question: Question) -> Figure:

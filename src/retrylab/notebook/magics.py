@@ -5,6 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from retrylab.cells.modules import edited_but_kept
+from retrylab.cells.session import session
 from retrylab.draw.crash import CrashReport
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
@@ -13,15 +15,13 @@ from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
 from retrylab.hub import NOTICE, tracker
-from retrylab.lab import notices
-from retrylab.lab.crash.crash_test import show_progress
-from retrylab.lab.modules import edited_but_kept
-from retrylab.lab.session import session
 from retrylab.learner.progress import record_solved
 from retrylab.notebook import lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
 from retrylab.notebook.verdict import verdict_figure
+from retrylab.servers import notices
+from retrylab.testing.crash_test import show_progress
 
 # The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
 MAGIC_LINE = "\n"
@@ -39,7 +39,7 @@ def load_ipython_extension(shell: Any) -> None:
             )
 
     def keep_events(_: object) -> None:
-        session.journals[-1].catch_up()  # so that timelines outlive Redis
+        session.labs[-1].catch_up()  # so that timelines outlive Redis
 
     lab = session.connect()
     # A kernel runs cells inside an event loop, where Django would refuse every query.

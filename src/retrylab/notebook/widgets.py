@@ -10,13 +10,13 @@ from markupsafe import Markup
 from retrylab.course.model import Explorer, Outcome, Question, Setting
 from retrylab.draw.markup import Figure, prose
 from retrylab.errors import LabError
+from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.experiments import run_experiments
+from retrylab.grading.fields import expect
 from retrylab.hub import tracker
 from retrylab.notebook import boards, lookup
 from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import progress, styled
-from retrylab.trace.experiment import Experiment, Run
-from retrylab.trace.fields import expect
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 

@@ -107,7 +107,13 @@ class _Bracket:
 
 
 def _past_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    ours = ("retrylab.record.", "retrylab.lab.")
+    ours = (
+        "retrylab.record.",
+        "retrylab.servers.",
+        "retrylab.worker.",
+        "retrylab.testing.",
+        "retrylab.cells.",
+    )
     while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(ours):
         traceback = traceback.tb_next
     return traceback

@@ -83,7 +83,13 @@ def _state_read(members: list[Any]) -> str:
 def _called_by_celery() -> bool:
     frame: Any = sys._getframe()
     while (module := frame.f_globals.get("__name__", "")).startswith(
-        ("retrylab.record.", "retrylab.lab.")
+        (
+            "retrylab.record.",
+            "retrylab.servers.",
+            "retrylab.worker.",
+            "retrylab.testing.",
+            "retrylab.cells.",
+        )
     ):
         frame = frame.f_back
     return bool(module.startswith(("celery.", "django_celery_results.")))

@@ -16,11 +16,11 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from traitlets.config import Config
 
 from retrylab.errors import LabError
-from retrylab.lab.child_process import free_ports
 from retrylab.learner.chapter import QUESTION, uses
 from retrylab.learner.fingerprint import DEFAULTS, RUN_IN_CELL_METADATA, RUN_IN_METADATA
 from retrylab.notebook.live import LIVE_ONLY
 from retrylab.notebook.widgets import WIDGET_VIEW
+from retrylab.servers.process import free_ports
 from retrylab.team.cells import answering_cells, named
 
 CELL_SECONDS = 120

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retrylab.trace import events as ev
-from retrylab.trace.ledger import Ledger
+from retrylab.trace.message_states import MessageStates
 
 
 def amended(recorded: Sequence[ev.Event]) -> list[ev.Event]:
@@ -52,13 +52,13 @@ def _with_orphans(recorded: list[ev.Event]) -> list[ev.Event]:
     """A worker that has gone cannot say what it left, or that RabbitMQ has taken that back."""
     if not any(isinstance(event, ev.WorkerEnded) for event in recorded):
         return recorded
-    ledger = Ledger()
+    states = MessageStates()
     events = []
     for event in recorded:
         events.append(event)
         if isinstance(event, ev.WorkerEnded):
-            stages = ledger.deliveries_of(event.worker)
-            kept = {taken.strand: taken for taken in ledger.unacknowledged.of(event.worker)}
+            stages = states.deliveries_of(event.worker)
+            kept = {taken.strand: taken for taken in states.unacknowledged.of(event.worker)}
             for strand in stages | kept:
                 was_running, taken = stages.get(strand) is ev.Started, kept.get(strand)
                 left: list[ev.Event] = []
@@ -67,7 +67,7 @@ def _with_orphans(recorded: list[ev.Event]) -> list[ev.Event]:
                 if taken and taken.from_rabbitmq:
                     left.append(ev.Restored(taken.message, overdue=False, strand=ev.WORKER))
                 events += (replace(each, at=event.at, worker=event.worker) for each in left)
-        ledger.add(event)
+        states.add(event)
     return events
 
 

@@ -11,7 +11,7 @@ from retrylab.trace import events as ev
 from retrylab.trace.amend import amended
 from retrylab.trace.attempt import Attempt, E
 from retrylab.trace.causality import causal_order
-from retrylab.trace.ledger import Ledger, Whereabouts
+from retrylab.trace.message_states import MessageStates, Whereabouts
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Trace:
         return amended(self.recorded)
 
     @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self.recorded)
+    def _states(self) -> MessageStates:
+        return MessageStates(self.recorded)
 
     @cached_property
     def events(self) -> list[ev.Event]:
@@ -59,7 +59,7 @@ class Trace:
 
     @property
     def messages(self) -> Mapping[str, ev.Published]:
-        return self._ledger.messages
+        return self._states.messages
 
     @cached_property
     def unsent(self) -> dict[str, str]:
@@ -70,7 +70,7 @@ class Trace:
     @cached_property
     def deliveries(self) -> dict[str, Attempt]:
         """By strand, in the order received, whether or not the task then started."""
-        messages = self._ledger.messages
+        messages = self._states.messages
         deliveries: dict[str, Attempt] = {}
         for event in self._amended:
             if isinstance(event, ev.Received) and event.message in messages:
@@ -181,7 +181,7 @@ class Trace:
 
     @cached_property
     def unfinished(self) -> dict[ev.Published, Whereabouts]:
-        places = self._ledger.unfinished(self.awaited_delay)
+        places = self._states.unfinished(self.awaited_delay)
         return {
             sent: places[sent.message] for sent in self.of(ev.Published) if sent.message in places
         }
@@ -189,7 +189,7 @@ class Trace:
     @property
     def paused(self) -> dict[str, str]:
         """The gate of each strand that is waiting at one."""
-        return self._ledger.paused
+        return self._states.paused
 
     def with_backend(self, backend: Mapping[str, Stored]) -> "Trace":
         """A copy that keeps what has been worked out, none of which depends on the backend."""
@@ -199,10 +199,10 @@ class Trace:
 
     def about(self, task_ids: Iterable[str]) -> "Trace":
         """The part that concerns these tasks, and every task that they sent."""
-        ledger = self._ledger
-        family = ledger.family(task_ids)
-        messages = {m for m, sent in ledger.messages.items() if sent.task_id in family}
-        strands = {strand for strand, message in ledger.delivered.items() if message in messages}
+        states = self._states
+        family = states.family(task_ids)
+        messages = {m for m, sent in states.messages.items() if sent.task_id in family}
+        strands = {strand for strand, message in states.delivered.items() if message in messages}
         theirs = [index for index, event in enumerate(self.recorded) if event.strand in strands]
         meanwhile = set(self.recorded[theirs[0] : theirs[-1]] if theirs else ())
 

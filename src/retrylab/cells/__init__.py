@@ -1,0 +1,1 @@
+"""Load and unload %%worker cells, and run workers for them."""

@@ -1,0 +1,114 @@
+"""One notebook's workers, and the %%worker cells that they run."""
+
+import atexit
+import sys
+import threading
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from retrylab.cells import modules
+from retrylab.cells.cell import Cell, provided_app
+from retrylab.cells.leftovers import Leftovers
+from retrylab.cells.worker_group import WorkerGroup, workers_environment
+from retrylab.cells.workers import make_way_for
+from retrylab.errors import LabError
+from retrylab.record.recorder import current_recorder, set_default_recorder
+from retrylab.servers.connection import RunnerInfo, current_runner
+from retrylab.testing import patches
+from retrylab.testing.lab import Lab, readable
+from retrylab.worker.options import JOIN, checked_name, name_in, parse_options
+
+
+class Session:
+    def __init__(self) -> None:
+        self.labs: list[Lab] = []  # the last is current; the others keep old timelines
+        self._running: Cell | None = None
+        self._joined: list[Cell] = []  # earlier cells, whose tasks can still be sent
+        self._loading: tuple[Cell, list[str], dict[str, str]] | None = None
+        self._starting = threading.Lock()
+        self._defined_in: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+    def connect(self) -> RunnerInfo:
+        """Take a namespace, or a new one if the last was lost."""
+        runner = current_runner()
+        if not self.labs:
+            patches.take_over()
+            patches.before_sending.append(self._before_sending)
+        elif self.labs[-1].group.namespace_problem():
+            self.labs[-1].group.close()
+        else:
+            return runner
+        self.labs.append(Lab(WorkerGroup()))
+        # IPython lets go of its handles as it exits, after Redis has gone.
+        atexit.register(setattr, self.labs[-1].group.namespace, "closed", True)
+        readable.append(self.labs[-1])
+        set_default_recorder(self.labs[-1])
+        return runner
+
+    def run_cell(self, line: str, source: str, number: int) -> dict[str, Any]:
+        """Run a cell here, then in a fresh worker. If it fails here, the last worker stays."""
+        last, cell = self._running, None
+        put_last_back = self._take_away(last)
+        try:
+            self.connect()
+            options = parse_options(line, provided_app())
+            if JOIN in options and not name_in(options):
+                raise LabError(f"A worker that joins needs a name: `{JOIN} --hostname new`.")
+            cell = Cell(source, provided_app())
+            self._loading = cell, options, workers_environment()
+            cell.load()
+            self._start_worker()
+        finally:
+            self._loading = None
+            if cell and self._running is not cell:
+                self._take_away(cell)
+            if last and self._running is last:
+                put_last_back.close()
+            if self._running:
+                sys.modules["cell"] = self._running.module
+                self._running.app.set_current()
+                self._running.app.set_default()
+        self._defined_in.update(dict.fromkeys(cell.apps, number))
+        return {name: value for name, value in vars(cell.module).items() if name[:2] != "__"}
+
+    @staticmethod
+    def _take_away(cell: Cell | None) -> ExitStack:
+        going = modules.reloadable_modules()
+        return cell.take_away(going) if cell else Leftovers(ModuleType("cell")).take_away([], going)
+
+    def _start_worker(self) -> None:
+        with self._starting:  # a cell may send from several threads
+            if not self._loading:
+                return
+            cell, options, environment = self._loading
+            self._loading, lab = None, self.labs[-1]
+            sources = {lab.scope: cell.source}
+            if JOIN in options:
+                make_way_for(name := checked_name(name_in(options)))
+                lab.group.join(name, sources, options, environment)
+                self._joined += filter(None, [self._running])
+            else:
+                for earlier in filter(None, [*self._joined, self._running]):
+                    earlier.close()
+                self._joined, self._running = [], None
+                lab.group.start_worker(sources, options, environment)
+            self._running = cell
+
+    def _before_sending(self, app: Any, task: str) -> None:
+        if current_recorder() not in self.labs:  # an explorer's or a grader's
+            return
+        self._start_worker()  # the cell sends a task before its end
+        cells = filter(None, [*self._joined, self._running])
+        if app in self._defined_in and not any(app in cell.apps for cell in cells):
+            raise LabError(
+                f"{task.rpartition('.')[2]} comes from the %%worker cell that ran as"
+                f" [{self._defined_in[app]}], whose worker has since been replaced:"
+                " run that cell again."
+            )
+        if problem := self.labs[-1].group.problem():
+            raise LabError(problem)
+
+
+session = Session()

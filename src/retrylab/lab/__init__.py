@@ -1,1 +1,0 @@
-"""Servers, workers, addresses and limits: all that it takes to run a task and get its trace."""

@@ -1,1 +1,0 @@
-"""The lab for an app that this process has already imported: a test's, or a script's."""

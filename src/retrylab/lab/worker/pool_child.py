@@ -1,5 +1,0 @@
-"""Celery imports this in each pool process. A spawned one (macOS) has yet to load the cell."""
-
-from retrylab.lab.worker.boot import load
-
-load()

@@ -1,0 +1,1 @@
+"""The lab's Redis and RabbitMQ, and the redirection of connections to them."""

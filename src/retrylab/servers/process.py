@@ -1,0 +1,83 @@
+"""A server's process, which ends with the process that started it."""
+
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import redis
+
+from retrylab.errors import LabError
+from retrylab.record.real_time import RealTime
+from retrylab.servers.kill_on_exit import KillOnExit
+
+START_SECONDS = 60
+
+
+def free_ports(count: int) -> list[int]:
+    """Reserved for about a minute, since a server may take seconds to bind its ports."""
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    # The end that hangs up first leaves its port in TIME_WAIT. The system then gives that port
+    # to nobody by chance, and a server that asks for it with SO_REUSEADDR still gets it.
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket() as caller:
+        caller.connect(listener.getsockname())
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
+
+
+class Process:
+    def __init__(
+        self,
+        command: list[str],
+        environment: Mapping[str, str],
+        stdin: str = "",
+        folder_to_remove: Path | None = None,
+    ) -> None:
+        self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed by stop)
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=subprocess.STDOUT,
+            text=True,
+            cwd="/",  # Redis would load a dump.rdb that it found in the learner's folder
+            env=environment,
+            start_new_session=True,  # out of reach of the kernel's interrupts
+        )
+        self._kill_on_exit = KillOnExit(self._process.pid, folder_to_remove)
+        assert self._process.stdin
+        with self._process.stdin as pipe:
+            pipe.write(stdin)
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def wait_until(
+        self,
+        ready: Callable[[], object],
+        name: str,
+        seconds: float = START_SECONDS,
+        pause: float = 0.01,
+    ) -> None:
+        deadline = RealTime.monotonic() + seconds
+        while self.running and RealTime.monotonic() < deadline:
+            with suppress(redis.RedisError):
+                if ready():
+                    return
+            RealTime.sleep(pause)
+        self._output.seek(0)
+        last_line = self._output.read().strip().rpartition("\n")[2] or "it printed nothing"
+        self.stop()
+        raise LabError(f"{name} did not start ({last_line}): try again.")
+
+    def stop(self) -> None:
+        if not self._output.closed:
+            self._kill_on_exit.kill()
+            self._process.wait()
+            self._output.close()

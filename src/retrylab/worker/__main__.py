@@ -1,0 +1,12 @@
+"""A worker in a new interpreter, for when forking the runner will not do."""
+
+import sys
+
+if __name__ == "__main__":
+    from celery import maybe_patch_concurrency
+
+    maybe_patch_concurrency(sys.argv)  # gevent must patch before anything imports sockets
+
+    from retrylab.worker.boot import run
+
+    run()

@@ -1,0 +1,141 @@
+"""Turn this process into the Celery worker that a notebook or `real_worker` has asked for."""
+
+import logging
+import multiprocessing
+import os
+import sys
+import tempfile
+import warnings
+from contextlib import ExitStack
+from typing import Any
+
+import billiard
+from amqp.exceptions import PreconditionFailed
+from celery import signals
+from celery.bin.base import CLIContext
+from celery.concurrency.asynpool import AsynPool
+from celery.exceptions import SecurityWarning
+from celery.worker.pidbox import Pidbox
+from kombu.utils.functional import maybe_list
+
+from retrylab.cells.cell import Cell, learners_traceback, provided_app
+from retrylab.errors import LabError
+from retrylab.limits import WORKER_START_SECONDS
+from retrylab.record.describe import describe, without_secrets
+from retrylab.record.patching import Function, around
+from retrylab.record.recorder import Recorder, recording
+from retrylab.record.watch import watch_worker
+from retrylab.servers.namespace import Namespace, write_anyway
+from retrylab.servers.sink import StreamSink
+from retrylab.testing.app_transfer import unpack
+from retrylab.testing.patches import take_over
+from retrylab.trace import events as ev
+from retrylab.worker.hooks import announce, attend
+from retrylab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
+from retrylab.worker.pidbox import start_when_free
+from retrylab.worker.start_request import StartRequest, this_workers_request
+
+# Celery checks its pool every 5 s, which is how long a dead process can go unnoticed.
+POOL_CHECK_SECONDS = 0.05
+
+_app: Any = None
+
+
+def load() -> Any:
+    """Import the requested cells or project, once in each process, and return the app."""
+    global _app
+    if _app is None:
+        namespace, request = this_workers_request()
+        if os.path.isdir(request.folder):  # a container sees only the folder mounted into it
+            os.chdir(request.folder)
+        sys.dont_write_bytecode = True
+        # Celery 5.2 cannot format a failure's traceback on Python 3.11, and would print that.
+        logging.raiseExceptions = False
+        take_over()
+        watch_worker(StreamSink(namespace))
+        _app = (
+            _load_cells(namespace, request) if request.project is None else unpack(request.project)
+        )
+    return _app
+
+
+def _load_cells(namespace: Namespace, request: StartRequest) -> Any:
+    sys.path.insert(0, os.getcwd())
+    app = provided_app()
+    for scope, source in request.sources.items():
+        with recording(Recorder(StreamSink(namespace), scope, ev.WORKER)):
+            cell = Cell(source, app).load_for_worker()
+    return cell.app
+
+
+class _Reporter(logging.Handler):
+    """Tells the notebook that the worker is ready, or of the error that ended it."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.CRITICAL)
+        self._namespace, self._request = this_workers_request()
+        self._is_ready = False
+
+    def ready(self, sender: Any, **_: Any) -> None:
+        self._is_ready = True
+        self._write("SET", "was ready", "")
+        announce(sender, self._namespace, self._request.sources or [""], self._request.joins)
+        self._write("RPUSH", "reply", "")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:  # Celery's "Unrecoverable error"
+            self.failed(record.exc_info[1])
+
+    def refused(self, original: Function, context: Any, message: str, **_: Any) -> None:
+        self.failed(LabError(f"The worker could not start.\n{message.strip()}"))
+
+    def failed(self, error: BaseException) -> None:
+        if self._is_ready:
+            self._write("SET", "fatal", describe(error))
+            if isinstance(error, PreconditionFailed):  # RabbitMQ's doing, and not a mishap of ours
+                self._write("SET", "timed out", "")
+        elif isinstance(error, LabError):
+            self._write("RPUSH", "reply", str(error))
+        else:
+            self._write(
+                "RPUSH", "reply", f"The worker could not start.\n{learners_traceback(error)}"
+            )
+
+    def _write(self, command: str, name: str, text: str) -> None:
+        key = self._namespace.key(name, self._request.token)
+        write_anyway(self._namespace.redis, [command, key, without_secrets(text)])
+
+
+def run() -> None:
+    reporter = _Reporter()
+    warnings.simplefilter("ignore", SecurityWarning)  # of running as root: `-W error` would stop us
+    signals.worker_ready.connect(reporter.ready)
+    logging.getLogger("celery.worker").addHandler(reporter)
+    around(CLIContext, "error", reporter.refused)  # as when it will not run pickle as root
+    around(Pidbox, "start", start_when_free)
+    try:
+        app = load()
+        attend(this_workers_request()[0], ExitStack())
+        _prepare_pool(app)
+        app.conf.broker_connection_retry_on_startup = True
+        request = this_workers_request()[1]
+        hostname = f"--hostname=celery@{request.name}"
+        app.worker_main(["worker", hostname, *DEFAULT_OPTIONS, *request.options])
+    except SystemExit as stop:
+        if stop.__context__ or isinstance(stop.code, str):  # printed, where nobody can see it
+            reporter.failed(stop.__context__ or stop)
+    except Exception as error:
+        reporter.failed(error)
+
+
+def _prepare_pool(app: Any) -> None:
+    if FORCE_SPAWN:
+        billiard.set_start_method("spawn", force=True)
+    if spawns_children():  # before 5.7, such a child is not told that it must set itself up
+        os.environ["FORKED_BY_MULTIPROCESSING"] = "1"
+    # The pool would make itself a temporary folder, and a killed worker never removes it.
+    vars(multiprocessing.current_process())["_config"]["tempdir"] = tempfile.gettempdir()
+    AsynPool.timers = property(lambda pool: {pool.maintain_pool: POOL_CHECK_SECONDS})
+    app.conf.imports = ("retrylab.worker.pool_child", *maybe_list(app.conf.imports))
+    app.conf.worker_proc_alive_timeout = WORKER_START_SECONDS
+    app.conf.worker_concurrency = app.conf.worker_concurrency or 1

@@ -1,0 +1,126 @@
+"""One worker's processes, as whoever started them sees them."""
+
+import multiprocessing.util
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterable
+
+from retrylab.record.recorder import Recorder
+from retrylab.servers.kill_on_exit import KillOnExit
+from retrylab.servers.namespace import Namespace, write_anyway
+from retrylab.servers.sink import StreamSink
+from retrylab.trace import events as ev
+from retrylab.worker import boot
+from retrylab.worker.options import needs_new_interpreter
+from retrylab.worker.start_request import REQUEST_VARIABLE, StartRequest
+
+
+class WorkerProcess:
+    def __init__(
+        self, namespace: Namespace, request: StartRequest, others: Iterable["WorkerProcess"]
+    ) -> None:
+        self.namespace = namespace
+        self.request = request
+        self._running_since: dict[str, float] = {}
+        self._exit_code: int | None = None
+        self._was_signalled = False
+        write_anyway(
+            namespace.redis,
+            ["SET", self._key("request"), request.to_json()],
+            ["DEL", namespace.key("running", request.name)],
+        )
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                for other in others:
+                    other._kill_on_exit.close_pipe()
+                self._become_worker()
+            finally:
+                os._exit(1)
+        self._kill_on_exit: KillOnExit = KillOnExit(self._pid)
+
+    def _key(self, name: str) -> str:
+        return self.namespace.key(name, self.request.token)
+
+    def _become_worker(self) -> None:
+        os.setsid()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):  # the log goes into the trace, where it has a limit
+            os.dup2(nowhere, stream)
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        os.environ.update(self.request.environment)
+        os.environ[REQUEST_VARIABLE] = self._key("request")
+        time.tzset()
+        if needs_new_interpreter(self.request.options):
+            python = sys.executable
+            os.execv(python, [python, "-P", "-m", "retrylab.worker", *self.request.options])
+        boot.run()
+        # As on the way out of a plain worker: kombu puts back what is still unacknowledged.
+        multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
+
+    @property
+    def has_ended(self) -> bool:
+        if self._exit_code is None:
+            pid, status = os.waitpid(self._pid, os.WNOHANG)
+            self._exit_code = os.waitstatus_to_exitcode(status) if pid else None
+        return self._exit_code is not None
+
+    @property
+    def is_leaving(self) -> bool:
+        return self._was_signalled
+
+    def death(self) -> str | None:
+        """How the worker ended, if it has."""
+        if not self.has_ended:
+            return None
+        code = self._exit_code or 0
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        if error := self.namespace.redis.get(self._key("fatal")):
+            how = f"died of {error}"
+        return f"The worker {how}"
+
+    def signal(self, name: str) -> None:
+        """As in a container: SIGKILL ends every process, and other signals go to the main one."""
+        self._was_signalled = True
+        if not self.has_ended:
+            (os.killpg if name == "SIGKILL" else os.kill)(self._pid, signal.Signals[name])
+
+    def report_end(self) -> None:
+        """For one that has ended, and whose other processes have been killed."""
+        client, code = self.namespace.redis, self._exit_code or 0
+        is_part_of_the_story = self._was_signalled or client.exists(self._key("timed out"))
+        remedy = "run the cell that starts the worker again"
+        self.report("" if is_part_of_the_story else f"{self.death()}: {remedy}.")
+        names = {each.value: each.name for each in signal.Signals}  # real-time ones have none
+        killed_by = names.get(-code, f"signal {-code}") if code < 0 else ""
+        ended = ev.WorkerEnded(killed_by, client.get(self._key("fatal")) or "")
+        for scope in self.request.sources if client.exists(self._key("was ready")) else ():
+            Recorder(StreamSink(self.namespace), scope, ev.WORKER).record(ended)
+
+    def report(self, problem: str) -> None:
+        write_anyway(self.namespace.redis, ["SET", self._key("ended"), problem])
+
+    def overrun(self) -> str | None:
+        """The cause and the remedy, if the worker has to be stopped."""
+        # Our own monotonic clock, which stands still while a laptop sleeps.
+        now = time.monotonic()
+        running = self.namespace.redis.hgetall(self.namespace.key("running", self.request.name))
+        self._running_since = {strand: self._running_since.get(strand, now) for strand in running}
+        limit = self.request.attempt_seconds
+        for strand, since in self._running_since.items():
+            if now - since > limit:
+                return (
+                    f"The lab stopped the worker, because {running[strand].rpartition('.')[2]} ran"
+                    f" past the limit of {limit:g} s for one attempt: mend the task, and run its"
+                    " cell again."
+                )
+        return None
+
+    def kill(self) -> None:
+        if self._exit_code is None:
+            os.kill(self._pid, signal.SIGKILL)  # it may not lead its own group yet
+        self._kill_on_exit.kill()
+        if self._exit_code is None:
+            self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
