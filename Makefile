@@ -80,7 +80,6 @@ book: $(EVERYTHING) ## Build the site into _build/html
 record: $(EVERYTHING) ## Run the notebooks and store their outputs
 	$(BIN)/python tools/record.py $(NOTEBOOKS)
 	$(BIN)/retrylab check src/retrylab/team/template
-	$(BIN)/python tools/add_edition.py
 
 bench: $(EVERYTHING) ## Run every benchmark
 	@failed=; \

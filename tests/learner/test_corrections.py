@@ -3,29 +3,26 @@
 import codecs
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
 import nbformat
 import pytest
 from _jupyter import running
-from add_edition import add_edition
-from lessons import COURSE
+from lessons import COURSE, ROOT
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from releases import VERSIONS, released_fingerprints, unpack
 
 from retrylab.cli import main
+from retrylab.learner import working_copy
 from retrylab.learner.contents import course_contents
-from retrylab.learner.manifest import manifest_file, read_editions
-from retrylab.learner.working_copy import (
-    Changes,
-    fingerprints,
-    refresh,
-    update_copy,
-)
+from retrylab.learner.fingerprint import fingerprints
+from retrylab.learner.manifest import RELEASES, manifest_file, release_number
+from retrylab.learner.working_copy import Changes, refresh, update_copy
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
 LESSON = "05-swallowed-retry.ipynb"  # corrected since 0.1.0, as is the page
@@ -36,9 +33,7 @@ LATEST = course_contents(COURSE)
 @pytest.fixture
 def copy(tmp_path):
     """Made by 0.1.0, so it has no manifest."""
-    with tarfile.open(Path(__file__).with_name("copy-0.1.0.tar.gz")) as archive:
-        archive.extractall(tmp_path / "it's mine", filter="data")
-    return tmp_path / "it's mine"
+    return unpack("copy-0.1.0", tmp_path / "it's mine")
 
 
 def files(folder):
@@ -65,14 +60,57 @@ def run(notebook):
     notebook.cells.append(new_code_cell())
 
 
-def test_the_list_begins_with_0_1_0(copy):
-    assert read_editions()[0] == fingerprints(files(copy))
+def test_the_fingerprints_are_those_of_what_each_release_made():
+    stored = json.loads(RELEASES.read_bytes())
+    assert [*stored.items()] == [*released_fingerprints().items()], "Run tests/releases.py."
 
 
-def test_the_list_ends_with_this_course():
-    assert fingerprints(LATEST).items() <= read_editions()[-1].items(), (
-        "What learners get has changed. Run `.venv/bin/python tools/add_edition.py`."
-    )
+def test_each_earlier_release_has_left_a_copy_to_test():
+    _, *earlier = re.findall(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert set(earlier) <= set(VERSIONS), 'See "A release" in docs/writing-a-lesson.md.'
+
+
+def revised(folder, *names):
+    """Return our course, with a sentence added to each of these lessons."""
+
+    def revise(lesson):
+        if lesson.path.name not in names:
+            return lesson
+        notebook = nbformat.read(lesson.path, as_version=4)
+        notebook.cells[0].source += " A correction."
+        nbformat.write(notebook, folder / lesson.path.name)
+        return replace(lesson, path=folder / lesson.path.name)
+
+    parts = [replace(part, lessons=[*map(revise, part.lessons)]) for part in COURSE.parts]
+    return replace(COURSE, parts=parts)
+
+
+@pytest.mark.parametrize("keeps_manifest", [True, False])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_released_copy_takes_corrections_and_keeps_edits(tmp_path, version, keeps_manifest):
+    copy, edited = unpack(f"copy-{version}", tmp_path / "copy"), "02-states.ipynb"
+    if not keeps_manifest:
+        manifest_file(copy).unlink(missing_ok=True)
+    change(copy / edited, lambda book: book.cells.append(new_code_cell("mine")))
+    mine, course = (copy / edited).read_bytes(), revised(tmp_path, LESSON, edited)
+    changes = update_copy(copy, course)
+    assert (changes.outdated, changes.notes) == ([edited], [])
+    assert b"A correction." in (copy / LESSON).read_bytes()
+    assert fingerprints(files(copy)) == fingerprints(course_contents(course) | {edited: mine})
+
+
+def test_0_2_0_takes_a_copy_that_we_have_updated_for_newer_than_itself(tmp_path):
+    """It accepts only format 1, and compares `edition` with the number that it writes there."""
+    before = json.loads(manifest_file(unpack("copy-0.2.0", tmp_path)).read_bytes())
+    update_copy(tmp_path, COURSE)
+    after = json.loads(manifest_file(tmp_path).read_bytes())
+    assert (after.keys(), after["format"]) == (before.keys(), before["format"])
+    assert after["edition"] > before["edition"]
+
+
+def test_release_numbers_sort_as_versions_do():
+    numbers = [*map(release_number, ["0.2.0", "0.2.1", "0.9.99", "0.10.0rc1", "1.0"])]
+    assert numbers == sorted(set(numbers))
 
 
 def test_an_untouched_copy_becomes_a_new_one(copy):
@@ -184,14 +222,13 @@ def test_the_printed_command_gets_the_new_file_and_ends_the_notice(copy, capsys,
 
 @pytest.mark.parametrize("has_manifest", [True, False])
 def test_an_edit_to_the_latest_is_not_mentioned(tmp_path, has_manifest):
-    update_copy(tmp_path, COURSE)
-    # A file that the last edition changed would leave no way to tell the last two apart.
-    *_, before, last = read_editions()
-    name = next(name for name in last if last[name] == before[name] != read_editions()[0][name])
-    (tmp_path / name).write_text("mine")
+    # Without a manifest, the lesson that is not edited shows which release the copy is from.
+    course, copy = revised(tmp_path, LESSON, "02-states.ipynb"), tmp_path / "copy"
+    update_copy(copy, course)
+    (copy / LESSON).write_text("mine")
     if not has_manifest:
-        manifest_file(tmp_path).unlink()
-    assert update_copy(tmp_path, COURSE) == Changes()
+        manifest_file(copy).unlink()
+    assert update_copy(copy, course) == Changes()
 
 
 def test_a_file_of_the_learners_with_a_new_lessons_name_is_kept_and_mentioned(tmp_path):
@@ -201,24 +238,21 @@ def test_a_file_of_the_learners_with_a_new_lessons_name_is_kept_and_mentioned(tm
     assert (tmp_path / "22-from-nothing.ipynb").read_text() == "mine"
 
 
-def test_an_older_course_does_not_undo_a_newer_one(tmp_path):
-    def release(text, *earlier):
-        listing = tmp_path / f"{text}.json"
-        (tmp_path / text / "notebooks").mkdir(parents=True)
-        (tmp_path / text / "notebooks/tasks.py").write_text(text)
-        for each in (*earlier, text):
-            course = replace(COURSE, folder=tmp_path / each, parts=[])
-            add_edition(course, listing)
-        return course, listing
+def test_an_older_course_does_not_undo_a_newer_one(tmp_path, monkeypatch):
+    def install(version):
+        (tmp_path / version / "notebooks").mkdir(parents=True, exist_ok=True)
+        (tmp_path / version / "notebooks/tasks.py").write_text(version)
+        monkeypatch.setattr(working_copy, "installed_release", lambda: release_number(version))
+        return replace(COURSE, folder=tmp_path / version, parts=[])
 
-    old, new, copy = release("old"), release("new", "old"), tmp_path / "copy"
-    update_copy(copy, *new)
-    assert "is older" in update_copy(copy, *old).notes[0]
-    assert files(copy)["tasks.py"] == b"new"
+    copy = tmp_path / "copy"
+    update_copy(copy, install("0.10"))
+    assert "is older" in update_copy(copy, install("0.9")).notes[0]
+    assert files(copy)["tasks.py"] == b"0.10"
 
-    assert "is older" in refresh(copy, "tasks.py", *old).notes[0]
-    assert files(copy).items() >= {"tasks.py": b"old", "tasks.py.old-1": b"new"}.items()
-    assert update_copy(copy, *new).updated == {"tasks.py": None}
+    assert "is older" in refresh(copy, "tasks.py", install("0.9")).notes[0]
+    assert files(copy).items() >= {"tasks.py": b"0.9", "tasks.py.old-1": b"0.10"}.items()
+    assert update_copy(copy, install("0.10")).updated == {"tasks.py": None}
 
 
 def test_copies_at_once_update_each_file_once(copy):

@@ -1,52 +1,103 @@
-"""A copy that a learner made with 0.1.0, progress included, works as it is."""
+"""What an earlier release made for a learner or a team works as it is."""
 
 import contextlib
 import re
 import shutil
-import tarfile
-from pathlib import Path
 
 import pytest
 from kernels import Kernel
 from lessons import COURSE, Notebook, every
+from releases import VERSIONS, files_of, released_fingerprints, unpack
 
 from retrylab import course
+from retrylab.cli import main
 from retrylab.course.model import Question
+from retrylab.hub.report import gather_report
+from retrylab.hub.room import Heard, survey
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
 from retrylab.learner.contents import course_contents
+from retrylab.learner.fingerprint import fingerprints
 from retrylab.learner.progress import read_solved
-from retrylab.learner.working_copy import fingerprints, update_copy
+from retrylab.learner.syllabus import read_syllabus
+from retrylab.learner.working_copy import update_copy
 from retrylab.team.cells import answer_to, output_text, shown_solution
+from retrylab.team.stamp import is_checked
 
-ARCHIVE = Path(__file__).with_name("copy-0.1.0.tar.gz")
-with tarfile.open(ARCHIVE) as listing:
-    LESSONS = sorted(Path(name).name for name in listing.getnames() if name.endswith(".ipynb"))
 IN_USE = every(EXPLORER)
+LATEST = fingerprints(course_contents(COURSE))
+# nbval and the graders' tests run those that have not changed since.
+OUTDATED = [
+    (version, name)
+    for version, originals in released_fingerprints().items()
+    for name in sorted(originals)
+    if name.endswith(".ipynb") and originals[name] != LATEST.get(name)
+]
 
 
-@pytest.fixture
-def copy(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+@pytest.fixture(params=VERSIONS)
+def copy(request, tmp_path):
+    return unpack(f"copy-{request.param}", tmp_path)
+
+
+def test_each_archive_has_all_its_lessons():
+    lessons = {version: sum(".ipynb" in name for name in files_of(version)) for version in VERSIONS}
+    assert lessons.items() >= {"0.1.0": 17, "0.2.0": 22}.items()
 
 
 def test_its_progress_is_read_after_an_update(copy):
-    assert len(LESSONS) == 17
-    assert update_copy(copy, COURSE).updated
+    update_copy(copy, COURSE)
     assert read_solved(copy) == {"first-result/bring-it-back", "swallowed-retry/let-it-through"}
 
 
-def test_none_of_its_files_is_left_at_the_old_edition(copy):
+def test_its_activity_reaches_the_facilitators_page_after_an_update(tmp_path):
+    update_copy(unpack("copy-0.2.0", tmp_path), COURSE)
+    asked = "swallowed-retry/what-get-returns"
+    questions, reports = (
+        {asked: COURSE.find(asked, Question)},
+        {"a": Heard(gather_report(tmp_path), 0)},
+    )
+    room = survey(COURSE.lessons, questions, reports, now=0)
+    [attendee], [[poll]] = room.attendees, room.polls.values()
+    assert (attendee.chapter.slug, attendee.failed, attendee.damaged) == (
+        "handler-placement",
+        2,
+        False,
+    )
+    assert (poll.votes[0], sum(poll.votes)) == (1, 1)
+
+
+def test_a_teams_edition_is_still_checked_and_passes_again(tmp_path, capsys):
+    edition = read_syllabus(unpack("team-0.2.0", tmp_path) / "edition")
+    assert [is_checked(lesson) for lesson in edition.own_lessons] == [True]
+    assert main(["check", str(edition.folder)]) == 0
+    assert "advice" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_a_copy_of_a_teams_edition_takes_the_teams_corrections(tmp_path, is_edited):
+    unpack("team-0.2.0", tmp_path)
+    original, mine = (
+        tmp_path / each / "welcome-mail.ipynb" for each in ("edition/notebooks", "copy")
+    )
+    original.write_text(original.read_text().replace("Support reports", "Support says"))
+    if is_edited:
+        mine.write_text(mine.read_text().replace("Take away", "My notes"))
+    changes = update_copy(mine.parent, read_syllabus(tmp_path / "edition"))
+    assert (changes.outdated, changes.notes) == ([mine.name] * is_edited, [])
+    assert ("My notes" if is_edited else "Support says") in mine.read_text()
+
+
+def test_none_of_its_files_is_left_at_the_old_release(copy):
     update_copy(copy, COURSE)
     files = [path for path in copy.rglob("*") if path.is_file() and path.parent.name != ".retrylab"]
     held = {path.relative_to(copy).as_posix(): path.read_bytes() for path in files}
-    assert fingerprints(held) == fingerprints(course_contents(COURSE))
+    assert fingerprints(held) == LATEST
 
 
-def test_a_solved_outside_any_copy_says_that_it_was_not_saved(copy):
+def test_a_solved_outside_any_copy_says_that_it_was_not_saved(tmp_path):
+    copy = unpack("copy-0.1.0", tmp_path)
     shutil.rmtree(copy / ".retrylab")
-    lesson = Notebook(copy / LESSONS[0])
+    lesson = Notebook(copy / "01-first-result.ipynb")
     [(exercise, index)] = lesson.uses(EXERCISE).items()
     messages = []
     with contextlib.closing(Kernel(copy)) as kernel:
@@ -58,8 +109,11 @@ def test_a_solved_outside_any_copy_says_that_it_was_not_saved(copy):
     assert "Your progress was not saved.</b> This notebook runs in" in shown
 
 
-@pytest.mark.parametrize("name", LESSONS)
-def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(copy, name):
+@pytest.mark.parametrize(("version", "name"), OUTDATED)
+def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(
+    tmp_path, version, name
+):
+    copy = unpack(f"copy-{version}", tmp_path)
     lesson = Notebook(copy / name)
     exercises = {index: exercise for exercise, index in lesson.uses(EXERCISE).items()}
     with contextlib.closing(Kernel(copy)) as kernel:

@@ -11,15 +11,11 @@ from typing import Any
 from filelock import FileLock
 
 from retrylab.course.model import Choice
-from retrylab.errors import LabError
-from retrylab.learner.progress import STATE_FOLDER
+from retrylab.learner.drafts import place
+from retrylab.learner.state import STATE_FOLDER, read_state
 
 FORMAT = 1
 LARGEST_NUMBER = 10**11  # beyond any count, and any time in seconds
-
-
-class NewerFormat(LabError):
-    pass
 
 
 @dataclass
@@ -59,18 +55,8 @@ def activity_file(copy: Path) -> Path:
 
 
 def read_activity(copy: Path) -> Activity | None:
-    """None, if the file is damaged."""
-    path = activity_file(copy)
-    try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return Activity()
-    except (ValueError, RecursionError):
-        return None
-    match content:
-        case {"format": int(version)} if version > FORMAT:
-            raise NewerFormat(f"{path} comes from a newer Retry Lab and was left as it is.")
-    return parse_activity(content)
+    """Read a copy's activity, or return None if its file is damaged."""
+    return parse_activity(read_state(activity_file(copy), Activity().as_json(), ""))
 
 
 @contextmanager
@@ -80,6 +66,4 @@ def changing_activity(copy: Path) -> Iterator[Activity]:
     with FileLock(path.with_suffix(".lock"), timeout=1):
         activity = read_activity(copy) or Activity()
         yield activity
-        draft = path.with_suffix(".draft")
-        draft.write_text(json.dumps(activity.as_json(), indent=2), "utf-8")
-        draft.replace(path)
+        place(json.dumps(activity.as_json(), indent=2).encode(), path)

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from retrylab.errors import LabError
 from retrylab.hub.activity import Activity, activity_file, parse_activity, read_activity
-from retrylab.learner.progress import STATE_FOLDER, progress_file, read_solved
+from retrylab.learner.progress import progress_file, read_solved
+from retrylab.learner.state import STATE_FOLDER
 
 T = TypeVar("T")
 

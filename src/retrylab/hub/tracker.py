@@ -16,8 +16,9 @@ from retrylab.grading.grade import Result
 from retrylab.hub import INBOX
 from retrylab.hub.activity import Activity, ballot, changing_activity
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook
-from retrylab.learner.progress import find_copy, read_solved
+from retrylab.learner.progress import read_solved
 from retrylab.learner.snapshot import syllabus_of
+from retrylab.learner.state import find_copy
 
 _last_failed: dict[str, str] = {}
 _last_named = ""  # the lesson of the last question, explorer or exercise in this kernel

@@ -1,6 +1,6 @@
 """A digest of what a person can type into a file. Running or resaving it leaves that the same.
 
-Copies and `editions.json` store these digests, so a file's digest must never change.
+Copies and `releases.json` store these digests, so a file's digest must never change.
 """
 
 import codecs
@@ -19,9 +19,15 @@ RUN_IN_CELL_METADATA = {
 DEFAULTS = [("editable", True), ("slideshow", {"slide_type": ""}), ("tags", [])]
 EMPTY_CELL = {"cell_type": "code", "metadata": {}, "source": ""}
 
+Fingerprints = dict[str, str]  # by the file's path in a copy
+
+
+def fingerprints(contents: dict[str, bytes]) -> Fingerprints:
+    return {name: digest for name in contents if (digest := fingerprint(name, contents[name]))}
+
 
 def fingerprint(name: str, content: bytes) -> str | None:
-    """None for a damaged notebook."""
+    """Digest a file, or return None if it is a damaged notebook."""
     if name.endswith(".ipynb"):
         try:
             content = json.dumps(_typed(json.loads(content)), sort_keys=True).encode()

@@ -1,33 +1,47 @@
 """Which original each file of a copy came from.
 
-`editions.json` lists the editions of the course, oldest first, each as the fingerprints that it
-changed. An edition's number is its place in that list. A copy's `.retrylab/manifest.json` holds
-the highest edition that it has met, and the fingerprint of each file's original.
+A copy's `.retrylab/manifest.json` holds the fingerprint of each file's original, and the newest
+release that has used the copy. `releases.json` holds the fingerprints of past releases, for a copy
+that has no manifest: 0.1.0 wrote none, and a learner may delete a damaged one.
 """
 
 import json
-import operator
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate
 from pathlib import Path
 
+from packaging.version import Version
+
 from retrylab.errors import LabError
-from retrylab.learner.progress import STATE_FOLDER
+from retrylab.learner.fingerprint import Fingerprints
+from retrylab.learner.shipped import SHIPPED
+from retrylab.learner.state import STATE_FOLDER, read_state
 
 FORMAT = 1
-EDITIONS = Path(__file__).with_name("editions.json")
-
-Fingerprints = dict[str, str]  # by the file's path in a copy
+RELEASES = Path(__file__).with_name("releases.json")
 
 
 @dataclass
 class Manifest:
-    edition: int = 0
+    release: int = 0  # from `release_number`, or 0 if the copy has no manifest yet
     originals: Fingerprints = field(default_factory=dict)
 
-    def encode(self) -> bytes:
-        return json.dumps({"format": FORMAT, **vars(self)}, indent=2, sort_keys=True).encode()
+    def as_json(self) -> dict[str, object]:
+        # 0.2.0 reads `edition`, and updates nothing when that is above its own 32.
+        return {"format": FORMAT, "edition": self.release, "originals": self.originals}
+
+
+def release_number(version: str) -> int:
+    """Turn a version into a number that sorts as versions do: 1.2.3 is 1,002,003."""
+    parsed = Version(version)
+    return (parsed.major * 1000 + parsed.minor) * 1000 + parsed.micro
+
+
+def installed_release() -> int:
+    # Not from the package's metadata, which a pull leaves stale in an editable install.
+    project = tomllib.loads((SHIPPED / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return release_number(project["version"])
 
 
 def manifest_file(copy: Path) -> Path:
@@ -35,33 +49,22 @@ def manifest_file(copy: Path) -> Path:
 
 
 def read_manifest(copy: Path) -> Manifest:
-    """An empty one for a copy that has none."""
+    """Read a copy's manifest, which is empty if the copy has none."""
     path = manifest_file(copy)
-    try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return Manifest()
-    except OSError as error:
-        raise LabError(f"Cannot read {path} ({error.strerror}); check its permissions.") from error
-    except (ValueError, RecursionError):
-        content = None
-
-    match content:
-        case {"format": int(version)} if version > FORMAT:
-            raise LabError(f"{path} comes from a newer Retry Lab; upgrade to get corrections.")
-        case {"format": 1, "edition": int(edition), "originals": dict(originals)} if all(
+    match read_state(path, Manifest().as_json(), "; upgrade to get corrections"):
+        case {"format": 1, "edition": int(release), "originals": dict(originals)} if all(
             isinstance(value, str) for value in originals.values()
         ):
-            return Manifest(edition, originals)
+            return Manifest(release, originals)
     raise LabError(f"{path} is damaged; delete it and run `retrylab copy` to get corrections.")
 
 
-def read_editions(path: Path = EDITIONS) -> list[Fingerprints]:
-    """Each edition in full, oldest first."""
-    return list(accumulate(json.loads(path.read_bytes())["editions"], operator.or_))
+def past_releases() -> list[Fingerprints]:
+    """Read the fingerprints of each past release's files, oldest first."""
+    return list(json.loads(RELEASES.read_bytes()).values())
 
 
-def likely_originals(found: Mapping[str, str | None], editions: list[Fingerprints]) -> Fingerprints:
-    """For files that no manifest lists: the edition that most of the copy still matches."""
+def likely_originals(found: Mapping[str, str | None], releases: list[Fingerprints]) -> Fingerprints:
+    """Pick the release that most of the files in `found` still match."""
     # The oldest of equals, because a needless notice is better than a missed correction.
-    return max(editions, key=lambda edition: len(edition.items() & found.items()), default={})
+    return max(releases, key=lambda release: len(release.items() & found.items()))

@@ -8,16 +8,9 @@ from filelock import FileLock
 
 from retrylab.errors import LabError
 from retrylab.learner.drafts import place
+from retrylab.learner.state import STATE_FOLDER, find_copy, read_state
 
-# This folder marks a learner's copy, so deleting the progress file only starts afresh.
-STATE_FOLDER = ".retrylab"
 FORMAT = 1
-
-
-def find_copy(start: Path) -> Path | None:
-    """The learner's copy that `start` lies in, if any."""
-    start = start.resolve()
-    return next((path for path in (start, *start.parents) if (path / STATE_FOLDER).is_dir()), None)
 
 
 def progress_file(copy: Path) -> Path:
@@ -27,21 +20,8 @@ def progress_file(copy: Path) -> Path:
 def read_solved(copy: Path) -> set[str]:
     """The solved exercises, each as `lesson-slug/name`."""
     path = progress_file(copy)
-    try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return set()
-    except OSError as error:
-        raise LabError(f"Cannot read {path} ({error.strerror}); check its permissions.") from error
-    except (ValueError, RecursionError):
-        content = None
-
-    match content:
-        case {"format": int(version)} if version > FORMAT:
-            raise LabError(
-                f"{path} comes from a newer Retry Lab and was left as it is; "
-                "upgrade to go on recording progress."
-            )
+    empty = {"format": FORMAT, "solved": []}
+    match read_state(path, empty, "; upgrade to go on recording progress"):
         case {"format": 1, "solved": [*solved]} if all(isinstance(name, str) for name in solved):
             return set(solved)
     raise LabError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from retrylab import course
 from retrylab.learner.contents import files_in
 from retrylab.learner.drafts import place
-from retrylab.learner.progress import STATE_FOLDER
+from retrylab.learner.state import STATE_FOLDER
 from retrylab.learner.syllabus import COURSE_FILE, OURS, Syllabus, read_syllabus
 
 SNAPSHOT = Path(STATE_FOLDER, "course")

@@ -1,6 +1,7 @@
 """The learner's own copy of the lessons. Nothing here loses what they typed or ran."""
 
 import itertools
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,20 +13,19 @@ from filelock import FileLock
 from retrylab.errors import LabError
 from retrylab.learner.contents import course_contents
 from retrylab.learner.drafts import draft, place
-from retrylab.learner.fingerprint import fingerprint, holds_a_run
+from retrylab.learner.fingerprint import fingerprint, fingerprints, holds_a_run
 from retrylab.learner.kernels import open_notebooks
 from retrylab.learner.manifest import (
-    EDITIONS,
-    Fingerprints,
     Manifest,
+    installed_release,
     likely_originals,
     manifest_file,
-    read_editions,
+    past_releases,
     read_manifest,
 )
-from retrylab.learner.progress import STATE_FOLDER, find_copy
 from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.learner.snapshot import SNAPSHOT, origin_of, syllabus_of, take_snapshot
+from retrylab.learner.state import STATE_FOLDER, find_copy
 from retrylab.learner.syllabus import Syllabus, read_syllabus
 
 DEFAULT_FOLDER = "my-lessons"
@@ -99,12 +99,13 @@ def _add_missing(folder: Path, syllabus: Syllabus, contents: dict[str, bytes]) -
     return added
 
 
-def update_copy(folder: Path, syllabus: Syllabus, listing: Path = EDITIONS) -> Changes:
+def update_copy(folder: Path, syllabus: Syllabus) -> Changes:
     """Add the files that are missing, and replace each outdated one that was not edited."""
-    editions, contents = read_editions(listing), course_contents(syllabus)
+    release, contents = installed_release(), course_contents(syllabus)
     added = _add_missing(folder, syllabus, contents)
     changes = Changes([path.relative_to(folder).as_posix() for path in added])
     latest = fingerprints(contents)
+    releases = [*past_releases(), latest]
     with _writing_in(folder):
         trusted = True
         try:
@@ -113,7 +114,7 @@ def update_copy(folder: Path, syllabus: Syllabus, listing: Path = EDITIONS) -> C
             manifest, trusted = Manifest(), False
             changes.notes.append(f"No file was updated. {error}")
         manifest.originals |= {name: latest[name] for name in changes.added}
-        if manifest.edition > len(editions):
+        if manifest.release > release:
             changes.notes.append(f"No file was updated. {OLDER_COURSE}")
             _save(manifest, folder)
             return changes
@@ -128,23 +129,23 @@ def update_copy(folder: Path, syllabus: Syllabus, listing: Path = EDITIONS) -> C
         found = {name: _found(folder, name) for name in latest if name not in changes.added}
         # A file that a manifest does not list may be the learner's own, with a new file's name.
         unlisted = dict.fromkeys(latest, "")
-        if not manifest.edition:
-            unlisted = latest | likely_originals(found, editions)
+        if not manifest.release:
+            unlisted = latest | likely_originals(found, releases)
         originals = unlisted | manifest.originals
         unedited = set()
         for name, mark in found.items():
-            known = [manifest.originals, latest, *editions]
+            known = [manifest.originals, *releases]
             if mark and any(each.get(name) == mark for each in known):
                 originals[name] = mark
                 unedited.add(name)
-        manifest = Manifest(len(editions), originals)
+        manifest = Manifest(release, originals)
 
         stale = [name for name in found if originals[name] != latest[name]]
         changes.outdated = [name for name in stale if not (trusted and name in unedited)]
         if not trusted:
             return changes
         try:
-            # First, because a half-updated copy no longer shows which edition it came from.
+            # First, because a half-updated copy no longer shows which release it came from.
             _save(manifest, folder)
             for name in stale:
                 if name in unedited and _update(folder, name, contents[name], manifest, changes):
@@ -178,7 +179,7 @@ def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes
     return True
 
 
-def refresh(folder: Path, wanted: str, syllabus: Syllabus, listing: Path = EDITIONS) -> Changes:
+def refresh(folder: Path, wanted: str, syllabus: Syllabus) -> Changes:
     """Put a fresh copy of one lesson or supporting file in `folder`, and keep the old one."""
     contents = course_contents(syllabus)
     name = _find_file(wanted, list(contents), syllabus, folder)
@@ -194,18 +195,14 @@ def refresh(folder: Path, wanted: str, syllabus: Syllabus, listing: Path = EDITI
         except LabError as error:
             changes.notes.append(str(error))
         else:
-            edition = len(read_editions(listing))
-            if manifest.edition > edition:
+            release = installed_release()
+            if manifest.release > release:
                 changes.notes.append(OLDER_COURSE)
             originals = manifest.originals | fingerprints({name: contents[name]})
-            _save(Manifest(max(manifest.edition, edition), originals), folder)
+            _save(Manifest(max(manifest.release, release), originals), folder)
     if target.resolve() in open_notebooks():
         changes.notes.append("If its tab is open, choose File > Reload Notebook from Disk.")
     return changes
-
-
-def fingerprints(contents: dict[str, bytes]) -> Fingerprints:
-    return {name: mark for name in contents if (mark := fingerprint(name, contents[name]))}
 
 
 def _found(folder: Path, name: str) -> str | None:
@@ -245,7 +242,7 @@ def _writing_in(folder: Path) -> Iterator[None]:
 
 
 def _save(manifest: Manifest, folder: Path) -> None:
-    place(manifest.encode(), manifest_file(folder))
+    place(json.dumps(manifest.as_json(), indent=2, sort_keys=True).encode(), manifest_file(folder))
 
 
 def _replace(content: bytes, target: Path) -> Path:
