@@ -52,11 +52,12 @@ def test_it_has_a_right_repair_of_another_shape(name):
 
 
 @each_exercise
-def test_each_failing_answer_says_why_it_fails(name):
+def test_each_failing_answer_says_why_and_where_it_fails(name):
     for answer in ANSWERS:
         if answer.exercise == name and not answer.passes:
             file = STARTER if answer.name == "starter" else answer.name
             assert answer.breaks, f'Begin repairs/{name}/{file} with "Breaks: " and why it fails.'
+            assert answer.situation, f'Add a line "Situation: " and its name to {name}/{file}.'
 
 
 def test_no_repair_is_left_untried():

@@ -1,4 +1,6 @@
-"""Breaks: and the URL was never marked ok"""
+"""Breaks: and the URL was never marked ok
+Situation: A kill at every step
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: two pages: pages_billed() is 2"""
+"""Breaks: two pages: pages_billed() is 2
+Situation: Five orders for two pages
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

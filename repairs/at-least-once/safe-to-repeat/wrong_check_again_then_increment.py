@@ -1,4 +1,6 @@
-"""Breaks: a second copy ran between lines"""
+"""Breaks: a second copy ran between lines
+Situation: A second copy at every step
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: fifty minutes: the URL"""
+"""Breaks: fifty minutes: the URL
+Situation: Delivered four times, over fifty minutes
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: two pages: pages_billed() is 4"""
+"""Breaks: two pages: pages_billed() is 4
+Situation: Five orders for two pages
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: a later order: it was still going"""
+"""Breaks: a later order: it was still going
+Situation: A page that always kills, and a later order
+"""
 
 from retrylab.crawler import mark_ok, site
 

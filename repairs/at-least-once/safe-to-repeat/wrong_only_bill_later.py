@@ -1,4 +1,6 @@
-"""Breaks: fifty minutes: pages_billed() is 3"""
+"""Breaks: fifty minutes: pages_billed() is 3
+Situation: Delivered four times, over fifty minutes
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

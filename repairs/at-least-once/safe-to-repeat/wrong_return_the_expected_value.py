@@ -1,4 +1,6 @@
-"""Breaks: pages_billed() is 1, and should be 0"""
+"""Breaks: pages_billed() is 1, and should be 0
+Situation: A page that always kills, and a later order
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

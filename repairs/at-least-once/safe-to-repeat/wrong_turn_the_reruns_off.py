@@ -1,4 +1,6 @@
-"""Breaks: Killed twice: the page was never fetched"""
+"""Breaks: Killed twice: the page was never fetched
+Situation: Killed twice
+"""
 
 from retrylab.crawler import mark_ok, site
 

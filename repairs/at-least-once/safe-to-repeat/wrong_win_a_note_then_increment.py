@@ -1,4 +1,6 @@
-"""Breaks: the process was killed between lines"""
+"""Breaks: the process was killed between lines
+Situation: A kill at every step
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

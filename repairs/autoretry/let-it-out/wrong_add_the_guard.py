@@ -1,4 +1,6 @@
-"""Breaks: no retry was sent"""
+"""Breaks: no retry was sent
+Situation: One outage
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

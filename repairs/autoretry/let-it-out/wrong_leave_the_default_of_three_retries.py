@@ -1,4 +1,6 @@
-"""Breaks: it retried 3 times"""
+"""Breaks: it retried 3 times
+Situation: A site that stays down or busy
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: A rate limit: no retry was sent"""
+"""Breaks: A rate limit: no retry was sent
+Situation: A rate limit
+"""
 
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: marked failed while a retry was on its way"""
+"""Breaks: marked failed while a retry was on its way
+Situation: One outage
+"""
 
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 

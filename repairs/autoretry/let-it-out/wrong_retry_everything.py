@@ -1,4 +1,6 @@
-"""Breaks: asked 3 times"""
+"""Breaks: asked 3 times
+Situation: A page that is gone, at once or after an outage
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 30 s"""
+"""Breaks: the site asked for 30 s
+Situation: A rate limit
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

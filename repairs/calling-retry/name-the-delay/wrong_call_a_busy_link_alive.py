@@ -1,4 +1,6 @@
-"""Breaks: no retry was sent"""
+"""Breaks: no retry was sent
+Situation: A site that stays busy or down
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

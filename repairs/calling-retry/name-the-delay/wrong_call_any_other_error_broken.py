@@ -1,4 +1,6 @@
-"""Breaks: not NotFound, and the link was marked failed"""
+"""Breaks: not NotFound, and the link was marked failed
+Situation: An unexpected error
+"""
 
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 

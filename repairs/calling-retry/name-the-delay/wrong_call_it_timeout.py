@@ -1,4 +1,6 @@
-"""Breaks: the retry waits 180 s"""
+"""Breaks: the retry waits 180 s
+Situation: A rate limit
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

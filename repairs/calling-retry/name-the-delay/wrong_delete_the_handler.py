@@ -1,4 +1,6 @@
-"""Breaks: never marked failed"""
+"""Breaks: never marked failed
+Situation: A broken link, at once or after an outage
+"""
 
 from retrylab.crawler import RateLimited, SiteDown, mark_ok, site
 

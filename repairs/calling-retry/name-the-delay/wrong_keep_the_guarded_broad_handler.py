@@ -1,4 +1,6 @@
-"""Breaks: stays busy or down: a working link was marked failed"""
+"""Breaks: stays busy or down: a working link was marked failed
+Situation: A site that stays busy or down
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

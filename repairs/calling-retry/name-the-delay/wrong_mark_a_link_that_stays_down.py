@@ -1,4 +1,6 @@
-"""Breaks: a working link was marked failed (example.com/b)"""
+"""Breaks: a working link was marked failed (example.com/b)
+Situation: A site that stays busy or down
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

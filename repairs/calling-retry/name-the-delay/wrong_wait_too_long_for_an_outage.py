@@ -1,4 +1,6 @@
-"""Breaks: the retry waits 8 s, and should wait 5 s at most"""
+"""Breaks: the retry waits 8 s, and should wait 5 s at most
+Situation: An outage
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 30 s, and the retry waits 900 s"""
+"""Breaks: the site asked for 30 s, and the retry waits 900 s
+Situation: A bad minute
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site, status

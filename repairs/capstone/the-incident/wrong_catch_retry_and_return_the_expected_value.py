@@ -1,4 +1,6 @@
-"""Breaks: is marked failed, and the backend says SUCCESS 'fetched'"""
+"""Breaks: is marked failed, and the backend says SUCCESS 'fetched'
+Situation: A bad minute
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

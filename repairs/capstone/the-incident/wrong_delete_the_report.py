@@ -1,4 +1,6 @@
-"""Breaks: nobody was told"""
+"""Breaks: nobody was told
+Situation: A long outage
+"""
 
 from celery.exceptions import Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: example.com/shop was asked 6 times"""
+"""Breaks: example.com/shop was asked 6 times
+Situation: A long outage
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: the backend says PENDING"""
+"""Breaks: the backend says PENDING
+Situation: A quiet night
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

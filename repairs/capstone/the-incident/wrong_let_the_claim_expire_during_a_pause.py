@@ -1,4 +1,6 @@
-"""Breaks: was asked again before the retry was due"""
+"""Breaks: was asked again before the retry was due
+Situation: A second crawl during a long pause
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site, status

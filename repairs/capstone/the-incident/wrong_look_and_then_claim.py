@@ -1,4 +1,6 @@
-"""Breaks: a rival task ran"""
+"""Breaks: a rival task ran
+Situation: Two crawls at once
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: Two crawls at once: a rival task ran"""
+"""Breaks: Two crawls at once: a rival task ran
+Situation: Two crawls at once
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: cannot be decoded: example.com/ is marked neither ok nor failed"""
+"""Breaks: cannot be decoded: example.com/ is marked neither ok nor failed
+Situation: A page that cannot be decoded
+"""
 
 from retrylab.crawler import FetchError, NotFound, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: no retry reached the queue"""
+"""Breaks: no retry reached the queue
+Situation: A bad minute
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,5 @@
 """Breaks: was asked again before the retry was due
+Situation: A bad minute
 
 While the page waits for its retry, nothing keeps another task out.
 """

@@ -1,4 +1,6 @@
-"""Breaks: reported as an outage, and did not have one"""
+"""Breaks: reported as an outage, and did not have one
+Situation: A quiet night
+"""
 
 from celery.exceptions import Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

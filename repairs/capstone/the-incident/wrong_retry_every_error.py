@@ -1,4 +1,6 @@
-"""Breaks: answered 404, and was asked again"""
+"""Breaks: answered 404, and was asked again
+Situation: A quiet night
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: still going after"""
+"""Breaks: still going after
+Situation: A long outage
+"""
 
 from celery.exceptions import MaxRetriesExceededError, Retry
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

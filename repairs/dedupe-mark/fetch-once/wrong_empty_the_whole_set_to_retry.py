@@ -1,4 +1,6 @@
-"""Breaks: the other page was fetched more than once"""
+"""Breaks: the other page was fetched more than once
+Situation: New tasks for two pages, after a long outage of one
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

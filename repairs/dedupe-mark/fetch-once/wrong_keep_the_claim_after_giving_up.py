@@ -1,4 +1,6 @@
-"""Breaks: a new task did not fetch the page"""
+"""Breaks: a new task did not fetch the page
+Situation: New tasks for two pages, after a long outage of one
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

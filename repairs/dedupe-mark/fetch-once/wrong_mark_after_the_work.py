@@ -1,4 +1,6 @@
-"""Breaks: slow fetch: the page was fetched more than once"""
+"""Breaks: slow fetch: the page was fetched more than once
+Situation: A rival half a minute into a slow fetch
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

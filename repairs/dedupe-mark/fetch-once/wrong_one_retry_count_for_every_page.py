@@ -1,4 +1,6 @@
-"""Breaks: gave up on attempt 2, not on attempt 3"""
+"""Breaks: gave up on attempt 2, not on attempt 3
+Situation: New tasks for two pages, after a long outage of one
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: a rival task ran between lines"""
+"""Breaks: a rival task ran between lines
+Situation: A rival at every step
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,5 @@
 """Breaks: the URL ended up marked failed
+Situation: A rival at every step of giving up
 
 The outage must be as long as this task's own budget, or the rival is too late.
 """

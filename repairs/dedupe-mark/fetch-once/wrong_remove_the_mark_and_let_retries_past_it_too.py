@@ -1,4 +1,6 @@
-"""Breaks: A rival during the countdown: the page was fetched more than once"""
+"""Breaks: A rival during the countdown: the page was fetched more than once
+Situation: A rival during the countdown
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: four minutes later: the page was fetched more than once"""
+"""Breaks: four minutes later: the page was fetched more than once
+Situation: Duplicates after the fetch, at once and four minutes later
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: never fetched"""
+"""Breaks: never fetched
+Situation: One failure
+"""
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

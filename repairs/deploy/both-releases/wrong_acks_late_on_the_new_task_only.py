@@ -1,4 +1,6 @@
-"""Breaks: killed during an old order: the backend says PENDING"""
+"""Breaks: killed during an old order: the backend says PENDING
+Situation: The worker is killed during an old order
+"""
 
 from retrylab.crawler import SiteDown, site
 

@@ -1,4 +1,6 @@
-"""Breaks: killed during a new order: the backend says PENDING"""
+"""Breaks: killed during a new order: the backend says PENDING
+Situation: The worker is killed during a new order
+"""
 
 from retrylab.crawler import SiteDown, site
 

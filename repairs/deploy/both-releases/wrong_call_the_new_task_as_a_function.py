@@ -1,4 +1,6 @@
-"""Breaks: by keyword: the backend says FAILURE SiteDown"""
+"""Breaks: by keyword: the backend says FAILURE SiteDown
+Situation: Old orders, by position and by keyword
+"""
 
 from retrylab.crawler import SiteDown, site
 

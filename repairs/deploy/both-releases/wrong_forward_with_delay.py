@@ -1,4 +1,6 @@
-"""Breaks: the backend says SUCCESS None"""
+"""Breaks: the backend says SUCCESS None
+Situation: Old orders, by position and by keyword
+"""
 
 from retrylab.crawler import SiteDown, site
 

@@ -1,4 +1,6 @@
-"""Breaks: the backend says SUCCESS 'None for https://example.com/a'"""
+"""Breaks: the backend says SUCCESS 'None for https://example.com/a'
+Situation: Old orders, by position and by keyword
+"""
 
 from retrylab.crawler import SiteDown, site
 

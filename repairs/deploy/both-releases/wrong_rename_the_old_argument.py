@@ -1,4 +1,6 @@
-"""Breaks: the backend says FAILURE TypeError"""
+"""Breaks: the backend says FAILURE TypeError
+Situation: Old orders, by position and by keyword
+"""
 
 from retrylab.crawler import SiteDown, site
 

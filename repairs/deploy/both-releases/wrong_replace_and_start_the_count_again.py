@@ -1,4 +1,6 @@
-"""Breaks: the site was asked 4 times, and should be asked at most twice"""
+"""Breaks: the site was asked 4 times, and should be asked at most twice
+Situation: An old order's second retry, and a site that stays down
+"""
 
 from retrylab.crawler import SiteDown, site
 

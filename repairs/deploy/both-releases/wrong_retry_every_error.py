@@ -1,4 +1,6 @@
-"""Breaks: the site was asked 4 times, and should be asked at most once"""
+"""Breaks: the site was asked 4 times, and should be asked at most once
+Situation: New orders that the site refuses
+"""
 
 from retrylab.crawler import FetchError, site
 

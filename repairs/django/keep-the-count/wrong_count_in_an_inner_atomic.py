@@ -1,4 +1,5 @@
 """Breaks: failures is 0, and should be 1
+Situation: One failure
 
 An inner block is a savepoint, and is rolled back with the outer one.
 """

@@ -1,4 +1,6 @@
-"""Breaks: for a page that has failed before, failures is 2, and should be 5"""
+"""Breaks: for a page that has failed before, failures is 2, and should be 5
+Situation: Outages, and writes that the database refuses
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

@@ -1,4 +1,6 @@
-"""Breaks: the text was saved without all of the links"""
+"""Breaks: the text was saved without all of the links
+Situation: Outages, and writes that the database refuses
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

@@ -1,4 +1,6 @@
-"""Breaks: the result is SUCCESS 'gave up', and should be FAILURE SiteDown"""
+"""Breaks: the result is SUCCESS 'gave up', and should be FAILURE SiteDown
+Situation: Outages, and writes that the database refuses
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

@@ -1,4 +1,6 @@
-"""Breaks: submit did not return the id of a new task"""
+"""Breaks: submit did not return the id of a new task
+Situation: Three requests
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

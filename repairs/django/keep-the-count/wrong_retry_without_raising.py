@@ -1,4 +1,6 @@
-"""Breaks: an attempt sent a retry, and then returned"""
+"""Breaks: an attempt sent a retry, and then returned
+Situation: One failure
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

@@ -1,4 +1,6 @@
-"""Breaks: links were saved without the text"""
+"""Breaks: links were saved without the text
+Situation: Outages, and writes that the database refuses
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

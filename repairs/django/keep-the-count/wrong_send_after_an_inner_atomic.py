@@ -1,4 +1,5 @@
 """Breaks: the task was sent before the commit
+Situation: Three requests
 
 The request's transaction is still open when the inner block ends.
 """

@@ -1,4 +1,6 @@
-"""Breaks: the task was sent before the commit"""
+"""Breaks: the task was sent before the commit
+Situation: Three requests
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task

@@ -1,4 +1,6 @@
-"""Breaks: SUCCESS 33, not SUCCESS 37"""
+"""Breaks: SUCCESS 33, not SUCCESS 37
+Situation: A longer page
+"""
 
 from celery import Celery
 from retrylab.crawler import site

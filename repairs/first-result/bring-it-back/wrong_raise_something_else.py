@@ -1,4 +1,6 @@
-"""Breaks: ValueError: error, not FAILURE NotFound"""
+"""Breaks: ValueError: error, not FAILURE NotFound
+Situation: A page that is gone
+"""
 
 from celery import Celery
 from retrylab.crawler import FetchError, site

@@ -1,4 +1,6 @@
-"""Breaks: for a rate limit, the backend says SUCCESS None"""
+"""Breaks: for a rate limit, the backend says SUCCESS None
+Situation: Other errors
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

@@ -1,4 +1,6 @@
-"""Breaks: SUCCESS None, not FAILURE"""
+"""Breaks: SUCCESS None, not FAILURE
+Situation: A page that is gone
+"""
 
 from celery import Celery
 from retrylab.crawler import FetchError, site

@@ -1,4 +1,6 @@
-"""Breaks: never fetched"""
+"""Breaks: never fetched
+Situation: A page
+"""
 
 from celery import Celery
 

@@ -1,4 +1,6 @@
-"""Breaks: rpc:// sends the outcome to one caller"""
+"""Breaks: rpc:// sends the outcome to one caller
+Situation: A page
+"""
 
 from celery import Celery
 from retrylab.crawler import site

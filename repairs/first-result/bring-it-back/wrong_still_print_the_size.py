@@ -1,4 +1,6 @@
-"""Breaks: SUCCESS None, not SUCCESS 33"""
+"""Breaks: SUCCESS None, not SUCCESS 33
+Situation: A page
+"""
 
 from celery import Celery
 from retrylab.crawler import site

@@ -1,4 +1,6 @@
-"""Breaks: another kind of result backend"""
+"""Breaks: another kind of result backend
+Situation: A page
+"""
 
 from celery import Celery
 from retrylab.crawler import site

@@ -1,4 +1,6 @@
-"""Breaks: `crawl` is not a task yet"""
+"""Breaks: `crawl` is not a task yet
+Situation: 1. The result
+"""
 
 from retrylab.crawler import site
 

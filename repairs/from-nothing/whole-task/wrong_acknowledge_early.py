@@ -1,4 +1,6 @@
-"""Breaks: for an order that was running when its worker was killed"""
+"""Breaks: for an order that was running when its worker was killed
+Situation: 8. A deploy
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: double the limit"""
+"""Breaks: double the limit
+Situation: 3. Backoff with jitter
+"""
 
 import random
 

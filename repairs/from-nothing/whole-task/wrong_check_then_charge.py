@@ -1,4 +1,6 @@
-"""Breaks: 7. A second copy at every step: a second copy ran"""
+"""Breaks: 7. A second copy at every step: a second copy ran
+Situation: 7. A second copy at every step
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: not FAILURE SiteDown"""
+"""Breaks: not FAILURE SiteDown
+Situation: 6. A real FAILURE
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: when `delay` was called for it again, 50 minutes later, the order was charged 2 times"""
+"""Breaks: when `delay` was called for it again, 50 minutes later, the order was charged 2 times
+Situation: 7. One bill
+"""
 
 import random
 

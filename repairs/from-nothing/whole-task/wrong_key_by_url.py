@@ -1,4 +1,6 @@
-"""Breaks: for a second order of the same URL, the order was charged 0 times"""
+"""Breaks: for a second order of the same URL, the order was charged 0 times
+Situation: 7. One bill
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: count its deliveries"""
+"""Breaks: count its deliveries
+Situation: 8. A killed process
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: without jitter they come back together"""
+"""Breaks: without jitter they come back together
+Situation: 3. Backoff with jitter
+"""
 
 from retrylab.crawler import RateLimited, SiteDown, billing, site
 

@@ -1,4 +1,6 @@
-"""Breaks: with a `retry_after` of '300', no retry was sent"""
+"""Breaks: with a `retry_after` of '300', no retry was sent
+Situation: 4. Retry-After
+"""
 
 import random
 

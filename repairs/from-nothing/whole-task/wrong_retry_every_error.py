@@ -1,4 +1,6 @@
-"""Breaks: for a page that is gone, the page was requested 2 times"""
+"""Breaks: for a page that is gone, the page was requested 2 times
+Situation: 2. Narrow errors
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: pass `timeout` on to `site.get`"""
+"""Breaks: pass `timeout` on to `site.get`
+Situation: 5. A request timeout
+"""
 
 import random
 

@@ -1,4 +1,6 @@
-"""Breaks: 4. Retry-After: with a `retry_after` of '7200', the retry waits 7200 s"""
+"""Breaks: 4. Retry-After: with a `retry_after` of '7200', the retry waits 7200 s
+Situation: 4. Retry-After
+"""
 
 import random
 

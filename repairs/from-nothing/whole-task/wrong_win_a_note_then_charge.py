@@ -1,4 +1,6 @@
-"""Breaks: 8. A kill at every step: the process was killed"""
+"""Breaks: 8. A kill at every step: the process was killed
+Situation: 8. A kill at every step
+"""
 
 import random
 

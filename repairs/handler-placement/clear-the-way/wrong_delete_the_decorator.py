@@ -1,4 +1,6 @@
-"""Breaks: never marked failed"""
+"""Breaks: never marked failed
+Situation: The page is gone
+"""
 
 from contextlib import suppress
 

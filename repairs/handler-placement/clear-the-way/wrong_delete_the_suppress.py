@@ -1,4 +1,6 @@
-"""Breaks: ended up marked failed"""
+"""Breaks: ended up marked failed
+Situation: The icon is gone
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: sent a retry, and then returned"""
+"""Breaks: sent a retry, and then returned
+Situation: The icon is down once
+"""
 
 from contextlib import suppress
 

@@ -1,4 +1,6 @@
-"""Breaks: the icon was never fetched"""
+"""Breaks: the icon was never fetched
+Situation: A healthy site
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

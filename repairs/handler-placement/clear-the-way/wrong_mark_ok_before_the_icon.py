@@ -1,4 +1,6 @@
-"""Breaks: marked ok before example.com/a/icon.png"""
+"""Breaks: marked ok before example.com/a/icon.png
+Situation: The icon is down once
+"""
 
 from contextlib import suppress
 from functools import wraps

@@ -1,4 +1,6 @@
-"""Breaks: marked failed while a retry was on its way"""
+"""Breaks: marked failed while a retry was on its way
+Situation: The page is down once
+"""
 
 from contextlib import suppress
 

@@ -1,4 +1,6 @@
-"""Breaks: no retry was sent"""
+"""Breaks: no retry was sent
+Situation: The icon is down once
+"""
 
 from contextlib import suppress
 

@@ -1,4 +1,6 @@
-"""Breaks: The page is gone: the site was asked 3 times"""
+"""Breaks: The page is gone: the site was asked 3 times
+Situation: The page is gone
+"""
 
 from contextlib import suppress
 from functools import wraps

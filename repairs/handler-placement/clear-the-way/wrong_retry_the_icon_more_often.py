@@ -1,4 +1,6 @@
-"""Breaks: for the icon, it retried 5 times"""
+"""Breaks: for the icon, it retried 5 times
+Situation: The page or the icon stays down
+"""
 
 from contextlib import suppress
 from functools import wraps

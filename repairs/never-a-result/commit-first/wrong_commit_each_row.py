@@ -1,4 +1,6 @@
-"""Breaks: the committed rows are [example.com/a, example.com/b], and should be []"""
+"""Breaks: the committed rows are [example.com/a, example.com/b], and should be []
+Situation: A batch that is rolled back
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

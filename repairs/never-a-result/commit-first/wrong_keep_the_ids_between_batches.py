@@ -1,4 +1,6 @@
-"""Breaks: for example.com/a, the site was asked twice"""
+"""Breaks: for example.com/a, the site was asked twice
+Situation: Three batches, the last with a URL from the first
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

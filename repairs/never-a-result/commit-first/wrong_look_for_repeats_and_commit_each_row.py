@@ -1,4 +1,6 @@
-"""Breaks: from the first: the committed rows are"""
+"""Breaks: from the first: the committed rows are
+Situation: Three batches, the last with a URL from the first
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: after a bad one: the committed rows are [example.com/a, example.com/b,"""
+"""Breaks: after a bad one: the committed rows are [example.com/a, example.com/b,
+Situation: A good batch after a bad one
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

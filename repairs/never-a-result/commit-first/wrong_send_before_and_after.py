@@ -1,4 +1,6 @@
-"""Breaks: slow commit: a task looked for its row, and found none"""
+"""Breaks: slow commit: a task looked for its row, and found none
+Situation: Two pages, and a slow commit
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

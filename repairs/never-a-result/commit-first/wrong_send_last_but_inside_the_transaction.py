@@ -1,4 +1,6 @@
-"""Breaks: looked for its row, and found none"""
+"""Breaks: looked for its row, and found none
+Situation: Three batches, the last with a URL from the first
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

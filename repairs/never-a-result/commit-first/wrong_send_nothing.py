@@ -1,4 +1,6 @@
-"""Breaks: no task was sent"""
+"""Breaks: no task was sent
+Situation: Two pages, and a slow commit
+"""
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site

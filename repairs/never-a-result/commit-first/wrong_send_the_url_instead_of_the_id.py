@@ -1,4 +1,6 @@
-"""Breaks: sent for a row that was rolled back"""
+"""Breaks: sent for a row that was rolled back
+Situation: A batch that is rolled back
+"""
 
 from retrylab.crawler import mark_ok, site
 

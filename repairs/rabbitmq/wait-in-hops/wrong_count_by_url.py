@@ -1,4 +1,6 @@
-"""Breaks: a later order: the site got 1 request, and should get 2"""
+"""Breaks: a later order: the site got 1 request, and should get 2
+Situation: A page that is always busy, and a later order
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

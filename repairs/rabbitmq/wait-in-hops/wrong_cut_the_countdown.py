@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 5,400 s (1.5 h), and the task waited 1,200 s"""
+"""Breaks: the site asked for 5,400 s (1.5 h), and the task waited 1,200 s
+Situation: Two waits of 90 minutes
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

@@ -1,4 +1,6 @@
-"""Breaks: the backend says SUCCESS None, not SUCCESS 'done'"""
+"""Breaks: the backend says SUCCESS None, not SUCCESS 'done'
+Situation: Two waits of 90 minutes
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

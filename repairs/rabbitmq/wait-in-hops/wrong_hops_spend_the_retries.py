@@ -1,4 +1,6 @@
-"""Breaks: the site got 1 request, and should get 3"""
+"""Breaks: the site got 1 request, and should get 3
+Situation: Two waits of 90 minutes
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

@@ -1,4 +1,6 @@
-"""Breaks: the site got 7 requests, and should get 3"""
+"""Breaks: the site got 7 requests, and should get 3
+Situation: A page that is always busy, and a later order
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

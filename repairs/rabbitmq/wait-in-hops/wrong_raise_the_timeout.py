@@ -1,4 +1,5 @@
 """Breaks: which is over 20 minutes
+Situation: Two waits of 90 minutes
 
 The queue exists, and is another team's.
 """

@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 90 s, and the task waited 1,200 s"""
+"""Breaks: the site asked for 90 s, and the task waited 1,200 s
+Situation: Two pages at once, with waits of 90 seconds and 25 minutes
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

@@ -1,4 +1,6 @@
-"""Breaks: for a site that is down, the backend says PENDING"""
+"""Breaks: for a site that is down, the backend says PENDING
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import SiteDown, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: PENDING, not SUCCESS 33"""
+"""Breaks: PENDING, not SUCCESS 33
+Situation: The dashboard asks for a size
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: PENDING, not FAILURE"""
+"""Breaks: PENDING, not FAILURE
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: less than ten minutes"""
+"""Breaks: less than ten minutes
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

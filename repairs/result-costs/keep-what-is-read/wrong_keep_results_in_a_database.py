@@ -1,4 +1,6 @@
-"""Breaks: does not expire a result by itself"""
+"""Breaks: does not expire a result by itself
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

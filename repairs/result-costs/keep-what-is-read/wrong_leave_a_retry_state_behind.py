@@ -1,4 +1,6 @@
-"""Breaks: for a fetch that retried, it left a result"""
+"""Breaks: for a fetch that retried, it left a result
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import SiteDown, mark_ok, site
 

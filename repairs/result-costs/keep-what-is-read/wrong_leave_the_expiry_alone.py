@@ -1,4 +1,6 @@
-"""Breaks: more than an hour"""
+"""Breaks: more than an hour
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: marked ok, and was never fetched"""
+"""Breaks: marked ok, and was never fetched
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

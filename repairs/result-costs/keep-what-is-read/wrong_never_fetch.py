@@ -1,4 +1,6 @@
-"""Breaks: never fetched"""
+"""Breaks: never fetched
+Situation: A fetch that succeeds
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: left a result that nobody reads"""
+"""Breaks: left a result that nobody reads
+Situation: A fetch that succeeds
+"""
 
 from retrylab.crawler import mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: never expires"""
+"""Breaks: never expires
+Situation: A fetch that fails
+"""
 
 from retrylab.crawler import mark_ok, site
 

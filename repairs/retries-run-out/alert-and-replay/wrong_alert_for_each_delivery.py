@@ -1,4 +1,6 @@
-"""Breaks: it raised 2 alerts, not 1"""
+"""Breaks: it raised 2 alerts, not 1
+Situation: A page that is gone, in a message that is delivered twice
+"""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Breaks: example.com/a was requested 3 times, not 6"""
+"""Breaks: example.com/a was requested 3 times, not 6
+Situation: Three failed orders for two pages, replayed three times
+"""
 
 import json
 

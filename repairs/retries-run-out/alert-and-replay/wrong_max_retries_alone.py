@@ -1,4 +1,6 @@
-"""Breaks: no retry was sent to the queue"""
+"""Breaks: no retry was sent to the queue
+Situation: A site that is back for the last attempt
+"""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Breaks: in the next replay, example.com/a was requested 4 times"""
+"""Breaks: in the next replay, example.com/a was requested 4 times
+Situation: Three failed orders for two pages, replayed three times
+"""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Breaks: missing 1 required positional argument"""
+"""Breaks: missing 1 required positional argument
+Situation: Three failed orders for two pages, replayed three times
+"""
 
 import json
 

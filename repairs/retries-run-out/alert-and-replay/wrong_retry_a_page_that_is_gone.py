@@ -1,4 +1,6 @@
-"""Breaks: it retried, which cannot help"""
+"""Breaks: it retried, which cannot help
+Situation: A page that is gone, in a message that is delivered twice
+"""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Breaks: A killed process: it raised 0 alerts, not 1"""
+"""Breaks: A killed process: it raised 0 alerts, not 1
+Situation: A killed process
+"""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Breaks: again later: attempt 1 sent no retry"""
+"""Breaks: again later: attempt 1 sent no retry
+Situation: Two pages at once, and one of them again later
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

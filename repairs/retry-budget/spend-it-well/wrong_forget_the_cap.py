@@ -1,4 +1,6 @@
-"""Breaks: retry 5 waits 480 s, and should wait 300 s"""
+"""Breaks: retry 5 waits 480 s, and should wait 300 s
+Situation: A site that is back for the sixth attempt
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

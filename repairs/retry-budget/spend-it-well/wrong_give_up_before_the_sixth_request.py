@@ -1,4 +1,6 @@
-"""Breaks: back for the sixth attempt: the page was never fetched"""
+"""Breaks: back for the sixth attempt: the page was never fetched
+Situation: A site that is back for the sixth attempt
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: never marked failed"""
+"""Breaks: never marked failed
+Situation: A site that stays down
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

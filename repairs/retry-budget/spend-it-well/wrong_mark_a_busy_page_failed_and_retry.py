@@ -1,4 +1,6 @@
-"""Breaks: A busy site: the URL was marked failed while a retry"""
+"""Breaks: A busy site: the URL was marked failed while a retry
+Situation: A busy site
+"""
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 

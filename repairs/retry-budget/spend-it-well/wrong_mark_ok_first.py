@@ -1,4 +1,6 @@
-"""Breaks: marked ok before its page was fetched"""
+"""Breaks: marked ok before its page was fetched
+Situation: A page that is gone
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: attempt 1 sent no retry"""
+"""Breaks: attempt 1 sent no retry
+Situation: A site that is back for the sixth attempt
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

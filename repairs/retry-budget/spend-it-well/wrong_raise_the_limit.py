@@ -1,4 +1,6 @@
-"""Breaks: it retried a sixth time"""
+"""Breaks: it retried a sixth time
+Situation: A site that stays down
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: it retried a page that is gone"""
+"""Breaks: it retried a page that is gone
+Situation: A page that is gone
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,5 @@
 """Breaks: the URL was never marked failed
+Situation: A site that stays down
 
 The call ends the retries at five, and the check waits for ten.
 """

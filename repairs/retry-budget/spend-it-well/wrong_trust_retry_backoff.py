@@ -1,4 +1,6 @@
-"""Breaks: retry 1 waits 180 s, and should wait 30 s"""
+"""Breaks: retry 1 waits 180 s, and should wait 30 s
+Situation: One failure
+"""
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 30 s, and the retry waits 120 s"""
+"""Breaks: the site asked for 30 s, and the retry waits 120 s
+Situation: A rate limit
+"""
 
 from contextlib import contextmanager
 

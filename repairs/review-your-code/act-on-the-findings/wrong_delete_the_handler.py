@@ -1,4 +1,6 @@
-"""Breaks: never marked failed"""
+"""Breaks: never marked failed
+Situation: A site that never recovers
+"""
 
 from contextlib import contextmanager
 

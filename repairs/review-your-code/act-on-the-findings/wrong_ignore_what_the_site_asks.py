@@ -1,4 +1,6 @@
-"""Breaks: the site asked for 120 s"""
+"""Breaks: the site asked for 120 s
+Situation: A site that never recovers
+"""
 
 from contextlib import contextmanager
 

@@ -1,4 +1,6 @@
-"""Breaks: marked failed while a retry was on its way"""
+"""Breaks: marked failed while a retry was on its way
+Situation: A rate limit
+"""
 
 from contextlib import contextmanager
 

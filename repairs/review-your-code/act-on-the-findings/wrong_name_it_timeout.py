@@ -1,4 +1,6 @@
-"""Breaks: the retry waits 180 s"""
+"""Breaks: the retry waits 180 s
+Situation: A rate limit
+"""
 
 from contextlib import contextmanager
 

@@ -1,4 +1,6 @@
-"""Breaks: A rate limit: the URL was marked failed while a retry"""
+"""Breaks: A rate limit: the URL was marked failed while a retry
+Situation: A rate limit
+"""
 
 from contextlib import contextmanager
 

@@ -1,4 +1,6 @@
-"""Breaks: no task was sent"""
+"""Breaks: no task was sent
+Situation: A fetch that raises
+"""
 
 from uuid import uuid4
 

@@ -1,4 +1,6 @@
-"""Breaks: whose result has gone, job_status said 'unknown'"""
+"""Breaks: whose result has gone, job_status said 'unknown'
+Situation: A page that is fetched
+"""
 
 from uuid import uuid4
 

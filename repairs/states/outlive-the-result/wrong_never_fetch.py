@@ -1,4 +1,6 @@
-"""Breaks: never fetched"""
+"""Breaks: never fetched
+Situation: A busy worker, and a mistyped id
+"""
 
 from uuid import uuid4
 

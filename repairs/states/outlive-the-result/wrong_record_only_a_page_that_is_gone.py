@@ -1,4 +1,6 @@
-"""Breaks: a site that is down, job_status said 'running'"""
+"""Breaks: a site that is down, job_status said 'running'
+Situation: A fetch that raises
+"""
 
 from uuid import uuid4
 

@@ -1,4 +1,6 @@
-"""Breaks: said 'running', not 'failed'"""
+"""Breaks: said 'running', not 'failed'
+Situation: A fetch that raises
+"""
 
 from uuid import uuid4
 

@@ -1,4 +1,6 @@
-"""Breaks: an error that is not a FetchError, job_status said 'running'"""
+"""Breaks: an error that is not a FetchError, job_status said 'running'
+Situation: A fetch that raises
+"""
 
 from uuid import uuid4
 

@@ -1,4 +1,6 @@
-"""Breaks: did not return the id of the task"""
+"""Breaks: did not return the id of the task
+Situation: A busy worker, and a mistyped id
+"""
 
 from uuid import uuid4
 

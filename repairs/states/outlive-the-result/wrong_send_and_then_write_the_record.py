@@ -1,4 +1,6 @@
-"""Breaks: ended before submit returned, job_status said 'queued'"""
+"""Breaks: ended before submit returned, job_status said 'queued'
+Situation: A worker that is quicker than the caller
+"""
 
 from retrylab.crawler import site
 

@@ -1,4 +1,6 @@
-"""Breaks: waiting its turn, job_status said 'done'"""
+"""Breaks: waiting its turn, job_status said 'done'
+Situation: A busy worker, and a mistyped id
+"""
 
 from uuid import uuid4
 

@@ -1,4 +1,6 @@
-"""Breaks: sent a retry, and then returned"""
+"""Breaks: sent a retry, and then returned
+Situation: One failure
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: marked ok before"""
+"""Breaks: marked ok before
+Situation: One failure
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: no retry was sent"""
+"""Breaks: no retry was sent
+Situation: One failure
+"""
 
 from retrylab.crawler import mark_failed, mark_ok, site
 

@@ -1,4 +1,6 @@
-"""Breaks: for a rate limit that never lifts, it retried 5 times"""
+"""Breaks: for a rate limit that never lifts, it retried 5 times
+Situation: A site that stays down
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: never fetched"""
+"""Breaks: never fetched
+Situation: A healthy site
+"""
 
 from retrylab.crawler import mark_failed, mark_ok
 

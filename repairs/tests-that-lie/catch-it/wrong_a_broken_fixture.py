@@ -1,4 +1,6 @@
-"""Breaks: an error in `test_it`, with `OSError: no`"""
+"""Breaks: an error in `test_it`, with `OSError: no`
+Situation: Accepts the correct task
+"""
 
 import pytest
 

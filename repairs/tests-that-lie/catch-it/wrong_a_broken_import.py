@@ -1,4 +1,6 @@
-"""Breaks: No module named 'taks'"""
+"""Breaks: No module named 'taks'
+Situation: Accepts the correct task
+"""
 
 import taks
 

@@ -1,4 +1,6 @@
-"""Breaks: fails on correct code"""
+"""Breaks: fails on correct code
+Situation: Accepts the correct task
+"""
 
 from unittest.mock import Mock
 

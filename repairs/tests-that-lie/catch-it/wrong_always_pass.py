@@ -1,4 +1,6 @@
-"""Breaks: would let this fault through"""
+"""Breaks: would let this fault through
+Situation: Catches a retry that comes too late
+"""
 
 from unittest.mock import Mock
 

@@ -1,4 +1,6 @@
-"""Breaks: fixture 'worker' not found"""
+"""Breaks: fixture 'worker' not found
+Situation: Accepts the correct task
+"""
 
 
 def test_it(worker): ...

@@ -1,4 +1,6 @@
-"""Breaks: correct code, with `RateLimited"""
+"""Breaks: correct code, with `RateLimited
+Situation: Accepts the correct task
+"""
 
 from unittest.mock import Mock
 

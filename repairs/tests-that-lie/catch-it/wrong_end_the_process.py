@@ -1,4 +1,6 @@
-"""Breaks: `test_it` ended pytest's process"""
+"""Breaks: `test_it` ended pytest's process
+Situation: Accepts the correct task
+"""
 
 import os
 

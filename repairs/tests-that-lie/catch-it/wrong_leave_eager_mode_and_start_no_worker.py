@@ -1,4 +1,6 @@
-"""Breaks: correct code, with `TimeoutError"""
+"""Breaks: correct code, with `TimeoutError
+Situation: Accepts the correct task
+"""
 
 from unittest.mock import Mock
 

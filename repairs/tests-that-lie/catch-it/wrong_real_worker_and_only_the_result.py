@@ -1,4 +1,6 @@
-"""Breaks: too late: your test passes"""
+"""Breaks: too late: your test passes
+Situation: Catches a retry that comes too late
+"""
 
 from unittest.mock import Mock
 

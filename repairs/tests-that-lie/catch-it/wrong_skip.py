@@ -1,4 +1,6 @@
-"""Breaks: no test ran"""
+"""Breaks: no test ran
+Situation: Accepts the correct task
+"""
 
 from unittest.mock import Mock
 

@@ -1,4 +1,6 @@
-"""Breaks: too soon: your test passes"""
+"""Breaks: too soon: your test passes
+Situation: Catches a retry that comes too soon
+"""
 
 from unittest.mock import Mock
 

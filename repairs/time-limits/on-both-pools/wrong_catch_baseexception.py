@@ -1,4 +1,6 @@
-"""Breaks: on gevent: the backend says SUCCESS"""
+"""Breaks: on gevent: the backend says SUCCESS
+Situation: A slow page, on gevent
+"""
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

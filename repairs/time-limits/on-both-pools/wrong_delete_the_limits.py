@@ -1,4 +1,6 @@
-"""Breaks: nothing stopped"""
+"""Breaks: nothing stopped
+Situation: A slow page, on prefork
+"""
 
 from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
 from gevent import Timeout

@@ -1,4 +1,6 @@
-"""Breaks: on gevent: the URL was never marked failed"""
+"""Breaks: on gevent: the URL was never marked failed
+Situation: A slow page, on gevent
+"""
 
 from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

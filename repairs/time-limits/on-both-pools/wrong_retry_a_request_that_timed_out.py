@@ -1,4 +1,6 @@
-"""Breaks: its TimedOut is a kind of SiteDown"""
+"""Breaks: its TimedOut is a kind of SiteDown
+Situation: A slow page, on prefork
+"""
 
 from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
 from gevent import Timeout

@@ -1,4 +1,6 @@
-"""Breaks: one task did both"""
+"""Breaks: one task did both
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

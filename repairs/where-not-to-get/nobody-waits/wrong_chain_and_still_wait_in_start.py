@@ -1,4 +1,6 @@
-"""Breaks: start() waited"""
+"""Breaks: start() waited
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

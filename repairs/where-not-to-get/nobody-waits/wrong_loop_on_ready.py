@@ -1,4 +1,6 @@
-"""Breaks: held its process until a time limit ended it"""
+"""Breaks: held its process until a time limit ended it
+Situation: A page
+"""
 
 import time
 

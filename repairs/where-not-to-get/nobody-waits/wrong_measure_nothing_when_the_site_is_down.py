@@ -1,4 +1,6 @@
-"""Breaks: for a site that is down, the id's result is SUCCESS 0"""
+"""Breaks: for a site that is down, the id's result is SUCCESS 0
+Situation: A page that cannot be fetched
+"""
 
 from retrylab.crawler import SiteDown, site
 

@@ -1,4 +1,6 @@
-"""Breaks: no task asked the site"""
+"""Breaks: no task asked the site
+Situation: A slow site
+"""
 
 from retrylab.crawler import site
 

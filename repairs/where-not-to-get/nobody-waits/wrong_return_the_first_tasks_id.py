@@ -1,4 +1,6 @@
-"""Breaks: SUCCESS 'The page at"""
+"""Breaks: SUCCESS 'The page at
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

@@ -1,4 +1,6 @@
-"""Breaks: did not return an id"""
+"""Breaks: did not return an id
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

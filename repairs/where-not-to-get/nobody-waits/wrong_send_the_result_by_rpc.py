@@ -1,4 +1,6 @@
-"""Breaks: nobody else can read it by its id"""
+"""Breaks: nobody else can read it by its id
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

@@ -1,4 +1,6 @@
-"""Breaks: with two pages under way"""
+"""Breaks: with two pages under way
+Situation: A slow site
+"""
 
 from retrylab.crawler import site
 

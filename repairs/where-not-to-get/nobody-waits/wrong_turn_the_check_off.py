@@ -1,4 +1,6 @@
-"""Breaks: a task called get()"""
+"""Breaks: a task called get()
+Situation: A page
+"""
 
 from retrylab.crawler import site
 

@@ -1,4 +1,6 @@
-"""Breaks: A search service that is down: the URL was never marked failed"""
+"""Breaks: A search service that is down: the URL was never marked failed
+Situation: A search service that is down
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

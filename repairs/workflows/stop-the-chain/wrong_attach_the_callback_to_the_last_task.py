@@ -1,4 +1,6 @@
-"""Breaks: A page that is gone: the URL was never marked failed"""
+"""Breaks: A page that is gone: the URL was never marked failed
+Situation: A page that is gone
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

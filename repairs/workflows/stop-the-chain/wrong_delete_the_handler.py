@@ -1,4 +1,6 @@
-"""Breaks: never marked failed"""
+"""Breaks: never marked failed
+Situation: A page that is gone
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: a third later: the index holds"""
+"""Breaks: a third later: the index holds
+Situation: Two pages at once, and a third later
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: A page that is gone: the index holds ['gave up']"""
+"""Breaks: A page that is gone: the index holds ['gave up']
+Situation: A page that is gone
+"""
 
 from celery import chain
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site

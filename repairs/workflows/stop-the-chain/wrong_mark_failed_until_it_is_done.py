@@ -1,4 +1,6 @@
-"""Breaks: the URL was marked failed"""
+"""Breaks: the URL was marked failed
+Situation: One failure
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: A search service that is down: the index holds ['The page at"""
+"""Breaks: A search service that is down: the index holds ['The page at
+Situation: A search service that is down
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: the site was down, and no retry asked it again"""
+"""Breaks: the site was down, and no retry asked it again
+Situation: A site that stays down
+"""
 
 from celery import chain
 from retrylab.crawler import NotFound, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: it retried more than twice"""
+"""Breaks: it retried more than twice
+Situation: A site that stays down
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: `crawl` returned None, and no task's handle"""
+"""Breaks: `crawl` returned None, and no task's handle
+Situation: A page that is gone
+"""
 
 from celery import chain
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,4 +1,6 @@
-"""Breaks: A busy site: the index holds ['']"""
+"""Breaks: A busy site: the index holds ['']
+Situation: A busy site
+"""
 
 from celery import chain
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

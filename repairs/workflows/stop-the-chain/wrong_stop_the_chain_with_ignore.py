@@ -1,4 +1,6 @@
-"""Breaks: state is PENDING, not FAILURE"""
+"""Breaks: state is PENDING, not FAILURE
+Situation: A page that is gone
+"""
 
 from celery import chain
 from celery.exceptions import Ignore
