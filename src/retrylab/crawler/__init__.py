@@ -13,6 +13,7 @@ from retrylab.crawler import billing, story
 from retrylab.crawler.picture import CrawlerPicture
 from retrylab.draw.row import EXTENSIONS
 from retrylab.errors import LabError
+from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
 from retrylab.servers.connection import explaining_lost_redis
 from retrylab.servers.sink import current_namespace, scope_key
@@ -111,7 +112,7 @@ class Site:
         late = timeout is not None and (
             answer == "hang" or (answer == "slow" and seconds > timeout)
         )
-        _record_for_task(story.Requested(url, "hang" if late else answer))
+        _record_for_task(story.Requested(_masked(url), "hang" if late else answer))
         if late and timeout:
             time.sleep(timeout)
             raise TimedOut(f"no answer within {timeout:g} s")
@@ -131,10 +132,11 @@ class Site:
             case "hang":
                 time.sleep(3600)
             case "hold":
-                _record_for_task(ev.Paused(url))
+                client.hset(scope_key("held"), recorder.strand, url)
+                _record_for_task(ev.Paused(_masked(url)))
                 while not client.blpop(scope_key("release", recorder.strand), 1):
                     pass
-                _record_for_task(ev.Resumed(url))
+                _record_for_task(ev.Resumed(_masked(url)))
             case "kill" if recorder.stamp:
                 kill_this_process(current_namespace())
         return Page(url, f"The page at {url}", links)
@@ -154,7 +156,7 @@ class Site:
         lab = _lab()
         if problem := lab.wait(
             lambda states: (
-                list(states.paused.values()).count(url) >= requests
+                len(_held_at(url, states.paused)) >= requests
                 or (sent and states.settled(None, lab.awaited()))
             )
         ):
@@ -164,8 +166,8 @@ class Site:
         """Answer the requests for `url` that are on `hold` now."""
         lab = _lab()
         lab.catch_up()
-        if strands := [strand for strand, gate in lab.states.paused.items() if gate == url]:
-            lab.record(ev.Released(url, strands))
+        if strands := _held_at(url, lab.states.paused):
+            lab.record(ev.Released(lab.states.paused[strands[0]], strands))
             for strand in strands:
                 current_namespace().redis.rpush(scope_key("release", strand), "go")
 
@@ -192,8 +194,19 @@ def status(url: str) -> str | None:
 
 def _mark(url: str, mark: str) -> None:
     before_command("the mark")
-    _record_for_task(story.Marked(url, mark))  # first, so that it is recorded before it is seen
+    _record_for_task(story.Marked(_masked(url), mark))  # first, so it is recorded before it is seen
     unrecorded_client().hset("status", url, mark)
+
+
+def _masked(url: str) -> str:
+    return without_secrets(str(url))
+
+
+@explaining_lost_redis()
+def _held_at(url: str, paused: dict[str, str]) -> list[str]:
+    """The strands that wait for `url`. Their gates do not tell apart two URLs that are masked."""
+    urls = current_namespace().redis.hgetall(scope_key("held")) if paused else {}
+    return [s for s, gate in paused.items() if gate != ev.CRASH_TEST and urls.get(s) == str(url)]
 
 
 def _record_for_task(event: ev.Event) -> None:
@@ -204,7 +217,8 @@ def _record_for_task(event: ev.Event) -> None:
 
 def _record_look(url: str, saw: str) -> None:
     if isinstance(recorder := current_recorder(), Lab):
-        recorder.record_if_changed(url, story.Looked(url, saw))
+        recorder.fetch_hidden()
+        recorder.record_if_changed(url, story.Looked(_masked(url), saw))
 
 
 def _lab() -> Lab:

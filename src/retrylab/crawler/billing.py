@@ -4,6 +4,7 @@ import uuid
 
 from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import story
+from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
 from retrylab.servers.connection import explaining_lost_redis
 from retrylab.worker.crash_steps import before_command
@@ -20,7 +21,7 @@ def charge(order: str | int, key: str | int | None = None) -> None:
     field = uuid.uuid4().hex if key is None else str(key)
     is_new = unrecorded_client().hsetnx(_CHARGES, field, str(order))
     if (recorder := current_recorder()).stamp:
-        recorder.record(story.Charged(str(order), is_repeat=not is_new))
+        recorder.record(story.Charged(without_secrets(str(order)), is_repeat=not is_new))
 
 
 @explaining_lost_redis()

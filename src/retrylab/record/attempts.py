@@ -11,8 +11,9 @@ from celery import Task
 
 from retrylab.limits import SOURCE_LINES
 from retrylab.record import log, source
-from retrylab.record.describe import describe, exception_name, without_secrets
+from retrylab.record.describe import describe, exception_name
 from retrylab.record.exceptions import ExceptionWatch, is_retry
+from retrylab.record.hidden_arguments import hide_arguments, reprs_in
 from retrylab.record.patching import Function, around, bracket, wrapped
 from retrylab.record.recorder import (
     Recorder,
@@ -62,6 +63,8 @@ def _deliver(
     if not (outer and stamp and "delivery" in stamp):
         return original(uuid, args, kwargs, request)
     recorder = outer.for_delivery(stamp)
+    recorder.fetch_hidden()
+    hide_arguments(recorder, reprs_in(stamp), args, kwargs)  # deserialising may have changed them
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
     try:
         with recording(recorder), _adopting_threads(recorder):
@@ -89,7 +92,7 @@ def started(task: Any, **_: Any) -> None:
     recorder = recorder_or_none()
     if recorder and recorder.watch and not task.request.is_eager:
         code = recorder.code = source.code_of(task.run)
-        text = without_secrets("".join(source.lines_of(code)[:SOURCE_LINES])) if code else ""
+        text = "".join(source.lines_of(code)[:SOURCE_LINES]) if code else ""
         first = code.co_firstlineno if code else 0
         recorder.record(ev.Started(task.name, bool(task.acks_late), text, first))
 

@@ -13,6 +13,7 @@ from celery.concurrency.base import BasePool
 
 from retrylab.record import rabbitmq
 from retrylab.record.describe import describe, describe_arguments
+from retrylab.record.hidden_arguments import custom_reprs, hide_in_signatures
 from retrylab.record.patching import Function, around, bracket, wrapped
 from retrylab.record.recorder import (
     HEADER,
@@ -22,7 +23,7 @@ from retrylab.record.recorder import (
     recording,
     stamp_in,
 )
-from retrylab.record.sending import published
+from retrylab.record.sending import parts_of, published, stamp_reprs
 from retrylab.trace import events as ev
 
 _CALLBACKS = ("on_success", "on_failure", "on_timeout", "revoked", "_announce_revoked", "cancel")
@@ -54,6 +55,7 @@ def create_task_handler(original: Function, consumer: Any, *args: Any, **kwargs:
 def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     if not (worker := recorder_or_none()) or message.headers is None:
         return handle(message)
+    worker.fetch_hidden()
     if HEADER not in message.headers and not _record_unwatched_sender(worker, consumer, message):
         return handle(message)
     # A message can be delivered more than once, and each delivery is a strand of its own.
@@ -74,10 +76,13 @@ def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> b
     """Another process sent this message, so all that we know of the sending is what it holds."""
     headers = {**message.headers, HEADER: {"scope": worker.scope, "message": uuid.uuid4().hex}}
     try:
-        sent = published(headers, message.decode(), consumer.app, time.time())
+        fields, args, kwargs, _ = parts_of(headers, body := message.decode())
+        hide_in_signatures(worker, body)
+        stamp_reprs(worker, custom_reprs(fields, args, kwargs), headers, body)
+        sent = published(headers, body, consumer.app, time.time())
     except Exception:  # it is no task, as the worker is about to find
         return False
-    if "argsrepr" in headers:  # which may be there to hide the real ones
+    if "argsrepr" in headers:  # it shows the arguments as they were before they were serialised
         kwargs = str(headers.get("kwargsrepr") or "").removeprefix("{}")
         sent = replace(sent, arguments=describe_arguments(str(headers["argsrepr"]), kwargs))
     Recorder(worker.sink, worker.scope).record(replace(sent, queue=""))
@@ -160,8 +165,10 @@ def _callback(recorder: Recorder, name: str, original: Function, *args: Any, **k
                     finishing = []
                 kind: Any = "soft limit" if soft else "hard limit"
                 recorder.record(ev.Intervened(kind, f"the {kind} of {seconds:g} s is reached"))
-            case "on_failure", (failure, *_) if issubclass(failure.type, WorkerLostError):
-                recorder.record(ev.Intervened("lost", "the process that ran the task is lost"))
+            case "on_failure", (failure, *_):
+                recorder.fetch_hidden()  # a custom Request may log the pool process's error
+                if issubclass(failure.type, WorkerLostError):
+                    recorder.record(ev.Intervened("lost", "the process that ran the task is lost"))
         with _finish_afterwards(*finishing):
             return original(*args, **kwargs)
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from celery.exceptions import SoftTimeLimitExceeded
 
 from retrylab.limits import VALUE_CHARACTERS
+from retrylab.record.masking import MASK
+from retrylab.record.recorder import recorder_or_none
 
 # Their messages hold pids, job numbers, times or a task's arguments, or change between releases.
 _NAME_ONLY_PACKAGES = ("celery", "billiard", "gevent")
@@ -24,15 +26,16 @@ _WITH_A_REASON = frozenset(
 SECRETS: set[str] = set()  # the passwords of the lab's own servers
 
 
-def without_secrets(text: str) -> str:
+def without_secrets(text: str, limit: int | None = None) -> str:
+    """Mask the lab's passwords and all hidden arguments, in the first `limit` characters or all."""
     for secret in list(SECRETS):
-        text = text.replace(secret, "********")
-    return text
+        text = text.replace(secret, MASK)
+    return recorder.hidden.mask(text, limit) if (recorder := recorder_or_none()) else text
 
 
 def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
     """All text that is recorded comes through here."""
-    text = without_secrets(text)
+    text = without_secrets(text, limit)
     return (
         text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
     )
@@ -46,10 +49,10 @@ def exception_name(error: BaseException) -> str:
 
 
 def describe(value: object) -> str:
-    return shorten(_in_full(value))
+    return shorten(unmasked_repr(value))
 
 
-def _in_full(value: object) -> str:
+def unmasked_repr(value: object) -> str:
     try:
         return _exception(value) if isinstance(value, BaseException) else _repr(value)
     except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
@@ -101,11 +104,11 @@ def describe_arguments(
         enclosed = args[:1] + args[-1:] in ("()", "[]")
         parts = [args[1:-1].removesuffix(",") if enclosed else args]
     else:
-        parts = [_in_full(value) for value in args or ()]
+        parts = [unmasked_repr(value) for value in args or ()]
     if isinstance(kwargs, str):
         parts.append(kwargs)
     else:
-        parts += [f"{name}={_in_full(value)}" for name, value in (kwargs or {}).items()]
+        parts += [f"{name}={unmasked_repr(value)}" for name, value in (kwargs or {}).items()]
     return shorten(", ".join(filter(None, parts)))
 
 

@@ -1,5 +1,6 @@
 """Copy the worker's log, and what tasks print, into the trace under the attempt concerned."""
 
+import copy
 import logging
 import re
 from typing import Any
@@ -8,6 +9,8 @@ from celery.exceptions import SoftTimeLimitExceeded
 from kombu.utils.encoding import safe_str
 
 from retrylab.record.describe import shorten
+from retrylab.record.hidden_arguments import reprs_in
+from retrylab.record.masking import MASK
 from retrylab.record.patching import Function
 from retrylab.record.recorder import Recorder, is_writing, recorder_or_none
 from retrylab.trace import events as ev
@@ -25,7 +28,7 @@ def copy_log_line(original: Function, logger: logging.Logger, record: logging.Lo
     recorder = _attempts_recorder()
     if recorder and record.name != "celery.redirected":  # which `copy_printed` has seen
         try:
-            text = record.getMessage()
+            text = _without_hidden_arguments(recorder, record).getMessage()
         except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
             raise
         except Exception:  # bad format arguments must not fail the task
@@ -37,6 +40,19 @@ def copy_log_line(original: Function, logger: logging.Logger, record: logging.Lo
             text = re.sub(r" Job: \d+", "", text)  # a lost process's count of the pool's jobs
         _record(recorder, record.levelname, text, printed=False)
     return original(logger, record)
+
+
+def _without_hidden_arguments(recorder: Recorder, record: logging.LogRecord) -> logging.LogRecord:
+    """Drop a task's hidden arguments from a line of Celery's own, however short they are."""
+    if not (record.name.startswith("celery.") and (reprs := reprs_in(recorder.stamp))):
+        return record
+    record = copy.copy(record)
+    if isinstance(record.args, dict):  # a project may add `%(args)s` to `LOG_RECEIVED` and others
+        shown = {name.removesuffix("repr"): text for name, text in reprs.items()}
+        record.args = record.args | shown
+    elif record.name == "celery.pool" and record.levelno == logging.DEBUG and record.args:
+        record.args = (MASK,) * len(record.args)  # the whole message, as it goes to the pool
+    return record
 
 
 def copy_printed(original: Function, *args: Any) -> Any:

@@ -20,6 +20,8 @@ _inside_get = ContextVar("inside_get", default=False)
 def read_meta(original: Function, result: Any) -> Any:
     meta = original(result)
     if meta and (recorder := recorder_or_none()):
+        if meta.get("result") is not None:
+            recorder.fetch_hidden()
         _record_read(recorder, result.id, meta)
     return meta
 
@@ -39,6 +41,7 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
     drawn = not _called_by_celery()  # as when a chord collects its header's results
 
     def record(how: Any, value: object) -> None:
+        recorder.fetch_hidden()
         for member in members:
             if meta := getattr(member, "_cache", None):
                 _record_read(recorder, member.id, meta)

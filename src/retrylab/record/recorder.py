@@ -2,22 +2,20 @@
 
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from threading import current_thread
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.record.aside import aside
+from retrylab.record.masking import Masker
 from retrylab.record.patching import bracket
 from retrylab.record.real_time import RealTime
 from retrylab.trace import events as ev
-
-if TYPE_CHECKING:
-    from retrylab.record.exceptions import ExceptionWatch
 
 HEADER = "retrylab"  # the message header that names a message's scope, id and delivery
 
@@ -29,6 +27,29 @@ class Sink(Protocol):
         """Keep these events. Their times are `time.monotonic()`. In a worker, never raise."""
 
 
+class Watch(Protocol):
+    """Follows the exceptions of one attempt. `ExceptionWatch` implements it."""
+
+    kept: list[BaseException]
+
+    def serial(self, error: BaseException) -> int | None: ...
+
+    def enter(self, frame: FrameType) -> Any: ...
+
+    def account_for_kept(self, escaping: BaseException | None) -> None: ...
+
+
+class HiddenValues(Masker):
+    """The hidden arguments that this process knows of.
+
+    Other processes learn them through the sink, if it has two more methods: `share_hidden(values)`
+    appends a batch to a list, and `hidden_since(count)` returns the batches after the first
+    `count`. Neither may raise.
+    """
+
+    batches_read = 0
+
+
 class Recorder:
     """Records one strand. A scope is one story, where several share a worker and a sink."""
 
@@ -37,18 +58,35 @@ class Recorder:
         self.scope = scope
         self.strand = strand
         self.stamp: Stamp = {}  # of the message that is being delivered
-        self.watch: ExceptionWatch | None = None
+        self.watch: Watch | None = None
         self.code: CodeType | None = None  # of the task that is running
         self.is_over = False
         self.unfinished_line = ""  # printed, with no newline yet
+        self.hidden = HiddenValues()
         self._noted: list[ev.Event] = []
         self._counts: Counter[str] = Counter()
         self._last_seen: dict[Hashable, object] = {}
 
     def for_delivery(self, stamp: Stamp) -> "Recorder":
         recorder = Recorder(self.sink, stamp["scope"], stamp["delivery"])
-        recorder.stamp = stamp
+        recorder.stamp, recorder.hidden = stamp, self.hidden
         return recorder
+
+    def hide(self, values: Iterable[str]) -> None:
+        """Mask these values in all text from now on, in every process that shares the sink."""
+        new = [value for value in values if value not in self.hidden]
+        if new and (share := getattr(self.sink, "share_hidden", None)):
+            with _using_sink():
+                share(new)
+        self.hidden.add(new)
+
+    def fetch_hidden(self) -> None:
+        """Learn what other processes have hidden. Call it before describing data from them."""
+        if hidden_since := getattr(self.sink, "hidden_since", None):
+            with _using_sink():
+                batches = hidden_since(count := self.hidden.batches_read)
+                self.hidden.add(value for batch in batches for value in batch)
+                self.hidden.batches_read = count + len(batches)
 
     def note(self, event: ev.Event) -> None:
         """Keep an event until the next `record`, for callers that must not do I/O."""
@@ -78,13 +116,9 @@ class Recorder:
 
     def flush(self) -> None:
         if self._noted:
-            with aside():
+            with _using_sink():
                 noted, self._noted = self._noted, []
-                token = _writing.set(True)
-                try:
-                    self.sink.write(self.scope, noted)
-                finally:
-                    _writing.reset(token)
+                self.sink.write(self.scope, noted)
 
     def has_room_for(self, what: str) -> bool:
         """Count one more of an attempt's steps or log lines."""
@@ -136,6 +170,16 @@ def stamp_in(request: Mapping[str, Any] | None) -> Stamp | None:
         return None
     stamp: Stamp | None = request.get(HEADER)
     return stamp or stamp_in(request.get("headers"))
+
+
+@bracket
+def _using_sink() -> Iterator[None]:
+    with aside():
+        token = _writing.set(True)
+        try:
+            yield
+        finally:
+            _writing.reset(token)
 
 
 def is_writing() -> bool:

@@ -13,7 +13,13 @@ from celery.utils.time import maybe_iso8601, maybe_make_aware
 from kombu.utils.functional import maybe_list
 
 from retrylab.record.aside import untraced
-from retrylab.record.describe import describe_arguments
+from retrylab.record.hidden_arguments import (
+    Reprs,
+    describe_with_reprs,
+    hide_arguments,
+    hide_in_signatures,
+    reprs_in,
+)
 from retrylab.record.patching import Function
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
@@ -21,7 +27,6 @@ from retrylab.trace import events as ev
 
 CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
 _DELAYING = "celery_delayed_"  # the exchanges of native delayed delivery
-_REPRS = ("argsrepr", "kwargsrepr")
 
 
 @dataclass
@@ -30,14 +35,19 @@ class _Sending:
 
     app: Any
     countdown: Any
-    custom_reprs: set[str]
+    reprs: Reprs
     began: float = field(default_factory=lambda: time.time())  # as Celery's, if it is frozen
     began_at: float = field(default_factory=RealTime.monotonic)
-    default_reprs: dict[str, Any] = field(default_factory=dict)
+    headers: Any = None
+    body: Any = None
+    first_reprs: Reprs = field(default_factory=dict)  # before other receivers saw the headers
     queue: str | None = ""
     broker: str = ""
     priority: int = 0
     waits_in_broker: bool = False
+
+    def rewritten_reprs(self) -> Reprs:
+        return dict(reprs_in(self.headers or {}).items() - self.first_reprs.items())
 
 
 _sending: ContextVar[_Sending | None] = ContextVar("sending", default=None)
@@ -49,8 +59,7 @@ def send_task(original: Function, app: Any, *args: Any, **kwargs: Any) -> Any:
         countdown = _signature(original).bind(app, *args, **kwargs).arguments.get("countdown")
     except TypeError:  # Celery is about to say so itself
         countdown = None
-    custom = {name for name in _REPRS if kwargs.get(name) is not None}
-    token = _sending.set(_Sending(app, countdown, custom))
+    token = _sending.set(_Sending(app, countdown, reprs_in(kwargs)))
     try:
         with untraced():
             return original(app, *args, **kwargs)
@@ -62,12 +71,17 @@ def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **n
     if not ((recorder := recorder_or_none()) and (sending := _sending.get())):
         return
     headers[HEADER] = {"scope": recorder.scope, "message": uuid.uuid4().hex}
-    sending.default_reprs = {name: headers.get(name) for name in _REPRS}
+    sending.headers, sending.body, sending.first_reprs = headers, body, reprs_in(headers)
     sending.queue = "" if exchange else routing_key  # otherwise `route` finds out
     sending.waits_in_broker = str(getattr(exchange, "name", exchange)).startswith(_DELAYING)
     sending.priority = named["properties"].get("priority") or 0
-    if hidden := _hidden_arguments(recorder, sending, headers, body):
-        headers[HEADER] |= {"arguments": hidden, "of": f"{headers['task']} {headers['id']}"}
+    if recorder.stamp:  # it may pass on a result from another process, as a chord's body gets
+        recorder.fetch_hidden()
+    # Celery forgets `argsrepr` in a retry, whose arguments are no less secret.
+    if recorder.stamp.get("of") == _task_and_id(headers, body):
+        sending.reprs = reprs_in(recorder.stamp) | sending.reprs
+    hide_in_signatures(recorder, body)
+    stamp_reprs(recorder, sending.reprs, headers, body)
 
 
 def after_publish(headers: Any, body: Any, **_: Any) -> None:
@@ -79,11 +93,9 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
     agrees = asked and -0.1 <= message.delay - asked <= time.time() - sending.began + 0.1
     if agrees or (asked and sending.waits_in_broker):
         message = replace(message, delay=max(0, asked))
-    arguments = _hidden_arguments(recorder, sending, headers, body) or message.arguments
     recorder.record(
         replace(
             message,
-            arguments=arguments,
             queue=sending.queue,
             broker=sending.broker,
             priority=sending.priority,
@@ -95,10 +107,8 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
 
 def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> ev.Published:
     """What a stamped message says of itself. Protocol 1 has it all in the body."""
-    if isinstance(body, Mapping):
-        fields, args, kwargs, embedded = body, body.get("args"), body.get("kwargs"), body
-    else:
-        fields, (args, kwargs, embedded) = headers, body
+    fields, args, kwargs, embedded = parts_of(headers, body)
+    arguments = describe_with_reprs(reprs_in(headers[HEADER]), args, kwargs)
     delay = 0.0
     if eta := fields.get("eta"):
         due = maybe_make_aware(maybe_iso8601(eta), app.conf.timezone)  # as the worker reads it
@@ -108,7 +118,7 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
         message=headers[HEADER]["message"],
         task_id=str(fields["id"]),
         task=fields["task"],
-        arguments="the chord's header" if polls else describe_arguments(args, kwargs),
+        arguments="the chord's header" if polls else arguments,
         retries=fields.get("retries") or 0,
         delay=delay,
         followers=_followers(embedded or {}),
@@ -116,18 +126,24 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
     )
 
 
-def _hidden_arguments(recorder: Recorder, sending: _Sending, headers: Any, body: Any) -> str:
-    """The text that the sender gave in place of the arguments, if any."""
+def parts_of(headers: Mapping[str, Any], body: Any) -> tuple[Mapping[str, Any], Any, Any, Any]:
+    """Return a message's fields, args, kwargs and workflow. Protocol 1 has all in the body."""
     if isinstance(body, Mapping):
-        return ""
-    changed = {name for name in _REPRS if headers.get(name) != sending.default_reprs[name]}
-    if custom := sending.custom_reprs | changed:
-        pairs = zip(_REPRS, body[:2], strict=True)
-        shown: list[Any] = [str(headers[name]) if name in custom else real for name, real in pairs]
-        return describe_arguments(*shown) or "…"
-    # Celery forgets `argsrepr` in a retry, whose arguments are no less secret.
-    same_task = recorder.stamp.get("of") == f"{headers['task']} {headers['id']}"
-    return recorder.stamp["arguments"] if same_task else ""
+        return body, body.get("args"), body.get("kwargs"), body
+    args, kwargs, embedded = body
+    return headers, args, kwargs, embedded
+
+
+def stamp_reprs(recorder: Recorder, reprs: Reprs, headers: Any, body: Any) -> None:
+    """Hide what `reprs` stand in for, and put them in the stamp for the worker and any retry."""
+    if reprs and HEADER in headers:
+        headers[HEADER] |= {**reprs, "of": _task_and_id(headers, body)}
+        hide_arguments(recorder, reprs, *parts_of(headers, body)[1:3])
+
+
+def _task_and_id(headers: Mapping[str, Any], body: Any) -> str:
+    fields = body if isinstance(body, Mapping) else headers
+    return f"{fields.get('task')} {fields.get('id')}"
 
 
 def _followers(embedded: Mapping[str, Any]) -> dict[str, str]:
@@ -149,8 +165,12 @@ def _ids_in(results: Any) -> Iterator[str]:
 
 
 def publish(original: Function, producer: Any, *args: Any, **kwargs: Any) -> Any:
+    sending, recorder = _sending.get(), recorder_or_none()
+    # A receiver of `before_task_publish` may have rewritten the reprs since ours ran.
+    if sending and recorder and (changed := sending.rewritten_reprs()):
+        stamp_reprs(recorder, sending.reprs | changed, sending.headers, sending.body)
     sent = original(producer, *args, **kwargs)
-    if sending := _sending.get():
+    if sending:
         sending.broker = str(producer.connection.virtual_host)
     return sent
 

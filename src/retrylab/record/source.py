@@ -11,7 +11,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from retrylab.record.describe import shorten
+from retrylab.record.describe import shorten, without_secrets
 
 Catcher = ast.ExceptHandler | ast.With | ast.AsyncWith | ast.Return | ast.Break | ast.Continue
 
@@ -49,7 +49,8 @@ def code_of(function: Any) -> CodeType | None:
 def lines_of(code: CodeType) -> list[str]:
     """From its first decorator on. Generated code has none."""
     last = max(end or 0 for _, end, _, _ in code.co_positions())
-    return linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+    return [without_secrets(line) for line in lines]
 
 
 @functools.cache

@@ -27,6 +27,8 @@ def read_entry(backend: Any, task_id: str) -> Entry:
             meta = backend._get_task_meta_for(task_id)
         except Exception as error:
             return Entry(Stored(note=f"cannot be read: {describe(error)}"))
+    if meta.get("result") is not None and (recorder := recorder_or_none()):
+        recorder.fetch_hidden()
     state = str(meta["status"])
     return Entry(Stored(state, describe_stored(state, meta.get("result"))), meta.get("date_done"))
 

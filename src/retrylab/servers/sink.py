@@ -1,6 +1,7 @@
 """The lab's sink: a stream in its Redis for each scope."""
 
 import contextlib
+import json
 from collections.abc import Sequence
 
 import redis
@@ -36,6 +37,22 @@ class StreamSink:
             elif isinstance(event, ev.Finished):
                 commands.append(["HDEL", running, event.strand])
         write_anyway(self.namespace.redis, *commands)
+
+    def share_hidden(self, values: list[str]) -> None:
+        """Pass hidden arguments on to the lab's other processes, apart from the trace."""
+        with contextlib.suppress(redis.RedisError):
+            write_anyway(
+                self.namespace.redis, ["RPUSH", self.namespace.key("hidden"), json.dumps(values)]
+            )
+
+    def hidden_since(self, count: int) -> list[list[str]]:
+        with contextlib.suppress(redis.RedisError):
+            return [
+                *map(
+                    json.loads, self.namespace.redis.lrange(self.namespace.key("hidden"), count, -1)
+                )
+            ]
+        return []
 
 
 def namespace_or_none() -> Namespace | None:

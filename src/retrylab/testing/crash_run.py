@@ -10,7 +10,7 @@ from billiard.exceptions import WorkerLostError
 from celery import current_app
 
 from retrylab.draw.timeline import Timeline
-from retrylab.record.describe import describe, shorten
+from retrylab.record.describe import describe, shorten, without_secrets
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, recorder_or_none
 from retrylab.testing.lab import Lab
@@ -128,7 +128,8 @@ def _how_it_failed(error: BaseException) -> str:
     message = shorten(str(error).strip().partition("\n")[0])
     if message and not message.startswith("assert "):  # which pytest writes, given no message
         return message
-    return f"`{message or traceback.extract_tb(error.__traceback__)[-1].line}` failed"
+    line = without_secrets(traceback.extract_tb(error.__traceback__)[-1].line or "")
+    return f"`{message or line}` failed"
 
 
 def stamp_message(headers: Any, **_: Any) -> None:

@@ -12,7 +12,7 @@ from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.record.describe import describe
-from retrylab.record.recorder import recorder_or_none
+from retrylab.record.recorder import recorder_or_none, recording
 from retrylab.testing.lab import SETTLE_SECONDS, Lab, readable
 from retrylab.testing.results import with_backend
 from retrylab.trace.trace import Trace
@@ -54,7 +54,9 @@ def timeline(*results: Any, wait: float | None = None) -> Timeline:
         if not handles or any(map(lab.states.knows, handles)):
             trace = lab.settle(set(handles) or lab.since_worker_started(), seconds, awaited_delay)
             handle = next(filter(None, handles.values()), lab if lab.backend else current_app)
-            return Timeline(with_backend(trace, handle.backend, handles))
+            backend = handle.backend
+            with recording(lab):  # which masks hidden arguments, after its block too
+                return Timeline(with_backend(trace, backend, handles))
     answer = _why_unknown(current, *next(iter(handles.items())))
     if current.group.namespace.for_project:  # where a test must fail, and not go on
         raise LabError(answer)

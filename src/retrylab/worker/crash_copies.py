@@ -6,6 +6,7 @@ from celery.worker import state
 from kombu.serialization import registry
 
 from retrylab.record.describe import describe
+from retrylab.record.hidden_arguments import reprs_in
 from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, current_recorder, recording, stamp_in
 from retrylab.trace import events as ev
@@ -44,8 +45,7 @@ def _send_rival(request: Any, recorder: Recorder) -> None:
     exchange, key = (request.message.delivery_info[name] for name in ("exchange", "routing_key"))
     options = {"exchange": exchange, "routing_key": key} if exchange else {"queue": key}
     options["serializer"] = registry.type_to_name[request.content_type]
-    if "arguments" in recorder.stamp:  # they were hidden
-        options |= {"argsrepr": recorder.stamp["arguments"], "kwargsrepr": ""}
+    options |= reprs_in(recorder.stamp)
     try:
         with recording(recorder, within=ev.CRASH_TEST):
             request.task.apply_async(request.args, request.kwargs, **options)
