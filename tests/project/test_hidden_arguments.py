@@ -178,6 +178,20 @@ def test_the_caller_masks_what_only_a_task_hid(reader, tmp_path):
     assert SECRET not in everything(story, tmp_path)
 
 
+@task
+def wait_for_the_other(self):
+    while not self.backend.client.zcard(self.backend.get_key_for_group(self.request.group, ".j")):
+        time.sleep(0.01)
+
+
+def test_a_chords_body_masks_what_was_hidden_while_its_last_task_ran(tmp_path):
+    with real_worker(app, pool="prefork", concurrency=2):
+        header = [wait_for_the_other.s(), hide_for_another.s()]
+        story = timeline(chord(header)(echo.s()))
+    assert f"echo([None, '{MASK}'])" in repr(story)
+    assert SECRET not in everything(story, tmp_path)
+
+
 @pytest.mark.parametrize("protocol", [1, 2])
 def test_celerys_own_lines_lose_even_a_short_value(protocol, monkeypatch, caplog):
     monkeypatch.setattr(trace, "LOG_RECEIVED", "Task %(name)s received %(args)s")

@@ -71,6 +71,13 @@ def hide_in_retry_error(original: Function, error: Any, *args: Any, **kwargs: An
         recorder.hide([f"args:{error.task_args} kwargs:{error.task_kwargs}"])
 
 
+def fetch_first(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """Learn what other processes have hidden, and then call a function that reads their results."""
+    if recorder := recorder_or_none():
+        recorder.fetch_hidden()
+    return original(*args, **kwargs)
+
+
 def _walk(root: object, into_objects: bool) -> Iterator[Any]:
     """Yield `root` and everything inside it, once each."""
     pending, seen = [root], set()

@@ -75,8 +75,6 @@ def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **n
     sending.queue = "" if exchange else routing_key  # otherwise `route` finds out
     sending.waits_in_broker = str(getattr(exchange, "name", exchange)).startswith(_DELAYING)
     sending.priority = named["properties"].get("priority") or 0
-    if recorder.stamp:  # it may pass on a result from another process, as a chord's body gets
-        recorder.fetch_hidden()
     # Celery forgets `argsrepr` in a retry, whose arguments are no less secret.
     if recorder.stamp.get("of") == _task_and_id(headers, body):
         sending.reprs = reprs_in(recorder.stamp) | sending.reprs

@@ -90,6 +90,8 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               "A delivery is not finished until its process is dead"),
         Patch("celery.backends.redis:RedisBackend.on_chord_part_return", writing.report_to_chord,
               "No signal reports a chord's count"),
+        Patch("celery.backends.redis:RedisBackend._unpack_chord_result",
+              hidden_arguments.fetch_first, "Another task's result may hold its hidden arguments"),
         Patch("celery.backends.base:Backend._call_task_errbacks", hooks.call_errbacks, _ERRBACKS),
         Patch("celery.canvas:Signature.__call__", hooks.call_signature, _ERRBACKS),
         Patch("celery.exceptions:Retry.__init__", exceptions.keep, _SWALLOWED),
