@@ -4,9 +4,9 @@ import re
 
 from lessons import NOTEBOOKS
 
+from retrylab.crawler.story import PageArrived, PageReleased
 from retrylab.draw.bars import MOST_COLUMNS, bars_of
-from retrylab.draw.names import Names
-from retrylab.draw.rows import rows_of
+from retrylab.draw.rows import describe_trace
 from retrylab.draw.timeline import Timeline
 from retrylab.team.cells import output_text
 from retrylab.trace import events as ev
@@ -27,8 +27,7 @@ def ended(name):
 
 def bars(*events):
     """For each row, a character for each bar: | if it runs, and : if it waits."""
-    trace = Trace(events)
-    drawn = bars_of(rows_of(trace, Names(trace)))
+    drawn = bars_of(describe_trace(Trace(events)).rows)
     return ["".join(":" if piece.waiting else "|" for piece in row.pieces) for row in drawn]
 
 
@@ -40,8 +39,8 @@ def test_a_bar_goes_on_past_the_callers_rows():
 def test_attempts_stand_side_by_side_only_on_evidence():
     unrelated = [*begun("a"), *begun("b"), *ended("b"), *ended("a")]
     assert max(map(len, bars(*unrelated))) == 1
-    seen_together = [*begun("a"), *begun("b"), ev.Synced(), ev.Released("g", ["a"])]
-    resumed = [ev.Resumed("g", strand="a"), *ended("a"), *ended("b")]
+    seen_together = [*begun("a"), *begun("b"), ev.Synced(), PageReleased("g", ["a"])]
+    resumed = [PageArrived("g", strand="a"), *ended("a"), *ended("b")]
     assert "||" in bars(
         *seen_together[:3], ev.Paused("g", strand="a"), *seen_together[3:], *resumed
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from retrylab.draw.description import silent
 from retrylab.errors import LabError
 from retrylab.record.recorder import current_recorder
 from retrylab.servers.sink import current_namespace
@@ -13,8 +14,11 @@ from retrylab.trace import events as ev
 
 
 @dataclass(frozen=True, eq=False)
-class RowMissing(ev.Step):
-    """A task looked a page up, and found no row. Not drawn."""
+class RowMissing(ev.Action):
+    """A task looked a page up, and found no row."""
+
+
+silent(RowMissing)
 
 
 def _path() -> Path:

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import billing, story
-from retrylab.crawler.picture import CrawlerPicture
-from retrylab.draw.row import EXTENSIONS
+from retrylab.crawler import picture as picture  # registers the rows of the crawler's events
 from retrylab.errors import LabError
 from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
@@ -36,8 +35,6 @@ __all__ = [
 ]
 
 ANSWERS = ("ok", "down", "busy", "gone", "garbled", "slow", "hang", "hold", "kill")
-
-EXTENSIONS.append(CrawlerPicture())
 
 
 class FetchError(Exception):
@@ -136,7 +133,7 @@ class Site:
                 _record_for_task(ev.Paused(_masked(url)))
                 while not client.blpop(scope_key("release", recorder.strand), 1):
                     pass
-                _record_for_task(ev.Resumed(_masked(url)))
+                _record_for_task(story.PageArrived(_masked(url)))
             case "kill" if recorder.stamp:
                 kill_this_process(current_namespace())
         return Page(url, f"The page at {url}", links)
@@ -167,7 +164,7 @@ class Site:
         lab = _lab()
         lab.catch_up()
         if strands := _held_at(url, lab.states.paused):
-            lab.record(ev.Released(lab.states.paused[strands[0]], strands))
+            lab.record(story.PageReleased(lab.states.paused[strands[0]], strands))
             for strand in strands:
                 current_namespace().redis.rpush(scope_key("release", strand), "go")
 

@@ -1,22 +1,17 @@
-"""How the site, the marks and the charges appear in a timeline."""
+"""How the site, the marks and the charges appear in a timeline. Importing this registers them."""
 
 from collections.abc import Iterator
 
-from retrylab.crawler.story import (
-    Charged,
-    Marked,
-    Requested,
-    marked_failed_while_retrying,
-    short_url,
-)
-from retrylab.draw.names import Names
+from retrylab.crawler import story
+from retrylab.crawler.story import short_url
+from retrylab.draw import summary
+from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
 from retrylab.draw.row import Lane, Row
-from retrylab.draw.summary import Item, listed
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.trace import Trace
 
-# How each answer is drawn in a timeline, and told in a replay.
+# Each answer of the site: in a timeline's row, and in a replay's sentence.
 SITE_ANSWERS = {
     "ok": ("200", "gets the page"),
     "down": ("503", "the site is down"),
@@ -29,51 +24,71 @@ SITE_ANSWERS = {
     "kill": ("the process is killed", "its process is killed"),
 }
 
+silent(story.Looked)
 
-class CrawlerPicture:
-    def row(self, event: ev.Event, attempt: Attempt | None, names: Names) -> Row | None:
-        who = names.task(attempt.message.task_id) if attempt and names.several_tasks else "The task"
-        match event:
-            case Requested(url=url, answer=answer):
-                drawn, told = SITE_ANSWERS[answer]
-                return Row(
-                    Lane.worker,
-                    None,
-                    f"GET {short_url(url)}: {drawn}",
-                    waits=answer in ("slow", "hang", "hold"),
-                    sentence=f"{who} asks for {short_url(url)}, and {told}",
-                )
-            case ev.Released(gate=url):
-                text = f"lets {short_url(url)} answer"
-                return Row(Lane.caller, None, text, sentence=f"The caller {text}")
-            case ev.Resumed() if attempt:
-                text = f"{names.attempts[attempt]} gets its page"
-                return Row(Lane.worker, None, text, sentence=f"{who} gets its page, and goes on")
-            case Marked(url=url, status=status):
-                text, told = f"mark {short_url(url)} {status}", f"{short_url(url)} as {status}"
-                return Row(Lane.worker, Lane.bookkeeping, text, sentence=f"{who} marks {told}")
-            case Charged(order=order, is_repeat=is_repeat):
-                answer = "a repeat, so not charged" if is_repeat else "charged"
-                told = f"{who} asks to charge {order}: {answer}"
-                return Row(Lane.worker, Lane.bookkeeping, f"bill {order}: {answer}", sentence=told)
-        return None
 
-    def accounts(self, trace: Trace) -> dict[str, str]:
-        latest = {short_url(mark.url): mark.status for mark in trace.of(Marked)}
-        if not latest and not trace.of(Requested):
-            return {}
-        items = [
-            Item(url, status, f"{url.partition('/')[0]}: {status}", failed=status == "failed")
-            for url, status in latest.items()
-        ]
-        return {"bookkeeping says": listed(items, named=True) or "no mark"}
+@describes(story.Requested)
+def _requested(event: story.Requested, attempt: Attempt | None, context: Context) -> Description:
+    url, (drawn, told) = short_url(event.url), SITE_ANSWERS[event.answer]
+    waits = event.answer in ("slow", "hang", "hold")
+    row = Row(Lane.worker, None, f"GET {url}: {drawn}", waits=waits)
+    return Description(row, _task_does(f"asks for {url}, and {told}", event, attempt, context))
 
-    def problems(self, trace: Trace) -> Iterator[str]:
-        for attempt in trace.attempts:
-            for url in marked_failed_while_retrying(attempt):
-                yield f"{short_url(url)} was marked failed while a retry was on its way."
-        for url, mark in {mark.url: mark for mark in trace.of(Marked)}.items():
-            marker = trace.deliveries.get(mark.strand)
-            stored = marker and trace.backend.get(marker.message.task_id)
-            if mark.status == "ok" and stored and stored.state == "FAILURE":
-                yield f"{short_url(url)} is marked ok, but the backend says {stored}."
+
+@describes(story.PageReleased)
+def _released(event: story.PageReleased, *_: object) -> Description:
+    text = f"lets {short_url(event.barrier)} answer"
+    return Description(Row(Lane.caller, None, text), f"The caller {text}")
+
+
+@describes_in_attempt(story.PageArrived)
+def _arrived(event: story.PageArrived, attempt: Attempt, context: Context) -> Description:
+    row = Row(Lane.worker, None, f"{context.names.attempts[attempt]} gets its page")
+    return Description(row, _task_does("gets its page, and goes on", event, attempt, context))
+
+
+@describes(story.Marked)
+def _marked(event: story.Marked, attempt: Attempt | None, context: Context) -> Description:
+    url = short_url(event.url)
+    row = Row(Lane.worker, Lane.bookkeeping, f"mark {url} {event.status}")
+    return Description(row, _task_does(f"marks {url} as {event.status}", event, attempt, context))
+
+
+@describes(story.Charged)
+def _charged(event: story.Charged, attempt: Attempt | None, context: Context) -> Description:
+    what = f"{event.order}: {'a repeat, so not charged' if event.is_repeat else 'charged'}"
+    row = Row(Lane.worker, Lane.bookkeeping, f"bill {what}")
+    return Description(row, _task_does(f"asks to charge {what}", event, attempt, context))
+
+
+def _task_does(what: str, event: ev.Event, attempt: Attempt | None, context: Context) -> str:
+    """Return a sentence about the task. Inside a hook there is none, and the row is quoted."""
+    names = context.names
+    who = names.task(attempt.message.task_id) if attempt and names.several_tasks else "The task"
+    return "" if event.within else f"{who} {what}"
+
+
+def _bookkeeping(trace: Trace) -> dict[str, str]:
+    latest = {short_url(mark.url): mark.status for mark in trace.of(story.Marked)}
+    if not latest and not trace.of(story.Requested):
+        return {}
+    items = [
+        summary.Item(url, status, url.partition("/")[0], status, failed=status == "failed")
+        for url, status in latest.items()
+    ]
+    return {"bookkeeping says": summary.listed(items, named=True) or "no mark"}
+
+
+def _wrong_marks(trace: Trace) -> Iterator[str]:
+    for attempt in trace.attempts:
+        for url in story.marked_failed_while_retrying(attempt):
+            yield f"{short_url(url)} was marked failed while a retry was on its way."
+    for url, mark in {mark.url: mark for mark in trace.of(story.Marked)}.items():
+        marker = trace.deliveries.get(mark.strand)
+        stored = marker and trace.backend.get(marker.message.task_id)
+        if mark.status == "ok" and stored and stored.state == "FAILURE":
+            yield f"{short_url(url)} is marked ok, but the backend says {stored}."
+
+
+summary.EXTRA_OUTCOMES.append(_bookkeeping)
+summary.EXTRA_PROBLEMS.append(_wrong_marks)

@@ -17,14 +17,14 @@ class AboutUrl(ev.Event):
 
 
 @dataclass(frozen=True, eq=False)
-class Requested(AboutUrl, ev.Step):
+class Requested(AboutUrl, ev.Action):
     """The scripted site was asked for a page. `answer` is the step of its script."""
 
     answer: str
 
 
 @dataclass(frozen=True, eq=False)
-class Marked(AboutUrl, ev.Step):
+class Marked(AboutUrl, ev.Action):
     status: str
 
 
@@ -36,7 +36,7 @@ class Looked(AboutUrl):
 
 
 @dataclass(frozen=True, eq=False)
-class Charged(ev.Step):
+class Charged(ev.Action):
     """The payment service was asked for a charge. It makes none for a repeat."""
 
     order: str
@@ -44,6 +44,16 @@ class Charged(ev.Step):
 
     def touches(self) -> list[Hashable]:
         return [("order", self.order)]
+
+
+@dataclass(frozen=True, eq=False)
+class PageReleased(ev.Released):
+    """The caller let the site answer the requests on `hold`. The barrier is their URL."""
+
+
+@dataclass(frozen=True, eq=False)
+class PageArrived(ev.Resumed):
+    """A request that was on `hold` got its page."""
 
 
 def answers(trace: Trace, url: str) -> list[str]:

@@ -24,49 +24,57 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def left_out(cut: ev.Cut) -> str:
+    count = f"{cut.count:,} more" if cut.count else "the rest"
+    return f"the lab stops recording after {cut.limit} {cut.what}, and leaves out {count}"
+
+
 class Names:
     def __init__(self, trace: Trace) -> None:
         messages = trace.of(ev.Published)
         self.several_workers = len(trace.workers) > 1 or any(
-            isinstance(turn, ev.WorkerJoined) for turn in trace.turns
+            isinstance(change, ev.WorkerJoined) for change in trace.worker_changes
         )
         self.several_tasks = len(trace.tasks) + len(trace.unsent) > 1
 
         # A task goes by the last part of its name, unless another does too.
         self._functions: dict[str, str] = {}
         full_names = {*(message.task for message in messages), *trace.unsent.values()}
-        for namesakes in _grouped(full_names, _last_part):
+        for namesakes in grouped(full_names, _last_part):
             self._functions |= {n: n if namesakes[1:] else _last_part(n) for n in namesakes}
 
-        self._functions_or_calls = max(len(full_names), len(trace.tasks))
+        self.several_calls = max(len(full_names), len(trace.tasks)) > 1
 
         # `replace` can send another task under the same id.
         self._numbers: dict[tuple[str, str], str] = {}
         every_call = dict.fromkeys((message.task, message.task_id) for message in messages)
-        for calls in _grouped(every_call, lambda call: call[0]):
+        for calls in grouped(every_call, lambda call: call[0]):
             for number, call in enumerate(calls, 1):
                 self._numbers[call] = f"#{number}" if calls[1:] else ""
+        self._first = trace.tasks
         self._tasks = {task_id: self._sent_as(first) for task_id, first in trace.tasks.items()}
         for task_id, name in trace.unsent.items():
             self._tasks[task_id] = f"{self._functions[name]} (not sent)"
 
         # A forked retry gives one task several messages with one retry count: 2a, 2b.
         self._messages: dict[ev.Published, str] = {}
-        for twins in _grouped(messages, lambda m: (m.task_id, m.task, m.retries)):
+        for twins in grouped(messages, lambda m: (m.task_id, m.task, m.retries)):
             for index, message in enumerate(twins):
                 letter = ascii_lowercase[index % 26] * (index // 26 + 1) if twins[1:] else ""
                 self._messages[message] = f"attempt {message.retries + 1}{letter}"
 
         self.attempts: dict[Attempt, str] = {}
+        self._without_task: dict[Attempt, str] = {}
         taken = [
             trace.deliveries[e.strand]
             for e in trace.of(ev.Received)
             if e.strand in trace.deliveries
         ]
-        for deliveries in _grouped(taken, lambda attempt: attempt.message):
+        for deliveries in grouped(taken, lambda attempt: attempt.message):
             for number, attempt in enumerate(deliveries, 1):
                 again = f" again (delivery {number})" if number > 1 else ""
                 self.attempts[attempt] = self.message(attempt.message) + again
+                self._without_task[attempt] = self._messages[attempt.message] + again
 
     def _sent_as(self, message: ev.Published) -> str:
         return f"{self._functions[message.task]} {self.number(message)}".strip()
@@ -79,12 +87,22 @@ class Names:
         return f"{self._sent_as(message)}, {self._messages[message]}"
 
     def briefly(self, attempt: Attempt) -> str:
-        """Without its task's name, where there is only one."""
-        name = self.attempts[attempt]
-        return name if self._functions_or_calls > 1 else name.rpartition(", ")[2]
+        """Name an attempt, and leave out its task's name if the trace has only one call."""
+        return (self.attempts if self.several_calls else self._without_task)[attempt]
 
     def worker(self, name: str) -> str:
         return name if self.several_workers else "the worker"
+
+    def of_worker(self, attempt: Attempt) -> str:
+        return f" of {attempt.worker}" if self.several_workers else ""
+
+    def whose(self, worker: str) -> str:
+        return f"{worker}'s " if self.several_workers else ""
+
+    def function(self, task_id: str) -> str:
+        """Name a task without the number that tells its calls apart."""
+        first = self._first.get(task_id)
+        return self._functions[first.task] if first else self.task(task_id)
 
     def task(self, task_id: str) -> str:
         return self._tasks.get(task_id, "a task outside this picture")
@@ -107,7 +125,7 @@ def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

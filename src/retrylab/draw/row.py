@@ -1,15 +1,13 @@
-"""A row of a timeline, and what an extension provides to have rows of its own."""
+"""One row of a timeline."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, Protocol
+from typing import Literal
 
-from retrylab.draw.names import Names
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.trace import Trace
 
+# Each is also a CSS class. "open" is something unfinished, and "turn" a change to a worker.
 Tone = Literal["", "bad", "good", "start", "open", "skip", "turn"]
 
 
@@ -29,29 +27,19 @@ class Row:
     target: Lane | None
     text: str
     tone: Tone = ""
-    quotes: list[tuple[str, str]] = field(default_factory=list)  # where, and the source line
+    quotes: list[tuple[str, str]] = field(default_factory=list)  # a place, and its source line
     waits: bool = False  # its attempt does nothing more until its next row
     starts: bool = False  # its attempt begins to run here
     measured: str = ""  # a time that differs from run to run, shown small
     worker: str = ""  # whose lane it is in
-    sentence: str = ""  # for the replay, from an extension
     seconds: float | None = None
     attempt: Attempt | None = None
     event: ev.Event | None = None
 
     @property
     def names_its_worker(self) -> bool:
-        return isinstance(self.event, ev.TurningPoint)
+        return isinstance(self.event, ev.WorkerChange)
 
 
-class Extension(Protocol):
-    """Draws events that the core does not know."""
-
-    def row(self, event: ev.Event, attempt: Attempt | None, names: Names) -> Row | None: ...
-
-    def accounts(self, trace: Trace) -> dict[str, str]: ...
-
-    def problems(self, trace: Trace) -> Iterable[str]: ...
-
-
-EXTENSIONS: list[Extension] = []
+def lane_of(event: ev.Event) -> Lane:
+    return Lane.caller if event.strand == ev.CALLER else Lane.worker

@@ -1,50 +1,53 @@
 """The verdict beneath a timeline: what each party believes, and what went wrong."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from retrylab.draw.names import Names, counted, seconds
-from retrylab.draw.row import EXTENSIONS
-from retrylab.draw.rows import left_out, outcome_of
+from retrylab.draw.names import Names, counted, grouped, left_out, seconds
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored, Trace
 
 LISTED = 6  # past this many tasks, URLs or problems, count them
 
+# An extension with events of its own, such as the crawler, adds to the summary here.
+EXTRA_OUTCOMES: list[Callable[[Trace], dict[str, str]]] = []
+EXTRA_PROBLEMS: list[Callable[[Trace], Iterable[str]]] = []
+
 
 @dataclass(frozen=True)
 class Item:
-    """What one party says about one thing."""
+    """One entry in a line of the summary, such as the result of one task."""
 
     name: str
     says: str
-    kind: str  # for counting, when there are many: as "fetch: SUCCESS"
+    # When there are too many to list, they are counted by these two: "fetch: SUCCESS (30)".
+    group: str
+    status: str
     failed: bool = False
     finished: bool = True
 
 
 def listed(items: Sequence[Item], named: bool) -> str:
-    """Failures first, and then whatever is unfinished."""
+    """Join items into one line, with failures first and then whatever is unfinished."""
     items = sorted(items, key=lambda item: (not item.failed, item.finished))
     if len(items) <= LISTED:
         return "; ".join(f"{item.name}: {item.says}" if named else item.says for item in items)
-    counts = Counter(item.kind for item in items)
-    example = {item.kind: item for item in items}
+    kinds = grouped(items, lambda item: (item.group, item.status))
     parts = [
-        f"{kind} ({count:,})" if count > 1 else f"{example[kind].name}: {example[kind].says}"
-        for kind, count in list(counts.items())[:LISTED]
+        f"{item.group}: {item.status} ({len(more) + 1:,})" if more else f"{item.name}: {item.says}"
+        for item, *more in kinds[:LISTED]
     ]
-    if rest := [item for item in items if item.kind not in list(counts)[:LISTED]]:
-        states = Counter(item.kind.rpartition(": ")[2] for item in rest)
-        parts.append("and " + ", ".join(f"{n:,} more {state}" for state, n in states.items()))
+    if rest := Counter(item.status for kind in kinds[LISTED:] for item in kind):
+        parts.append("and " + ", ".join(f"{n:,} more {status}" for status, n in rest.items()))
     return "; ".join(parts)
 
 
-def accounts(trace: Trace, names: Names) -> dict[str, str]:
+def outcomes(trace: Trace, names: Names) -> dict[str, str]:
+    """Return the summary's lines by label, such as what the caller got."""
     gets = {tuple(g.task_ids): g for g in trace.of(ev.Got) if g.strand == ev.CALLER}
     caller = [_got(got, names) for got in gets.values()]
-    backend = [_stored(names.task(task_id), stored) for task_id, stored in trace.backend.items()]
+    backend = [_stored(task_id, stored, names) for task_id, stored in trace.backend.items()]
     found = {
         "attempts": str(trace.task_starts),
         "caller got": listed(caller, names.several_tasks) or "did not call get()",
@@ -53,35 +56,36 @@ def accounts(trace: Trace, names: Names) -> dict[str, str]:
     written = {write.task_id for write in trace.of(ev.Wrote)}
     unseen = {task_id: error for task_id, error in trace.errors.items() if task_id not in written}
     if unseen:
-        failures = [_stored(names.task(i), Stored("FAILURE", error)) for i, error in unseen.items()]
+        failures = [_stored(i, Stored("FAILURE", error), names) for i, error in unseen.items()]
         found["stored nowhere"] = listed(failures, names.several_tasks)
     if trace.skipped_seconds:
         found["time skipped"] = f"+{trace.skipped_seconds:.3f} s"
-    for extension in EXTENSIONS:
-        found |= extension.accounts(trace)
+    for extra in EXTRA_OUTCOMES:
+        found |= extra(trace)
     return {label: names.without_ids(text) for label, text in found.items()}
 
 
 def _got(got: ev.Got, names: Names) -> Item:
-    one = len(got.task_ids) == 1
-    name = names.task(got.task_ids[0]) if one else f"a group of {len(got.task_ids):,}"
+    if len(got.task_ids) == 1:
+        name, group = names.task(got.task_ids[0]), names.function(got.task_ids[0])
+    else:
+        name = group = f"a group of {len(got.task_ids):,}"
     returned = got.how == "returned"
-    says = got.value if returned else f"nothing, get() {outcome_of(got)}"
-    failed = not returned or got.state == "FAILURE"
-    return Item(name, says, f"{name.partition(' #')[0]}: {got.how}", failed)
+    says = got.value if returned else f"nothing, get() {got.outcome}"
+    return Item(name, says, group, got.how, failed=not returned or got.state == "FAILURE")
 
 
-def _stored(name: str, stored: Stored) -> Item:
-    kind = f"{name.partition(' #')[0]}: {stored.state or stored.note}"
+def _stored(task_id: str, stored: Stored, names: Names) -> Item:
+    status, finished = stored.state or stored.note, stored.state in ev.READY_STATES
     failed = stored.state in ("FAILURE", "REVOKED", "")
-    return Item(name, str(stored), kind, failed, finished=stored.state in ev.READY_STATES)
+    return Item(names.task(task_id), str(stored), names.function(task_id), status, failed, finished)
 
 
 def problems(trace: Trace, names: Names) -> list[str]:
     """A sentence for each thing that went wrong, and that a look at the result would not show."""
     found = [*_about_attempts(trace, names), *_about_results(trace, names)]
-    for extension in EXTENSIONS:
-        found += extension.problems(trace)
+    for extra in EXTRA_PROBLEMS:
+        found += extra(trace)
     return list(dict.fromkeys(map(names.without_ids, found)))
 
 
@@ -125,7 +129,7 @@ def _about_attempts(trace: Trace, names: Names) -> Iterator[str]:
                     f" {seconds(due.consumer_timeout)}. Had the wait not been skipped, RabbitMQ"
                     " would have closed the channel, which stops the worker."
                 )
-        for cut in {cut.what: cut for cut in attempt.of(ev.Cut)}.values():
+        for cut in attempt.cuts.values():
             yield f"In an attempt of {name}, {left_out(cut)}."
 
 
@@ -145,7 +149,7 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
         vanished = write.stored and task_id not in forgotten and not trace.unfinished
         if write.error:
             yield f"The last write for {name}, {ended}, failed with {write.error}."
-        elif stored and not stored.state and write.stored and stored.note.startswith("cannot"):
+        elif stored and stored.is_unreadable and write.stored:
             yield f"{ended} was stored for {name}, and {stored.note}."
         elif (
             stored

@@ -9,10 +9,10 @@ from markupsafe import Markup
 from retrylab.draw import summary
 from retrylab.draw.bars import MOST_COLUMNS, Bars, bars_of
 from retrylab.draw.markup import Figure, render
-from retrylab.draw.names import Names, counted
+from retrylab.draw.names import counted
 from retrylab.draw.replay import replay
 from retrylab.draw.row import Lane, Row
-from retrylab.draw.rows import rows_of
+from retrylab.draw.rows import describe_trace
 from retrylab.draw.states import states
 from retrylab.draw.tree import tree
 from retrylab.trace import events as ev
@@ -27,12 +27,12 @@ Line = tuple[Row, Bars]
 class Timeline:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        names = Names(trace)
-        rows = rows_of(trace, names)
+        self._context = describe_trace(trace)
+        names, rows = self._context.names, self._context.rows
         self._workers = trace.workers if names.several_workers else []
         self._lines = list(zip(rows, bars_of(rows, self._workers), strict=True))
         self._abreast = max((bars.count for _, bars in self._lines), default=0)
-        self._accounts = summary.accounts(trace, names)
+        self._outcomes = summary.outcomes(trace, names)
         self._problems = summary.problems(trace, names)
         self._notes = list(dict.fromkeys(note.text for note in trace.of(ev.Noted)))
         first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
@@ -80,7 +80,7 @@ class Timeline:
 
     def replay(self) -> Figure:
         """The run, one step at a time, on a picture of the parts."""
-        return replay(self.trace, [row for row, _ in self._lines], self._title)
+        return replay(self._context, self._title)
 
     def __repr__(self) -> str:
         return self._whole_text
@@ -104,7 +104,7 @@ class Timeline:
             for where, source in row.quotes:
                 yield f"{'':<33}{gutter.replace('*', '|')}  {where}: {source}"
         yield ""
-        yield from (f"{label + ':':<18}{text}" for label, text in self._accounts.items())
+        yield from (f"{label + ':':<18}{text}" for label, text in self._outcomes.items())
         yield from (f"problem:          {each}" for each in summary.first_few(self._problems))
         yield from (f"note:             {note}" for note in self._notes)
         if self.trace.problem:
@@ -136,7 +136,7 @@ class Timeline:
             folded_attempts=sum(row.starts for row, _ in folded),
             folded_faults=sum(row.tone == "bad" for row, _ in folded),
             tail=tail,
-            accounts=self._accounts,
+            outcomes=self._outcomes,
             problems=summary.first_few(self._problems),
             notes=self._notes,
             cut_short=self.trace.problem,

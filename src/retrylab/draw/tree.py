@@ -32,7 +32,7 @@ def tree(trace: Trace) -> Figure:
         else:
             below[id(parent)] += 1
             parent.children = [Node(counted(below[id(parent)], "more attempt"), DEEPEST + 1)]
-        nodes[attempt.events[0].strand] = node
+        nodes[attempt.strand] = node
     title = (
         f"{counted(len(trace.attempts), 'attempt')} under {counted(len(trace.tasks), 'task id')}"
     )

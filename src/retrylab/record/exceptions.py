@@ -190,7 +190,9 @@ class ExceptionWatch:
         self._followed[id(error)] = serial, error
         where = source.quote(frame.f_code.co_filename, line)
         name = exception_name(error)
-        self._recorder.note(ev.Raised(serial, name, *where, describe(error), is_retry(error)))
+        in_cell = source.is_cell(frame.f_code.co_filename)
+        raised = ev.Raised(serial, name, *where, describe(error), is_retry(error), in_cell)
+        self._recorder.note(raised)
         return True
 
     def account_for_kept(self, escaping: BaseException | None) -> None:

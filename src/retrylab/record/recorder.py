@@ -92,7 +92,7 @@ class Recorder:
         """Keep an event until the next `record`, for callers that must not do I/O."""
         if isinstance(event, ev.Logged) and not self.has_room_for("log lines"):
             return
-        if isinstance(event, ev.Step) and not self.has_room_for("steps"):
+        if isinstance(event, ev.Action) and not self.has_room_for("steps"):
             return
         at = event.at or RealTime.monotonic()
         line, within = event.line or self._line(), _within.get()

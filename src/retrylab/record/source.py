@@ -33,11 +33,15 @@ def is_own_file(file: str) -> bool:
     )
 
 
+def is_cell(file: str) -> bool:
+    return file.startswith("<cell")
+
+
 def quote(file: str, number: int) -> tuple[str, str]:
     """Where a line is, and its text."""
     path = Path(file)
     name = f"{path.parent.name}/{path.name}" if path.name == "__init__.py" else path.name
-    place = f"line {number}" if file.startswith("<cell") else f"{name}:{number}"
+    place = f"line {number}" if is_cell(file) else f"{name}:{number}"
     return place, shorten(linecache.getline(file, number).strip())
 
 

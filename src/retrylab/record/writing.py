@@ -26,7 +26,7 @@ def read_entry(backend: Any, task_id: str) -> Entry:
         try:
             meta = backend._get_task_meta_for(task_id)
         except Exception as error:
-            return Entry(Stored(note=f"cannot be read: {describe(error)}"))
+            return Entry(Stored(note=f"cannot be read: {describe(error)}", is_unreadable=True))
     if meta.get("result") is not None and (recorder := recorder_or_none()):
         recorder.fetch_hidden()
     state = str(meta["status"])

@@ -17,11 +17,15 @@ class Attempt:
         return [event for event in self.events if isinstance(event, kind)]
 
     @property
+    def strand(self) -> str:
+        return self.events[0].strand
+
+    @property
     def worker(self) -> str:
         return self.events[0].worker
 
     @property
-    def was_turned_away(self) -> bool:
+    def was_dropped_unstarted(self) -> bool:
         """The worker is done with it, and never started the task."""
         over = any(isinstance(event, ev.Intervened | ev.Finished) for event in self.events)
         return over and not self.of(ev.Started)
@@ -70,6 +74,11 @@ class Attempt:
         if stopped and not any(start.acks_late for start in self.of(ev.Started)):
             return True
         return any(end.was_running and not end.unacknowledged for end in self.of(ev.Orphaned))
+
+    @property
+    def cuts(self) -> dict[str, ev.Cut]:
+        """The latest `Cut` for each kind of event that went past its limit."""
+        return {cut.what: cut for cut in self.of(ev.Cut)}
 
     @property
     def retries_sent(self) -> list[ev.Published]:

@@ -23,7 +23,7 @@ def causal_order(with_skips: Sequence[ev.Event]) -> list[ev.Event]:
         if isinstance(e, ev.Received) and e.message in published
     }
     causes: Causes = defaultdict(list)
-    rules = _messages, _shared_data, _reads, _waits, _outsiders, _one_at_a_time, _turns
+    rules = _messages, _shared_data, _reads, _waits, _outsiders, _one_at_a_time, _lifecycle, _resets
     for pairs in (*(rule(recorded, sent_as) for rule in rules), _skips(with_skips)):
         for cause, effect in pairs:
             if cause.strand != effect.strand:
@@ -133,26 +133,39 @@ def _one_at_a_time(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
             latest[event.worker] = event
 
 
-def _turns(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
-    """All that a worker does is before or after each turn of its life, as it was recorded."""
-    last_turn: dict[str, ev.Event] = {}
+def _lifecycle(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
+    """Order a worker's events around its start, signals and exit."""
+    last_change: dict[str, ev.Event] = {}
     since: dict[str, dict[str, ev.Event]] = defaultdict(dict)  # the latest event of each strand
     callers_last = None
     for event in recorded:
-        if event.strand == ev.CALLER and not isinstance(event, ev.TurningPoint):
+        if event.strand == ev.CALLER and not isinstance(event, ev.WorkerChange):
             callers_last = event
             continue
         worker = ev.worker_concerned(event)
-        if worker in last_turn:
-            yield last_turn[worker], event
+        if worker in last_change:
+            yield last_change[worker], event
         if isinstance(event, ev.WorkerJoined) and callers_last:
             yield callers_last, event
         closed = isinstance(event, ev.Restored) and not event.overdue
-        if closed or isinstance(event, ev.TurningPoint | ev.Orphaned):
+        if closed or isinstance(event, ev.WorkerChange | ev.Orphaned):
             yield from ((earlier, event) for earlier in since.pop(worker, {}).values())
-            last_turn[worker] = event
+            last_change[worker] = event
         else:
             since[worker][event.strand] = event
+
+
+def _resets(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
+    """Keep every event on its own side of a fresh worker's start, which discards all messages."""
+    reset = None
+    since: dict[str, ev.Event] = {}  # the latest event of each strand
+    for event in recorded:
+        if reset and event.strand not in since:
+            yield reset, event
+        since[event.strand] = event
+        if isinstance(event, ev.WorkerStarted):
+            yield from ((earlier, event) for earlier in since.values())
+            reset, since = event, {}
 
 
 class _Sorter:

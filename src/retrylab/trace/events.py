@@ -11,9 +11,11 @@ from typing import Literal
 CALLER = ""
 WORKER = "worker"  # what a worker does outside any delivery
 
-CRASH_TEST = "crash test"  # its gate, and what its events are `within`
+CRASH_TEST = "crash test"  # the barrier at which it pauses a task, and its events' `within`
 
 READY_STATES = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
+
+_QUEUES_READ = object()  # shared data: which queues have a worker
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,8 +37,8 @@ class Event:
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Event):
-    """One of the things that a task can do without end, so that only so many are recorded."""
+class Action(Event):
+    """Something that a task can do any number of times. Only so many are recorded."""
 
 
 # Messages
@@ -115,6 +117,9 @@ class Missed(Event):
 
     message: str
 
+    def touches(self) -> list[Hashable]:
+        return [_QUEUES_READ]
+
 
 @dataclass(frozen=True, eq=False)
 class Answered(Event):
@@ -146,6 +151,9 @@ class Consuming(Event):
 
     queues: list[str]
     broker: str = ""
+
+    def touches(self) -> list[Hashable]:
+        return [_QUEUES_READ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,14 +203,14 @@ class WorkerEnded(Event):
 
 @dataclass(frozen=True, eq=False)
 class Orphaned(Event):
-    """Its worker ended before it was done with this delivery. `amend` works that out."""
+    """Its worker ended before it was done with this delivery. `MessageStates` infers this."""
 
     was_running: bool
     unacknowledged: bool
 
 
 # What changes which workers there are, or what they can do.
-TurningPoint = WorkerJoined | Disconnected | Signalled | ShuttingDown | WorkerEnded
+WorkerChange = WorkerJoined | Disconnected | Signalled | ShuttingDown | WorkerEnded
 
 
 def worker_concerned(event: Event) -> str:
@@ -277,6 +285,7 @@ class Raised(Event):
     source: str
     description: str
     is_retry: bool = False
+    in_cell: bool = False  # so `place` is a line of a notebook's cell, and names no file
 
 
 @dataclass(frozen=True, eq=False)
@@ -378,6 +387,10 @@ class Got(Event):
     value: str
     state: str
 
+    @property
+    def outcome(self) -> str:
+        return self.how if self.how == "timed out" else f"{self.how} {self.value}"
+
     def touches(self) -> list[Hashable]:
         return list(self.task_ids) if self.how == "timed out" else []
 
@@ -386,7 +399,7 @@ class Got(Event):
 
 
 @dataclass(frozen=True, eq=False)
-class Command(Step):
+class Command(Action):
     """A command sent through `redis_client`."""
 
     words: list[str]
@@ -419,26 +432,26 @@ class Cut(Event):
 
 @dataclass(frozen=True, eq=False)
 class Paused(Event):
-    """The attempt stands still at `gate` until the caller releases it."""
+    """The attempt waits at `barrier` until the caller releases it."""
 
-    gate: str
+    barrier: str
 
 
 @dataclass(frozen=True, eq=False)
 class Released(Event):
-    gate: str
+    barrier: str
     strands: list[str]
 
     def touches(self) -> list[Hashable]:
-        return [self.gate]
+        return [self.barrier]
 
 
 @dataclass(frozen=True, eq=False)
 class Resumed(Event):
-    gate: str
+    barrier: str
 
     def touches(self) -> list[Hashable]:
-        return [self.gate]
+        return [self.barrier]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,22 @@
-"""Where each message is. It takes one event at a time, so that waiting for a long run is cheap."""
+"""The one model of where each message is. Waits, timelines and replays all read it.
+
+It is updated one event at a time, so that waiting for a long run is cheap.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from enum import Enum, auto
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from enum import IntEnum, auto
 
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.trace import events as ev
-from retrylab.trace.roster import Roster
-from retrylab.trace.unacknowledged import Unacknowledged
-
-_RUNNING = (ev.Started, ev.Ended)
+from retrylab.trace.delivery import Delivery, Stage
+from retrylab.trace.worker_states import WorkerStates
 
 
-class Whereabouts(Enum):
-    """Of a message that is not done with. One that is in two places is in the first of them."""
+class Location(IntEnum):
+    """Where an unfinished message is. If it has copies in several places, the first one counts."""
 
     RUNNING = auto()
     QUEUED = auto()
@@ -35,73 +37,80 @@ class Whereabouts(Enum):
 class MessageStates:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.messages: dict[str, ev.Published] = {}
-        self.delivered: dict[str, str] = {}  # the message of each strand
-        self.paused: dict[str, str] = {}  # the gate of each strand that is waiting at one
+        self.deliveries: dict[str, Delivery] = {}  # by strand, in the order received
+        self.paused: dict[str, str] = {}  # the barrier at which each paused strand waits
+        self.missing: set[str] = set()  # messages that the broker turned out not to have
         self.attempts = 0
-        self.stored: dict[str, str] = {}  # the last that was stored for each task id
+        self.stored: dict[str, str] = {}  # the last state stored for each task id
         self.revoked: set[str] = set()
-        self._state_before: dict[str, str] = {}
         self.started = ev.WorkerStarted([])
-        self.workers = Roster()
-        self._worker_of: dict[str, str] = {}  # by strand
-        self.unacknowledged = Unacknowledged()
-        self._abandoned: Counter[str] = Counter()  # by a worker that has gone, on Redis
+        self.workers = WorkerStates()
+        self._state_before: dict[str, str] = {}
+        # A sender records a message after sending it, so a count can be below zero for a while.
         self._on_queue: Counter[str] = Counter()
-        # For each message, the stage of each of its deliveries that is not finished.
-        self._stages: dict[str, dict[str, type[ev.Event]]] = defaultdict(dict)
-        self._open: dict[str, None] = {}
-        self._missing: set[str] = set()
-        self._lost: dict[str, Whereabouts] = {}
-        self._sent_by: dict[str, list[ev.Published]] = defaultdict(list)  # by task id
+        self._deliveries_of: dict[str, list[Delivery]] = defaultdict(list)  # by message
+        self._open: dict[str, None] = {}  # the messages that a broker or a worker still has
+        self._lost: dict[str, Location] = {}
+        self._sent_as: dict[str, list[ev.Published]] = defaultdict(list)  # by task id
         for event in events:
             self.add(event)
 
-    def add(self, event: ev.Event) -> None:
-        # A sender records its message after sending it, so a worker's events may come first.
-        message = self.delivered.get(event.strand, "")
+    def add(self, event: ev.Event) -> list[ev.Event]:
+        """Apply a recorded event. Return it, followed by the unrecorded events that it implies."""
+        implied = self._left_behind(event) if isinstance(event, ev.WorkerEnded) else ()
+        events = [event, *(replace(each, at=event.at, worker=event.worker) for each in implied)]
+        for each in events:
+            self.apply(each)
+        return events
+
+    def _left_behind(self, ended: ev.WorkerEnded) -> Iterator[ev.Event]:
+        """Yield the deliveries that a worker's end orphans, and RabbitMQ's return of each."""
+        for delivery in dict.fromkeys([*self._active(), *self.deliveries.values()]):
+            if delivery.worker != ended.worker or delivery.stage is Stage.ORPHANED:
+                continue
+            was_running = delivery.stage is Stage.STARTED
+            unacknowledged = delivery.is_unacknowledged
+            if was_running or unacknowledged:
+                yield ev.Orphaned(was_running, unacknowledged, strand=delivery.strand)
+            if unacknowledged and delivery.from_rabbitmq:
+                yield ev.Restored(delivery.message, overdue=False, strand=ev.WORKER)
+
+    def apply(self, event: ev.Event) -> None:
+        """Apply one event, from a sequence that already has the implied events in it."""
+        delivery = self.deliveries.get(event.strand)
+        message = delivery.message if delivery else ""
         match event:
             case ev.Published(message=message):
                 self.messages[message] = event
-                self._sent_by[event.task_id].append(event)
-                self._on_queue[message] += 1
+                self._sent_as[event.task_id].append(event)
+                self._count(message, +1)
+            case ev.Copied(message=message):
+                self._count(message, +1)
             case ev.Restored(message=message):
-                self._put_back(event)
-            case ev.Answered(message=message, how="requeued"):
-                self._on_queue[message] += 1
+                self._restore(event)
+            case ev.Answered(how="requeued") if delivery:
+                self._requeue(delivery)
             case ev.Received(message=message):
-                self.delivered[event.strand] = message
-                self._worker_of[event.strand] = event.worker
-                self._on_queue[message] -= 1
-                self._stages[message][event.strand] = ev.Received
-                self._lost.pop(message, None)
-                self._missing.discard(message)
+                self._receive(event)
             case ev.Missed(message=message):
-                self._missing.add(message)
-            case ev.Scheduled() if self._stages[message].get(event.strand) is ev.Received:
-                self._stages[message][event.strand] = ev.Scheduled
-            case ev.Due() if event.strand in self._stages[message]:
-                self._stages[message][event.strand] = ev.Due
-            case ev.Started() | ev.Ended(within="") if event.strand in self._stages[message]:
+                self.missing.add(message)
+            case ev.Started() | ev.Ended(within="") | ev.Finished() if delivery:
                 self.attempts += isinstance(event, ev.Started)
-                self._stages[message][event.strand] = type(event)
                 self.paused.pop(event.strand, None)
-            case ev.Finished():
-                self._stages[message].pop(event.strand, None)
-                self.paused.pop(event.strand, None)
-            case ev.Paused(gate=gate):
-                self.paused[event.strand] = gate
+            case ev.Paused(barrier=barrier):
+                self.paused[event.strand] = barrier
             case ev.Released(strands=strands):
-                self.paused = {s: gate for s, gate in self.paused.items() if s not in strands}
-            case ev.Intervened(kind="cancelled") if event.strand not in self.unacknowledged.taken:
-                if self._stages[message].get(event.strand) is not ev.Ended:
-                    self._lost[message] = Whereabouts.LOST
+                self.paused = {s: at for s, at in self.paused.items() if s not in strands}
+            case ev.Intervened(kind="cancelled") if delivery:
+                if not delivery.is_unacknowledged and delivery.stage is not Stage.ENDED:
+                    self._lost[message] = Location.LOST
             case ev.WorkerStarted():
                 self.started = event
-                self._lose_all()
-            case ev.Consuming():  # perhaps from the queue that they are on
-                self._missing.clear()
+                self._discard_all()
+            case ev.Consuming():  # perhaps from the queue that the missing messages are on
+                self.missing.clear()
             case ev.WorkerEnded():
-                self._outlive(event.worker)
+                self._orphan_deliveries_of(event.worker)
             case ev.Wrote(task_id=task_id):
                 self._state_before[task_id] = self.stored.get(task_id, "PENDING")
                 self.stored[task_id] = event.state
@@ -111,218 +120,233 @@ class MessageStates:
                 self.stored.pop(task_id, None)
             case ev.Revoked(task_id=task_id):
                 self.revoked.add(task_id)
+        if delivery:
+            delivery.apply(event)
         self.workers.add(event)
-        self.unacknowledged.add(event)
         self._open_or_close(message)
 
+    def _count(self, message: str, change: int) -> None:
+        self._on_queue[message] += change
+        if not self._on_queue[message]:  # so that it joins the back of the queue next time
+            del self._on_queue[message]
+
     def _open_or_close(self, message: str) -> None:
-        somewhere = self._on_queue[message] > 0 or self._stages[message] or self._abandoned[message]
-        if message in self.messages and somewhere:
+        in_a_worker = any(d.is_active or d.is_abandoned for d in self._deliveries_of[message])
+        if message in self.messages and (self._on_queue[message] > 0 or in_a_worker):
             self._open[message] = None
         else:
             self._open.pop(message, None)
 
-    def _put_back(self, event: ev.Restored) -> None:
-        message = event.message
-        self._on_queue[message] += 1
-        if not event.overdue:  # a worker that reconnects forgets what it has not started
-            self._stages[message] = {
-                strand: stage
-                for strand, stage in self._stages[message].items()
-                if stage in _RUNNING or self._worker_of[strand] != event.worker
-            }
-        elif self._abandoned[message] and not isinstance(event, ev.Copied):
-            self._abandoned[message] -= 1
+    def _receive(self, event: ev.Received) -> None:
+        delivery = Delivery(event.strand, event.message, event.worker, event.from_rabbitmq)
+        self.deliveries[event.strand] = delivery
+        self._deliveries_of[event.message].append(delivery)
+        self._count(event.message, -1)
+        self._lost.pop(event.message, None)
+        self.missing.discard(event.message)
 
-    def _outlive(self, worker: str) -> None:
-        for strand, stage in self.deliveries_of(worker).items():
-            message = self.delivered[strand]
-            del self._stages[message][strand]
-            self.paused.pop(strand, None)
-            if stage is ev.Started and strand not in self.unacknowledged.taken:
-                self._lost[message] = Whereabouts.LOST
-            self._open_or_close(message)
-        for taken in self.unacknowledged.of(worker):
-            (self._on_queue if taken.from_rabbitmq else self._abandoned)[taken.message] += 1
-            self._open_or_close(taken.message)
+    def _restore(self, event: ev.Restored) -> None:
+        self._count(event.message, +1)
+        for delivery in self._deliveries_of[event.message]:
+            delivery.was_overtaken |= delivery.is_waiting
+            # A scan finds any worker's message, and does not tell that worker.
+            if event.overdue or delivery.is_abandoned:
+                delivery.is_unacknowledged = False
+            elif delivery.worker == event.worker:
+                if delivery.is_unacknowledged:
+                    delivery.is_unacknowledged, delivery.returned_by = False, event
+                if delivery.is_waiting:  # a worker that reconnects forgets what it has not started
+                    delivery.stage = Stage.RETURNED
 
-    def deliveries_of(self, worker: str) -> dict[str, type[ev.Event]]:
-        """The stage of each strand that it has not finished."""
-        stages = (pair for message in self._open for pair in self._stages[message].items())
-        return {strand: stage for strand, stage in stages if self._worker_of[strand] == worker}
+    def _requeue(self, delivery: Delivery) -> None:
+        """Put a rejected message back on the queue, if the broker still has it."""
+        # On Redis, all the deliveries of a message share one delivery tag.
+        sharing = [] if delivery.from_rabbitmq else self._deliveries_of[delivery.message]
+        if kept := next((each for each in (delivery, *sharing) if each.is_unacknowledged), None):
+            kept.is_unacknowledged = False
+            self._count(delivery.message, +1)
 
-    def _lose_all(self) -> None:
+    def _orphan_deliveries_of(self, worker: str) -> None:
+        for delivery in self.deliveries.values():
+            if delivery.worker == worker and (delivery.is_active or delivery.is_unacknowledged):
+                if delivery.stage is Stage.STARTED and not delivery.is_unacknowledged:
+                    self._lost[delivery.message] = Location.LOST
+                delivery.was_overtaken |= delivery.is_waiting and delivery.is_unacknowledged
+                delivery.stage = Stage.ORPHANED
+                self.paused.pop(delivery.strand, None)
+                self._open_or_close(delivery.message)
+
+    def _discard_all(self) -> None:
         for message in self._open:
-            stages = set(self._stages.pop(message, {}).values())
-            if ev.Started in stages:
-                self._lost[message] = Whereabouts.STOPPED
-            elif message in self._missing:
-                self._lost[message] = Whereabouts.MISSING
-            elif self._on_queue[message] > 0 or stages != {ev.Ended}:
-                self._lost[message] = Whereabouts.DISCARDED
+            stages = {each.stage for each in self._deliveries_of[message] if each.is_active}
+            if Stage.STARTED in stages:
+                self._lost[message] = Location.STOPPED
+            elif message in self.missing:
+                self._lost[message] = Location.MISSING
+            elif self._on_queue[message] > 0 or stages != {Stage.ENDED}:
+                self._lost[message] = Location.DISCARDED
             del self._on_queue[message]
+        for delivery in self.deliveries.values():
+            delivery.is_unacknowledged = False
+            if delivery.is_active:
+                delivery.stage = Stage.DISCARDED
         self._open.clear()
-        self._abandoned.clear()
         self.paused.clear()
         self.revoked.clear()
 
-    def unfinished(self, awaited_delay: float) -> dict[str, Whereabouts]:
-        return self._lost | {m: self._whereabouts(m, awaited_delay) for m in self._open}
-
-    def settled(
-        self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
-    ) -> bool:
-        """Whether nothing more will happen soon to these tasks, or to any that they sent."""
-        if self.interrupted or self.a_worker_is_ending:
-            return False
-        moving = (
-            self.messages[message].task_id
-            for message in reversed(self._open)
-            if self._whereabouts(message, awaited_delay)
-            in (Whereabouts.RUNNING, Whereabouts.QUEUED)
-        )
-        if task_ids is None:
-            return next(moving, None) is None
-        return not any(ancestor in task_ids for ancestor in self._ancestors(moving))
+    def _active(self) -> Iterator[Delivery]:
+        return (d for message in self._open for d in self._deliveries_of[message] if d.is_active)
 
     @property
-    def a_worker_is_ending(self) -> bool:
-        """A warm shutdown does not end while one of its tasks waits for the caller."""
-        waiting = {self._worker_of.get(strand) for strand in self.paused}
-        leaving = self.workers.leaving.items()
-        return any(how not in ("warm", "timed out") or name not in waiting for name, how in leaving)
-
-    def is_on_offer(self, task_ids: Collection[str]) -> bool:
-        """Whether a message of one of these tasks is on a queue that a worker reads."""
-        return any(
-            self._on_queue[sent.message] > 0 and self._on_the_broker(sent) is Whereabouts.QUEUED
-            for task_id in task_ids
-            for sent in self._sent_by[task_id]
-        )
-
-    @property
-    def expected(self) -> list[ev.Published]:
-        """The messages that a worker should be about to take, if it has nothing else to do."""
-        if self.running or self.workers.leaving or not self.workers.reading:
-            return []
-        queued = (self.messages[message] for message in self._open if self._on_queue[message] > 0)
-        return [
-            sent
-            for sent in queued
-            if sent.broker
-            and not sent.waits_in_broker
-            and self._on_the_broker(sent) is Whereabouts.QUEUED
-        ]
-
-    @property
-    def interrupted(self) -> list[str]:
-        """The strands that a crash test has paused, and will let go on."""
-        return [strand for strand, gate in self.paused.items() if gate == ev.CRASH_TEST]
-
-    @property
-    def is_idle(self) -> bool:
-        """Nothing is running or ready to run, though it may be paused or not yet due."""
-        busy = (Whereabouts.RUNNING, Whereabouts.QUEUED)
-        return not any(self._whereabouts(message, -1) in busy for message in reversed(self._open))
-
-    @property
-    def waits_only_for_time(self) -> bool:
-        return (
-            self.is_idle
-            and not (self.interrupted or self.a_worker_is_ending)
-            and any(map(self._a_worker_waits_for, self._open))
-        )
-
-    def _a_worker_waits_for(self, message: str) -> bool:
-        """For its delay to pass, or for its visibility timeout."""
-        return bool(self._abandoned[message] and self._will_be_restored(message)) or any(
-            stage is ev.Scheduled and self._worker_of[strand] not in self.workers.leaving
-            for strand, stage in self._stages[message].items()
-        )
-
-    def _will_be_restored(self, message: str) -> bool:
-        return bool(self.workers.on(self.messages[message].broker))
-
-    def _ancestors(self, task_ids: Iterable[str]) -> Iterator[str]:
-        """These tasks, those that sent them, and so on."""
-        seen = set()
-        for start in task_ids:
-            todo = [start]
-            while todo:
-                if (task_id := todo.pop()) not in seen:
-                    seen.add(task_id)
-                    yield task_id
-                    todo += (
-                        each for sent in self._sent_by[task_id] for each in self._parents(sent)
-                    )
-
-    def _parents(self, sent: ev.Published) -> list[str]:
-        sender = self.messages.get(self.delivered.get(sent.strand, ""))
-        return [*sent.polls, sender.task_id] if sender else sent.polls
-
-    def family(self, task_ids: Iterable[str]) -> set[str]:
-        """These tasks, those that they sent, and so on."""
-        children = defaultdict(list)
-        for sent in self.messages.values():
-            for parent in self._parents(sent):
-                children[parent].append(sent.task_id)
-        found: set[str] = set()
-        todo = list(task_ids)
-        while todo:
-            if (task_id := todo.pop()) not in found:
-                found.add(task_id)
-                todo += children[task_id]
-        return found
+    def queued(self) -> list[ev.Published]:
+        """The messages that are on a queue, oldest first, with one entry for each copy."""
+        sent = (self.messages[m] for m in self._on_queue.elements() if m in self.messages)
+        return [message for message in sent if message.queue is not None]
 
     @property
     def running(self) -> set[str]:
-        """The strands whose task has started, and that the worker is not done with."""
-        stages = (pair for message in self._open for pair in self._stages[message].items())
-        return {strand for strand, stage in stages if stage in _RUNNING}
+        """The strands whose task has started, and that the worker has not finished with."""
+        return {delivery.strand for delivery in self._active() if delivery.is_running}
+
+    @property
+    def interrupted(self) -> list[str]:
+        """The strands that a crash test has paused."""
+        return [strand for strand, barrier in self.paused.items() if barrier == ev.CRASH_TEST]
 
     @property
     def open_messages(self) -> int:
         return len(self._open)
 
-    def knows(self, task_id: str) -> bool:
-        return bool(self._sent_by.get(task_id))
+    def deliveries_of(self, message: str) -> list[Delivery]:
+        return self._deliveries_of[message]
 
-    def _whereabouts(self, message: str, awaited_delay: float) -> Whereabouts:
+    def knows(self, task_id: str) -> bool:
+        return bool(self._sent_as.get(task_id))
+
+    def unfinished(self, awaited_delay: float) -> dict[str, Location]:
+        """Return the location of each message that has not run to its end."""
+        return self._lost | {m: self._location(m, awaited_delay) for m in self._open}
+
+    def _location(self, message: str, awaited_delay: float) -> Location:
         sent = self.messages[message]
         places = []
         if self._on_queue[message] > 0:
-            place = self._on_the_broker(sent)
+            place = self._location_on_broker(sent)
             # The lab cannot skip the broker's own clock.
             longest = LONGEST_AWAITED_DELAY if math.isinf(awaited_delay) else awaited_delay
-            is_delayed = place is Whereabouts.QUEUED and sent.waits_in_broker
-            places.append(
-                Whereabouts.DELAYED_BY_BROKER if is_delayed and sent.delay > longest else place
-            )
-        if self._abandoned[message]:
-            is_awaited = math.isinf(awaited_delay) and self._will_be_restored(message)
-            places.append(Whereabouts.QUEUED if is_awaited else Whereabouts.ABANDONED)
-        for strand, stage in self._stages[message].items():
-            if stage in _RUNNING:
-                places.append(Whereabouts.PAUSED if strand in self.paused else Whereabouts.RUNNING)
-            elif self._worker_of[strand] in self.workers.leaving:
-                places.append(Whereabouts.LEAVING)
-            elif stage is ev.Scheduled and sent.delay > awaited_delay:
-                places.append(Whereabouts.SCHEDULED)
-            else:
-                places.append(Whereabouts.QUEUED)
-        return min(places, key=lambda place: place.value)
+            is_delayed = place is Location.QUEUED and sent.waits_in_broker and sent.delay > longest
+            places.append(Location.DELAYED_BY_BROKER if is_delayed else place)
+        for delivery in self._deliveries_of[message]:
+            if delivery.is_abandoned:
+                is_awaited = math.isinf(awaited_delay) and self.workers.on(sent.broker)
+                places.append(Location.QUEUED if is_awaited else Location.ABANDONED)
+            elif delivery.is_running:
+                is_paused = delivery.strand in self.paused
+                places.append(Location.PAUSED if is_paused else Location.RUNNING)
+            elif delivery.is_waiting and delivery.worker in self.workers.leaving:
+                places.append(Location.LEAVING)
+            elif delivery.is_waiting:
+                is_later = delivery.stage is Stage.SCHEDULED and sent.delay > awaited_delay
+                places.append(Location.SCHEDULED if is_later else Location.QUEUED)
+        return min(places)
 
-    def _on_the_broker(self, sent: ev.Published) -> Whereabouts:
+    def _location_on_broker(self, sent: ev.Published) -> Location:
         if sent.queue is None:
-            return Whereabouts.UNROUTED
-        if sent.message in self._missing:
-            return Whereabouts.MISSING
+            return Location.UNROUTED
+        if sent.message in self.missing:
+            return Location.MISSING
         if not self.workers.is_known:
-            return Whereabouts.QUEUED
+            return Location.QUEUED
         readers = self.workers.on(sent.broker)
         if self.workers.reading and not readers:
-            return Whereabouts.ELSEWHERE
+            return Location.ELSEWHERE
         reads_any = not sent.queue or self.started.follows_routes
         if any(reads_any or sent.queue in reader.queues for reader in readers):
-            return Whereabouts.QUEUED
-        return Whereabouts.UNCONSUMED
+            return Location.QUEUED
+        return Location.UNCONSUMED
+
+    def _is_available(self, sent: ev.Published) -> bool:
+        on_queue = self._on_queue[sent.message] > 0
+        return on_queue and self._location_on_broker(sent) is Location.QUEUED
+
+    def is_on_offer(self, task_ids: Collection[str]) -> bool:
+        """Return whether a message of one of these tasks is on a queue that a worker reads."""
+        return any(self._is_available(sent) for each in task_ids for sent in self._sent_as[each])
+
+    @property
+    def expected(self) -> list[ev.Published]:
+        """The messages that an idle worker should be about to take."""
+        if self.running or self.workers.leaving or not self.workers.reading:
+            return []
+        available = filter(self._is_available, (self.messages[message] for message in self._open))
+        return [sent for sent in available if sent.broker and not sent.waits_in_broker]
+
+    def _busy_tasks(self, awaited_delay: float) -> Iterator[str]:
+        """Yield the task id of each message that is running, or will run soon."""
+        for message in reversed(self._open):
+            if self._location(message, awaited_delay) in (Location.RUNNING, Location.QUEUED):
+                yield self.messages[message].task_id
+
+    def settled(
+        self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
+    ) -> bool:
+        """Return whether nothing more will happen soon to these tasks, or to any that they sent."""
+        if self.interrupted or self.a_worker_is_ending:
+            return False
+        busy = self._ancestors(self._busy_tasks(awaited_delay))
+        return not any(task_ids is None or task_id in task_ids for task_id in busy)
+
+    @property
+    def a_worker_is_ending(self) -> bool:
+        """Whether a worker will soon exit. A warm shutdown that waits for a paused task won't."""
+        waiting = {self.deliveries[s].worker for s in self.paused if s in self.deliveries}
+        leaving = self.workers.leaving.items()
+        return any(how not in ("warm", "timed out") or name not in waiting for name, how in leaving)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no message is running or ready to run. Some may be paused, or not yet due."""
+        return next(self._busy_tasks(-1), None) is None
+
+    @property
+    def waits_only_for_time(self) -> bool:
+        """Whether all that is left to wait for is a delay or a visibility timeout."""
+        if not self.is_idle or self.interrupted or self.a_worker_is_ending:
+            return False
+        return any(
+            (delivery.is_abandoned and self.workers.on(self.messages[message].broker))
+            or (delivery.stage is Stage.SCHEDULED and delivery.worker not in self.workers.leaving)
+            for message in self._open
+            for delivery in self._deliveries_of[message]
+        )
+
+    def family(self, task_ids: Iterable[str]) -> set[str]:
+        """Return these tasks, the tasks that they sent, and so on."""
+        children = defaultdict(list)
+        for sent in self.messages.values():
+            for parent in self._parents([sent]):
+                children[parent].append(sent.task_id)
+        return set(_reachable(task_ids, children.__getitem__))
+
+    def _ancestors(self, task_ids: Iterable[str]) -> Iterator[str]:
+        """Yield these tasks, the tasks that sent them, and so on."""
+        return _reachable(task_ids, lambda task_id: self._parents(self._sent_as[task_id]))
+
+    def _parents(self, messages: Iterable[ev.Published]) -> Iterator[str]:
+        """Yield the tasks that sent these messages, and any chord header that they poll."""
+        for sent in messages:
+            yield from sent.polls
+            if (sender := self.deliveries.get(sent.strand)) and sender.message in self.messages:
+                yield self.messages[sender.message].task_id
+
+
+def _reachable(starts: Iterable[str], edges: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """Walk a graph lazily, and yield each node once."""
+    seen = set()
+    for start in starts:
+        todo = [start]
+        while todo:
+            if (node := todo.pop()) not in seen:
+                seen.add(node)
+                yield node
+                todo += edges(node)

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.trace import events as ev
-from retrylab.trace.amend import amended
 from retrylab.trace.attempt import Attempt, E
 from retrylab.trace.causality import causal_order
-from retrylab.trace.message_states import MessageStates, Whereabouts
+from retrylab.trace.corrections import corrected
+from retrylab.trace.message_states import Location, MessageStates
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Stored:
     state: str = ""
     value: str = ""
     note: str = ""
+    is_unreadable: bool = False  # reading the backend raised an error
 
     def __str__(self) -> str:
         held = f"{self.state} {self.value}".strip()
@@ -35,16 +36,20 @@ class Trace:
     awaited_delay: float = LONGEST_AWAITED_DELAY  # a message due later than this is not waited for
 
     @cached_property
-    def _amended(self) -> list[ev.Event]:
-        return amended(self.recorded)
+    def _corrected(self) -> list[ev.Event]:
+        return corrected(self.recorded)
 
     @cached_property
-    def _states(self) -> MessageStates:
-        return MessageStates(self.recorded)
+    def states(self) -> MessageStates:
+        """Where the messages are at the end of the trace."""
+        states = MessageStates()
+        for event in self._corrected:
+            states.apply(event)
+        return states
 
     @cached_property
     def events(self) -> list[ev.Event]:
-        return causal_order(self._amended)
+        return causal_order(self._corrected)
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -59,7 +64,7 @@ class Trace:
 
     @property
     def messages(self) -> Mapping[str, ev.Published]:
-        return self._states.messages
+        return self.states.messages
 
     @cached_property
     def unsent(self) -> dict[str, str]:
@@ -70,9 +75,9 @@ class Trace:
     @cached_property
     def deliveries(self) -> dict[str, Attempt]:
         """By strand, in the order received, whether or not the task then started."""
-        messages = self._states.messages
+        messages = self.states.messages
         deliveries: dict[str, Attempt] = {}
-        for event in self._amended:
+        for event in self._corrected:
             if isinstance(event, ev.Received) and event.message in messages:
                 deliveries[event.strand] = Attempt(messages[event.message], [])
             if event.strand in deliveries:
@@ -96,14 +101,14 @@ class Trace:
     @cached_property
     def skipped_waits(self) -> dict[str, float]:
         """By strand, the seconds that a message was spared."""
-        return {e.strand: e.skipped for e in self._amended if isinstance(e, ev.Due) and e.skipped}
+        return {e.strand: e.skipped for e in self._corrected if isinstance(e, ev.Due) and e.skipped}
 
     @cached_property
     def skipped_timeouts(self) -> dict[ev.Restored, float]:
         """For a message that its worker left behind, the seconds skipped until a scan found it."""
         found: dict[float, tuple[ev.Restored, float]] = {}  # one for each scan
         skipped, left_at = 0.0, {}
-        for event in self._amended:
+        for event in self._corrected:
             if isinstance(event, ev.Skipped):
                 skipped += event.seconds
             elif isinstance(event, ev.Orphaned) and event.strand in self.deliveries:
@@ -113,10 +118,10 @@ class Trace:
         return {restored: seconds for restored, seconds in found.values() if seconds}
 
     @cached_property
-    def turns(self) -> list[ev.Event]:
+    def worker_changes(self) -> list[ev.Event]:
         """What happened to workers while this story went on, and the shutdowns that began then."""
-        events = self._amended
-        if not any(isinstance(event, ev.TurningPoint) for event in events):
+        events = self._corrected
+        if not any(isinstance(event, ev.WorkerChange) for event in events):
             return []
         its_own = [
             index
@@ -128,16 +133,24 @@ class Trace:
         after = events[its_own[-1] + 1 :]
         after = list(itertools.takewhile(lambda e: not isinstance(e, ev.WorkerStarted), after))
         during = [*events[its_own[0] : its_own[-1] + 1], *(after if self.unfinished else ())]
-        found: list[ev.Event] = [e for e in during if isinstance(e, ev.TurningPoint)]
+        found: list[ev.Event] = [e for e in during if isinstance(e, ev.WorkerChange)]
         leaving = {e.to for e in during if isinstance(e, ev.Signalled)}
         leaving |= {e.worker for e in during if isinstance(e, ev.Restored) and e.consumer_timeout}
         leaving -= {e.worker for e in during if isinstance(e, ev.WorkerEnded)}
         for event in () if self.unfinished else after:
-            if isinstance(event, ev.TurningPoint) and ev.worker_concerned(event) in leaving:
+            if isinstance(event, ev.WorkerChange) and ev.worker_concerned(event) in leaving:
                 found.append(event)
             if isinstance(event, ev.WorkerEnded):
                 leaving.discard(event.worker)
         return found
+
+    @cached_property
+    def resets(self) -> list[ev.Event]:
+        """The starts of a fresh worker that fall within this story."""
+        marks = [e for e in self._corrected if isinstance(e, ev.Published | ev.WorkerStarted)]
+        sent = [index for index, event in enumerate(marks) if isinstance(event, ev.Published)]
+        during = marks[sent[0] : None if self.unfinished else sent[-1]] if sent else []
+        return [event for event in during if isinstance(event, ev.WorkerStarted)]
 
     @cached_property
     def workers(self) -> list[str]:
@@ -145,7 +158,7 @@ class Trace:
         names = {attempt.worker for attempt in self.deliveries.values()}
         # Every worker that hears of a revoke writes, whether or not it has the message.
         names |= {write.worker for write in self.of(ev.Wrote) if write.strand == ev.WORKER}
-        names |= {ev.worker_concerned(turn) for turn in self.turns}
+        names |= {ev.worker_concerned(change) for change in self.worker_changes}
         starts = (e.worker for e in self.recorded if isinstance(e, ev.Ready | ev.Received))
         return [name for name in dict.fromkeys(starts) if name in names]
 
@@ -180,8 +193,8 @@ class Trace:
         return self.backend[next(iter(self.tasks))]
 
     @cached_property
-    def unfinished(self) -> dict[ev.Published, Whereabouts]:
-        places = self._states.unfinished(self.awaited_delay)
+    def unfinished(self) -> dict[ev.Published, Location]:
+        places = self.states.unfinished(self.awaited_delay)
         return {
             sent: places[sent.message] for sent in self.of(ev.Published) if sent.message in places
         }
@@ -189,7 +202,7 @@ class Trace:
     @property
     def paused(self) -> dict[str, str]:
         """The gate of each strand that is waiting at one."""
-        return self._states.paused
+        return self.states.paused
 
     def with_backend(self, backend: Mapping[str, Stored]) -> "Trace":
         """A copy that keeps what has been worked out, none of which depends on the backend."""
@@ -199,10 +212,10 @@ class Trace:
 
     def about(self, task_ids: Iterable[str]) -> "Trace":
         """The part that concerns these tasks, and every task that they sent."""
-        states = self._states
+        states = MessageStates(self.recorded)
         family = states.family(task_ids)
         messages = {m for m, sent in states.messages.items() if sent.task_id in family}
-        strands = {strand for strand, message in states.delivered.items() if message in messages}
+        strands = {d.strand for d in states.deliveries.values() if d.message in messages}
         theirs = [index for index, event in enumerate(self.recorded) if event.strand in strands]
         meanwhile = set(self.recorded[theirs[0] : theirs[-1]] if theirs else ())
 
@@ -223,6 +236,6 @@ class Trace:
                 case ev.Skipped():
                     return event in meanwhile
             # The rest of what the caller does is not drawn, and only orders what is.
-            return event.strand == ev.CALLER or isinstance(event, ev.Consuming | ev.TurningPoint)
+            return event.strand == ev.CALLER or isinstance(event, ev.Consuming | ev.WorkerChange)
 
         return replace(self, recorded=[event for event in self.recorded if belongs(event)])

@@ -8,7 +8,7 @@ from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 
 
-def amended(recorded: Sequence[ev.Event]) -> list[ev.Event]:
+def corrected(recorded: Sequence[ev.Event]) -> list[ev.Event]:
     events = _cancellations_in_order(_with_outcomes_of_writes(recorded))
     return _copies_in_order(_returns_in_order(_with_orphans(events)))
 
@@ -49,26 +49,11 @@ def _is_the_main_processes(event: ev.Event) -> bool:
 
 
 def _with_orphans(recorded: list[ev.Event]) -> list[ev.Event]:
-    """A worker that has gone cannot say what it left, or that RabbitMQ has taken that back."""
+    """Add what each worker left behind as it ended, which it could not record itself."""
     if not any(isinstance(event, ev.WorkerEnded) for event in recorded):
         return recorded
     states = MessageStates()
-    events = []
-    for event in recorded:
-        events.append(event)
-        if isinstance(event, ev.WorkerEnded):
-            stages = states.deliveries_of(event.worker)
-            kept = {taken.strand: taken for taken in states.unacknowledged.of(event.worker)}
-            for strand in stages | kept:
-                was_running, taken = stages.get(strand) is ev.Started, kept.get(strand)
-                left: list[ev.Event] = []
-                if was_running or taken:
-                    left.append(ev.Orphaned(was_running, bool(taken), strand=strand))
-                if taken and taken.from_rabbitmq:
-                    left.append(ev.Restored(taken.message, overdue=False, strand=ev.WORKER))
-                events += (replace(each, at=event.at, worker=event.worker) for each in left)
-        states.add(event)
-    return events
+    return [each for event in recorded for each in states.add(event)]
 
 
 def _returns_in_order(recorded: list[ev.Event]) -> list[ev.Event]:

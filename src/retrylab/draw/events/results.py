@@ -1,0 +1,68 @@
+"""Rows and sentences for the result backend: writes, `get()` and `forget()`."""
+
+from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
+from retrylab.draw.row import Lane, Row, Tone, lane_of
+from retrylab.trace import events as ev
+from retrylab.trace.attempt import Attempt
+
+silent(ev.NotStored)  # it shows in the row of the write
+silent(ev.Read)  # it only puts other events in order
+
+
+@describes(ev.Wrote)
+def _wrote(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Description:
+    names = context.names
+    named = f"{write.text} for {names.task(write.task_id)}"
+    what = named if names.several_tasks else write.text
+    tone: Tone = "bad"
+    if write.error:
+        outcome, sentence = f"not stored, {write.error}", f"Storing {what} fails with {write.error}"
+    elif not write.stored:
+        outcome, sentence = "dropped", f"The backend drops {what}, and keeps {write.previous_text}"
+    elif write.replaces_a_result:
+        outcome = f"stored, replacing {write.previous_text}"
+        sentence = (
+            f"The worker stores {what} in the result backend, in place of {write.previous_text}"
+        )
+    else:
+        outcome, tone = "stored in the caller's reply queue" if write.as_reply else "stored", ""
+        sentence = f"The worker stores {what} in the result backend"
+    if attempt:  # the row's bar already says which task is writing
+        what = write.text if attempt.message.task_id == write.task_id else named
+    row = Row(lane_of(write), Lane.backend, f"{what}: {outcome}", tone)
+    return Description(row, sentence, "store")
+
+
+@describes(ev.Forgot)
+def _forgot(event: ev.Forgot, _: Attempt | None, context: Context) -> Description:
+    row = Row(lane_of(event), Lane.backend, f"forget() on {context.names.task(event.task_id)}")
+    return Description(row, f"The caller calls {row.text}" if event.strand == ev.CALLER else "")
+
+
+@describes_in_attempt(ev.Reported)
+def _reported(_: ev.Reported, attempt: Attempt, context: Context) -> Description:
+    sentence = f"The worker counts {context.names.task(attempt.message.task_id)} in its chord"
+    return Description(Row(Lane.worker, Lane.backend, "reports to the chord"), sentence, "store")
+
+
+@describes(ev.Waiting)
+def _waiting(event: ev.Waiting, attempt: Attempt | None, context: Context) -> Description | None:
+    if event.strand == ev.CALLER:
+        return Description(None, "The caller calls get(), and waits for the result backend")
+    if not attempt:
+        return None
+    text = f"calls get() on {context.names.tasks(event.task_ids)}"
+    sentence = f"{event.within or 'The task'} {text}, and keeps its child busy"
+    return Description(Row(Lane.worker, None, text, waits=True), sentence)
+
+
+@describes(ev.Got)
+def _got(got: ev.Got, attempt: Attempt | None, context: Context) -> Description | None:
+    tasks, lane = context.names.tasks(got.task_ids), lane_of(got)
+    text = (f"{tasks}: " if context.names.several_tasks else "") + f"get() {got.outcome}"
+    row = Row(Lane.backend, lane, text) if got.state else Row(lane, None, text)
+    if got.strand != ev.CALLER:
+        return Description(row, f"That get() on {tasks} {got.outcome}" if attempt else "")
+    if context.count("got", tuple(got.task_ids), got.outcome) > 1:  # as when its cell is run again
+        return None
+    return Description(row, f"The caller's get() {got.outcome}", "read" if got.state else "")
