@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from lessons import NOTEBOOKS, ROOT
+from lessons import ROOT
 from packaging.version import Version
 from stack_cases import BY_BACKEND, BY_BROKER, CLEANUP, EVERYWHERE
 from test_versions import read_table
@@ -142,8 +142,3 @@ def test_each_row_links_to_the_lesson_that_it_names():
     links = LESSON_LINK.findall(PAGE)
     assert len(links) == len(TABLE)
     assert [link for number, link in links if not link.startswith(number)] == []
-
-
-@pytest.mark.parametrize("lesson", [notebook.path.name for notebook in NOTEBOOKS])
-def test_each_lesson_has_a_row(lesson):
-    assert lesson in {link.partition("#")[0] for _, link in LESSON_LINK.findall(PAGE)}

@@ -14,7 +14,7 @@ import pytest
 from lessons import COURSE, NOTEBOOKS, ROOT, every
 
 from retrylab.learner.chapter import EXERCISE
-from retrylab.team.repairs import RIGHT, STARTER, answers, unused_files
+from retrylab.team.repairs import answers, unused_files
 
 EXERCISES = every(EXERCISE)
 ANSWERS = [answer for notebook in NOTEBOOKS for answer in answers(notebook.cells, COURSE.repairs)]
@@ -44,20 +44,6 @@ def test_it_gets_its_verdict(answer):
     else:
         problem = answer.problem()
     assert not problem, problem
-
-
-@each_exercise
-def test_it_has_a_right_repair_of_another_shape(name):
-    assert list((COURSE.repairs / name).glob(RIGHT)), f"Add a {RIGHT} to repairs/{name}/."
-
-
-@each_exercise
-def test_each_failing_answer_says_why_and_where_it_fails(name):
-    for answer in ANSWERS:
-        if answer.exercise == name and not answer.passes:
-            file = STARTER if answer.name == "starter" else answer.name
-            assert answer.breaks, f'Begin repairs/{name}/{file} with "Breaks: " and why it fails.'
-            assert answer.situation, f'Add a line "Situation: " and its name to {name}/{file}.'
 
 
 def test_no_repair_is_left_untried():

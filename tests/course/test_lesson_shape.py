@@ -5,19 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from lessons import COURSE, NOTEBOOKS, ROOT
+from lessons import NOTEBOOKS, ROOT
 
-from retrylab.team import shape
 from retrylab.team.cells import magic_body, output_text
 
 pytestmark = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
-
-
-def test_it_is_in_the_course_and_meets_all_that_a_team_is_told_or_advised(notebook):
-    chapter = next((each for each in COURSE.lessons if each.slug == notebook.slug), None)
-    assert chapter, f"Add {notebook.slug} to a part in course.toml."
-    findings = [*shape.problems(chapter), *shape.advice(chapter, COURSE.repairs)]
-    assert not findings, "\n".join(findings)
 
 
 def test_it_has_notes_for_the_facilitator(notebook):

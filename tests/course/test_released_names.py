@@ -2,7 +2,7 @@
 
 import json
 
-from lessons import NOTEBOOKS, ROOT, every
+from lessons import COURSE, ROOT, every
 from releases import VERSIONS, files_of
 
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
@@ -18,7 +18,7 @@ RELEASED = {
     for name in pattern.findall(cell["source"])
 }
 IN_USE = {name for pattern in PATTERNS for name in every(pattern)}
-DROPPED = {f"{each.slug}/{name}" for each in NOTEBOOKS for name in each.module.lesson.dropped}
+DROPPED = {f"{each.slug}/{name}" for each in COURSE.lessons for name in each.lesson.dropped}
 
 
 def test_a_name_that_is_no_longer_in_use_is_declared_as_dropped():

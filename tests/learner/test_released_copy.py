@@ -44,6 +44,7 @@ def test_each_archive_has_all_its_lessons():
     assert lessons.items() >= {"0.1.0": 17, "0.2.0": 22}.items()
 
 
+@pytest.mark.parametrize("copy", ["0.1.0", "0.2.0"], indirect=True)
 def test_its_progress_is_read_after_an_update(copy):
     update_copy(copy, COURSE)
     assert read_solved(copy) == {"first-result/bring-it-back", "swallowed-retry/let-it-through"}
