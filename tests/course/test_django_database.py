@@ -1,6 +1,7 @@
 """Each notebook has a Django database to itself, and none is left behind for long."""
 
 import contextlib
+import fcntl
 
 import pytest
 from kernels import Kernel
@@ -74,3 +75,53 @@ def test_gradings_do_not_pile_up_or_touch_the_notebooks_rows(open_notebook, fold
         counts.append(databases(folder))
     assert counts[0] == counts[1]
     assert notebook.run("[page.url for page in Page.objects.all()]") == "['mine']"
+
+
+WRITERS = """\
+%%worker --concurrency 2
+import os, setup_django
+from django.db import transaction
+from djangocrawler.pages.models import Page
+
+@app.task
+def count(times):
+    for _ in range(times):
+        with transaction.atomic():
+            page = Page.objects.get(url="counted")
+            page.failures += 1
+            page.save()
+        Page.objects.create(url=os.urandom(8).hex(), text="x" * 500)
+
+@app.task
+def exists(url):
+    return Page.objects.filter(url=url).exists()
+
+@app.task
+def die_in_a_transaction():
+    with transaction.atomic():
+        Page.objects.create(url="lost")
+        os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_notebook_and_the_worker_share_it_without_the_files_locks(open_notebook, folder):
+    notebook = open_notebook()
+    notebook.run("empty_database(); Page.objects.create(url='counted')")
+    notebook.run(WRITERS)
+
+    notebook.run("transaction.set_autocommit(False); Page.objects.create(url='open')")
+    # Docker Desktop would hide a lock from the worker, and show it a journal.
+    [database] = folder.rglob("*.sqlite3*")
+    with database.open("r+b") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert notebook.run("exists.delay('open').get(timeout=60)") == "False"
+    notebook.run("transaction.commit(); transaction.set_autocommit(True)")
+    assert notebook.run("exists.delay('open').get(timeout=60)") == "True"
+
+    assert "WorkerLostError" in notebook.error("die_in_a_transaction.delay().get(timeout=60)")
+    assert notebook.run("exists('lost')") == "False"
+
+    notebook.run("others = [count.delay(20), count.delay(20)]; count(20)")
+    notebook.run("for other in others: other.get(timeout=60)")
+    totals = "Page.objects.get(url='counted').failures, Page.objects.count()"
+    assert notebook.run(totals) == "(60, 62)"

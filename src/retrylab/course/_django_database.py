@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from retrylab.course._shared_sqlite import Connection
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, around
 from retrylab.record.recorder import current_recorder
@@ -29,7 +30,10 @@ _one_at_a_time = threading.Lock()
 
 @functools.cache
 def use_the_labs_database() -> None:
-    """Swap the file as each connection is made, since threads share the project's settings."""
+    """Point Django at the current namespace's database.
+
+    The file is swapped as each connection is made, since threads share the project's settings.
+    """
     from django.db.backends.sqlite3.base import DatabaseWrapper
 
     around(DatabaseWrapper, "get_connection_params", _with_the_labs_file)
@@ -50,7 +54,7 @@ def empty_database() -> None:
             with _folder_lock():
                 _claim(current_namespace())
                 _delete_abandoned()
-            _delete_database(_file())
+            _file().unlink(missing_ok=True)
             _file().touch()
         except OSError as error:
             raise LabError(
@@ -62,7 +66,7 @@ def empty_database() -> None:
 
 @functools.cache
 def _folder() -> Path:
-    """Fixed at its first use, in case a cell changes the working directory."""
+    """The folder of databases, fixed at first use since a cell may change directory."""
     return Path(FOLDER).absolute()
 
 
@@ -73,14 +77,12 @@ def _file() -> Path:
 def _with_the_labs_file(original: Function, connection: Any) -> Any:
     if not _file().exists():
         raise LabError("There is no database yet: run `empty_database()` in a plain cell.")
-    parameters = original(connection) | {"database": _file()}
-    connection.init_commands.append("PRAGMA synchronous = OFF")  # nothing here has to last
-    return parameters
+    return original(connection) | {"database": _file(), "factory": Connection}
 
 
 @functools.cache
 def _migrated() -> bytes:
-    """Migrating is slow, so it is done to the first database, and the others are copies."""
+    """The contents of a migrated, empty database. Migrating is slow, so it is done once."""
     from django.core.management import call_command
     from django.db import connections
 
@@ -90,7 +92,8 @@ def _migrated() -> bytes:
 
 
 def _folder_lock() -> BaseFileLock:
-    """Or one kernel could take another's lock, made and not yet held, for an abandoned one."""
+    """The lock that is held while databases are claimed or deleted."""
+    # Without it, a kernel could take another's lock, made and not yet held, for an abandoned one.
     return FileLock(_folder() / ".lock")
 
 
@@ -102,19 +105,14 @@ def _claim(namespace: Namespace) -> None:
 
 
 def _delete_abandoned() -> None:
-    """Those of our finished situations, and those of any kernel that was killed."""
+    """Delete the databases of our finished situations, and of any kernel that was killed."""
     for namespace in [namespace for namespace in _locks if namespace.closed]:
         _locks.pop(namespace).release()
     for name in {path.stem for path in _folder().glob("[!.]*")}:
         lock = _folder() / f"{name}.lock"
         with contextlib.suppress(Timeout), FileLock(lock, timeout=0):
-            _delete_database(lock.with_suffix(".sqlite3"))
+            lock.with_suffix(".sqlite3").unlink(missing_ok=True)
             lock.unlink(missing_ok=True)
-
-
-def _delete_database(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    path.with_suffix(".sqlite3-journal").unlink(missing_ok=True)  # left by a killed transaction
 
 
 def _delete_ours() -> None:

@@ -58,6 +58,8 @@ def new_database(before_commit: Callable[[], None] = lambda: None) -> Iterator[s
             before_commit()
 
     try:
+        # Under Docker Desktop a worker cannot see our lock, and would take a journal for a crash's.
+        db.execute("PRAGMA journal_mode = MEMORY")
         db.execute("PRAGMA synchronous = OFF")
         db.execute("CREATE TABLE pages (id INTEGER PRIMARY KEY, url TEXT UNIQUE)")
         db.set_trace_callback(watch)
