@@ -243,6 +243,14 @@ def test_github_annotations_keep_a_files_name_as_text(write, run):
     assert err.startswith(f"::error title=retrylab,file={folder}/gone::gone: error: no such")
 
 
+@pytest.mark.parametrize(("count", "warnings"), [(10, 0), (11, 1)])
+def test_a_warning_counts_the_findings_that_github_would_hide(write, run, count, warnings):
+    write({f"tasks{number}.py": TYPO for number in range(count)})
+    lines = run("--format", "github")[1].splitlines()
+    assert [line.split()[0] for line in lines] == ["::error"] * count + ["::warning"] * warnings
+    assert all("only 10 of these 11 errors" in line for line in lines[count:])
+
+
 def test_a_reader_that_has_gone_causes_no_traceback(write):
     reader, writer = os.pipe()
     os.close(reader)

@@ -12,6 +12,7 @@ from .report import Finding, Report
 
 # Room for code at the nesting limit in each of the helpers that a handler is followed into.
 RECURSION_LIMIT = 4000
+GITHUB_ANNOTATIONS = 10  # of each level, in one step
 _IN_MESSAGE = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
 _IN_PROPERTY = {ord(character): f"%{ord(character):02X}" for character in "%\r\n:,"}
 
@@ -67,12 +68,17 @@ def _json(report: Report) -> str:
 
 
 def _github(report: Report) -> str:
-    lines = (
+    lines = [
         _annotation(
             _as_text(f), title=f"retrylab ({f.rule})", file=os.path.abspath(f.path), line=f.line
         )
         for f in report.findings
-    )
+    ]
+    if (errors := len(report.findings) + len(report.problems)) > GITHUB_ANNOTATIONS:
+        lines.append(
+            f"::warning title=retrylab::GitHub annotates only {GITHUB_ANNOTATIONS} of these"
+            f" {errors:,} errors. The step's log has them all."
+        )
     return "".join(f"{line}\n" for line in lines)
 
 
