@@ -147,6 +147,12 @@ class Command:
         return self.process.wait(120)
 
 
+def _restore_terminal_signals() -> None:
+    """Stop ignoring SIGINT and SIGHUP, as a background job and a command under nohup do."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def running(
     command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None
@@ -167,8 +173,7 @@ def running(
             stdout=log,
             stderr=log,
             start_new_session=True,
-            # A background job inherits an ignored SIGINT, which no terminal's command has.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_restore_terminal_signals,
         )
         started = Command(process, Path(log.name))
         try:
