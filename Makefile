@@ -1,10 +1,23 @@
 # CELERY=5.2.7 runs any target on that Celery, in an environment of its own under .venvs/.
+# NEWEST=1 does so on the newest release of every dependency, and not on constraints.txt.
 PYTHON ?= python3
-VENV ?= $(if $(CELERY),.venvs/celery-$(CELERY),.venv)
+VENV ?= $(if $(CELERY),.venvs/celery-$(CELERY),$(if $(NEWEST),.venvs/newest,.venv))
 BIN = $(VENV)/bin
 # Tests often wait for a worker, so two cores have room for four.
-PYTEST = $(BIN)/python -m pytest -n 4 --dist loadscope
-INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python $(if $(CELERY),"celery==$(CELERY)")
+PROCESSES ?= 4
+PYTEST = $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
+
+PINS = $(if $(NEWEST),,$(if $(CELERY),$(VENV)/constraints.txt,constraints.txt))
+# Nothing is compiled. onetimepass, which the hub needs, is pure Python and has no wheel.
+UV_OPTIONS = --quiet --python $(BIN)/python --only-binary :all: --no-binary onetimepass
+INSTALL = $(BIN)/uv pip install $(UV_OPTIONS) uv $(if $(CELERY),"celery==$(CELERY)") \
+	$(if $(PINS),--constraints $(PINS) --build-constraints constraints.txt,--upgrade)
+
+# A company's TLS proxy has its certificate in the system's store, and its index serves pip too.
+export UV_SYSTEM_CERTS ?= 1
+ifdef UV_DEFAULT_INDEX
+export PIP_INDEX_URL ?= $(UV_DEFAULT_INDEX)
+endif
 
 # A learner waits only for the course, and not for what builds and checks it.
 COURSE = $(VENV)/.installed-course
@@ -25,8 +38,8 @@ export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker doctor setup test test-notebooks test-versions test-project test-docker test-matrix \
-	lint book record bench soak stand-in
+.PHONY: help learn learn-docker doctor setup quick test test-slow test-spawn test-notebooks \
+	test-versions test-project test-docker test-matrix lint book record bench soak stand-in constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -42,8 +55,19 @@ doctor: $(COURSE) ## Install the course, and send one task through a real worker
 
 setup: $(EVERYTHING) ## Install the course, and what builds and checks it
 
-test: $(EVERYTHING) ## Run the tests, and check every stored output with nbval
-	$(PYTEST)
+# tests/tiers.py says which of these three runs each test.
+quick: PROCESSES = 2
+quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, and one real worker
+	$(PYTEST) --tier quick $(ARGS)
+
+test: $(EVERYTHING) ## Those, the worker's tests and the graders, and every stored output with nbval
+	$(PYTEST) --tier test $(ARGS)
+
+test-slow: $(EVERYTHING) ## The rest: browsers, packaging, released copies, stacks and versions
+	$(PYTEST) --tier slow $(ARGS)
+
+test-spawn: $(EVERYTHING) ## Check the stored outputs with spawned processes, as on macOS
+	RETRYLAB_START_METHOD=spawn $(PYTEST) $(NOTEBOOKS)
 
 test-notebooks: $(EVERYTHING) ## Only check the stored outputs
 	@$(BIN)/python tools/print_versions.py
@@ -59,14 +83,18 @@ test-project: $(EVERYTHING) ## Only test real_worker, in the test's own process
 test-docker: $(EVERYTHING) ## Test the containers, and every notebook on the containerised worker
 	$(BIN)/python -m pytest -rs tests/containers
 
-test-matrix: ## Check the notebooks and the table across Celery versions
+# `make test` and `make test-slow` have checked the pinned Celery.
+PINNED_CELERY = $(shell sed -n 's/^celery==//p' constraints.txt)
+MATRIX = $(NOTEBOOK_VERSIONS:%=notebooks/%) $(TABLE_VERSIONS:%=versions/%) project/5.2.7
+
+test-matrix: ## Check the notebooks and the table on the other Celery versions
 	@failed=; \
-	for check in $(NOTEBOOK_VERSIONS:%=notebooks/%) $(TABLE_VERSIONS:%=versions/%) project/5.2.7; do \
+	for check in $(filter-out %/$(PINNED_CELERY),$(MATRIX)); do \
 		$(MAKE) --no-print-directory test-$${check%/*} CELERY=$${check#*/} \
 			|| failed="$$failed $$check"; \
 	done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed"; exit 1; fi
-	@echo "The notebooks pass on Celery $(NOTEBOOK_VERSIONS), and the table on $(TABLE_VERSIONS)."
+	@echo "Passed: $(filter-out %/$(PINNED_CELERY),$(MATRIX))"
 
 lint: $(EVERYTHING) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check
@@ -94,6 +122,10 @@ soak: $(EVERYTHING) ## Check the stored outputs RUNS times, with every core load
 stand-in: $(EVERYTHING) ## Build base images for a machine that reaches no image registry
 	VENV=$(VENV) tools/build_stand_in.sh
 
+constraints: | $(BIN)/uv ## Pin new dependencies. ARGS=--upgrade also moves every pin to the newest
+	$(BIN)/uv pip install $(UV_OPTIONS) --constraints constraints.txt packaging
+	$(BIN)/python tools/pin.py $(ARGS)
+
 # Celery 5.2 runs only on Python 3.11, so an environment with another does not count as made.
 UNFIT = $(and $(filter 5.2 5.2.%,$(CELERY)),$(if $(wildcard $(VENV)/lib/python3.11),,unfit))
 NAMED_PYTHON = $(if $(filter file,$(origin PYTHON)),,$(PYTHON))
@@ -101,13 +133,21 @@ NAMED_PYTHON = $(if $(filter file,$(origin PYTHON)),,$(PYTHON))
 
 # uv installs the course many times faster than pip, so pip only fetches uv.
 $(BIN)/uv: $(UNFIT)
-	@$(PYTHON) tools/make_venv.py $(VENV) --celery='$(CELERY)' --named-python='$(NAMED_PYTHON)'
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	@$(PYTHON) tools/make_venv.py $(VENV) --celery='$(CELERY)' --named-python='$(NAMED_PYTHON)' \
+		$(if $(NEWEST),--untested-python)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 
-$(COURSE): pyproject.toml $(UNFIT) | $(BIN)/uv
+# uv keeps each pin in its output file that suits this Celery, and replaces only the others.
+$(VENV)/constraints.txt: constraints.txt pyproject.toml $(UNFIT) | $(BIN)/uv
+	@cp constraints.txt $@.new
+	echo "celery==$(CELERY)" | $(BIN)/uv pip compile $(UV_OPTIONS) --output-file $@.new \
+		--no-header --no-annotate --all-extras --group installers pyproject.toml -
+	@mv $@.new $@
+
+$(COURSE): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
-$(EVERYTHING): pyproject.toml $(UNFIT) | $(BIN)/uv
+$(EVERYTHING): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --compile-bytecode --editable ".[book,dev,hub]"
 	@touch $@ $(COURSE)

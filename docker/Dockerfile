@@ -8,16 +8,33 @@ FROM ${RETRYLAB_REDIS_IMAGE} AS redis
 FROM ${RETRYLAB_PYTHON_IMAGE}
 COPY --from=redis /usr/local/bin/redis-server /usr/local/bin/redis-cli /usr/local/bin/
 ENV VIRTUAL_ENV=/opt/retrylab PATH=/opt/retrylab/bin:$PATH:/opt/rabbitmq/bin UV_NO_CACHE=1
+
+# Behind a company's proxy: the text of its CA certificate, in PEM, and its package index.
+ARG RETRYLAB_CERTIFICATE=
+ARG UV_DEFAULT_INDEX
+ARG PIP_INDEX_URL=$UV_DEFAULT_INDEX
+ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt PIP_CERT=/etc/ssl/certs/ca-certificates.crt
+RUN printf '%s\n' "$RETRYLAB_CERTIFICATE" >>"$SSL_CERT_FILE"
+
+COPY constraints.txt /course/
 RUN useradd --create-home --uid 1000 --shell /bin/bash learner \
     && python3 -m venv /opt/retrylab \
-    && /opt/retrylab/bin/pip install --no-cache-dir uv dumb-init
+    && pip install --no-cache-dir --only-binary :all: -c /course/constraints.txt uv dumb-init
 
 # The dependencies come first, so that an edited lesson does not install them again.
+# For another Celery, uv keeps each pin in its output file that suits it, and replaces the others.
 ARG CELERY=
 COPY pyproject.toml /course/
-RUN uv pip install --compile-bytecode -r /course/pyproject.toml --extra hub-user "celery${CELERY:+==$CELERY}"
+RUN cp /course/constraints.txt /opt/retrylab/constraints.txt \
+    && set -- --only-binary :all: --extra hub-user \
+    && if [ -n "$CELERY" ] && ! grep -qxF "celery==$CELERY" /course/constraints.txt; then \
+        echo "celery==$CELERY" | uv pip compile --quiet --no-header "$@" \
+            --output-file /opt/retrylab/constraints.txt /course/pyproject.toml -; \
+    fi \
+    && uv pip install --compile-bytecode "$@" \
+        -c /opt/retrylab/constraints.txt -r /course/pyproject.toml
 COPY . /course/
-RUN uv pip install --no-deps /course \
+RUN uv pip install --no-deps --build-constraints /course/constraints.txt /course \
     && python -m compileall -q /opt/retrylab/lib/python3*/site-packages/retrylab \
     && install -m 755 /course/docker/*.sh /usr/local/bin/
 # On a hub, each learner's own RabbitMQ. Compose has a service for it, and leaves this out.

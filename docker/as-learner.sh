@@ -9,8 +9,11 @@ if [ "$(stat -c %u .)" = 0 ] && [ -z "$(ls -A)" ]; then
     chown "$owner" .
 fi
 
+# Under rootless Docker, root in here is an ordinary user outside, and the learner stays that user.
+root_outside=$(awk '$1 == 0 { print $2 }' /proc/self/uid_map)
+
 keep=-all
-if [ "${owner%:*}" = 0 ]; then
+if [ "${owner%:*}" = 0 ] && [ "$root_outside" = 0 ]; then
     # The learner is root. Run as an ordinary user who may still write root's files. Everything
     # but the lessons and /tmp is mounted read-only.
     owner=1000:1000

@@ -104,7 +104,13 @@ services:
     build:
       context: ..
       dockerfile: docker/Dockerfile
-      args: [CELERY, RETRYLAB_PYTHON_IMAGE, RETRYLAB_REDIS_IMAGE, RABBITMQ=no]
+      args:
+        - CELERY
+        - RABBITMQ=no
+        - RETRYLAB_CERTIFICATE
+        - RETRYLAB_PYTHON_IMAGE
+        - RETRYLAB_REDIS_IMAGE
+        - UV_DEFAULT_INDEX
     # -P: a learner's own redis.py or celery.py must not break the runner.
     command: [python, -P, -m, retrylab.cells.runner]
     environment: {RETRYLAB_KIND: a container}
@@ -130,6 +136,7 @@ services:
       - retrylab copy . ${RETRYLAB_COURSE:+--course /run/course} && exec jupyter lab "$$@"
       - sh
       - --no-browser
+      - --allow-root  # under rootless Docker, root is the learner
       - --ip=0.0.0.0
       - --port=${RETRYLAB_PORT:-8888}
       - --ServerApp.custom_display_url=http://127.0.0.1:${RETRYLAB_PORT:-8888}

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from installs import as_installed_here
 
 ROOT = Path(__file__).parents[1]
 UV = (sys.executable, "-m", "uv", "--quiet")
@@ -91,7 +92,8 @@ def slim(repository, tmp_path_factory):
     python = folder / "env/bin/python"
 
     def install(requirement):
-        output(*UV, "pip", "install", f"--python={python}", requirement, cwd=folder)
+        pins = as_installed_here(folder)
+        output(*UV, "pip", "install", f"--python={python}", *pins, requirement, cwd=folder)
         listing = output(*UV, "pip", "list", f"--python={python}", "--format=json", cwd=folder)
         return {package["name"] for package in json.loads(listing)}
 

@@ -17,9 +17,10 @@ fi
 # The image installs from these wheels alone, so docker/Dockerfile builds with no network.
 mkdir "$work/context"
 for celery in celery celery==5.2.7; do
-    printf '%s\n' "$celery" hatchling uv dumb-init |
-        "$bin/uv" pip compile --quiet --python-version 3.11.2 --extra hub-user pyproject.toml - \
-            >"$work/requirements.txt"
+    cp constraints.txt "$work/requirements.txt" # uv keeps each of these pins that fits
+    echo "$celery" |
+        "$bin/uv" pip compile --quiet --python-version 3.11.2 --extra hub-user --group installers \
+            --output-file "$work/requirements.txt" pyproject.toml -
     "$bin/python" -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11.2 \
         --requirement "$work/requirements.txt" --dest "$work/context/wheels"
 done

@@ -18,6 +18,7 @@ jobs:
       matrix:
         include:
           - {python: "3.11", targets: lint book test}
+          - {python: "3.11", targets: test-slow test-spawn}
           - {python: "3.11", targets: test-docker}
           - {python: "3.11", targets: test-matrix}
           - {python: "3.15", targets: test-notebooks}
@@ -26,7 +27,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: sudo apt-get update && sudo apt-get install --yes redis-server
+      - run: sudo apt-get update && sudo apt-get install --yes iproute2 redis-server
       - name: Install JupyterHub's proxy
         if: matrix.targets == 'test-docker'
         run: npm install --global configurable-http-proxy

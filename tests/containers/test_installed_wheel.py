@@ -3,9 +3,9 @@
 import shutil
 import subprocess
 import sys
-from importlib.metadata import version
 
 from _jupyter import running
+from installs import as_installed_here
 
 from retrylab.learner.syllabus import read_syllabus
 
@@ -19,7 +19,8 @@ def test_no_command_needs_a_checkout(checkout, tmp_path):
     shutil.rmtree(checkout)
     [wheel] = tmp_path.glob("dist/*.whl")
     run(*uv, "venv", f"--python={sys.executable}", "env")
-    run(*uv, "pip", "install", "--python=env/bin/python", wheel, f"celery=={version('celery')}")
+    install = (*uv, "pip", "install", "--python=env/bin/python", *as_installed_here(tmp_path))
+    run(*install, wheel)
 
     retrylab = tmp_path / "env/bin/retrylab"
     assert "a private process" in run(retrylab, "doctor")
@@ -33,6 +34,6 @@ def test_no_command_needs_a_checkout(checkout, tmp_path):
     assert "No problems" in run(retrylab, "check", "edition")
     refused = subprocess.run([retrylab, "book", "edition"], cwd=tmp_path, capture_output=True)
     assert b"needs Jupyter Book" in refused.stderr
-    run(*uv, "pip", "install", "--python=env/bin/python", f"{wheel}[book]")
+    run(*install, f"{wheel}[book]")
     run(retrylab, "book", "edition")
     assert (tmp_path / "edition/_build/html/notebooks/welcome-mail.html").is_file()

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ import rattler
 from filelock import FileLock
 from lessons import ROOT
 from needs import cannot_test
+from packaging.utils import canonicalize_name
+from pin import TARGETS, pins_for
 from platformdirs import user_cache_path
 
 from retrylab.learner.shipped import SHIPPED_FILES
@@ -57,7 +61,7 @@ def programs(tmp_path, python312):
     folder = tmp_path / "bin"
     folder.mkdir()
     (folder / "python3").symlink_to(python312)
-    for name in ("make", "touch", "redis-server"):
+    for name in ("make", "cp", "mv", "touch", "redis-server"):
         if found := shutil.which(name):
             (folder / name).symlink_to(found)
     return folder
@@ -77,7 +81,7 @@ def clone(tmp_path):
 @pytest.fixture
 def make(clone, programs):
     # The make that runs these tests passes its own variables down.
-    outer = ("MAKEFLAGS", "MAKELEVEL", "CELERY", "PYTHON", "VENV")
+    outer = ("MAKEFLAGS", "MAKELEVEL", "CELERY", "NEWEST", "PYTHON", "VENV")
     kept = {name: value for name, value in os.environ.items() if name not in outer}
 
     def run(*arguments):
@@ -98,6 +102,11 @@ def left_by_a_failed_start(venv, python):
     subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
     for name in ("bin/uv", ".installed-course"):
         (venv / name).touch()
+
+
+def installed(venv):
+    found = distributions(path=[str(path) for path in venv.glob("lib/*/site-packages")])
+    return {canonicalize_name(package.name): package.version for package in found}
 
 
 def assert_refused(done, message):
@@ -140,6 +149,33 @@ def test_the_remedy_mends_what_a_failed_start_left(make, clone, python311, pytho
     assert "You are ready" in done.stdout
     # From then on there is nothing to name, and nothing to install.
     assert make("--question", f"{VENV}/.installed-course", "CELERY=5.2.7").returncode == 0
+
+    # Only what this Celery cannot use has left its pinned version.
+    found = installed(clone / VENV)
+    pins = pins_for(TARGETS[0])
+    moved = {name for name, version in found.items() if pins.get(name, version) != version}
+    assert {"celery", "billiard"} <= moved <= {"celery", "billiard", "setuptools"}
+
+
+def test_a_changed_pin_reaches_an_existing_environment(make, clone):
+    assert make(".venv/.installed-course").returncode == 0
+    assert installed(clone / ".venv")["waitress"] == pins_for(TARGETS[0])["waitress"] != "3.0.1"
+    pins = clone / "constraints.txt"
+    pins.write_text(re.sub(r"(?m)^waitress==.*", "waitress==3.0.1", pins.read_text()))
+    assert make(".venv/.installed-course").returncode == 0
+    assert installed(clone / ".venv")["waitress"] == "3.0.1"
+
+
+def test_a_python_with_no_pinned_wheels_is_refused_or_replaced(make, clone, programs, python311):
+    (clone / "tools").unlink()
+    (clone / "tools").mkdir()
+    script = (ROOT / "tools/make_venv.py").read_text()
+    older = re.sub(r"NEWEST_PYTHON = \(3, \d+\)", "NEWEST_PYTHON = (3, 11)", script)
+    (clone / "tools/make_venv.py").write_text(older)
+    assert_refused(make("doctor"), "make learn NEWEST=1")
+    (programs / "python3.11").symlink_to(python311)
+    assert make(".venv/bin/uv").returncode == 0
+    assert (clone / ".venv/lib/python3.11").is_dir()
 
 
 @pytest.mark.parametrize(("celery", "python"), [("5.2.7", "python3.11"), ("5.3.6", "python3.12")])

@@ -142,6 +142,8 @@ def build_image() -> str:
                 # With no value, Docker takes these from the environment if they are set.
                 "--build-arg=RETRYLAB_PYTHON_IMAGE",
                 "--build-arg=RETRYLAB_REDIS_IMAGE",
+                "--build-arg=RETRYLAB_CERTIFICATE",
+                "--build-arg=UV_DEFAULT_INDEX",
                 context,
             ],
             "Docker could not build the course's image ({reason}); check that it can reach its "

@@ -8,4 +8,7 @@ SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.par
 NOTEBOOKS = SHIPPED / "notebooks"
 # As in pyproject.toml, which puts the same into a wheel.
 SHIPPED_FOLDERS = ("book", "docker", "notebooks", "repairs")
-SHIPPED_FILES = ("_config.yml", "_toc.yml", "course.toml", "pyproject.toml", "README.md")
+SHIPPED_FILES = (
+    *("_config.yml", "_toc.yml", "course.toml"),
+    *("constraints.txt", "pyproject.toml", "README.md"),
+)

@@ -1,0 +1,51 @@
+"""Every test belongs to a tier, and CI runs every tier."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from fnmatch import filter as matching
+
+import pytest
+import tiers
+from lessons import ROOT
+
+
+@pytest.mark.parametrize("pattern", tiers.QUICK + tiers.SLOW + tiers.LONGEST + tiers.SPREAD)
+def test_each_pattern_names_something(pattern):
+    path, _, test = pattern.partition("::")
+    found = list(ROOT.glob(path))
+    assert found, "tests/tiers.py names a file that has moved"
+    assert not test or matching(re.findall(r"(?m)^def (\w+)", found[0].read_text()), test)
+
+
+def test_new_tests_run_exactly_once_with_no_entry(tmp_path):
+    (tmp_path / "test_new.py").write_text("def test_plain(): ...\ndef test_page(browser): ...")
+
+    def collected(tier):
+        command = [sys.executable, "-m", "pytest", "-ptiers", f"--tier={tier}", "--collect-only"]
+        settings = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        printed = subprocess.check_output(command, cwd=tmp_path, env=settings, text=True)
+        return re.findall(r"<Function (\w+)>", printed)
+
+    assert (collected("test"), collected("slow")) == (["test_plain"], ["test_page"])
+
+
+def test_make_test_keeps_the_lessons_and_the_graders():
+    lessons = [f"notebooks/{path.name}::Cell 0" for path in ROOT.glob("notebooks/*.ipynb")]
+    for name in [*lessons, "tests/course/test_exercises.py", "tests/project/test_real_worker.py"]:
+        assert "test" in tiers.tiers_of(name)
+
+
+def test_only_the_containers_and_the_repairs_are_left_out_of_collection():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["pytest"]
+    left_out = settings["ini_options"]["norecursedirs"]
+    assert left_out == [".*", "tests/containers", "repairs"]
+
+
+@pytest.mark.parametrize("file", [".ci/run", ".github/workflows/ci.yml"])
+def test_ci_runs_each_target_once(file):
+    lines = re.findall(r"(?:^step make|targets:) ([a-z -]+)", (ROOT / file).read_text(), re.M)
+    run = [target for target in " ".join(lines).split() if target.startswith("test")]
+    wanted = ["test", "test-docker", "test-matrix", "test-notebooks", "test-slow", "test-spawn"]
+    assert sorted(run) == wanted
