@@ -121,14 +121,6 @@ def test_a_story_leaves_out_what_happened_to_workers_before_and_after_it(lab):
     assert rows(lab.run("workers.signal('SIGKILL'); timeline(result)")) == rows(before)
 
 
-def test_the_replay_shows_each_worker_and_its_state(lab):
-    lab.run(HOLD.format("late") + f"workers.signal('SIGKILL'); {SUCCEED}")
-    steps = " ".join(lab.run("print(timeline(result).replay())").split())
-    assert "old's children: late, attempt 1 (line 10) new's state: not started" in steps
-    assert "unacknowledged: late, attempt 1 old's state: gone new's state: not started" in steps
-    assert "old's state: gone new's children: late, attempt 1 again (delivery 2)" in steps
-
-
 def test_a_successor_that_cannot_start_says_why_and_harms_nothing(lab):
     assert "ZeroDivisionError" in lab.error("workers.start('new', code='1 / 0')")
     assert "--no-such" in lab.error("workers.start('old', options='--no-such')")

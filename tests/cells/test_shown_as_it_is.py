@@ -238,3 +238,36 @@ def test_a_message_is_taken_before_a_receiver_hears_of_it(notebook):
 def test_a_result_that_the_caller_cannot_see_is_a_problem(notebook):
     notebook.run(ADD + "\napp.conf.result_backend = 'cache+memory://'")
     assert "or the caller reads elsewhere" in notebook.run("timeline(add.delay(2, 3))")
+
+
+def test_a_task_that_was_never_sent_has_no_replay_and_says_why(notebook):
+    assert notebook.error("timeline('nothing').replay()").startswith("No task with the id nothing")
+
+
+REJECTS_LATE = """\
+%%worker --skip-delays --concurrency 2
+from celery.exceptions import Reject
+from retrylab.crawler import site
+
+app.conf.broker_transport_options = {"visibility_timeout": 60}
+
+@app.task(acks_late=True)
+def job(url):
+    site.get(url)
+    if redis_client.incr("endings") == 2:
+        raise Reject(requeue=True)
+
+@app.task
+def tick():
+    pass
+"""
+
+
+def test_requeueing_a_message_that_its_copy_has_acknowledged_queues_nothing(notebook):
+    notebook.run(REJECTS_LATE)
+    notebook.run("site.script('u', 'hold', 'ok'); r = job.delay('u'); site.wait_until_held('u')")
+    notebook.run("timeline(tick.apply_async(countdown=300)); site.release('u')")
+    assert rows(notebook.run("timeline(r)"))[-1] == "puts the same message back"
+    # A requeued message would be ahead of this one.
+    notebook.run("timeline(tick.delay())")
+    assert notebook.run("timeline(r).attempts, timeline(r).trace.unfinished") == "(2, {})"

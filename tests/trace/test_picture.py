@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from lessons import NOTEBOOKS
 
 from retrylab.crawler.story import PageArrived, PageReleased
@@ -10,7 +11,7 @@ from retrylab.draw.rows import describe_trace
 from retrylab.draw.timeline import Timeline
 from retrylab.team.cells import output_text
 from retrylab.trace import events as ev
-from retrylab.trace.trace import Trace
+from retrylab.trace.trace import Stored, Trace
 
 
 def begun(name, **message):
@@ -78,3 +79,23 @@ def test_the_rival_runs_beside_the_task_that_is_waiting():
 def test_a_message_is_taken_before_it_is_put_back():
     text = stored_text("at-least-once")
     assert text.index("takes attempt 1") < text.index("the message is put back")
+
+
+@pytest.mark.parametrize(
+    ("stored", "problems"),
+    [
+        (Stored(note="no luck", is_unreadable=True), ["SUCCESS was stored for a, and no luck."]),
+        (Stored(note="cannot say"), []),
+    ],
+)
+def test_an_unreadable_backend_is_a_problem_whatever_its_note_says(stored, problems):
+    events = [*begun("a"), ev.Wrote("id of a", "SUCCESS", strand="a")]
+    assert Timeline(Trace(events, {"id of a": stored})).problems == problems
+
+
+def test_get_on_two_groups_of_one_size_has_a_row_for_each():
+    groups = [[f"{letter}{n}" for n in range(4)] for letter in "ab"]
+    sent = [ev.Published(name, name, "task") for group in groups for name in group]
+    gets = [ev.Got(group, "timed out", "", "") for group in (*groups, groups[0])]
+    rows = describe_trace(Trace([*sent, *gets])).rows
+    assert [row.event for row in rows if isinstance(row.event, ev.Got)] == gets[:2]

@@ -3,9 +3,10 @@
 import functools
 import json
 import pkgutil
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 # A strand is a sequence of events: one of these two, or one delivery of a message to a worker.
 CALLER = ""
@@ -468,12 +469,22 @@ class Synced(Event):
 
 
 def from_json(text: str, clock: float = 0) -> Event:
-    """Rebuild an event, with `clock` added to its time."""
+    """Rebuild an event from `Event.to_json`, with `clock` added to its time."""
     kind, fields = json.loads(text)
-    return _event_class(kind)(**fields | {"at": fields["at"] + clock})
+    return from_fields(kind, fields | {"at": fields["at"] + clock})
+
+
+def from_fields(kind: str, fields: dict[str, Any]) -> Event:
+    """Build an event of the class that `kind` names, as "module:Class"."""
+    return _event_class(kind)(**fields)
 
 
 @functools.cache
-def _event_class(name: str) -> type[Event]:
-    kind: type[Event] = pkgutil.resolve_name(name)
-    return kind
+def _event_class(kind: str) -> type[Event]:
+    # The name may come from a file, so it must not import another package, or call a function.
+    module = kind.partition(":")[0]
+    may_import = module in sys.modules or module.startswith("retrylab.")
+    found = pkgutil.resolve_name(kind) if may_import else None
+    if not (isinstance(found, type) and issubclass(found, Event)):
+        raise ValueError(f"{kind} is not a known class of event")
+    return found
