@@ -13,7 +13,7 @@ COLOURS = 4
 
 @dataclass(frozen=True)
 class Piece:
-    """What one row shows of one bar."""
+    """The part of one bar that lies in one row."""
 
     column: int
     waiting: bool
@@ -31,6 +31,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Bars:
+    """The bars that cross one row."""
+
     pieces: list[Piece]
     own_column: int | None  # of the row's attempt
     gap: list[Piece]  # the empty row that follows a wait
@@ -38,7 +40,7 @@ class Bars:
 
 
 def bars_of(rows: list[Row], workers: Sequence[str] = ()) -> list[Bars]:
-    """Deliveries stand side by side only where their rows are mixed, which takes a cause."""
+    """Lay out the bars for each row. Two bars overlap only where their rows are interleaved."""
     last_row = {row.attempt: index for index, row in enumerate(rows)}
     columns: dict[Attempt, int] = {}
     occupant: dict[int, Attempt] = {}

@@ -49,7 +49,7 @@ class CrashReport:
 
     @property
     def not_tried(self) -> int:
-        """The runs that were left out: one for each step and fault."""
+        """The number of runs that were left out, counting one for each step and fault."""
         return self.steps * len(self.faults) - len(self.tried)
 
     def __bool__(self) -> bool:
@@ -84,7 +84,7 @@ class CrashReport:
             yield "Further marks on a line are for its commands, and for its coming round again."
 
     def _lines(self) -> Iterator[tuple[str, int | None, str, list[list[Failure | None]]]]:
-        """Each file, line number and source line, with the outcomes there for each fault."""
+        """Yield each file, line number and source line, with the outcomes there for each fault."""
         marks = defaultdict(list)
         for (step, fault), failure in self.tried.items():
             file, line, is_last = step.place.file, step.place.line, step.place.command == AFTER

@@ -86,7 +86,7 @@ def describes(kind: type[E]) -> Callable[[Describer[E]], Describer[E]]:
 
 
 def describes_in_attempt(kind: type[E]) -> Callable[[AttemptDescriber[E]], AttemptDescriber[E]]:
-    """Like `describes`, for an event that is shown only as part of an attempt in the trace."""
+    """Register a describer for an event that is shown only as part of an attempt in the trace."""
 
     def register(describer: AttemptDescriber[E]) -> AttemptDescriber[E]:
         describes(kind)(lambda e, attempt, c: describer(e, attempt, c) if attempt else None)

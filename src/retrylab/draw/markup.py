@@ -17,7 +17,7 @@ _TOKEN_TAGS: Any = ((Keyword, "b"), (String, "u"), (Comment, "i"))
 
 
 def prose(text: str) -> Markup:
-    """Plain text in which `backticks` mark code."""
+    """Escape plain text, and show what is in `backticks` as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -70,7 +70,7 @@ class Figure:
 
     @property
     def html(self) -> str:
-        """Without its style, as it is stored: the site has one style sheet for all."""
+        """The HTML without its style, as it is stored. The site has one style sheet for all."""
         return f'<div class="rl tex2jax_ignore mathjax_ignore">\n{self.body}\n</div>'
 
     @property
@@ -78,7 +78,7 @@ class Figure:
         return Markup(f"<style>{style_sheet(*self.styles)}</style>")
 
     def save(self, path: str | PathLike[str], title: str) -> None:
-        """As one HTML file, which loads nothing else."""
+        """Write it to one HTML file, which loads nothing else."""
         page = render("page", title=title, style=self.style, body=Markup(self.html))
         Path(path).write_text(page, "utf-8", "backslashreplace")
 

@@ -80,7 +80,7 @@ class Names:
         return f"{self._functions[message.task]} {self.number(message)}".strip()
 
     def number(self, message: ev.Published) -> str:
-        """What tells it from the other calls of its task, if there are any."""
+        """Return a call's number, such as "#2", or nothing if its task was called only once."""
         return self._numbers[message.task, message.task_id]
 
     def message(self, message: ev.Published) -> str:
@@ -115,7 +115,8 @@ class Names:
         return f"{self._functions[message.task]}({message.arguments})"
 
     def without_ids(self, text: str) -> str:
-        """Only Celery's own ids: one of the learner's choosing may be any word."""
+        """Replace each task's UUID in a text with the task's name."""
+        # Only Celery's own ids, since one that the learner chose may be any word.
         return _UUID.sub(
             lambda m: f"<id of {self.task(m[0])}>" if m[0] in self._tasks else m[0], text
         )

@@ -40,6 +40,8 @@ def describe_trace(trace: Trace) -> Context:
     clock: dict[str, float] = defaultdict(float)
     skipped = dict(trace.skipped_waits)
     for event in trace.events:
+        if isinstance(event, ev.WorkerChange) and event not in trace.worker_changes:
+            continue  # it came before or after this story
         attempt = trace.deliveries.get(event.strand)
         if attempt and isinstance(event, ev.Started | ev.Intervened) and event.strand in skipped:
             rows.append(_skip(attempt, skipped.pop(event.strand), names))

@@ -7,7 +7,7 @@ from retrylab.draw.names import Names, seconds
 from retrylab.draw.summary import LISTED
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
-from retrylab.trace.delivery import Delivery
+from retrylab.trace.delivery import DeliveryState
 from retrylab.trace.message_states import Location, MessageStates
 from retrylab.trace.trace import Trace
 
@@ -104,7 +104,7 @@ class Scene:
         }
         return {part: _first_few(chips, names) for part, chips in found.items()}
 
-    def _attempts(self, wanted: Callable[[Delivery], bool]) -> list[Attempt]:
+    def _attempts(self, wanted: Callable[[DeliveryState], bool]) -> list[Attempt]:
         strands = (each.strand for each in self._states.deliveries.values() if wanted(each))
         return list(filter(None, map(self._trace.deliveries.get, strands)))
 

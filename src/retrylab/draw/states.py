@@ -111,7 +111,7 @@ def states(trace: Trace) -> Figure:
 
 
 def _histories(trace: Trace) -> list[list[str]]:
-    """Each task's states in turn. A write that repeats a state, or is dropped, changes nothing."""
+    """Return each task's states in order, leaving out repeats and dropped writes."""
     seen = {task_id: [NO_RECORD] for task_id in [*trace.tasks, *trace.unsent]}
     for event in trace.events:
         match event:
@@ -129,13 +129,13 @@ def _histories(trace: Trace) -> list[list[str]]:
 
 
 def _note_expiry(history: list[str], state_read: str) -> None:
-    """No event tells of it. It shows only when a later read finds nothing."""
+    """Add an expiry to a history if a read found no record. No event reports an expiry."""
     if state_read == NO_RECORD and history[-1] != PENDING_RECORD:
         history.append(NO_RECORD)
 
 
 def _boxes(seen: set[str]) -> list[Box]:
-    """In a fixed order, so that the picture does not depend on which task ran first."""
+    """Place a box for each state, in an order that does not depend on which task ran first."""
     custom = sorted(seen - MEANINGS.keys())
     columns = {LEFT: ["STARTED", *custom, "RETRY"], RIGHT: ["SUCCESS", "FAILURE", "REVOKED"]}
     boxes = [Box(NO_RECORD, MARGIN, MARGIN, WIDTH - 2 * MARGIN)]

@@ -1,4 +1,4 @@
-"""The verdict beneath a timeline: what each party believes, and what went wrong."""
+"""The summary beneath a timeline: what the caller got, what is stored, and what went wrong."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -82,7 +82,7 @@ def _stored(task_id: str, stored: Stored, names: Names) -> Item:
 
 
 def problems(trace: Trace, names: Names) -> list[str]:
-    """A sentence for each thing that went wrong, and that a look at the result would not show."""
+    """Return a sentence for each fault that a look at the result would not show."""
     found = [*_about_attempts(trace, names), *_about_results(trace, names)]
     for extra in EXTRA_PROBLEMS:
         found += extra(trace)

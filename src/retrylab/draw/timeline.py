@@ -1,4 +1,4 @@
-"""The timeline: a sequence diagram of one trace, with its verdict and the worker's log."""
+"""The timeline: a sequence diagram of one trace, with its summary and the worker's log."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -31,7 +31,7 @@ class Timeline:
         names, rows = self._context.names, self._context.rows
         self._workers = trace.workers if names.several_workers else []
         self._lines = list(zip(rows, bars_of(rows, self._workers), strict=True))
-        self._abreast = max((bars.count for _, bars in self._lines), default=0)
+        self._most_bars = max((bars.count for _, bars in self._lines), default=0)
         self._outcomes = summary.outcomes(trace, names)
         self._problems = summary.problems(trace, names)
         self._notes = list(dict.fromkeys(note.text for note in trace.of(ev.Noted)))
@@ -53,12 +53,12 @@ class Timeline:
 
     @property
     def errors(self) -> list[str]:
-        """What ended each task that failed, whether or not a result backend was told."""
+        """The exception or kill that ended each failed task, even with no result backend."""
         return list(self.trace.errors.values())
 
     @property
     def problems(self) -> list[str]:
-        """A story that is cut short says so here, so that no test takes it for a clean one."""
+        """A sentence for each problem, and one more if the story was cut short."""
         return [*self._problems, *filter(None, [self.trace.problem])]
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -71,15 +71,15 @@ class Timeline:
         return "\n".join(f"[{line.level}] {line.text}" for line in self.trace.of(ev.Logged))
 
     def tree(self) -> Figure:
-        """The same attempts, each beside the one that sent it."""
+        """Draw the attempts as a tree, each beside the one that sent it."""
         return tree(self.trace)
 
     def states(self) -> Figure:
-        """The states that these tasks were in, with an arrow for each change."""
+        """Draw the states that these tasks were in, with an arrow for each change."""
         return states(self.trace)
 
     def replay(self) -> Figure:
-        """The run, one step at a time, on a picture of the parts."""
+        """Draw the run one step at a time, on a picture of the caller, broker and worker."""
         return replay(self._context, self._title)
 
     def __repr__(self) -> str:
@@ -111,13 +111,13 @@ class Timeline:
             yield f"cut short:        {self.trace.problem}"
 
     def _gutter(self, bars: Bars) -> str:
-        """Where bars overlap: * is the row's own, | one that runs, and : one that waits."""
-        if self._abreast < 2:
+        """Draw overlapping bars as text: * is the row's own, | is running, and : is waiting."""
+        if self._most_bars < 2:
             return ""
         marks = {piece.column: ":" if piece.waiting else "|" for piece in bars.pieces}
         if bars.own_column is not None:
             marks[bars.own_column] = "*"
-        return "".join(f"{marks.get(c, ' ')} " for c in range(min(self._abreast, MOST_COLUMNS)))
+        return "".join(f"{marks.get(c, ' ')} " for c in range(min(self._most_bars, MOST_COLUMNS)))
 
     def markup(self, with_text: bool = False) -> Markup:
         head, folded, tail = self._folded()
@@ -128,8 +128,8 @@ class Timeline:
             task_id=self._task_id,
             lanes=[lane for lane in Lane if lane in used],
             unused=[lane for lane in Lane if lane not in used],
-            columns=min(self._abreast, MOST_COLUMNS),
-            abreast=self._abreast,
+            columns=min(self._most_bars, MOST_COLUMNS),
+            most_bars=self._most_bars,
             workers=self._workers,
             head=head,
             folded=folded,

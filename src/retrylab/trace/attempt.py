@@ -26,7 +26,7 @@ class Attempt:
 
     @property
     def was_dropped_unstarted(self) -> bool:
-        """The worker is done with it, and never started the task."""
+        """Whether the worker finished with the message and never started the task."""
         over = any(isinstance(event, ev.Intervened | ev.Finished) for event in self.events)
         return over and not self.of(ev.Started)
 
@@ -37,7 +37,7 @@ class Attempt:
 
     @property
     def error(self) -> str | None:
-        """Not a Retry or an Ignore, by which a task only tells the worker what to do."""
+        """The exception or kill that failed the task. Retry and Ignore do not count as failures."""
         if self.is_left_to_run_again:
             return None
         killed = (e for e in self.of(ev.Intervened) if e.kind in ("hard limit", "lost"))
@@ -50,7 +50,7 @@ class Attempt:
 
     @property
     def is_left_to_run_again(self) -> bool:
-        """Its message goes back on the queue, so whatever stopped it has not failed the task."""
+        """Whether its message goes back on the queue, so that the task has not failed."""
         cut_off = self.was_cancelled and not self.had_ended_when_cancelled
         requeued = any(answer.how == "requeued" for answer in self.of(ev.Answered))
         return requeued or (cut_off and not self.was_lost)
@@ -61,7 +61,8 @@ class Attempt:
 
     @property
     def had_ended_when_cancelled(self) -> bool:
-        """In a soft shutdown the main process sleeps, and then cancels what it last saw running."""
+        """Whether the task had already ended when the main process cancelled it."""
+        # In a soft shutdown the main process sleeps, and then cancels what it last saw running.
         if not (self.was_cancelled and self.ending):
             return False
         before_its_end = self.events[: self.events.index(self.ending)]
@@ -69,7 +70,7 @@ class Attempt:
 
     @property
     def was_lost(self) -> bool:
-        """It was stopped with its worker, and no message is left to run it again."""
+        """Whether it was stopped with its worker, and no message is left to run it again."""
         stopped = self.was_cancelled and not self.had_ended_when_cancelled
         if stopped and not any(start.acks_late for start in self.of(ev.Started)):
             return True
@@ -107,11 +108,11 @@ class Attempt:
 
     @property
     def went_on_after_retry(self) -> bool:
-        """It sent a retry and ended in some other way: a swallowed Retry, or `throw=False`."""
+        """Whether it sent a retry and carried on, after a swallowed Retry or `throw=False`."""
         return bool(self.retries_sent and self.ending and not self.ending.is_retry)
 
     @property
     def retry_sent_nothing(self) -> bool:
-        """A Retry reached the worker, and no message stands behind it."""
+        """Whether a Retry reached the worker although no message had been sent."""
         sent = [e for e in self.of(ev.Published) if e.task_id == self.message.task_id]
         return bool(self.ending and self.ending.is_retry and not sent)

@@ -37,13 +37,14 @@ SentAs = dict[str, ev.Published]
 
 
 def _messages(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
-    """A message is sent before it is taken."""
+    """Order the sending of each message before its receipt."""
     for event in recorded:
         if isinstance(event, ev.Received) and event.strand in sent_as:
             yield sent_as[event.strand], event
 
 
 def _shared_data(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
+    """Keep the recorded order of events that touch the same data."""
     last_to_touch: dict[Hashable, ev.Event] = {}
     for event in recorded:
         touched = event.touches()
@@ -59,7 +60,7 @@ def _shared_data(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
 
 
 def _reads(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
-    """A read comes after the first write that could have given what it read."""
+    """Order each read after the first write that could have given what it read."""
     first: dict[tuple[str, ...], ev.Event] = {}
     for event in recorded:
         if isinstance(event, ev.Wrote) and event.stored:
@@ -74,7 +75,7 @@ def _reads(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
 
 
 def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
-    """A wait ends after all that was recorded during it. If it timed out, its tasks go on after."""
+    """Order a wait's end after the events during it, and a timeout before its tasks' later ones."""
     since_last_wait: dict[str, ev.Event] = {}  # the latest event of each strand
     gave_up_on: dict[str, ev.Event] = {}
     for event in recorded:
@@ -90,7 +91,8 @@ def _waits(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
 
 
 def _skips(with_skips: Sequence[ev.Event]) -> Pairs:
-    """All is quiet at a skip, and the caller waits. So it goes on after all that came before."""
+    """Order the caller's next event after everything that came before a skip."""
+    # The lab skips only while the caller waits and every worker is idle.
     latest: dict[str, ev.Event] = {}  # of each strand
     before_a_skip: dict[str, ev.Event] = {}
     for event in with_skips:
@@ -105,7 +107,7 @@ def _skips(with_skips: Sequence[ev.Event]) -> Pairs:
 
 
 def _outsiders(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
-    """The causes of what a task outside the trace did are unknown, so go by the record."""
+    """Keep the recorded order for a task outside the trace, since its causes are unknown."""
     endings: list[ev.Event] = []
     for event in recorded:
         if event.strand in sent_as:
@@ -118,7 +120,7 @@ def _outsiders(recorded: Sequence[ev.Event], sent_as: SentAs) -> Pairs:
 
 
 def _one_at_a_time(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
-    """A pool of one starts an attempt only once it has left the last."""
+    """On a pool of one, order each attempt's start after the end of the one before."""
     in_turn = set()
     latest: dict[str, ev.Event] = {}  # of the attempt that last started on each worker
     for event in recorded:
@@ -169,7 +171,7 @@ def _resets(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
 
 
 class _Sorter:
-    """Takes the event that is due first among those whose causes have been taken.
+    """A topological sort that takes, of the events whose causes are taken, the one due first.
 
     An event's `due` is the sum of the delays that led to it: a clock that cannot jitter. In a tie
     the current strand goes on, then the caller, then an attempt that has begun, and then the
@@ -237,7 +239,8 @@ class _Sorter:
         heapq.heappush(self._ready, (self._due_of(head), group, rank, self._position[head], strand))
 
     def _missing_cause(self, event: ev.Event) -> ev.Event | None:
-        """Causes are struck off once taken, so that a wait for many is not checked many times."""
+        """Return a cause of the event that has not been taken yet, if there is one."""
+        # Taken causes are removed, so that an event with many is not checked many times.
         causes = self._causes.get(event, [])
         while causes and causes[-1] in self._due:
             due = self._due[causes.pop()]

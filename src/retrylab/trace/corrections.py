@@ -14,7 +14,7 @@ def corrected(recorded: Sequence[ev.Event]) -> list[ev.Event]:
 
 
 def _with_outcomes_of_writes(recorded: Sequence[ev.Event]) -> list[ev.Event]:
-    """A write is recorded before it is made, and how it went only afterwards."""
+    """Merge each `NotStored` into the write that it is about, which was recorded beforehand."""
     events: list[ev.Event] = []
     latest: dict[tuple[str, str], tuple[int, ev.Wrote]] = {}
     for event in recorded:
@@ -29,7 +29,8 @@ def _with_outcomes_of_writes(recorded: Sequence[ev.Event]) -> list[ev.Event]:
 
 
 def _cancellations_in_order(recorded: list[ev.Event]) -> list[ev.Event]:
-    """The main process stores RETRY while the process that it has told to go is still going."""
+    """Move the main process's events for a cancelled task after the task's own last events."""
+    # The main process stores RETRY while the pool process that it has told to exit still runs.
     cancelled = (e for e in recorded if isinstance(e, ev.Intervened) and e.kind == "cancelled")
     events = list(recorded)
     for cancel in cancelled:
@@ -38,13 +39,13 @@ def _cancellations_in_order(recorded: list[ev.Event]) -> list[ev.Event]:
             for index in range(events.index(cancel) + 1, len(events))
             if events[index].strand == cancel.strand
         ]
-        in_order = sorted((events[index] for index in places), key=_is_the_main_processes)
+        in_order = sorted((events[index] for index in places), key=_is_from_main_process)
         for index, event in zip(places, in_order, strict=True):
             events[index] = event
     return events
 
 
-def _is_the_main_processes(event: ev.Event) -> bool:
+def _is_from_main_process(event: ev.Event) -> bool:
     return isinstance(event, ev.Wrote | ev.Finished) or event.within == "on_retry"
 
 
@@ -57,7 +58,8 @@ def _with_orphans(recorded: list[ev.Event]) -> list[ev.Event]:
 
 
 def _returns_in_order(recorded: list[ev.Event]) -> list[ev.Event]:
-    """RabbitMQ may deliver a message again before its last worker is known to have lost it."""
+    """Move a message's return to the queue before its next delivery."""
+    # RabbitMQ may deliver it again before its last worker is known to have lost it.
     if not any(isinstance(event, ev.Restored) and not event.overdue for event in recorded):
         return recorded
     events: dict[ev.Event, None] = {}
@@ -93,7 +95,7 @@ def _up_to_its_return(message: str, later: list[ev.Event]) -> list[ev.Event]:
 
 
 def _copies_in_order(events: list[ev.Event]) -> list[ev.Event]:
-    """Call the copy of a message that starts first the one that was taken first.
+    """Swap strands so that the copies of a message start in the order in which they were taken.
 
     Copies are identical, and a worker that holds two with one ETA picks either at random.
     """

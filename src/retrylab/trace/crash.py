@@ -1,4 +1,4 @@
-"""What a crash test tried, and what it found."""
+"""The faults that a crash test injects, and the steps of a task at which it injects them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +21,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
+    """One visit to a place in a task's source, where a fault can be injected."""
+
     place: Place
     previous: Place | None
     visit: int = 1  # a loop, or a retry, comes to a place again

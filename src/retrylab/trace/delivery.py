@@ -19,7 +19,7 @@ class Stage(Enum):
 
 
 @dataclass(eq=False)
-class Delivery:
+class DeliveryState:
     strand: str
     message: str
     worker: str

@@ -21,17 +21,20 @@ _QUEUES_READ = object()  # shared data: which queues have a worker
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
+    """One thing that happened. Two events are equal only if they are the same object."""
+
     strand: str = CALLER
     within: str = ""  # the hook, signal receiver or error callback that was running
     at: float = 0.0
     line: int = 0  # of the task's own function, if that was running
-    worker: str = ""  # the name of the one that recorded it, if its sink knows that
+    worker: str = ""  # the name of the worker that recorded it, if its sink knows that
 
     def touches(self) -> list[Hashable]:
-        """Its shared data. Events that touch the same data are told in their recorded order."""
+        """Return the shared data that it touches. Events on the same data keep their order."""
         return []
 
     def to_json(self, since: float = 0, worker: str = "") -> str:
+        """Serialise it as recorded by `worker`, with its time counted from `since`."""
         kind = type(self)
         fields = vars(self) | {"at": self.at - since, "worker": worker}
         return json.dumps([f"{kind.__module__}:{kind.__name__}", fields])
@@ -82,7 +85,7 @@ class Scheduled(Event):
 
 @dataclass(frozen=True, eq=False)
 class Due(Event):
-    """The message's wait is over, and so many seconds of it were skipped."""
+    """The message's delay is over. The lab skipped `skipped` seconds of it."""
 
     skipped: float
     consumer_timeout: float = 0  # how long RabbitMQ would let it be held, if that is its broker
@@ -90,14 +93,14 @@ class Due(Event):
 
 @dataclass(frozen=True, eq=False)
 class Skipped(Event):
-    """The lab moved on by so many seconds, without waiting for them."""
+    """The lab moved its clock forward by `seconds`."""
 
     seconds: float
 
 
 @dataclass(frozen=True, eq=False)
 class Restored(Event):
-    """It went back on the queue: past its visibility timeout, or as a connection closed."""
+    """A message went back on the queue: past its visibility timeout, or as a connection closed."""
 
     message: str
     overdue: bool = True
@@ -109,7 +112,7 @@ class Restored(Event):
 
 @dataclass(frozen=True, eq=False)
 class Copied(Restored):
-    """A crash test put a second copy of it on the queue."""
+    """A crash test put a second copy of a message on the queue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +162,8 @@ class Consuming(Event):
 
 @dataclass(frozen=True, eq=False)
 class Ready(Consuming):
+    """A worker has started. Only the two subclasses are recorded."""
+
     follows_routes: bool = False  # it also reads any other queue, once a message is sent there
     processes: int = 0  # in its pool, if that is prefork
 
@@ -196,7 +201,7 @@ class ShuttingDown(Event):
 
 @dataclass(frozen=True, eq=False)
 class WorkerEnded(Event):
-    """Its processes are gone. With neither a `signal` nor an `error`, it exited by itself."""
+    """A worker's processes are gone. With no `signal` or `error`, it exited normally."""
 
     signal: str = ""
     error: str = ""
@@ -204,24 +209,24 @@ class WorkerEnded(Event):
 
 @dataclass(frozen=True, eq=False)
 class Orphaned(Event):
-    """Its worker ended before it was done with this delivery. `MessageStates` infers this."""
+    """A worker ended before it had finished this delivery. `MessageStates` infers this."""
 
     was_running: bool
     unacknowledged: bool
 
 
-# What changes which workers there are, or what they can do.
+# The events that change which workers there are, or what they can do.
 WorkerChange = WorkerJoined | Disconnected | Signalled | ShuttingDown | WorkerEnded
 
 
 def worker_concerned(event: Event) -> str:
-    """The one that the caller did it to, or else the one that recorded it."""
+    """Return the worker that the caller acted on, or else the one that recorded the event."""
     return event.to if isinstance(event, Signalled | Disconnected) else event.worker
 
 
 @dataclass(frozen=True, eq=False)
 class Noted(Event):
-    """A way in which this run differs from the same one in production."""
+    """A note on how this run differs from the same one in production."""
 
     text: str
 
@@ -457,7 +462,7 @@ class Resumed(Event):
 
 @dataclass(frozen=True, eq=False)
 class Disturbed(Event):
-    """What a crash test does to an attempt."""
+    """A crash test killed, paused or resumed an attempt."""
 
     how: Literal["kills", "pauses", "resumes"]
     description: str
@@ -465,7 +470,7 @@ class Disturbed(Event):
 
 @dataclass(frozen=True, eq=False)
 class Synced(Event):
-    """The caller waited for the worker, so what it does next comes after all of the above."""
+    """The caller waited for the worker, so its next event comes after every earlier one."""
 
 
 def from_json(text: str, clock: float = 0) -> Event:

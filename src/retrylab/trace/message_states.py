@@ -11,7 +11,7 @@ from enum import IntEnum, auto
 
 from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.trace import events as ev
-from retrylab.trace.delivery import Delivery, Stage
+from retrylab.trace.delivery import DeliveryState, Stage
 from retrylab.trace.worker_states import WorkerStates
 
 
@@ -37,7 +37,7 @@ class Location(IntEnum):
 class MessageStates:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.messages: dict[str, ev.Published] = {}
-        self.deliveries: dict[str, Delivery] = {}  # by strand, in the order received
+        self.deliveries: dict[str, DeliveryState] = {}  # by strand, in the order received
         self.paused: dict[str, str] = {}  # the barrier at which each paused strand waits
         self.missing: set[str] = set()  # messages that the broker turned out not to have
         self.attempts = 0
@@ -48,7 +48,7 @@ class MessageStates:
         self._state_before: dict[str, str] = {}
         # A sender records a message after sending it, so a count can be below zero for a while.
         self._on_queue: Counter[str] = Counter()
-        self._deliveries_of: dict[str, list[Delivery]] = defaultdict(list)  # by message
+        self._deliveries_of: dict[str, list[DeliveryState]] = defaultdict(list)  # by message
         self._open: dict[str, None] = {}  # the messages that a broker or a worker still has
         self._lost: dict[str, Location] = {}
         self._sent_as: dict[str, list[ev.Published]] = defaultdict(list)  # by task id
@@ -138,7 +138,7 @@ class MessageStates:
             self._open.pop(message, None)
 
     def _receive(self, event: ev.Received) -> None:
-        delivery = Delivery(event.strand, event.message, event.worker, event.from_rabbitmq)
+        delivery = DeliveryState(event.strand, event.message, event.worker, event.from_rabbitmq)
         self.deliveries[event.strand] = delivery
         self._deliveries_of[event.message].append(delivery)
         self._count(event.message, -1)
@@ -158,7 +158,7 @@ class MessageStates:
                 if delivery.is_waiting:  # a worker that reconnects forgets what it has not started
                     delivery.stage = Stage.RETURNED
 
-    def _requeue(self, delivery: Delivery) -> None:
+    def _requeue(self, delivery: DeliveryState) -> None:
         """Put a rejected message back on the queue, if the broker still has it."""
         # On Redis, all the deliveries of a message share one delivery tag.
         sharing = [] if delivery.from_rabbitmq else self._deliveries_of[delivery.message]
@@ -194,7 +194,7 @@ class MessageStates:
         self.paused.clear()
         self.revoked.clear()
 
-    def _active(self) -> Iterator[Delivery]:
+    def _active(self) -> Iterator[DeliveryState]:
         return (d for message in self._open for d in self._deliveries_of[message] if d.is_active)
 
     @property
@@ -217,7 +217,7 @@ class MessageStates:
     def open_messages(self) -> int:
         return len(self._open)
 
-    def deliveries_of(self, message: str) -> list[Delivery]:
+    def deliveries_of(self, message: str) -> list[DeliveryState]:
         return self._deliveries_of[message]
 
     def knows(self, task_id: str) -> bool:

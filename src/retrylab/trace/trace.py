@@ -1,4 +1,4 @@
-"""A trace: the events of one story, and the questions that drawing and grading ask of them."""
+"""A trace: the events of one run, and the questions that drawing and grading ask of them."""
 
 import copy
 import itertools
@@ -49,6 +49,7 @@ class Trace:
 
     @cached_property
     def events(self) -> list[ev.Event]:
+        """The events in causal order."""
         return causal_order(self._corrected)
 
     def of(self, kind: type[E]) -> list[E]:
@@ -74,7 +75,7 @@ class Trace:
 
     @cached_property
     def deliveries(self) -> dict[str, Attempt]:
-        """By strand, in the order received, whether or not the task then started."""
+        """Every delivery by strand, in the order received, whether or not its task started."""
         messages = self.states.messages
         deliveries: dict[str, Attempt] = {}
         for event in self._corrected:
@@ -91,7 +92,7 @@ class Trace:
 
     @property
     def task_starts(self) -> int:
-        """Celery's own polling of a chord does not count."""
+        """The number of attempts, apart from Celery's own polling of a chord."""
         return sum(not attempt.message.polls for attempt in self.attempts)
 
     @property
@@ -100,7 +101,7 @@ class Trace:
 
     @cached_property
     def skipped_waits(self) -> dict[str, float]:
-        """By strand, the seconds that a message was spared."""
+        """By strand, the seconds of a message's delay that the lab skipped."""
         return {e.strand: e.skipped for e in self._corrected if isinstance(e, ev.Due) and e.skipped}
 
     @cached_property
@@ -119,7 +120,7 @@ class Trace:
 
     @cached_property
     def worker_changes(self) -> list[ev.Event]:
-        """What happened to workers while this story went on, and the shutdowns that began then."""
+        """The changes to workers during this story, and the rest of any shutdown begun in it."""
         events = self._corrected
         if not any(isinstance(event, ev.WorkerChange) for event in events):
             return []
@@ -154,7 +155,7 @@ class Trace:
 
     @cached_property
     def workers(self) -> list[str]:
-        """The names of those that have a part in the story, in the order of their starts."""
+        """The names of the workers that have a part in the story, in the order of their starts."""
         names = {attempt.worker for attempt in self.deliveries.values()}
         # Every worker that hears of a revoke writes, whether or not it has the message.
         names |= {write.worker for write in self.of(ev.Wrote) if write.strand == ev.WORKER}
@@ -163,12 +164,12 @@ class Trace:
         return [name for name in dict.fromkeys(starts) if name in names]
 
     def processes_of(self, worker: str) -> int:
-        """In its pool, if that is prefork."""
+        """Return the number of processes in a worker's prefork pool, or 0 for another pool."""
         return self._pools.get(worker, 0)
 
     @cached_property
     def _pools(self) -> dict[str, int]:
-        """A later worker of the same name has no part in the story."""
+        """The size of each worker's pool, ignoring any later worker of the same name."""
         last = {attempt.worker: attempt.events[0].at for attempt in self.deliveries.values()}
         started = (event for event in self.recorded if isinstance(event, ev.Ready))
         return {e.worker: e.processes for e in started if e.at <= last.get(e.worker, e.at)}
@@ -194,6 +195,7 @@ class Trace:
 
     @cached_property
     def unfinished(self) -> dict[ev.Published, Location]:
+        """The location of each message that has not run to its end."""
         places = self.states.unfinished(self.awaited_delay)
         return {
             sent: places[sent.message] for sent in self.of(ev.Published) if sent.message in places
@@ -201,17 +203,17 @@ class Trace:
 
     @property
     def paused(self) -> dict[str, str]:
-        """The gate of each strand that is waiting at one."""
+        """The barrier at which each paused strand waits."""
         return self.states.paused
 
     def with_backend(self, backend: Mapping[str, Stored]) -> "Trace":
-        """A copy that keeps what has been worked out, none of which depends on the backend."""
+        """Return a copy with this backend. It keeps the cached properties, which do not use it."""
         trace = copy.copy(self)
         object.__setattr__(trace, "backend", backend)
         return trace
 
     def about(self, task_ids: Iterable[str]) -> "Trace":
-        """The part that concerns these tasks, and every task that they sent."""
+        """Return the part that concerns these tasks, and every task that they sent."""
         states = MessageStates(self.recorded)
         family = states.family(task_ids)
         messages = {m for m, sent in states.messages.items() if sent.task_id in family}

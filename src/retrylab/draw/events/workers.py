@@ -17,12 +17,12 @@ _SHUTDOWNS = {
 
 
 @describes(ev.WorkerJoined)
-def _joined(event: ev.WorkerJoined, _: Attempt | None, context: Context) -> Description | None:
+def _joined(event: ev.WorkerJoined, _: Attempt | None, context: Context) -> Description:
     return _worker_does(event, "starts", "turn", context)
 
 
 @describes(ev.WorkerEnded)
-def _ended(event: ev.WorkerEnded, _: Attempt | None, context: Context) -> Description | None:
+def _ended(event: ev.WorkerEnded, _: Attempt | None, context: Context) -> Description:
     if event.error:
         return _worker_does(event, f"dies of {event.error}", "bad", context)
     if event.signal:
@@ -30,26 +30,20 @@ def _ended(event: ev.WorkerEnded, _: Attempt | None, context: Context) -> Descri
     return _worker_does(event, "exits", "turn", context)
 
 
-def _worker_does(event: ev.Event, what: str, tone: Tone, context: Context) -> Description | None:
-    if event not in context.trace.worker_changes:
-        return None
+def _worker_does(event: ev.Event, what: str, tone: Tone, context: Context) -> Description:
     row = Row(Lane.worker, None, f"{context.names.worker(event.worker)} {what}", tone)
     return Description(row, f"The worker {row.text if context.names.several_workers else what}")
 
 
 @describes(ev.Signalled)
-def _signalled(event: ev.Signalled, _: Attempt | None, context: Context) -> Description | None:
-    if event not in context.trace.worker_changes:
-        return None
+def _signalled(event: ev.Signalled, _: Attempt | None, context: Context) -> Description:
     text = f"{event.signal} to {context.names.worker(event.to)}"
     row = Row(Lane.caller, Lane.worker, text, "turn", worker=event.to)
     return Description(row, f"The caller sends {text}")
 
 
 @describes(ev.Disconnected)
-def _cut_off(event: ev.Disconnected, _: Attempt | None, context: Context) -> Description | None:
-    if event not in context.trace.worker_changes:
-        return None
+def _cut_off(event: ev.Disconnected, _: Attempt | None, context: Context) -> Description:
     text = f"cuts {context.names.worker(event.to)} off from the broker"
     row = Row(Lane.caller, Lane.worker, text, "turn", worker=event.to)
     return Description(row, f"The caller {text}")
@@ -58,8 +52,6 @@ def _cut_off(event: ev.Disconnected, _: Attempt | None, context: Context) -> Des
 @describes(ev.ShuttingDown)
 def _stopping(event: ev.ShuttingDown, _: Attempt | None, context: Context) -> Description | None:
     changes = context.trace.worker_changes
-    if event not in changes:
-        return None
     earlier = (e for e in reversed(changes[: changes.index(event)]) if e.worker == event.worker)
     last = next((e for e in earlier if isinstance(e, ev.ShuttingDown | ev.WorkerJoined)), None)
     if isinstance(last, ev.ShuttingDown) and last.how == event.how:
