@@ -145,7 +145,7 @@ def _trace(args: argparse.Namespace) -> int:
 
 def _start(args: argparse.Namespace) -> int:
     from retrylab.learner.start import start_locally, start_with_containers
-    from retrylab.learner.working_copy import choose_folder
+    from retrylab.learner.state import choose_folder
 
     _copy(args)
     start = start_with_containers if args.docker else start_locally
@@ -166,7 +166,7 @@ def _progress(args: argparse.Namespace) -> int:
     from retrylab.learner.progress import read_solved
     from retrylab.learner.report import progress_report
     from retrylab.learner.snapshot import syllabus_of
-    from retrylab.learner.working_copy import choose_folder, require_copy
+    from retrylab.learner.state import choose_folder, require_copy
 
     folder = choose_folder(args.folder)
     require_copy(folder)
@@ -176,8 +176,10 @@ def _progress(args: argparse.Namespace) -> int:
 
 def _copy(args: argparse.Namespace) -> int:
     from retrylab.learner.report import copy_report
+    from retrylab.learner.snapshot import choose_course
+    from retrylab.learner.state import choose_folder
     from retrylab.learner.syllabus import OURS
-    from retrylab.learner.working_copy import choose_course, choose_folder, update_copy
+    from retrylab.learner.working_copy import update_copy
 
     folder = choose_folder(args.folder)
     syllabus, why_stale = choose_course(OURS if args.whole_course else args.course, folder)
@@ -189,7 +191,8 @@ def _copy(args: argparse.Namespace) -> int:
 
 def _fresh(args: argparse.Namespace) -> int:
     from retrylab.learner.snapshot import syllabus_of
-    from retrylab.learner.working_copy import choose_folder, refresh, require_copy
+    from retrylab.learner.state import choose_folder, require_copy
+    from retrylab.learner.working_copy import refresh
 
     folder = choose_folder(args.folder)
     require_copy(folder)

@@ -9,7 +9,7 @@ from lessons import solution_of
 
 from retrylab.course._django_database import FOLDER
 from retrylab.learner.syllabus import read_syllabus
-from retrylab.learner.working_copy import add_missing
+from retrylab.learner.working_copy import update_copy
 
 OPENING = """\
 %load_ext retrylab
@@ -25,7 +25,7 @@ def folder(tmp_path):
     """Only what the lesson needs, as a learner is given it."""
     edition = tmp_path / "course.toml"
     edition.write_text('title = "Django"\nparts = [{ title = "All", lessons = ["django"] }]')
-    add_missing(tmp_path / "my lessons", read_syllabus(tmp_path))
+    update_copy(tmp_path / "my lessons", read_syllabus(tmp_path))
     return tmp_path / "my lessons"
 
 

@@ -11,10 +11,10 @@ from chromium import browser as browser
 from lessons import COURSE
 
 from retrylab.course.model import Question
-from retrylab.hub.activity import Activity, activity_file, ballot
+from retrylab.hub.activity import Activity, activity_file, choice_id
 from retrylab.hub.report import LARGEST_FILE, Report, decode_report, gather_report
-from retrylab.hub.room import Heard, survey
-from retrylab.hub.view import render_page, render_room, runs
+from retrylab.hub.room import ReceivedReport, summarise_room
+from retrylab.hub.view import lesson_ranges, render_page, render_room
 from retrylab.learner.progress import progress_file
 
 NOW = 1_800_000_000
@@ -27,16 +27,16 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def heard(chapter=FIRST, failed=0, solved=(), ago=0, **more):
     tries = {chapter.exercises[0]: failed}
     activity = Activity(**{"lesson": chapter.slug, "at": NOW - 200, "failed": tries} | more)
-    return Heard(decode_report(Report(set(solved), activity).encode()), NOW - ago)
+    return ReceivedReport(decode_report(Report(set(solved), activity).encode()), NOW - ago)
 
 
 def cast(question, number):
     choices = QUESTIONS[question].choices
-    return ballot(choices[number % len(choices)])
+    return choice_id(choices[number % len(choices)])
 
 
 def room_of(**reports):
-    return survey(LESSONS, QUESTIONS, reports, NOW)
+    return summarise_room(LESSONS, QUESTIONS, reports, NOW)
 
 
 def class_of(size):
@@ -52,7 +52,7 @@ def class_of(size):
     odd = {
         "a.very.long.name.from.single.sign.on@example.com": heard(ago=60),
         "absent": None,
-        "damaged": Heard(Report(None, None), NOW),
+        "damaged": ReceivedReport(Report(None, None), NOW),
     }
     return room_of(**dict([*reports.items()][: max(size - 3, 2)]), **odd if size > 2 else {})
 
@@ -87,7 +87,9 @@ def test_votes_are_counted_with_the_busiest_lesson_first():
 def test_a_vote_follows_its_choice_when_the_choices_are_reordered():
     name = FIRST.questions[0]
     reordered = replace(QUESTIONS[name], choices=QUESTIONS[name].choices[::-1])
-    room = survey(LESSONS, {name: reordered}, {"ada": heard(votes={name: cast(name, 0)})}, NOW)
+    room = summarise_room(
+        LESSONS, {name: reordered}, {"ada": heard(votes={name: cast(name, 0)})}, NOW
+    )
     assert room.polls[FIRST][0].votes == [0, 0, 1]
 
 
@@ -103,31 +105,31 @@ def test_an_answer_waits_for_most_of_those_who_came():
 
 
 def test_someone_can_be_stuck_in_a_lesson_that_the_edition_leaves_out():
-    room = survey([FIRST], QUESTIONS, {"ada": heard(SECOND, failed=3)}, NOW)
+    room = summarise_room([FIRST], QUESTIONS, {"ada": heard(SECOND, failed=3)}, NOW)
     assert room.attendees[0].stuck
     assert "Outside this course" in render_room(room, names=True, answers=True)
 
 
 def test_a_copy_whose_state_folder_is_gone_is_flagged(tmp_path):
-    assert room_of(ada=Heard(gather_report(tmp_path), NOW)).attendees[0].damaged
+    assert room_of(ada=ReceivedReport(gather_report(tmp_path), NOW)).attendees[0].damaged
 
 
 def test_solved_lessons_in_a_row_are_joined():
     solved = dict.fromkeys([*LESSONS[:3], LESSONS[4]], 1)
     solved |= {replace(LESSONS[5], exercises=("a", "b")): 1, LESSONS[6]: 1}
-    assert runs(solved) == ["01\N{EN DASH}03", "05", "06 (1 of 2)", "07"]
+    assert lesson_ranges(solved) == ["01\N{EN DASH}03", "05", "06 (1 of 2)", "07"]
 
 
 def test_a_teams_lesson_needs_no_number_and_its_title_stays_text():
     own = replace(FIRST, path=Path("invoices.ipynb"), title=MARKUP)
-    room = survey([own], QUESTIONS, {"ada": heard(own, solved=own.exercises)}, NOW)
+    room = summarise_room([own], QUESTIONS, {"ada": heard(own, solved=own.exercises)}, NOW)
     shown = render_room(room, names=True, answers=True)
     assert '"solved">invoices<' in shown and "&lt;img" in shown and "<img" not in shown
 
 
 def test_nothing_that_a_file_says_is_shown_unless_the_course_knows_it():
     activity = Activity("import secret", NOW + 999, {"secret": 5}, {"secret": 1})
-    room = room_of(ada=Heard(decode_report(Report({"secret"}, activity).encode()), NOW))
+    room = room_of(ada=ReceivedReport(decode_report(Report({"secret"}, activity).encode()), NOW))
     assert "secret" not in render_room(room, names=True, answers=True)
     assert (room.attendees[0].failed, room.attendees[0].quiet_minutes) == (0, 0)
 
@@ -159,9 +161,9 @@ def test_a_damaged_file_costs_only_its_own_columns(tmp_path, damage):
         progress_file(copy).write_text(json.dumps({"format": 1, "solved": FIRST.exercises}))
         activity_file(copy).write_text(json.dumps(Activity(SECOND.slug).as_json()))
         damage(file(copy))
-        reports[name] = Heard(decode_report(gather_report(copy).encode()), NOW)
+        reports[name] = ReceivedReport(decode_report(gather_report(copy).encode()), NOW)
     (tmp_path / "absent/.retrylab").mkdir(parents=True)
-    room = room_of(**reports, without=Heard(gather_report(tmp_path / "absent"), NOW))
+    room = room_of(**reports, without=ReceivedReport(gather_report(tmp_path / "absent"), NOW))
     assert [(each.damaged, each.solved, each.chapter) for each in room.attendees] == [
         (True, {FIRST: 1}, None),
         (True, None, SECOND),

@@ -9,7 +9,7 @@ from lessons import ROOT, Notebook
 
 from retrylab.course.first_result import after_a_timeout
 from retrylab.hub import INBOX, NOTICE
-from retrylab.hub.activity import activity_file, ballot, read_activity
+from retrylab.hub.activity import activity_file, choice_id, read_activity
 from retrylab.learner.progress import progress_file
 from retrylab.team.cells import magic_body, shown_solution
 
@@ -96,7 +96,7 @@ def test_the_first_vote_stays_even_in_a_new_kernel(kernel, copy):
     kernel.run(vote(0))
     with closing(Kernel(copy, **ON_A_HUB)) as restarted:
         restarted.run(vote(1))
-    assert read_activity(copy).votes == {QUESTION: ballot(after_a_timeout.choices[2])}
+    assert read_activity(copy).votes == {QUESTION: choice_id(after_a_timeout.choices[2])}
 
 
 def test_a_renamed_notebook_is_known_by_its_prediction_from_then_on(kernel, copy):

@@ -18,7 +18,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from releases import VERSIONS, released_fingerprints, unpack
 
 from retrylab.cli import main
-from retrylab.learner import working_copy
+from retrylab.learner import manifest
 from retrylab.learner.contents import course_contents
 from retrylab.learner.fingerprint import fingerprints
 from retrylab.learner.manifest import RELEASES, manifest_file, release_number
@@ -242,7 +242,7 @@ def test_an_older_course_does_not_undo_a_newer_one(tmp_path, monkeypatch):
     def install(version):
         (tmp_path / version / "notebooks").mkdir(parents=True, exist_ok=True)
         (tmp_path / version / "notebooks/tasks.py").write_text(version)
-        monkeypatch.setattr(working_copy, "installed_release", lambda: release_number(version))
+        monkeypatch.setattr(manifest, "installed_release", lambda: release_number(version))
         return replace(COURSE, folder=tmp_path / version, parts=[])
 
     copy = tmp_path / "copy"

@@ -13,7 +13,7 @@ from retrylab import course
 from retrylab.cli import main
 from retrylab.course.model import Question
 from retrylab.hub.report import gather_report
-from retrylab.hub.room import Heard, survey
+from retrylab.hub.room import ReceivedReport, summarise_room
 from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
 from retrylab.learner.contents import course_contents
 from retrylab.learner.fingerprint import fingerprints
@@ -21,7 +21,7 @@ from retrylab.learner.progress import read_solved
 from retrylab.learner.syllabus import read_syllabus
 from retrylab.learner.working_copy import update_copy
 from retrylab.team.cells import answer_to, output_text, shown_solution
-from retrylab.team.stamp import is_checked
+from retrylab.team.digest import is_checked
 
 IN_USE = every(EXPLORER)
 LATEST = fingerprints(course_contents(COURSE))
@@ -55,9 +55,9 @@ def test_its_activity_reaches_the_facilitators_page_after_an_update(tmp_path):
     asked = "swallowed-retry/what-get-returns"
     questions, reports = (
         {asked: COURSE.find(asked, Question)},
-        {"a": Heard(gather_report(tmp_path), 0)},
+        {"a": ReceivedReport(gather_report(tmp_path), 0)},
     )
-    room = survey(COURSE.lessons, questions, reports, now=0)
+    room = summarise_room(COURSE.lessons, questions, reports, now=0)
     [attendee], [[poll]] = room.attendees, room.polls.values()
     assert (attendee.chapter.slug, attendee.failed, attendee.damaged) == (
         "handler-placement",

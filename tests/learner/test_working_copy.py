@@ -6,8 +6,13 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from retrylab.errors import LabError
 from retrylab.learner.report import progress_report
+from retrylab.learner.state import choose_folder
 from retrylab.learner.syllabus import read_syllabus
-from retrylab.learner.working_copy import add_missing, choose_folder, refresh
+from retrylab.learner.working_copy import refresh, update_copy
+
+
+def add_missing(folder, course):
+    return [folder / name for name in update_copy(folder, course).added]
 
 
 def write_lesson(path, title, *exercises):

@@ -12,7 +12,7 @@ from lessons import COURSE
 from playwright.sync_api import expect
 
 from retrylab.learner.start import JUPYTER_DEFAULTS
-from retrylab.learner.working_copy import add_missing
+from retrylab.learner.working_copy import update_copy
 
 expect.set_options(timeout=30_000)  # the machine may be running other tests too
 
@@ -21,7 +21,7 @@ expect.set_options(timeout=30_000)  # the machine may be running other tests too
 def folder(tmp_path_factory):
     """A learner's copy of the lessons."""
     lessons = tmp_path_factory.mktemp("jupyterlab") / "lessons"
-    add_missing(lessons, COURSE)
+    update_copy(lessons, COURSE)
     return lessons
 
 

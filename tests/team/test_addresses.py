@@ -8,7 +8,7 @@ import pytest
 from editions import git
 from lessons import COURSE, ROOT
 
-from retrylab.learner.addresses import remote_of
+from retrylab.learner.remotes import remote_of
 from retrylab.learner.syllabus import read_syllabus
 
 sys.path.append(str(ROOT / "book" / "_ext"))

@@ -13,7 +13,7 @@ import retrylab as package
 from retrylab.cli import main
 from retrylab.learner.syllabus import read_syllabus
 from retrylab.team.cells import output_text
-from retrylab.team.stamp import is_checked
+from retrylab.team.digest import is_checked
 
 
 def findings(printed, kind):

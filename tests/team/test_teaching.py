@@ -181,7 +181,7 @@ def test_a_lesson_still_runs_when_the_team_has_dropped_it_and_its_folder_is_gone
 
 
 def test_an_authors_edit_to_the_module_needs_no_new_kernel(edition):
-    ask = "from retrylab import predict; print(predict('welcome-mail/how-many').twin.text)"
+    ask = "from retrylab import predict; print(predict('welcome-mail/how-many').fallback.text)"
     with contextlib.closing(Kernel(edition / "notebooks")) as kernel:
         assert "welcome mails" in kernel.run(ask)
         edit(edition / MODULE, "welcome mails", "letters")

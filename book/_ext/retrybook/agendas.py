@@ -4,7 +4,7 @@ import html
 
 from retrybook.tables import table
 from retrylab.learner.chapter import Chapter
-from retrylab.learner.selection import as_text, link_to
+from retrylab.learner.selection import escape_markdown, link_to
 from retrylab.learner.syllabus import Agenda, Slot, Syllabus
 
 LESSONS = "../notebooks/"
@@ -12,7 +12,7 @@ LESSONS = "../notebooks/"
 
 def agendas(syllabus: Syllabus) -> str:
     sections = [
-        f"### {as_text(each.title)}\n\n{as_text(each.about)}\n\n{timetable(each)}"
+        f"### {escape_markdown(each.title)}\n\n{escape_markdown(each.about)}\n\n{timetable(each)}"
         for each in syllabus.agendas
     ]
     planned = [item for each in syllabus.agendas for item in each.items]
@@ -40,7 +40,7 @@ def timetable(agenda: Agenda) -> str:
 def _what(item: Chapter | Slot) -> str:
     if isinstance(item, Chapter):
         return f"Lesson {item.number}".strip() + f": {link_to(item, LESSONS)}"
-    text = as_text(item.text)
+    text = escape_markdown(item.text)
     if item.link.startswith("#"):
         return f"[{text}]({item.link})"
     # In a Markdown link, MyST would escape each & twice.

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from retrylab.learner import addresses
+from retrylab.learner import remotes
 from retrylab.learner.syllabus import Syllabus
 
 # How a page names a clone, which serves where there is no address, as in the learner's copy.
@@ -34,7 +34,7 @@ def with_address(markdown: str, syllabus: Syllabus) -> str:
     def addressed(clone: re.Match[str]) -> str:
         if clone["repo"]:
             return f"repo: {address}"
-        source = addresses.for_pip(address)
+        source = remotes.for_pip(address)
         return f'"retrylab-slim @ {source}#subdirectory=slim"' if clone["slim"] else f'"{source}"'
 
     address = syllabus.address_of_retrylab
@@ -69,7 +69,7 @@ def _learn(syllabus: Syllabus) -> str:
         return "make learn"
     if not syllabus.address_of_edition:
         return 'make learn ARGS="--course THE_FOLDER_OF_THIS_EDITION"'
-    folder = f"{TEAMS_CLONE}/{addresses.place_in_repository(syllabus.folder)}".rstrip("/")
+    folder = f"{TEAMS_CLONE}/{remotes.place_in_repository(syllabus.folder)}".rstrip("/")
     arguments = shlex.join(["--course", folder]).replace("$", "$$")  # or make would expand it
     is_plain = not re.search(r'["$`!\\]', arguments)
     return "make learn ARGS=" + (f'"{arguments}"' if is_plain else shlex.quote(arguments))

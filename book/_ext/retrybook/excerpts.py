@@ -44,7 +44,7 @@ def write(app: Sphinx, error: Exception | None) -> None:
 
 
 def _sections(html: str) -> dict[str, dict[str, list[str]]]:
-    """By id: each section's sentences and table rows, and its heading, code and output."""
+    """Map each section's id to its sentences and table rows, and its heading, code and output."""
     [article] = BeautifulSoup(html, "html.parser").select("article.bd-article")
     for unwanted in article.select(f"{SPOILERS}, {CLUTTER}"):
         unwanted.extract()

@@ -12,7 +12,7 @@ from retrybook.syllabus import course_of
 from retrybook.symptoms import symptoms
 from retrybook.tables import table
 from retrylab.learner.chapter import Chapter, read_notebook
-from retrylab.learner.selection import as_text, link_to, unlink_left_out
+from retrylab.learner.selection import escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.learner.syllabus import Syllabus
 
@@ -33,19 +33,22 @@ def expand(app: Sphinx, docname: str, source: list[str]) -> None:
 
 
 def title(syllabus: Syllabus) -> str:
-    return f"# {as_text(syllabus.title)}"
+    return f"# {escape_markdown(syllabus.title)}"
 
 
 def parts(syllabus: Syllabus) -> str:
-    """By what each is for, or else by its lessons."""
+    """Tabulate the parts with their outcomes, or with their lessons if any has no outcome."""
     if all(part.outcome for part in syllabus.parts):
         rows = [
-            [f"[{as_text(p.title)}]({LESSONS}{p.lessons[0].path.name})", as_text(p.outcome)]
+            [
+                f"[{escape_markdown(p.title)}]({LESSONS}{p.lessons[0].path.name})",
+                escape_markdown(p.outcome),
+            ]
             for p in syllabus.parts
         ]
         return table(["Part", "Afterwards you can"], rows)
     rows = [
-        [as_text(p.title), " · ".join(link_to(lesson, LESSONS) for lesson in p.lessons)]
+        [escape_markdown(p.title), " · ".join(link_to(lesson, LESSONS) for lesson in p.lessons)]
         for p in syllabus.parts
     ]
     return table(["Part", "Lessons"], rows)
@@ -60,7 +63,7 @@ def swallowed_timeline(_: Syllabus) -> str:
 
 
 def swallowed_task(_: Syllabus) -> str:
-    """The task alone, numbered as in its cell, with the two lines that the timeline blames."""
+    """Show the task, numbered as in its cell, and mark the two lines that the timeline blames."""
     cell, output = _swallowed_retry()
     imports, decorator, task = cell.partition("@app.task")
     skipped = imports.count("\n")
@@ -80,7 +83,7 @@ def swallowed_why(syllabus: Syllabus) -> str:
 
 
 def _swallowed_retry() -> tuple[str, Mapping[str, str]]:
-    """The lesson's first timeline of a swallowed retry, and the %%worker cell that ran."""
+    """Find the lesson's first timeline of a swallowed retry, and the %%worker cell that ran."""
     worker_cell = ""
     for cell in read_notebook(SWALLOWED_RETRY)["cells"]:
         if cell["source"].startswith("%%worker"):
@@ -93,7 +96,7 @@ def _swallowed_retry() -> tuple[str, Mapping[str, str]]:
 
 
 def facilitator_notes(syllabus: Syllabus) -> str:
-    jumps = (f"[{c.number or as_text(c.title)}](#notes-{c.slug})" for c in syllabus.lessons)
+    jumps = (f"[{c.number or escape_markdown(c.title)}](#notes-{c.slug})" for c in syllabus.lessons)
     return "\n".join([f"Go to lesson {' · '.join(jumps)}\n", *map(_notes, syllabus.lessons)])
 
 
@@ -105,11 +108,11 @@ def _notes(chapter: Chapter) -> str:
         "Discuss": lesson.discuss,
         "Cut when late": lesson.cut_when_late,
     }
-    heading = as_text(f"{chapter.number}. {chapter.title}".removeprefix(". "))
+    heading = escape_markdown(f"{chapter.number}. {chapter.title}".removeprefix(". "))
     return (
         f"(notes-{chapter.slug})=\n## {heading}\n\n"
         f"About {lesson.minutes} minutes. [Open the lesson]({LESSONS}{chapter.path.name}).\n\n"
-    ) + "".join(f"{label}\n: {as_text(text)}\n\n" for label, text in notes.items() if text)
+    ) + "".join(f"{label}\n: {escape_markdown(text)}\n\n" for label, text in notes.items() if text)
 
 
 INSERTS: dict[str, Callable[..., str]] = {

@@ -11,10 +11,10 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Keyword
 from sphinx.application import Sphinx
 
-from retrybook.own_prose import for_the_site
 from retrybook.syllabus import course_of
+from retrybook.team_prose import for_the_site
 from retrylab.learner.chapter import Chapter
-from retrylab.learner.selection import fitted_notebook, link_to
+from retrylab.learner.selection import adapted_notebook, link_to
 from retrylab.learner.syllabus import Syllabus
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
@@ -33,7 +33,7 @@ To run it live, [start the course](../book/welcome.md#start) and open `{name}`.
 
 
 class CellLexer(Lexer):
-    """IPython's own lexer leaves the body of a magic that it does not know as plain text."""
+    """Highlights the body of our magics as Python, which IPython's lexer leaves as plain text."""
 
     name = "lesson-cell"
 
@@ -52,7 +52,7 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
     if not chapter:
         return
-    notebook = fitted_notebook(chapter, syllabus, _closing(chapter, syllabus))
+    notebook = adapted_notebook(chapter, syllabus, _closing(chapter, syllabus))
     for cell in notebook["cells"] if chapter in syllabus.own_lessons else ():
         if cell["cell_type"] == "markdown":
             cell["source"] = for_the_site(cell, syllabus.notebooks, Path(app.outdir, "notebooks"))

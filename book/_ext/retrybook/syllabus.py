@@ -19,7 +19,7 @@ _read = functools.cache(read_syllabus)
 
 
 def course_of(app: Sphinx) -> Syllabus:
-    """`retrylab book` lays out a source with no course.toml, and names the edition's folder."""
+    """Read the source's course.toml, or else that of the edition that `retrylab book` names."""
     source = Path(app.srcdir)
     return _read(source if (source / COURSE_FILE).exists() else Path(os.environ["RETRYLAB_COURSE"]))
 
@@ -51,7 +51,7 @@ def configure(app: Sphinx, config: Config) -> None:
 
 
 def escape_titles(app: Sphinx, page: str, _: str, context: dict[str, Any], *__: Any) -> None:
-    """The theme writes these into the page as they are."""
+    """Escape the titles that the theme writes into a page as they are."""
     for name in ("root_title", "pagetitle"):
         context[name] = html.escape(context.get(name, ""))
     if page == "search":

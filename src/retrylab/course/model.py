@@ -25,7 +25,7 @@ class Lesson:
     cut_when_late: str = ""
     # What someone sees on call, and its cause. Text in `backticks` must occur in the notebook.
     symptoms: Mapping[str, str] = field(default_factory=dict)
-    # Questions, explorers and exercises that only earlier editions call, such as "what-it-does".
+    # Questions, explorers and exercises that only earlier releases call, such as "what-it-does".
     dropped: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from retrylab.course.model import Choice
-from retrylab.learner.drafts import place
+from retrylab.learner.files import write_atomically
 from retrylab.learner.state import STATE_FOLDER, read_state
 
 FORMAT = 1
@@ -23,19 +23,21 @@ class Activity:
     lesson: str = ""  # the one last worked in, as `lesson-slug`
     at: int = 0  # when a cell last ran or a vote was cast, in seconds since 1970
     failed: dict[str, int] = field(default_factory=dict)  # tries since the last solve, by exercise
-    votes: dict[str, int] = field(default_factory=dict)  # the first choice's `ballot`, by question
+    votes: dict[str, int] = field(
+        default_factory=dict
+    )  # the first choice's `choice_id`, by question
 
     def as_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
 
 
-def ballot(choice: Choice) -> int:
-    """By its text, so that a vote keeps its meaning if a team reorders the choices."""
+def choice_id(choice: Choice) -> int:
+    """Number a choice by its text, so that a vote keeps its meaning if a team reorders them."""
     return zlib.crc32(choice.text.encode())
 
 
 def parse_activity(content: object) -> Activity | None:
-    """None, if this is anything but what `as_json` gives."""
+    """Rebuild an Activity from what `as_json` gives, or return None for anything else."""
     match content:
         case {
             "format": 1,
@@ -61,9 +63,9 @@ def read_activity(copy: Path) -> Activity | None:
 
 @contextmanager
 def changing_activity(copy: Path) -> Iterator[Activity]:
-    """A damaged file starts afresh, since it holds none of the learner's work."""
+    """Lock and read the activity, and write it back after the block. A damaged file is reset."""
     path = activity_file(copy)
     with FileLock(path.with_suffix(".lock"), timeout=1):
         activity = read_activity(copy) or Activity()
         yield activity
-        place(json.dumps(activity.as_json(), indent=2).encode(), path)
+        write_atomically(json.dumps(activity.as_json(), indent=2).encode(), path)

@@ -20,7 +20,7 @@ LARGEST_REPORT = 8 * LARGEST_FILE  # two files, which JSON's escapes can make th
 
 @dataclass(frozen=True)
 class Report:
-    """A part is None if its file cannot be read. An absent file is an empty part."""
+    """A learner's progress and activity. Each is None if its file is there and cannot be read."""
 
     solved: set[str] | None
     activity: Activity | None

@@ -1,11 +1,11 @@
-"""The room, from its reports. Only numbers, and names that the course knows, get through."""
+"""Summarise the learners' reports. Only numbers, and names that the course knows, get through."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from retrylab.course.model import Question
-from retrylab.hub.activity import Activity, ballot
+from retrylab.hub.activity import Activity, choice_id
 from retrylab.hub.report import SECONDS_BETWEEN_REPORTS, Report
 from retrylab.learner.chapter import Chapter
 
@@ -15,7 +15,7 @@ MOST_TRIES_SHOWN = 999
 
 
 @dataclass(frozen=True)
-class Heard:
+class ReceivedReport:
     report: Report
     at: float
 
@@ -56,22 +56,22 @@ class Room:
     polls: dict[Chapter, list[Poll]]  # the busiest lesson first
 
 
-def survey(
+def summarise_room(
     lessons: Sequence[Chapter],
     questions: Mapping[str, Question],
-    reports: Mapping[str, Heard | None],
+    reports: Mapping[str, ReceivedReport | None],
     now: float,
 ) -> Room:
-    attendees = [_attendee(name, heard, lessons, now) for name, heard in reports.items()]
+    attendees = [_attendee(name, received, lessons, now) for name, received in reports.items()]
     attendees.sort(key=lambda a: (not a.online, not a.started, -a.failed_here, a.name))
     present = Counter(each.chapter for each in attendees if each.chapter and each.online)
-    activities = {name: heard.report.activity for name, heard in reports.items() if heard}
+    activities = {name: received.report.activity for name, received in reports.items() if received}
     votes = {name: activity.votes for name, activity in activities.items() if activity}
     online = {each.name for each in attendees if each.online}
 
     def poll(name: str) -> Poll:
         choices = questions[name].choices
-        sides = [{who for who in votes if votes[who].get(name) == ballot(c)} for c in choices]
+        sides = [{who for who in votes if votes[who].get(name) == choice_id(c)} for c in choices]
         return Poll(questions[name], [len(side) for side in sides], len(online.union(*sides)))
 
     polls = {}
@@ -82,10 +82,12 @@ def survey(
     return Room(attendees, present, polls)
 
 
-def _attendee(name: str, heard: Heard | None, lessons: Sequence[Chapter], now: float) -> Attendee:
-    if heard is None:
+def _attendee(
+    name: str, received: ReceivedReport | None, lessons: Sequence[Chapter], now: float
+) -> Attendee:
+    if received is None:
         return Attendee(name)
-    report, activity = heard.report, heard.report.activity or Activity()
+    report, activity = received.report, received.report.activity or Activity()
 
     def failed_in(*slugs: str) -> int:
         tries = (n for name, n in activity.failed.items() if name.partition("/")[0] in slugs)
@@ -96,7 +98,7 @@ def _attendee(name: str, heard: Heard | None, lessons: Sequence[Chapter], now: f
     return Attendee(
         name,
         started=True,
-        online=now - heard.at < OFFLINE_AFTER_SECONDS,
+        online=now - received.at < OFFLINE_AFTER_SECONDS,
         damaged=report.solved is None or report.activity is None,
         chapter=chapter,
         elsewhere=bool(activity.lesson and not chapter),

@@ -16,16 +16,16 @@ from tornado.httpclient import AsyncHTTPClient
 from retrylab.course.model import Question
 from retrylab.hub import COURSE, INBOX
 from retrylab.hub.report import LARGEST_REPORT, decode_report
-from retrylab.hub.room import Heard, Room, survey
+from retrylab.hub.room import ReceivedReport, Room, summarise_room
 from retrylab.hub.view import render_page, render_room
 from retrylab.learner.syllabus import OURS, Syllabus, read_syllabus
 
 
-class Register:
+class ReportStore:
     """Each learner's last report. It is not stored, since a running server soon sends another."""
 
     def __init__(self, syllabus: Syllabus) -> None:
-        self.heard: dict[str, Heard] = {}
+        self.received: dict[str, ReceivedReport] = {}
         self._lessons = syllabus.lessons
         self._questions = {
             name: syllabus.find(name, Question)
@@ -34,12 +34,12 @@ class Register:
         }
 
     async def room(self) -> Room:
-        reports = {name: self.heard.get(name) for name in await _attendees()}
-        return survey(self._lessons, self._questions, reports, time.time())
+        reports = {name: self.received.get(name) for name in await _attendees()}
+        return summarise_room(self._lessons, self._questions, reports, time.time())
 
 
 async def _attendees() -> list[str]:
-    """Not the admins, whose demonstration would count as a vote."""
+    """List the hub's users, without the admins, whose demonstration would count as a vote."""
     headers = {
         "Authorization": f"token {os.environ['JUPYTERHUB_API_TOKEN']}",
         "Accept": "application/jupyterhub-pagination+json",
@@ -61,41 +61,41 @@ class Inbox(web.RequestHandler):
         if not sender or sender["kind"] != "user":
             raise web.HTTPError(403)
         report = decode_report(self.request.body)
-        self.settings["register"].heard[sender["name"]] = Heard(report, time.time())
+        self.settings["store"].received[sender["name"]] = ReceivedReport(report, time.time())
         self.set_status(204)
 
 
-class AskEveryTime(HubOAuth):  # type: ignore[misc]
-    """JupyterHub's own would go on trusting a former admin for five minutes."""
+class UncachedOAuth(HubOAuth):  # type: ignore[misc]
+    """Asks the hub on every request, as its cache would trust a former admin for five minutes."""
 
     def user_for_token(self, token: str, **options: Any) -> Any:
         return super().user_for_token(token, **options | {"use_cache": False})
 
 
-class SignedIn(HubOAuthCallbackHandler):  # type: ignore[misc]
-    hub_auth_class = AskEveryTime
+class OAuthCallback(HubOAuthCallbackHandler):  # type: ignore[misc]
+    hub_auth_class = UncachedOAuth
 
 
-class ForAdmins(HubOAuthenticated, web.RequestHandler):  # type: ignore[misc]
-    hub_auth_class = AskEveryTime
+class AdminHandler(HubOAuthenticated, web.RequestHandler):  # type: ignore[misc]
+    hub_auth_class = UncachedOAuth
 
     async def prepare(self) -> None:
         self.set_header("Cache-Control", "no-store")
         # Asked first, or `current_user` would block the inbox.
         if not await self.hub_auth.get_user(self, sync=False):
-            self.turn_away()
+            self.refuse_anonymous()
         elif not (self.current_user and self.current_user.get("admin")):
             raise web.HTTPError(403)
 
-    def turn_away(self) -> None:
+    def refuse_anonymous(self) -> None:
         raise web.HTTPError(401)
 
     def switches(self) -> dict[str, bool]:
         return {name: self.get_argument(name, "") == "on" for name in ("names", "answers")}
 
 
-class Page(ForAdmins):
-    def turn_away(self) -> None:
+class Page(AdminHandler):
+    def refuse_anonymous(self) -> None:
         self.redirect(self.get_login_url())
 
     async def get(self) -> None:
@@ -106,12 +106,12 @@ class Page(ForAdmins):
             " connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
         )
         values = {"nonce": nonce, "xsrf": self.xsrf_token.decode(), "hub": self.hub_auth.hub_prefix}
-        self.write(render_page(await self.settings["register"].room(), **values, **self.switches()))
+        self.write(render_page(await self.settings["store"].room(), **values, **self.switches()))
 
 
-class Update(ForAdmins):
+class RoomUpdate(AdminHandler):
     async def get(self) -> None:
-        self.write(render_room(await self.settings["register"].room(), **self.switches()))
+        self.write(render_room(await self.settings["store"].room(), **self.switches()))
 
 
 def _log_refusals(handler: web.RequestHandler) -> None:
@@ -123,10 +123,14 @@ def _log_refusals(handler: web.RequestHandler) -> None:
 
 async def serve() -> None:
     hub = os.getppid()
-    register = Register(read_syllabus(Path(os.environ.get(COURSE, OURS))))
-    shared: dict[str, Any] = {"register": register, "log_function": _log_refusals}
+    store = ReportStore(read_syllabus(Path(os.environ.get(COURSE, OURS))))
+    shared: dict[str, Any] = {"store": store, "log_function": _log_refusals}
     prefix = os.environ["JUPYTERHUB_SERVICE_PREFIX"]
-    routes: Any = [(prefix, Page), (f"{prefix}room", Update), (f"{prefix}oauth_callback", SignedIn)]
+    routes: Any = [
+        (prefix, Page),
+        (f"{prefix}room", RoomUpdate),
+        (f"{prefix}oauth_callback", OAuthCallback),
+    ]
     applications = {
         "JUPYTERHUB_SERVICE_URL": web.Application(
             routes, cookie_secret=secrets.token_bytes(32), **shared

@@ -1,4 +1,4 @@
-"""Notes a learner's activity from inside their kernel. Away from a hub, it does nothing."""
+"""Note a learner's activity from inside their kernel. Away from a hub, do nothing."""
 
 import ast
 import functools
@@ -14,8 +14,8 @@ from retrylab.course.model import Choice
 from retrylab.errors import LabError
 from retrylab.grading.grade import Result
 from retrylab.hub import INBOX
-from retrylab.hub.activity import Activity, ballot, changing_activity
-from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook
+from retrylab.hub.activity import Activity, changing_activity, choice_id
+from retrylab.learner.chapter import EXERCISE, KINDS, Chapter, read_notebook
 from retrylab.learner.progress import read_solved
 from retrylab.learner.snapshot import syllabus_of
 from retrylab.learner.state import find_copy
@@ -29,20 +29,20 @@ def on_a_hub() -> bool:
 
 
 def ran_a_cell(cell: Any = None) -> None:
-    """Takes what IPython gives to `pre_run_cell`."""
+    """Note the time and the lesson. This is the handler of IPython's `pre_run_cell`."""
     source = cell.raw_cell if cell else ""
-    names = (name for kind in (QUESTION, EXPLORER, EXERCISE) for name in kind.findall(source))
+    names = (name for kind in KINDS.values() for name in kind.findall(source))
     _note(next(names, ""), lambda activity, copy: None)
 
 
 def voted(question: str, choice: Choice) -> None:
-    """Only the first choice counts, because it shows the reply."""
+    """Note a vote. Only the first counts, because it shows the reply."""
     question = question.replace("_", "-")
-    _note(question, lambda activity, copy: activity.votes.setdefault(question, ballot(choice)))
+    _note(question, lambda activity, copy: activity.votes.setdefault(question, choice_id(choice)))
 
 
 def tried(exercise: str, code: str, result: Result) -> None:
-    """Call this before the exercise is recorded as solved."""
+    """Count a try at an exercise. Call this before it is recorded as solved."""
 
     def count(activity: Activity, copy: Path) -> None:
         # Run All repeats a solved exercise, an untouched starter, or the try that last failed.
@@ -51,9 +51,9 @@ def tried(exercise: str, code: str, result: Result) -> None:
                 return
         if result is Result.PASSED:
             activity.failed.clear()
-        elif result is Result.FAILED and _last_failed.get(exercise) != (gist := _gist(code)):
-            _last_failed[exercise] = gist
-            if gist not in _starters(exercise, copy):
+        elif result is Result.FAILED and _last_failed.get(exercise) != (form := _normalised(code)):
+            _last_failed[exercise] = form
+            if form not in _starters(exercise, copy):
                 activity.failed[exercise] = activity.failed.get(exercise, 0) + 1
 
     _note(exercise, count)
@@ -76,8 +76,8 @@ def _lessons(copy: Path) -> list[Chapter]:
     return syllabus_of(copy).lessons
 
 
-def _gist(code: str) -> str:
-    """Without comments and layout."""
+def _normalised(code: str) -> str:
+    """Reduce code to a form that comments and layout do not change."""
     try:
         return ast.dump(ast.parse(code))
     except (SyntaxError, ValueError):
@@ -86,7 +86,7 @@ def _gist(code: str) -> str:
 
 def _starters(exercise: str, copy: Path) -> list[str]:
     return [
-        _gist(cell["source"].lstrip().partition("\n")[2])
+        _normalised(cell["source"].lstrip().partition("\n")[2])
         for lesson in _lessons(copy)
         if exercise in lesson.exercises
         for cell in read_notebook(lesson.path)["cells"]

@@ -12,8 +12,8 @@ from retrylab.learner.chapter import Chapter
 DASH = "\N{EN DASH}"
 
 
-def runs(solved: Mapping[Chapter, int]) -> list[str]:
-    """The lessons' numbers. Those in a row are joined, so that an attendee keeps to one line."""
+def lesson_ranges(solved: Mapping[Chapter, int]) -> list[str]:
+    """List the solved lessons' numbers, joining consecutive ones so that they fit on one line."""
     labels: list[str] = []
     last = ""
     for chapter, count in solved.items():
@@ -31,12 +31,12 @@ def runs(solved: Mapping[Chapter, int]) -> list[str]:
 _templates = Environment(
     loader=PackageLoader("retrylab.hub", "page"), autoescape=True, undefined=StrictUndefined
 )
-_templates.filters.update(prose=prose, runs=runs)
+_templates.filters.update(prose=prose, lesson_ranges=lesson_ranges)
 _templates.globals.update(stuck_after=STUCK_AFTER_TRIES)
 
 
 def render_room(room: Room, *, names: bool, answers: bool) -> str:
-    """The part that changes. What is switched off is left out, and not merely hidden."""
+    """Render the part that changes. What is switched off is left out, and not merely hidden."""
     return _templates.get_template("room.html").render(room=room, names=names, answers=answers)
 
 

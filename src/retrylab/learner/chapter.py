@@ -2,17 +2,22 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from retrylab import course
-from retrylab.course.model import Lesson
+from retrylab.course.model import Explorer, Lesson, Question
 from retrylab.errors import LabError
+from retrylab.grading.exercise import Exercise
+from retrylab.learner.files import read_file
 
 QUESTION = re.compile(r"""^predict\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
 EXPLORER = re.compile(r"""^explore\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
 EXERCISE = re.compile(r"\A\s*%%exercise +(\S+)")
+# How a cell names each kind of thing in its lesson's module.
+KINDS: dict[type, re.Pattern[str]] = {Question: QUESTION, Explorer: EXPLORER, Exercise: EXERCISE}
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Chapter:
 
     @property
     def number(self) -> str:
-        """As its file's name has it. A team's own lesson may have none."""
+        """The digits that begin its file's name. A team's own lesson may have none."""
         return self.path.stem.removesuffix(self.slug).rstrip("-")
 
     @property
@@ -52,15 +57,18 @@ def slug_of(notebook: Path) -> str:
 
 def read_chapter(path: Path, modules: Path) -> Chapter:
     cells = read_notebook(path)["cells"]
-    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
-    heading = re.search(r"^# (.+)", prose, re.MULTILINE)
+    heading = re.search(r"^# (.+)", prose_of(cells), re.MULTILINE)
     title = heading[1].strip() if heading else path.stem
     questions, exercises = (tuple(uses(cells, kind)) for kind in (QUESTION, EXERCISE))
     return Chapter(path, title, questions, exercises, modules)
 
 
+def prose_of(cells: Iterable[Any]) -> str:
+    return "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+
+
 def uses(cells: list[Any], kind: re.Pattern[str]) -> dict[str, int]:
-    """Each name that a code cell gives to `predict`, `explore` or `%%exercise`, and its index."""
+    """Map each name that `kind` finds in a code cell to the index of that cell."""
     return {
         name.replace("_", "-"): index
         for index, cell in enumerate(cells)
@@ -72,11 +80,9 @@ def uses(cells: list[Any], kind: re.Pattern[str]) -> dict[str, int]:
 def read_notebook(path: Path) -> Any:
     # As plain JSON, because importing nbformat would add seconds to every command.
     try:
-        notebook = json.loads(path.read_bytes())
+        notebook = json.loads(read_file(path))
         for cell in notebook["cells"]:
             cell.update(source="".join(cell["source"]), cell_type=cell["cell_type"])
-    except OSError as error:
-        raise LabError(f"Cannot read {path} ({error.strerror}).") from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise LabError(
             f"{path} is not a notebook that Jupyter could open ({error}); if a merge has damaged "

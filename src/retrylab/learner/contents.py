@@ -4,25 +4,25 @@ import json
 import re
 from pathlib import Path
 
-from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter
+from retrylab.learner.files import read_file
 from retrylab.learner.git import ignored
 from retrylab.learner.links import relink
-from retrylab.learner.selection import as_text, fitted_notebook, link_to, unlink_left_out
+from retrylab.learner.selection import adapted_notebook, escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
 from retrylab.learner.syllabus import COURSE_FILE, Syllabus
 
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
 CONTENTS_PAGE = "00-contents.md"
-LITTER = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
+JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 # The same in any order, or a change of order would outdate the notebooks that learners have solved.
 CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson in this edition."
-STAMP = "retrylab"  # in a notebook's metadata, from `retrylab check`
+DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stores its digest
 
 
 def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
-    """By each file's path in the copy."""
+    """Build every file of a new copy, keyed by its path there."""
     lessons = {lesson.path.name: _notebook(lesson, syllabus) for lesson in syllabus.lessons}
     text = b"\n".join(lessons.values()).decode()
     contents = lessons | _pages(text, syllabus)
@@ -33,12 +33,12 @@ def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
             name = path.relative_to(folder)
             # One of ours comes along with the lessons that mention it.
             if folder == syllabus.notebooks or Path(name.parts[0]).stem in text:
-                contents[name.as_posix()] = _read(path)
+                contents[name.as_posix()] = read_file(path)
     return contents
 
 
 def files_in(notebooks: Path) -> list[Path]:
-    """The supporting files: all but the lessons, litter, and what git ignores, as a secret is."""
+    """List the supporting files: all but lessons, junk, and what git ignores, such as secrets."""
     # Ours, and a snapshot that is ignored whole, may lie in a repository that is not about them.
     is_ours = notebooks == NOTEBOOKS
     unwanted = set() if is_ours else ignored(notebooks.parent, COURSE_FILE, notebooks.name)
@@ -50,21 +50,14 @@ def files_in(notebooks: Path) -> list[Path]:
         if path.is_file()
         and path not in unwanted
         and not (path.parent == notebooks and path.suffix == ".ipynb")
-        and not any(map(LITTER.fullmatch, path.relative_to(notebooks).parts))
+        and not any(map(JUNK.fullmatch, path.relative_to(notebooks).parts))
     ]
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise LabError(f"Cannot read {path} ({error.strerror}).") from error
-
-
 def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
-    """With links that work in the copy, and no outputs to spoil a prediction."""
-    notebook = fitted_notebook(lesson, syllabus, "" if syllabus.is_ours else CLOSING)
-    for kept_by_the_author in ("widgets", STAMP):
+    """Build a lesson with links that work in the copy, and no outputs to spoil a prediction."""
+    notebook = adapted_notebook(lesson, syllabus, "" if syllabus.is_ours else CLOSING)
+    for kept_by_the_author in ("widgets", DIGEST_KEY):
         notebook.setdefault("metadata", {}).pop(kept_by_the_author, None)
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
@@ -75,7 +68,7 @@ def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
 
 
 def _pages(lessons: str, syllabus: Syllabus) -> dict[str, bytes]:
-    """JupyterLab follows no link out of its folder, so the pages that are linked to come along."""
+    """Build the pages that the lessons link to, as JupyterLab follows no link out of its folder."""
     pages = {}
     wanted = [CHECKLIST, *re.findall(r"\]\(book/([\w-]+\.md)", lessons)]
     for name in wanted:
@@ -88,8 +81,8 @@ def _pages(lessons: str, syllabus: Syllabus) -> dict[str, bytes]:
 
 
 def _contents_page(syllabus: Syllabus) -> str:
-    lines = [f"# {as_text(syllabus.title)}", "", "Take the lessons in this order."]
+    lines = [f"# {escape_markdown(syllabus.title)}", "", "Take the lessons in this order."]
     for part in syllabus.parts:
-        lines += ["", f"## {as_text(part.title)}", ""]
+        lines += ["", f"## {escape_markdown(part.title)}", ""]
         lines += [f"- {link_to(lesson)}" for lesson in part.lessons]
     return "\n".join(lines) + "\n"

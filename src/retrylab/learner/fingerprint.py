@@ -37,8 +37,8 @@ def fingerprint(name: str, content: bytes) -> str | None:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def holds_a_run(name: str, content: bytes) -> bool:
-    """Whether a file that has a fingerprint also has outputs or widget state."""
+def has_outputs(name: str, content: bytes) -> bool:
+    """Say whether an undamaged file holds outputs or widget state."""
     if not name.endswith(".ipynb"):
         return False
     notebook = json.loads(content)

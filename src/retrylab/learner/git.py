@@ -16,6 +16,6 @@ def git(folder: Path, *arguments: str) -> str:
 
 
 def ignored(folder: Path, *names: str) -> set[Path]:
-    """The files among or within `names` that git ignores."""
+    """List the files among or within `names` that git ignores."""
     listing = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", *names)
     return {folder / name for name in listing.split("\0") if name}

@@ -7,7 +7,7 @@ import psutil
 
 
 def open_notebooks() -> set[Path]:
-    """Opening a notebook starts a kernel, and the server tells the kernel the notebook's path."""
+    """List the notebooks that have a running kernel, which the server tells its notebook's path."""
     paths = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, KeyError):

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from retrylab.learner.chapter import read_notebook
+from retrylab.learner.chapter import prose_of, read_notebook
 from retrylab.learner.shipped import NOTEBOOKS
 
 SECTION_LINK = re.compile(r"\]\((?P<file>[\w./-]+\.(?:md|ipynb))?#(?P<slug>[\w-]+)\)")
@@ -13,7 +13,7 @@ HEADING = re.compile(r"^#+ +(.*\S)", re.MULTILINE)
 
 
 def relink(markdown: str, original: Path) -> str:
-    """`original` is the page or lesson that holds this Markdown."""
+    """Rewrite the links in Markdown from the file `original`, so that they work in a copy."""
 
     def to_section(link: re.Match[str]) -> str:
         file, slug = link["file"] or "", link["slug"]
@@ -28,12 +28,11 @@ def relink(markdown: str, original: Path) -> str:
 
 
 def section_ids(path: Path) -> dict[str, str]:
-    """JupyterLab's id for each heading, by MyST's. Only JupyterLab keeps capitals and commas."""
+    """Map MyST's id for each heading to JupyterLab's, which keeps capitals and commas."""
     if not path.is_file():
         return {}
     if path.suffix == ".ipynb":
-        cells = read_notebook(path)["cells"]
-        text = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+        text = prose_of(read_notebook(path)["cells"])
     else:
         text = path.read_text(encoding="utf-8")
     ids: dict[str, str] = {}
@@ -43,5 +42,5 @@ def section_ids(path: Path) -> dict[str, str]:
     return ids
 
 
-def myst_id(jupyterlabs: str) -> str:
-    return re.sub(r"[^\w-]", "", jupyterlabs.lower())
+def myst_id(jupyterlab_id: str) -> str:
+    return re.sub(r"[^\w-]", "", jupyterlab_id.lower())

@@ -14,6 +14,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from retrylab.errors import LabError
+from retrylab.learner.files import write_atomically
 from retrylab.learner.fingerprint import Fingerprints
 from retrylab.learner.shipped import SHIPPED
 from retrylab.learner.state import STATE_FOLDER, read_state
@@ -26,6 +27,11 @@ RELEASES = Path(__file__).with_name("releases.json")
 class Manifest:
     release: int = 0  # from `release_number`, or 0 if the copy has no manifest yet
     originals: Fingerprints = field(default_factory=dict)
+
+    @property
+    def is_newer(self) -> bool:
+        """Whether a later release than the installed one has used the copy."""
+        return self.release > installed_release()
 
     def as_json(self) -> dict[str, object]:
         # 0.2.0 reads `edition`, and updates nothing when that is above its own 32.
@@ -59,12 +65,24 @@ def read_manifest(copy: Path) -> Manifest:
     raise LabError(f"{path} is damaged; delete it and run `retrylab copy` to get corrections.")
 
 
-def past_releases() -> list[Fingerprints]:
-    """Read the fingerprints of each past release's files, oldest first."""
-    return list(json.loads(RELEASES.read_bytes()).values())
+def save_manifest(manifest: Manifest, copy: Path) -> None:
+    """Write a copy's manifest, and note in it that this release has used the copy."""
+    manifest.release = max(manifest.release, installed_release())
+    content = json.dumps(manifest.as_json(), indent=2, sort_keys=True)
+    write_atomically(content.encode(), manifest_file(copy))
 
 
-def likely_originals(found: Mapping[str, str | None], releases: list[Fingerprints]) -> Fingerprints:
-    """Pick the release that most of the files in `found` still match."""
-    # The oldest of equals, because a needless notice is better than a missed correction.
-    return max(releases, key=lambda release: len(release.items() & found.items()))
+def identify_originals(
+    found: Mapping[str, str | None], manifest: Manifest, latest: Fingerprints
+) -> Fingerprints:
+    """Work out which original each file came from, given the fingerprints that are in the copy."""
+    releases: list[Fingerprints] = [*json.loads(RELEASES.read_bytes()).values(), latest]
+    if manifest.release:
+        # A file that a manifest does not list may be the learner's own, with a new file's name.
+        unlisted = dict.fromkeys(latest, "")
+    else:
+        # The release that most files match. Of equals the oldest, because a needless notice is
+        # better than a missed correction.
+        unlisted = latest | max(releases, key=lambda each: len(each.items() & found.items()))
+    known = {item for each in (manifest.originals, *releases) for item in each.items()}
+    return unlisted | manifest.originals | dict(known & found.items())

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from retrylab.errors import LabError
-from retrylab.learner.drafts import place
+from retrylab.learner.files import write_atomically
 from retrylab.learner.state import STATE_FOLDER, find_copy, read_state
 
 FORMAT = 1
@@ -18,7 +18,7 @@ def progress_file(copy: Path) -> Path:
 
 
 def read_solved(copy: Path) -> set[str]:
-    """The solved exercises, each as `lesson-slug/name`."""
+    """Read the solved exercises, each as `lesson-slug/name`."""
     path = progress_file(copy)
     empty = {"format": FORMAT, "solved": []}
     match read_state(path, empty, "; upgrade to go on recording progress"):
@@ -49,7 +49,9 @@ def record_solved(exercise: str) -> None:
     try:
         with FileLock(path.with_suffix(".lock"), timeout=10):
             solved = sorted(read_solved(copy) | {exercise})
-            place(json.dumps({"format": FORMAT, "solved": solved}, indent=2).encode(), path)
+            write_atomically(
+                json.dumps({"format": FORMAT, "solved": solved}, indent=2).encode(), path
+            )
     except OSError as error:
         raise LabError(
             f"Cannot write {path} ({error}); make {path.parent} writable and rerun."

@@ -1,4 +1,4 @@
-"""Fit each page to the lessons that a course has chosen, for its site and for its copies."""
+"""Adapt each page to the lessons that a course has chosen, for its site and for its copies."""
 
 import re
 import string
@@ -14,19 +14,19 @@ LESSON_LINK = re.compile(
 )
 
 
-def as_text(words: str) -> str:
-    """Markdown that shows these words as they are. Only `code` keeps its meaning."""
+def escape_markdown(words: str) -> str:
+    """Escape text so that Markdown shows it as it is. Only `code` keeps its meaning."""
     words = " ".join(words.split())
     special = re.escape("".join(set(string.punctuation) - set("\"',/;?")))
     return re.sub(rf"(`[^`]+`)|[{special}]", lambda found: found[1] or f"\\{found[0]}", words)
 
 
 def link_to(lesson: Chapter, folder: str = "") -> str:
-    return f"[{as_text(lesson.title)}]({folder}{lesson.path.name})"
+    return f"[{escape_markdown(lesson.title)}]({folder}{lesson.path.name})"
 
 
 def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
-    """A link to a lesson that is not in this course becomes its own text."""
+    """Turn each link to a lesson that is not in this course into plain text."""
     chosen = {lesson.path.name for lesson in syllabus.lessons}
 
     def fitted(link: re.Match[str]) -> str:
@@ -36,8 +36,8 @@ def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
     return LESSON_LINK.sub(fitted, markdown)
 
 
-def fitted_notebook(lesson: Chapter, syllabus: Syllabus, closing: str) -> Any:
-    """`closing` corrects a lesson's own last words, which may lead to a lesson that is not next."""
+def adapted_notebook(lesson: Chapter, syllabus: Syllabus, closing: str) -> Any:
+    """Read a lesson without its links to left-out lessons, and add `closing` as a last cell."""
     notebook = read_notebook(lesson.path)
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":

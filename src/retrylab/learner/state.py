@@ -1,4 +1,4 @@
-"""The `.retrylab` folder of a learner's copy, and how its JSON files are read."""
+"""Find a learner's copy by its `.retrylab` folder, and read the JSON files in that."""
 
 import json
 from pathlib import Path
@@ -7,6 +7,7 @@ from retrylab.errors import LabError
 
 # This folder marks a learner's copy, so deleting a file in it only starts that file afresh.
 STATE_FOLDER = ".retrylab"
+DEFAULT_FOLDER = "my-lessons"
 
 
 def find_copy(start: Path) -> Path | None:
@@ -32,3 +33,16 @@ def read_state(path: Path, empty: dict[str, object], if_newer: str) -> object:
         case {"format": int(found)}, {"format": int(known)} if found > known:
             raise LabError(f"{path} comes from a newer Retry Lab and was left as it is{if_newer}.")
     return content
+
+
+def choose_folder(named: Path | None) -> Path:
+    """Pick the named folder, else the copy around the working directory, else the default."""
+    return (named or find_copy(Path.cwd()) or Path(DEFAULT_FOLDER)).resolve()
+
+
+def require_copy(folder: Path) -> None:
+    if not (folder / STATE_FOLDER).is_dir():
+        raise LabError(
+            f"{folder} holds no copy of the lessons; name the folder that does, "
+            "or make one with `retrylab start`."
+        )

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from retrylab import course
 from retrylab.errors import LabError
-from retrylab.learner.addresses import public_address, remote_of, remote_of_retrylab
 from retrylab.learner.chapter import Chapter, read_chapter, slug_of
 from retrylab.learner.links import section_ids
+from retrylab.learner.remotes import public_address, remote_of, remote_of_retrylab
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
 from retrylab.learner.toml_table import Value, one_of, read_toml
 
@@ -86,7 +86,7 @@ class Syllabus:
 
     @property
     def own_lessons(self) -> list[Chapter]:
-        """Those that do not come with Retry Lab."""
+        """The lessons that do not come with Retry Lab."""
         return [lesson for lesson in self.lessons if lesson.path.parent != NOTEBOOKS]
 
     @cached_property
@@ -96,7 +96,7 @@ class Syllabus:
 
     @cached_property
     def address_of_edition(self) -> str:
-        """Empty for ours, which comes with Retry Lab."""
+        """The git address of a team's edition. Empty for our own course."""
         if self.is_ours:
             return ""
         # In a clone of Retry Lab, the remote is ours, and has no such folder.
@@ -133,7 +133,7 @@ def _address(value: Value) -> str:
     address = value.text(optional=True)
     if address != public_address(address):
         # Not quoted, in case it holds a token.
-        value.complain(
+        value.fail(
             "is not an address that a page can show; expected one such as "
             "https://example.com/team/repo.git or git@example.com:team/repo.git, with no password"
         )
@@ -147,9 +147,9 @@ def _part(value: Value, folder: Path, chosen: dict[str, Chapter]) -> Part:
         lesson = _lesson(name, folder)
         for other in chosen.values():
             if other.slug == lesson.slug:
-                name.complain(f"lists {lesson.slug} a second time; expected each lesson once")
+                name.fail(f"lists {lesson.slug} a second time; expected each lesson once")
             if lesson.number and lesson.number.lstrip("0") == other.number.lstrip("0"):
-                name.complain(
+                name.fail(
                     f"is {lesson.path.name}, which has the number of {other.path.name}; "
                     "give your own notebook another number, or none"
                 )
@@ -162,14 +162,14 @@ def _lesson(name: Value, folder: Path) -> Chapter:
     own = sorted(folder.glob("notebooks/[!.]*.ipynb"))
     known = {slug_of(path): path for path in [*sorted(NOTEBOOKS.glob("*.ipynb")), *own]}
     if not isinstance(name.content, str) or name.content not in known:
-        name.refuse(f"the name of a lesson: {one_of(str(name.content), known)}")
+        name.fail_expecting(f"the name of a lesson: {one_of(str(name.content), known)}")
     if len(twins := [path.name for path in own if slug_of(path) == name.content]) > 1:
-        name.complain(f"could be {' or '.join(twins)}; expected one notebook of that name")
+        name.fail(f"could be {' or '.join(twins)}; expected one notebook of that name")
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name.content):
-        name.refuse("lower-case words joined by hyphens, so rename the notebook too")
+        name.fail_expecting("lower-case words joined by hyphens, so rename the notebook too")
     lesson = read_chapter(known[name.content], folder / "modules")
     if not (lesson.module.is_file() or course.is_shipped(lesson.module.stem)):
-        name.complain(f"has a notebook and no module; expected modules/{lesson.module.name}")
+        name.fail(f"has a notebook and no module; expected modules/{lesson.module.name}")
     return lesson
 
 
@@ -183,7 +183,9 @@ def _agenda(value: Value, chosen: dict[str, Chapter]) -> Agenda:
         elif isinstance(item.content, str) and item.content in chosen:
             agenda.items.append(chosen[item.content])
         else:
-            item.refuse(f"{slot}, or a lesson from [[parts]]: {one_of(str(item.content), chosen)}")
+            item.fail_expecting(
+                f"{slot}, or a lesson from [[parts]]: {one_of(str(item.content), chosen)}"
+            )
     return agenda
 
 
@@ -193,5 +195,7 @@ def _slot(value: Value) -> Slot:
     if address and not re.fullmatch(r"https?://[^\s<>\\]+", address):
         sections = [f"#{name}" for name in section_ids(SHIPPED / "book/workshop.md")]
         if address not in sections:
-            link.refuse(f"a URL, or a section of the workshop's page: {one_of(address, sections)}")
+            link.fail_expecting(
+                f"a URL, or a section of the workshop's page: {one_of(address, sections)}"
+            )
     return Slot(text.text(), minutes.minutes(), address)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from retrylab.errors import LabError
 from retrylab.grading.fields import is_count
+from retrylab.learner.files import read_file
 
 
 @dataclass(frozen=True)
@@ -17,21 +18,21 @@ class Value:
     key: str  # such as parts[2].title, counted from 1
     content: Any  # None if the file does not have it
 
-    def refuse(self, expected: str) -> NoReturn:
+    def fail_expecting(self, expected: str) -> NoReturn:
         kinds: dict[type, str] = {dict: "a table", list: "a list" if self.content else "empty"}
         found = "missing" if self.content is None else kinds.get(type(self.content))
-        self.complain(f"is {found or repr(self.content)}; expected {expected}")
+        self.fail(f"is {found or repr(self.content)}; expected {expected}")
 
-    def complain(self, fault: str) -> NoReturn:
+    def fail(self, fault: str) -> NoReturn:
         raise LabError(f"{self.file}: `{self.key}` {fault}.")
 
     def table(self, *keys: str) -> list["Value"]:
-        """The values of these keys. It may have no others."""
+        """Return the values of these keys, and refuse any other key."""
         if not isinstance(self.content, dict):
-            self.refuse(f"a table with {', '.join(keys)}")
+            self.fail_expecting(f"a table with {', '.join(keys)}")
         for key in self.content:
             if key not in keys:
-                self._within(key).complain(f"is not a key here; expected {one_of(key, keys)}")
+                self._within(key).fail(f"is not a key here; expected {one_of(key, keys)}")
         return [self._within(key) for key in keys]
 
     def _within(self, key: str) -> "Value":
@@ -39,29 +40,27 @@ class Value:
 
     def items(self, expected: str) -> Iterator["Value"]:
         if not (isinstance(self.content, list) and self.content):
-            self.refuse(expected)
+            self.fail_expecting(expected)
         for number, item in enumerate(self.content, 1):
             yield Value(self.file, f"{self.key}[{number}]", item)
 
     def text(self, optional: bool = False) -> str:
-        """On one line."""
+        """Return it as one line of text."""
         if optional and self.content in (None, ""):
             return ""
         if not (isinstance(self.content, str) and self.content.strip()):
-            self.refuse("some text, in quotes")
+            self.fail_expecting("some text, in quotes")
         return " ".join(self.content.split())
 
     def minutes(self) -> int:
         if not is_count(self.content):
-            self.refuse("a whole number of minutes, such as 15, with no quotes")
+            self.fail_expecting("a whole number of minutes, such as 15, with no quotes")
         return self.content
 
 
 def read_toml(file: Path) -> Value:
     try:
-        return Value(file, "", tomllib.loads(file.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise LabError(f"Cannot read {file} ({error.strerror}).") from error
+        return Value(file, "", tomllib.loads(read_file(file).decode("utf-8-sig")))
     except UnicodeDecodeError as error:
         raise LabError(f"{file} is not in UTF-8; save it in that encoding.") from error
     except tomllib.TOMLDecodeError as error:

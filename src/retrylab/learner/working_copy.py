@@ -1,7 +1,6 @@
 """The learner's own copy of the lessons. Nothing here loses what they typed or ran."""
 
 import itertools
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,23 +11,21 @@ from filelock import FileLock
 
 from retrylab.errors import LabError
 from retrylab.learner.contents import course_contents
-from retrylab.learner.drafts import draft, place
-from retrylab.learner.fingerprint import fingerprint, fingerprints, holds_a_run
+from retrylab.learner.files import write_atomically, write_draft
+from retrylab.learner.fingerprint import fingerprint, fingerprints, has_outputs
 from retrylab.learner.kernels import open_notebooks
 from retrylab.learner.manifest import (
     Manifest,
-    installed_release,
-    likely_originals,
+    identify_originals,
     manifest_file,
-    past_releases,
     read_manifest,
+    save_manifest,
 )
 from retrylab.learner.shipped import NOTEBOOKS
-from retrylab.learner.snapshot import SNAPSHOT, origin_of, syllabus_of, take_snapshot
-from retrylab.learner.state import STATE_FOLDER, find_copy
-from retrylab.learner.syllabus import Syllabus, read_syllabus
+from retrylab.learner.snapshot import SNAPSHOT, take_snapshot
+from retrylab.learner.state import STATE_FOLDER
+from retrylab.learner.syllabus import Syllabus
 
-DEFAULT_FOLDER = "my-lessons"
 OLDER_COURSE = "This Retry Lab is older than one that has used your copy; upgrade it."
 
 
@@ -42,118 +39,58 @@ class Changes:
     notes: list[str] = field(default_factory=list)
 
 
-def choose_folder(named: Path | None) -> Path:
-    """The folder that was named, else the copy around the working directory, else the default."""
-    return (named or find_copy(Path.cwd()) or Path(DEFAULT_FOLDER)).resolve()
-
-
-def require_copy(folder: Path) -> None:
-    if not (folder / STATE_FOLDER).is_dir():
-        raise LabError(
-            f"{folder} holds no copy of the lessons; name the folder that does, "
-            "or make one with `retrylab start`."
-        )
-
-
-def choose_course(named: Path | None, folder: Path) -> tuple[Syllabus, str]:
-    """The course that was named, else the copy's own. And what is wrong with the latest, if so."""
-    origin = origin_of(folder)
-    if not (origin and (not named or named.resolve() == origin)):
-        syllabus = read_syllabus(named) if named else syllabus_of(folder)
-        mistake = _mistake_in_modules(syllabus)
-        return syllabus, mistake and f"A lesson will not run until its module is mended. {mistake}"
-    try:
-        syllabus = read_syllabus(origin)
-        why = _mistake_in_modules(syllabus)
-    except LabError as error:
-        why = str(error) if origin.exists() else f"{origin} is gone; name its place with --course."
-    if why:  # the team's mistake must not keep a learner from their lessons
-        return syllabus_of(folder), f"Your copy stays as it is, and gets no corrections. {why}"
-    return syllabus, ""
-
-
-def _mistake_in_modules(syllabus: Syllabus) -> str:
-    try:
-        _ = [chapter.lesson for chapter in syllabus.lessons if chapter.module.is_file()]
-    except LabError as error:
-        return str(error)
-    return ""
-
-
-def add_missing(folder: Path, syllabus: Syllabus) -> list[Path]:
-    """Copy each file of the course that `folder` lacks, and return the new paths."""
-    return _add_missing(folder, syllabus, course_contents(syllabus))
-
-
-def _add_missing(folder: Path, syllabus: Syllabus, contents: dict[str, bytes]) -> list[Path]:
+def update_copy(folder: Path, syllabus: Syllabus) -> Changes:
+    """Add the files that are missing, and replace each outdated one that was not edited."""
     inside = any(folder.is_relative_to(each) for each in (NOTEBOOKS, syllabus.notebooks))
     if inside or (folder == syllabus.folder and not syllabus.is_ours):
         raise LabError(f"{folder} is among the course's originals; choose another folder.")
-    added = []
+    contents = course_contents(syllabus)
     with _writing_in(folder):
         take_snapshot(syllabus, folder / SNAPSHOT)
-        for name, content in contents.items():
-            if not os.path.lexists(folder / name):
-                place(content, folder / name)
-                added.append(folder / name)
-    return added
-
-
-def update_copy(folder: Path, syllabus: Syllabus) -> Changes:
-    """Add the files that are missing, and replace each outdated one that was not edited."""
-    release, contents = installed_release(), course_contents(syllabus)
-    added = _add_missing(folder, syllabus, contents)
-    changes = Changes([path.relative_to(folder).as_posix() for path in added])
-    latest = fingerprints(contents)
-    releases = [*past_releases(), latest]
-    with _writing_in(folder):
-        trusted = True
-        try:
-            manifest = read_manifest(folder)
-        except LabError as error:
-            manifest, trusted = Manifest(), False
-            changes.notes.append(f"No file was updated. {error}")
-        manifest.originals |= {name: latest[name] for name in changes.added}
-        if manifest.release > release:
-            changes.notes.append(f"No file was updated. {OLDER_COURSE}")
-            _save(manifest, folder)
-            return changes
-
-        if any(name.endswith(".ipynb") for name in changes.added):  # one may have been renamed
-            former = [name for name in manifest.originals if name.endswith(".ipynb")]
-            if kept := [name for name in former if name not in latest and (folder / name).exists()]:
-                changes.notes.append(
-                    f"Not in the course any more, and kept with your work: {', '.join(kept)}."
-                )
-
-        found = {name: _found(folder, name) for name in latest if name not in changes.added}
-        # A file that a manifest does not list may be the learner's own, with a new file's name.
-        unlisted = dict.fromkeys(latest, "")
-        if not manifest.release:
-            unlisted = latest | likely_originals(found, releases)
-        originals = unlisted | manifest.originals
-        unedited = set()
-        for name, mark in found.items():
-            known = [manifest.originals, *releases]
-            if mark and any(each.get(name) == mark for each in known):
-                originals[name] = mark
-                unedited.add(name)
-        manifest = Manifest(release, originals)
-
-        stale = [name for name in found if originals[name] != latest[name]]
-        changes.outdated = [name for name in stale if not (trusted and name in unedited)]
-        if not trusted:
-            return changes
-        try:
-            # First, because a half-updated copy no longer shows which release it came from.
-            _save(manifest, folder)
-            for name in stale:
-                if name in unedited and _update(folder, name, contents[name], manifest, changes):
-                    originals[name] = latest[name]
-            _save(manifest, folder)
-        except OSError as error:
-            changes.notes.append(f"Cannot write {manifest_file(folder)} ({error.strerror}).")
+        changes = Changes([name for name in contents if not os.path.lexists(folder / name)])
+        for name in changes.added:
+            write_atomically(contents[name], folder / name)
+        _correct(folder, contents, changes)
     return changes
+
+
+def _correct(folder: Path, contents: dict[str, bytes], changes: Changes) -> None:
+    """Replace each outdated file that was not edited, and list the others in `changes`."""
+    latest = fingerprints(contents)
+    try:
+        manifest, trusted = read_manifest(folder), True
+    except LabError as error:
+        manifest, trusted = Manifest(), False
+        changes.notes.append(f"No file was updated. {error}")
+    manifest.originals |= {name: latest[name] for name in changes.added}
+    if manifest.is_newer:
+        changes.notes.append(f"No file was updated. {OLDER_COURSE}")
+        save_manifest(manifest, folder)
+        return
+
+    if any(name.endswith(".ipynb") for name in changes.added):  # one may have been renamed
+        former = [name for name in manifest.originals if name.endswith(".ipynb")]
+        if kept := [name for name in former if name not in latest and (folder / name).exists()]:
+            changes.notes.append(
+                f"Not in the course any more, and kept with your work: {', '.join(kept)}."
+            )
+
+    found = {name: _found(folder, name) for name in latest if name not in changes.added}
+    originals = manifest.originals = identify_originals(found, manifest, latest)
+    stale = [name for name in found if originals[name] != latest[name]]
+    unedited = [name for name in stale if trusted and found[name] == originals[name]]
+    changes.outdated = [name for name in stale if name not in unedited]
+    if not trusted:
+        return
+    try:
+        # First, because a half-updated copy no longer shows which release it came from.
+        save_manifest(manifest, folder)
+        for name in unedited:
+            if _update(folder, name, contents[name], manifest, changes):
+                originals[name] = latest[name]
+        save_manifest(manifest, folder)
+    except OSError as error:
+        changes.notes.append(f"Cannot write {manifest_file(folder)} ({error.strerror}).")
 
 
 def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes: Changes) -> bool:
@@ -173,7 +110,7 @@ def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes
     # Read again, because an editor takes no lock and may have saved since.
     with suppress(OSError):
         old = kept.read_bytes()
-        if fingerprint(name, old) == manifest.originals[name] and not holds_a_run(name, old):
+        if fingerprint(name, old) == manifest.originals[name] and not has_outputs(name, old):
             kept.unlink()
             changes.updated[name] = None
     return True
@@ -188,25 +125,24 @@ def refresh(folder: Path, wanted: str, syllabus: Syllabus) -> Changes:
         if os.path.lexists(target):
             changes.updated[name] = _replace(contents[name], target)
         else:
-            place(contents[name], target)
+            write_atomically(contents[name], target)
             changes.updated[name] = None
         try:
             manifest = read_manifest(folder)
         except LabError as error:
             changes.notes.append(str(error))
         else:
-            release = installed_release()
-            if manifest.release > release:
+            if manifest.is_newer:
                 changes.notes.append(OLDER_COURSE)
-            originals = manifest.originals | fingerprints({name: contents[name]})
-            _save(Manifest(max(manifest.release, release), originals), folder)
+            manifest.originals |= fingerprints({name: contents[name]})
+            save_manifest(manifest, folder)
     if target.resolve() in open_notebooks():
         changes.notes.append("If its tab is open, choose File > Reload Notebook from Disk.")
     return changes
 
 
 def _found(folder: Path, name: str) -> str | None:
-    """The fingerprint of the learner's file. None if it cannot be read, or is behind a link."""
+    """Fingerprint the learner's file. None if it cannot be read, or is behind a link."""
     path = folder.resolve() / name
     with suppress(OSError):
         if path.is_file() and path.resolve() == path:
@@ -241,18 +177,14 @@ def _writing_in(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _save(manifest: Manifest, folder: Path) -> None:
-    place(json.dumps(manifest.as_json(), indent=2, sort_keys=True).encode(), manifest_file(folder))
-
-
 def _replace(content: bytes, target: Path) -> Path:
-    """Return where the old file now is."""
+    """Put `content` at `target`, keep the old file beside it, and return the old one's path."""
     # A notebook must still open, and an old module must not turn up in an audit of its package.
     suffix = ".ipynb" if target.suffix == ".ipynb" else ""
     stem = target.name.removesuffix(suffix)
     names = (target.with_name(f"{stem}.old-{n}{suffix}") for n in itertools.count(1))
     kept = next(path for path in names if not os.path.lexists(path))
-    new = draft(content, target)
+    new = write_draft(content, target)
     try:
         os.link(target, kept, follow_symlinks=False)  # so that `target` is never missing
     except (OSError, NotImplementedError):

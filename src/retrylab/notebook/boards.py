@@ -41,7 +41,7 @@ def explorer_board(name: str, explorer: Explorer, runs: Mapping[Setting, Run]) -
 
 
 def neighbours(settings: list[Setting], toggle: int) -> list[list[int]]:
-    """The settings' numbers, in groups that differ only in that toggle."""
+    """Group the settings' numbers, so that each group differs only in that toggle."""
     groups: dict[Setting, list[int]] = {}
     for number, setting in enumerate(settings):
         groups.setdefault(setting[:toggle] + setting[toggle + 1 :], []).append(number)
@@ -62,7 +62,7 @@ class Table:
 
 
 def tables(explorer: Explorer, runs: Mapping[Setting, Run]) -> Iterator[Table]:
-    """The grid: a table of the first two toggles, for each setting of the others."""
+    """Lay out the grid: a table of the first two toggles, for each setting of the others."""
     (rows_name, rows), *others = explorer.toggles.items()
     columns = [(option,) for option in others[0][1]] if others else [()]
     headings = [rows_name, *(others[0][1] if others else ["Outcome"])]
@@ -81,5 +81,5 @@ def tables(explorer: Explorer, runs: Mapping[Setting, Run]) -> Iterator[Table]:
 
 
 def describe(setting: Setting, outcome: Outcome) -> str:
-    """A cell of the grid, for someone who cannot see its row and column."""
+    """Describe a cell of the grid, for someone who cannot see its row and column."""
     return f"{', '.join(setting)}: {outcome.text}".replace("`", "")

@@ -29,7 +29,7 @@ def live_notice() -> Callable[[str], None]:
 
 
 def styled(figure: Figure) -> dict[str, str]:
-    """Its forms for an output. The style goes in a note, so that no stored output depends on it."""
+    """Return a figure's HTML and text. Show its CSS in a note, so no stored output holds it."""
     # Once in every cell: JupyterLab unloads those that are out of view.
     LiveNote().show(figure.style)
     return {"text/html": figure.html, "text/plain": figure.text}

@@ -17,7 +17,6 @@ from retrylab.grading.grade import Result
 from retrylab.hub import NOTICE, tracker
 from retrylab.learner.progress import record_solved
 from retrylab.notebook import lookup
-from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
 from retrylab.notebook.verdict import verdict_figure
 from retrylab.servers import notices
@@ -61,12 +60,12 @@ def load_ipython_extension(shell: Any) -> None:
         tracker.ran_a_cell()
 
 
-@lookup.naming_faults_of_modules()
+@lookup.reporting_module_errors()
 def exercise(line: str, cell: str) -> Figure:
     """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
     name = line.strip().replace("_", "-")
-    if lookup.was_dropped(name):
-        return dropped_note(name, "exercise")
+    if note := lookup.note_if_dropped(name, "exercise"):
+        return note
     found = lookup.find(name, Exercise)
     with progress("situations", len(found.situations)) as advance:
         try:

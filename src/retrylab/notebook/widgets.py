@@ -15,52 +15,51 @@ from retrylab.grading.experiments import run_experiments
 from retrylab.grading.fields import expect
 from retrylab.hub import tracker
 from retrylab.notebook import boards, lookup
-from retrylab.notebook.dropped import dropped_note
 from retrylab.notebook.live import progress, styled
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 @dataclass(repr=False)
-class WidgetWithTwin:
-    """A live notebook shows the widget. The site, and nbval, get the same in plain HTML."""
+class WidgetWithFallback:
+    """An output with a widget for a live notebook, and plain HTML for the site and nbval."""
 
     widget: Any
-    twin: Figure
+    fallback: Figure
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW], **styled(self.twin)}
+        return {WIDGET_VIEW: self.widget._repr_mimebundle_()[WIDGET_VIEW], **styled(self.fallback)}
 
 
 # Shift+Enter after a click on an answer runs the cell again. The same widget keeps that answer.
-_asked: dict[str, tuple[Question, WidgetWithTwin]] = {}
+_asked: dict[str, tuple[Question, WidgetWithFallback]] = {}
 
 
-def predict(name: str) -> WidgetWithTwin | Figure:
+def predict(name: str) -> WidgetWithFallback | Figure:
     """Ask one of a lesson's questions."""
-    if lookup.was_dropped(name):
-        return dropped_note(name, "question")
+    if note := lookup.note_if_dropped(name, "question"):
+        return note
     question = lookup.find(name, Question)
     if name not in _asked or _asked[name][0] != question:  # its author may have edited it
         _asked[name] = question, _ask(name, question)
     return _asked[name][1]
 
 
-def _ask(name: str, question: Question) -> WidgetWithTwin:
+def _ask(name: str, question: Question) -> WidgetWithFallback:
     heading = _html(Markup("<b>{}</b>").format(prose(question.text)))
     labels = [(_plain(choice.text), index) for index, choice in enumerate(question.choices)]
     choices = ipywidgets.RadioButtons(options=labels, value=None, layout={"width": "auto"})
     answer = ipywidgets.HTML()
     choices.observe(lambda c: _show(answer, boards.reply(question, c["new"])), "value")
     choices.observe(lambda c: tracker.voted(name, question.choices[c["new"]]), "value")
-    return WidgetWithTwin(_column(heading, choices, answer), boards.question_board(question))
+    return WidgetWithFallback(_column(heading, choices, answer), boards.question_board(question))
 
 
-@lookup.naming_faults_of_modules()
-def explore(name: str) -> WidgetWithTwin | Figure:
+@lookup.reporting_module_errors()
+def explore(name: str) -> WidgetWithFallback | Figure:
     """Run every setting of one of a lesson's explorers, and show its toggles."""
-    if lookup.was_dropped(name):
-        return dropped_note(name, "explorer")
+    if note := lookup.note_if_dropped(name, "explorer"):
+        return note
     explorer = lookup.find(name, Explorer)
     experiments = [explorer.experiment(*setting) for setting in explorer.settings]
     are_experiments = all(isinstance(each, Experiment) for each in experiments)
@@ -72,7 +71,7 @@ def explore(name: str) -> WidgetWithTwin | Figure:
     are_outcomes = all(isinstance(explorer.outcome(run), Outcome) for run in results)
     expect(explorer, "outcome", are_outcomes, "a function that returns an `Outcome`")
     runs = dict(zip(explorer.settings, results, strict=True))
-    return WidgetWithTwin(
+    return WidgetWithFallback(
         LiveExplorer(explorer, runs).widget, boards.explorer_board(name, explorer, runs)
     )
 
@@ -177,6 +176,4 @@ def _html(body: Markup) -> Any:
 
 
 def _column(*children: Any) -> Any:
-    box = ipywidgets.VBox(children)
-    box.add_class("rl-live")
-    return box
+    return ipywidgets.VBox(children).add_class("rl-live")

@@ -5,20 +5,20 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from retrylab.learner.chapter import EXERCISE
+from retrylab.learner.chapter import EXERCISE, prose_of
 
 SOLUTION = re.compile(r"<summary>\s*Solution\s*</summary>.*?^```\w*\s*?\n(.*?)^```", re.S | re.M)
 HINT = re.compile(r"<summary>\s*Hint\b")
 
 
 def named(cell: Any) -> str:
-    """As the subject of a sentence."""
+    """Describe a cell by its first line, as the subject of a sentence."""
     first = cell["source"].strip().partition("\n")[0]
     return f"The cell that begins `{first[:60]}`"
 
 
 def answering_cells(cells: list[Any], index: int) -> list[Any]:
-    """The code cells between a question and the next prose."""
+    """List the code cells between a question and the next prose."""
     return list(itertools.takewhile(lambda c: c["cell_type"] == "code", cells[index + 1 :]))
 
 
@@ -40,9 +40,9 @@ def magic_body(cell: Any) -> str:
 
 
 def folds_after(cells: list[Any], index: int) -> str:
-    """The prose between an exercise and the next."""
+    """Join the prose between an exercise and the next, which holds its hints and solution."""
     until_next = itertools.takewhile(lambda c: not EXERCISE.match(c["source"]), cells[index + 1 :])
-    return "\n".join(cell["source"] for cell in until_next if cell["cell_type"] == "markdown")
+    return prose_of(until_next)
 
 
 def shown_solution(cells: list[Any], index: int) -> str | None:

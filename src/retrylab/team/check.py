@@ -11,17 +11,20 @@ import nbformat
 
 from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter, slug_of
-from retrylab.learner.contents import CONTENTS_PAGE, STAMP
-from retrylab.learner.drafts import place
+from retrylab.learner.contents import CONTENTS_PAGE, DIGEST_KEY
+from retrylab.learner.files import write_atomically
 from retrylab.learner.syllabus import Syllabus
-from retrylab.learner.working_copy import add_missing
-from retrylab.team import recording, shape, stamp
+from retrylab.learner.working_copy import update_copy
+from retrylab.team import recording, shape
 from retrylab.team.cells import named, output_text
+from retrylab.team.digest import digest
 from retrylab.team.repairs import Answer, answers, unused_files
+
+JSON = "application/json"
 
 
 def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
-    """Print the findings as they come. True if none is a problem."""
+    """Check an edition's own lessons and print the findings. Return True if none is a problem."""
     own = {lesson.slug: lesson for lesson in syllabus.own_lessons}
     wanted = [slug_of(Path(name)).replace("_", "-") for name in only] or list(own)
     if unknown := [name for name in wanted if name not in own]:
@@ -32,7 +35,7 @@ def check_edition(syllabus: Syllabus, only: Sequence[str] = ()) -> bool:
     failed = 0
     for lesson in (own[name] for name in wanted):
         print(f"notebooks/{lesson.path.name}", flush=True)
-        problems = list(dict.fromkeys(list(shape.problems(lesson)) or _run(lesson, syllabus)))
+        problems = list(dict.fromkeys(list(shape.problems(lesson)) or _record(lesson, syllabus)))
         failed += len(problems)
         _report("problem", problems)
         if not problems:
@@ -56,13 +59,14 @@ def _report(kind: str, findings: list[str]) -> None:
         print(f"  {kind}: {finding}", flush=True)
 
 
-def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
+def _record(lesson: Chapter, syllabus: Syllabus) -> list[str]:
+    """Run a lesson and its graders, store its outputs, and return its problems."""
     before = lesson.path.read_bytes()
     stored = nbformat.reads(before.decode("utf-8-sig"), as_version=4)
     try:
         graded = [_grading_cell(each) for each in answers(stored.cells, syllabus.repairs)]
         fresh, verdicts = _run_as_a_learner(stored, syllabus, graded)
-        problems = [found for outputs in verdicts if (found := _finding(outputs))]
+        problems = [found for outputs in verdicts for found in outputs[-1].data[JSON] if found]
         problems += shape.wrong_answers(lesson, fresh.cells)
         # An output is stored once two runs agree on it.
         if recording.differing(stored, fresh) and not problems:
@@ -70,15 +74,15 @@ def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
     except LabError as error:
         return [str(error)]
     recording.keep_unchanged(stored, fresh)
-    fresh.metadata.pop(STAMP, None)
+    fresh.metadata.pop(DIGEST_KEY, None)
     if not problems:
-        fresh.metadata[STAMP] = stamp.digest(lesson, json.loads(nbformat.writes(fresh))["cells"])
+        fresh.metadata[DIGEST_KEY] = digest(lesson, json.loads(nbformat.writes(fresh))["cells"])
     if fresh == stored:  # so that not even its line endings change
         return problems
     if lesson.path.read_bytes() != before:
         return [*problems, "It was saved during the check, so nothing was stored. Check it again."]
     try:
-        place(f"{nbformat.writes(fresh)}\n".encode(), lesson.path.resolve())
+        write_atomically(f"{nbformat.writes(fresh)}\n".encode(), lesson.path.resolve())
     except OSError as error:
         problems.append(f"Its outputs cannot be stored ({error.strerror}).")
     return problems
@@ -87,22 +91,18 @@ def _run(lesson: Chapter, syllabus: Syllabus) -> list[str]:
 def _run_as_a_learner(
     notebook: Any, syllabus: Syllabus, afterwards: Sequence[str] = ()
 ) -> tuple[Any, list[Any]]:
-    """In a new copy, so that the lesson can rely on nothing that learners do not get."""
+    """Run a lesson in a new copy, so that it can rely on nothing that learners do not get."""
     with tempfile.TemporaryDirectory(prefix="retrylab-check-") as folder:
-        add_missing(Path(folder).resolve(), syllabus)
+        update_copy(Path(folder).resolve(), syllabus)
         return recording.run(notebook, Path(folder).resolve(), afterwards)
 
 
 def _grading_cell(answer: Answer) -> str:
-    """Write a cell that grades an answer in the lesson's own kernel, for `_finding` to read."""
+    """Write a cell that grades an answer in the lesson's own kernel."""
     return (
         "from retrylab.team import repairs as _repairs\n"
-        f"display({{'application/json': [_repairs.{answer!r}.problem()]}}, raw=True)"
+        f"display({{{JSON!r}: [_repairs.{answer!r}.problem()]}}, raw=True)"
     )
-
-
-def _finding(outputs: list[Any]) -> str:
-    return str(outputs[-1].data["application/json"][0])
 
 
 def _unstable(first: Any, second: Any) -> Iterator[str]:

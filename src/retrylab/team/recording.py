@@ -36,7 +36,7 @@ TASK_ID = _masks["task id"]["regex"]
 
 
 def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any, list[Any]]:
-    """The notebook with fresh outputs, and the outputs of each cell that was run after it."""
+    """Return the notebook with fresh outputs, and the outputs of the cells run `afterwards`."""
     notebook = copy.deepcopy(stored)
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -73,7 +73,7 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
 
 
 def reserved_ports() -> dict[str, Any]:
-    """A kernel manager's options. Another program could take the ports that Jupyter would pick."""
+    """Reserve a kernel's ports, since another program could take those that Jupyter picks."""
     ports = free_ports(len(port_names))
     return {"cache_ports": False, **dict(zip(port_names, ports, strict=True))}
 
@@ -91,7 +91,7 @@ def _tidy(notebook: Any) -> None:
         if cell.cell_type == "code":
             cell.outputs = [out for out in cell.outputs if out.get("metadata") != LIVE_ONLY]
         for output in cell.get("outputs", []):
-            # A stored widget would look live, with no kernel behind it. Its HTML twin stays.
+            # A stored widget would look live, with no kernel behind it. Its HTML fallback stays.
             output.get("data", {}).pop(WIDGET_VIEW, None)
             if output.output_type == "error":  # Celery's frames vary, and name our folders
                 output.traceback = [f"{output.ename}: {output.evalue}"]
@@ -102,7 +102,7 @@ def _tidy(notebook: Any) -> None:
 
 
 def differing(one: Any, other: Any) -> list[int]:
-    """The cells whose outputs differ in more than measured times and task ids."""
+    """List the cells whose outputs differ in more than measured times and task ids."""
     pairs = zip(_outputs(one), _outputs(other), strict=True)
     return [index for index, (first, second) in enumerate(pairs) if masked(first) != masked(second)]
 

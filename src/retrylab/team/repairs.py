@@ -17,6 +17,7 @@ from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result, Verdict
 from retrylab.learner.chapter import EXERCISE, uses
+from retrylab.learner.files import read_file
 from retrylab.notebook import lookup
 from retrylab.team.cells import magic_body, shown_solution
 
@@ -42,7 +43,7 @@ class Answer:
     def problem(self) -> str:
         """Grade it on a worker, and say how the verdict is wrong. Empty if it is right."""
         try:
-            with lookup.naming_faults_of_modules():
+            with lookup.reporting_module_errors():
                 verdict = check(self._exercise(), self.code)
         except CellError as error:
             return f"{self} does not load: {str(error).strip().splitlines()[-1]}"
@@ -112,8 +113,8 @@ def _failing(exercise: str, name: str, code: str, note: str) -> Answer:
 
 def _read(path: Path) -> str:
     try:
-        return importlib.util.decode_source(path.read_bytes())
-    except (OSError, SyntaxError, ValueError) as error:
+        return importlib.util.decode_source(read_file(path))
+    except (SyntaxError, ValueError) as error:
         raise LabError(f"Cannot read {path} ({error}).") from error
 
 

@@ -8,23 +8,30 @@ from typing import Any
 from urllib.parse import unquote
 
 from retrylab import course
-from retrylab.course.model import Explorer, Question
+from retrylab.course.model import Question
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
-from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, Chapter, read_notebook, uses
+from retrylab.learner.chapter import (
+    EXERCISE,
+    KINDS,
+    QUESTION,
+    Chapter,
+    prose_of,
+    read_notebook,
+    uses,
+)
 from retrylab.learner.contents import files_in
 from retrylab.learner.links import CODE
 from retrylab.learner.shipped import NOTEBOOKS
 from retrylab.team.cells import HINT, answer_to, folds_after, named, shown_solution
 from retrylab.team.repairs import WRONG
 
-KINDS: dict[type, re.Pattern[str]] = {Question: QUESTION, Explorer: EXPLORER, Exercise: EXERCISE}
 HINTS, WRONG_REPAIRS = 2, 3
 MARKDOWN_LINK = re.compile(
     r"(?P<picture>!?)\[(?P<text>[^\[\]]*)\]\((?P<target><[^>]+>|[^)\s]+)[^)]*\)"
 )
 HTML_PICTURE = re.compile(r"""<img\b[^>]*\bsrc=["'](?![\w+]+:)([^"']+)""")
-# Only the Markdown form is fitted to an edition, a copy and a site.
+# Only the Markdown form is adapted to an edition, a copy and a site.
 OTHER_LINK = re.compile(
     r"""(?:<a\b[^>]*\bhref=["']|^\[[^\]^]+\]: +)(?![\w+]+:)([^"'\s]+)""", re.MULTILINE
 )
@@ -63,8 +70,7 @@ def problems(chapter: Chapter) -> Iterator[str]:
 
 
 def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
-    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
-    prose, given = CODE.sub("", prose), files_in(chapter.path.parent)
+    prose, given = CODE.sub("", prose_of(cells)), files_in(chapter.path.parent)
     for link in OTHER_LINK.findall(prose):
         yield f"Write the link to {link} as `[its text]({link})`, so that it works on the site too."
     targets = [link["target"].strip("<>") for link in MARKDOWN_LINK.finditer(prose)]
@@ -84,7 +90,7 @@ def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
 
 
 def wrong_answers(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
-    """Hold each question against the outputs in `cells`."""
+    """Report each question whose right choice is not the one that the outputs in `cells` show."""
     for name, index in uses(cells, QUESTION).items():
         if not (answer := answer_to(cells, index)):
             yield f"Nothing answers {name}: put a code cell with an output straight after it."
@@ -103,7 +109,7 @@ def wrong_answers(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
 
 
 def advice(chapter: Chapter, repairs: Path) -> Iterator[str]:
-    """Where a lesson that works falls short of what ours must have."""
+    """Report where a lesson that works falls short of what ours must have."""
     cells = read_notebook(chapter.path)["cells"]
     if not chapter.questions:
         yield "It asks for no prediction. Our lessons each have a `predict(...)` cell."

@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 from retrylab.errors import LabError
-from retrylab.learner.drafts import place
+from retrylab.learner.files import write_atomically
 from retrylab.learner.shipped import SHIPPED
 from retrylab.learner.syllabus import Syllabus
-from retrylab.team.stamp import is_checked
+from retrylab.team.digest import is_checked
 
 SITE = Path("_build/html")
 OUR_MARK = Path("_static/excerpts.js")  # no other Sphinx site has it
@@ -77,4 +77,4 @@ def _lay_out(syllabus: Syllabus, source: Path) -> None:
     for file in ("_config.yml", "_toc.yml"):
         shutil.copy(SHIPPED / file, source)
     for lesson in syllabus.lessons:
-        place(lesson.path.read_bytes(), source / "notebooks" / lesson.path.name)
+        write_atomically(lesson.path.read_bytes(), source / "notebooks" / lesson.path.name)

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from retrylab.learner.drafts import place
+from retrylab.learner.files import write_atomically
 from retrylab.learner.links import CODE, myst_id
 from retrylab.team.shape import HTML_PICTURE, MARKDOWN_LINK
 
 
 def for_the_site(cell: Any, notebooks: Path, published: Path) -> str:
-    """Each supporting file that it refers to is copied from `notebooks` to `published`."""
+    """Rewrite a cell's links, and copy the files that they name from `notebooks` to `published`."""
 
     def publish(target: str) -> bool:
         file = notebooks / unquote(target)
         if target.startswith(("..", "/")) or file.suffix == ".ipynb" or not file.is_file():
             return False
-        place(file.read_bytes(), published / unquote(target))
+        write_atomically(file.read_bytes(), published / unquote(target))
         return True
 
     def rewritten(link: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ SCP_STYLE = re.compile(rf"(?P<user>[\w.-]+@)(?P<host>{_HOST}):(?P<path>{_PATH})"
 
 
 def public_address(address: str) -> str:
-    """With no password or token, and safe in a command. Empty for a folder, or anything else."""
+    """Strip any password or token from a git address. Empty if it is no address safe to show."""
     if SCP_STYLE.fullmatch(address):
         return address
     if not (url := URL.fullmatch(address)):
@@ -38,12 +38,12 @@ def remote_of(folder: Path) -> str:
 
 
 def place_in_repository(folder: Path) -> str:
-    """Empty at its top, or in none."""
+    """Give a folder's path within its repository. Empty at the top, or outside any."""
     return git(folder, "rev-parse", "--show-prefix").rstrip("/")
 
 
 def remote_of_retrylab() -> str:
-    """Where the clone came from, or else where pip took the package from."""
+    """Find where the clone came from, or else where pip took the package from."""
     if not SHIPPED.is_relative_to(PACKAGE):
         # A download that was unpacked within some other repository has no remote of its own.
         return "" if place_in_repository(SHIPPED) else remote_of(SHIPPED)

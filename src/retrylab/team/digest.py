@@ -5,12 +5,12 @@ import json
 from typing import Any
 
 from retrylab.learner.chapter import Chapter, read_notebook
-from retrylab.learner.contents import STAMP, files_in
+from retrylab.learner.contents import DIGEST_KEY, files_in
 from retrylab.learner.fingerprint import fingerprint
 
 
 def digest(chapter: Chapter, cells: list[Any]) -> str:
-    """`cells` are as JSON has them."""
+    """Digest a lesson's cells, as its JSON has them, with its module and its supporting files."""
     files = [path for path in (chapter.module, *files_in(chapter.path.parent)) if path.is_file()]
     parts = [
         [("".join(cell["source"]), cell.get("outputs")) for cell in cells],
@@ -21,4 +21,4 @@ def digest(chapter: Chapter, cells: list[Any]) -> str:
 
 def is_checked(chapter: Chapter) -> bool:
     notebook = read_notebook(chapter.path)
-    return bool(notebook.get("metadata", {}).get(STAMP) == digest(chapter, notebook["cells"]))
+    return bool(notebook.get("metadata", {}).get(DIGEST_KEY) == digest(chapter, notebook["cells"]))
