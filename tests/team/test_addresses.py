@@ -44,7 +44,7 @@ def test_every_command_that_names_a_clone_gets_the_address():
     assert "/path/to/retrylab" not in shown
     assert "# your clone" not in shown
     for command in (
-        'pip install --no-deps "git+ssh://git@example.com/a/b.git"\n',
+        '--no-deps "retrylab-slim @ git+ssh://git@example.com/a/b.git#subdirectory=slim"\n',
         'pip install "retrylab-slim @ git+ssh://git@example.com/a/b.git#subdirectory=slim"\n',
         "- repo: git@example.com:a/b.git\n",
     ):
