@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from retrylab.errors import LabError
+from retrylab.errors import LabError, blame_dependency
 
 if TYPE_CHECKING:
     from retrylab.cells.releases import needs_celery as needs_celery
@@ -68,4 +68,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'retrylab' has no attribute {name!r}")
     if name not in __all__:
         require_course("%load_ext retrylab" if name == "load_ipython_extension" else name)
-    return getattr(import_module(_MODULES[name]), name)
+    try:
+        return getattr(import_module(_MODULES[name]), name)
+    except (ImportError, AttributeError) as error:
+        blame_dependency(error)
+        raise

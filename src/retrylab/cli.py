@@ -9,7 +9,7 @@ from pathlib import Path
 
 from retrylab import HAS_COURSE, require_course
 from retrylab.audit import command as audit
-from retrylab.errors import LabError
+from retrylab.errors import LabError, blame_dependency
 
 LEARNER_COMMANDS = ("start", "progress", "copy", "fresh")
 TEAM_COMMANDS = ("new", "check", "book")
@@ -24,7 +24,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if sys.platform == "win32" and args.run in (_start, _doctor, _trace, _check):
             remedy = "the course in WSL, or wholly in Docker Compose" if HAS_COURSE else "it in WSL"
             raise LabError(f"Celery's worker does not run on native Windows; run {remedy}.")
-        return int(args.run(args))
+        try:
+            return int(args.run(args))
+        except (ImportError, AttributeError) as error:
+            blame_dependency(error)
+            raise
     except LabError as error:
         print(f"retrylab: {error}", file=sys.stderr)
         return 2 if args.command == "trace" else 1  # for `trace`, 1 means that it found a problem

@@ -1,4 +1,4 @@
-"""A real web server on a free loopback port, and requests to it that you need not wait for."""
+"""Serve a WSGI application on a free loopback port, and send it requests without waiting."""
 
 import contextlib
 import http.client
@@ -30,7 +30,7 @@ class Request:
         reader.shutdown(wait=False)
 
     def answer(self, timeout: float) -> str:
-        """The response's status and body, or "no answer" if it has not all come in `timeout`."""
+        """Return the response's status and body, or "no answer" after `timeout` seconds."""
         try:
             return self._answer.result(timeout)
         except TimeoutError:
@@ -47,6 +47,8 @@ def _read_answer(connection: http.client.HTTPConnection) -> str:
 
 
 class Server:
+    """A waitress server that runs in a thread of this process."""
+
     def __init__(self, application: Any, threads: int) -> None:
         if type(threads) is not int or threads < 1:
             raise LabError(f"`threads` must be a whole number from 1 up, not {threads!r}.")
@@ -69,7 +71,10 @@ class Server:
             wasyncore.poll(self._waitress.adj.asyncore_loop_timeout, self._sockets)
 
     def _wake_loop(self) -> None:
-        """Waitress would write to its pipe even after that is closed, and a view can end late."""
+        """Wake the server's loop, unless its sockets are closed.
+
+        A view can end late, and waitress would then write to a closed pipe.
+        """
         with self._closing_sockets:
             if self._sockets:
                 self._waitress.trigger.pull_trigger()
@@ -84,6 +89,7 @@ class Server:
         return Request(connection)
 
     def close(self) -> None:
+        """Let running views finish, then stop the loop and close every socket."""
         try:
             self._waitress.task_dispatcher.shutdown()  # waits up to 5 s for the views
         finally:

@@ -14,7 +14,7 @@ from retrylab.record import log, source
 from retrylab.record.describe import describe, exception_name
 from retrylab.record.exceptions import ExceptionWatch, is_retry
 from retrylab.record.hidden_arguments import hide_arguments, reprs_in
-from retrylab.record.patching import Function, around, bracket, wrapped
+from retrylab.record.patching import Function, around, passive_context, wrapped
 from retrylab.record.recorder import (
     Recorder,
     recorder_or_none,
@@ -33,7 +33,10 @@ TASK_FUNCTION = "fun"  # what Celery's tracer calls the function that it runs
 def build_tracer(
     undo: contextlib.ExitStack, original: Function, name: str, task: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """The worker builds a function for each task, however it was registered, and runs only that."""
+    """Wrap the function that Celery builds to run a task, and the task's hooks.
+
+    The worker runs a task only through that function, however the task was registered.
+    """
     if kwargs.get("eager"):
         return wrapped(original(name, task, *args, **kwargs), functools.partial(_run_eagerly, name))
     for hook in HOOKS:
@@ -45,7 +48,7 @@ def build_tracer(
     variables = dict(zip(plain.__code__.co_freevars, plain.__closure__, strict=True))
     if TASK_FUNCTION in variables:
         around(variables[TASK_FUNCTION], "cell_contents", _call_task)
-    return wrapped(tracer, functools.partial(_deliver, task))
+    return wrapped(tracer, functools.partial(_run_attempt, task))
 
 
 def _run_eagerly(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -56,7 +59,7 @@ def _run_eagerly(name: str, original: Function, /, *args: Any, **kwargs: Any) ->
         return original(*args, **kwargs)
 
 
-def _deliver(
+def _run_attempt(
     task: Any, original: Function, uuid: str, args: Any, kwargs: Any, request: Any = None
 ) -> Any:
     outer, stamp = recorder_or_none(), stamp_in(request)
@@ -67,17 +70,20 @@ def _deliver(
     hide_arguments(recorder, reprs_in(stamp), args, kwargs)  # deserialising may have changed them
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
     try:
-        with recording(recorder), _adopting_threads(recorder):
+        with recording(recorder), _as_default_recorder(recorder):
             return original(uuid, args, kwargs, request)
     finally:
         recorder.is_over = True
-        recorder.count_what_was_cut()
+        recorder.note_overflow()
         recorder.flush()
 
 
-@bracket
-def _adopting_threads(recorder: Recorder) -> Iterator[None]:
-    """A process that runs tasks in its main thread runs one at a time, so all threads serve it."""
+@passive_context
+def _as_default_recorder(recorder: Recorder) -> Iterator[None]:
+    """Attribute every thread's events to this attempt, if it runs in the main thread.
+
+    Such a process runs one task at a time.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -89,6 +95,7 @@ def _adopting_threads(recorder: Recorder) -> Iterator[None]:
 
 
 def started(task: Any, **_: Any) -> None:
+    """Record the start of an attempt, with the task's source."""
     recorder = recorder_or_none()
     if recorder and recorder.watch and not task.request.is_eager:
         code = recorder.code = source.code_of(task.run)
@@ -105,9 +112,9 @@ def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         with tracing():
             value = original(*args, **kwargs)
     except BaseException as error:
-        _leave(recorder, error)
+        _record_exit(recorder, error)
         raise
-    _leave(recorder, None)
+    _record_exit(recorder, None)
     recorder.record(ev.Ended("returned", describe(value)))
     return value
 
@@ -122,16 +129,16 @@ def run_as(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
             with tracing() if recorder.watch else contextlib.nullcontext():
                 value = original(*args, **kwargs)
         except BaseException as error:
-            _leave(recorder, error)
+            _record_exit(recorder, error)
             raise
         log.finish_line(recorder)
         return value
 
 
-def _leave(recorder: Recorder, error: BaseException | None) -> None:
+def _record_exit(recorder: Recorder, error: BaseException | None) -> None:
     log.finish_line(recorder)
     if recorder.watch and not running_within():
-        recorder.watch.account_for_kept(escaping=error)
+        recorder.watch.record_untraced(escaping=error)
     if error is not None:
         serial = recorder.watch.serial(error) if recorder.watch else None
         name = exception_name(error)

@@ -1,4 +1,4 @@
-"""Record what the worker's main process does with a message: receive, limit, answer, finish."""
+"""Record what the worker's main process does with a message, from receipt to acknowledgement."""
 
 import functools
 import time
@@ -14,7 +14,7 @@ from celery.concurrency.base import BasePool
 from retrylab.record import rabbitmq
 from retrylab.record.describe import describe, describe_arguments
 from retrylab.record.hidden_arguments import custom_reprs, hide_in_signatures
-from retrylab.record.patching import Function, around, bracket, wrapped
+from retrylab.record.patching import Function, around, passive_context, wrapped
 from retrylab.record.recorder import (
     HEADER,
     Recorder,
@@ -31,9 +31,9 @@ _CALLBACKS = ("on_success", "on_failure", "on_timeout", "revoked", "_announce_re
 _finishing: ContextVar[list[Recorder] | None] = ContextVar("finishing", default=None)
 
 
-@bracket
+@passive_context
 def _finish_afterwards(*recorders: Recorder) -> Iterator[None]:
-    """Celery's callbacks nest. A delivery is finished when the outermost one has returned."""
+    """Record the end of these deliveries once the outermost of Celery's callbacks returns."""
     if (outer := _finishing.get()) is not None:
         outer += recorders
         yield
@@ -64,7 +64,7 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     most = getattr(consumer.controller, "max_concurrency", None) or consumer.pool.limit
     with recording(recorder):
         if from_rabbitmq := rabbitmq.is_from_rabbitmq(message):
-            rabbitmq.taken(message)
+            rabbitmq.track_unacknowledged(message)
         recorder.record(ev.Received(stamp["message"], most == 1, from_rabbitmq))
         handled = handle(message)
         if message.headers.get("eta") or "task" not in message.headers:  # protocol 1 does not say
@@ -73,7 +73,7 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
 
 
 def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> bool:
-    """Another process sent this message, so all that we know of the sending is what it holds."""
+    """Record and stamp a message that has no stamp. Return False if it is not a task's."""
     headers = {**message.headers, HEADER: {"scope": worker.scope, "message": uuid.uuid4().hex}}
     try:
         fields, args, kwargs, _ = parts_of(headers, body := message.decode())
@@ -100,7 +100,7 @@ def refuse_invalid(original: Function, *args: Any) -> Any:
         return original(*args)
 
 
-@bracket
+@passive_context
 def _refusing(why: str) -> Iterator[None]:
     recorder = recorder_or_none()
     if not (recorder and recorder.stamp):
@@ -125,6 +125,7 @@ def reconnected(original: Function, consumer: Any) -> Any:
 
 
 def queues_and_broker(consumer: Any) -> tuple[list[str], str]:
+    """Return the names of the queues that a consumer reads, and its database or virtual host."""
     # A broadcast is heard as it is published. Nobody reads a list of that name.
     read = (q for q in consumer.task_consumer.queues if getattr(q.exchange, "type", "") != "fanout")
     queues = [queue.name for queue in read]
@@ -137,6 +138,7 @@ def kill_for_hard_limit(original: Function, *args: Any) -> Any:
 
 
 def observe_request(original: Function, request: Any, *args: Any, **kwargs: Any) -> None:
+    """Wrap the callbacks of a new request, so that each records to the request's delivery."""
     original(request, *args, **kwargs)
     if stamp_in(request.request_dict) and recorder_or_none():
         recorder = current_recorder()

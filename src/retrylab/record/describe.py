@@ -34,7 +34,7 @@ def without_secrets(text: str, limit: int | None = None) -> str:
 
 
 def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
-    """All text that is recorded comes through here."""
+    """Mask the secrets in `text`, and truncate it. All recorded text comes through here."""
     text = without_secrets(text, limit)
     return (
         text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
@@ -42,17 +42,19 @@ def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
 
 
 def exception_name(error: BaseException) -> str:
-    """Its class, with the module if that name alone would mean a built-in one."""
+    """Return an exception's class name, with its module if the name shadows a built-in."""
     kind = type(error)
     shadows = getattr(builtins, kind.__name__, kind) is not kind
     return f"{kind.__module__}.{kind.__name__}" if shadows else kind.__name__
 
 
 def describe(value: object) -> str:
+    """Return a short, masked repr of a value, or an exception's class and message."""
     return shorten(unmasked_repr(value))
 
 
 def unmasked_repr(value: object) -> str:
+    """Return the text that `describe` masks and truncates."""
     try:
         return _exception(value) if isinstance(value, BaseException) else _repr(value)
     except SoftTimeLimitExceeded:  # meant for the task, wherever it happens to be
@@ -82,7 +84,7 @@ def _exception(error: BaseException) -> str:
 
 
 def _repr(value: object) -> str:
-    """As `repr`, with sets sorted: their own order changes from one process to the next."""
+    """Return `repr(value)` with sets sorted: their order differs between processes."""
     match value:
         case set() | frozenset() if value and type(value) in (set, frozenset):
             members = "{" + ", ".join(sorted(map(_repr, value), key=lambda m: (len(m), m))) + "}"
@@ -99,7 +101,7 @@ def _repr(value: object) -> str:
 def describe_arguments(
     args: Sequence[object] | str | None, kwargs: Mapping[str, object] | str | None
 ) -> str:
-    """Either may be text already, as when the sender gave `argsrepr` to hide the real ones."""
+    """Write arguments as in a call. Either may be text already, as an `argsrepr` is."""
     if isinstance(args, str):
         enclosed = args[:1] + args[-1:] in ("()", "[]")
         parts = [args[1:-1].removesuffix(",") if enclosed else args]
@@ -113,4 +115,5 @@ def describe_arguments(
 
 
 def describe_stored(state: str, value: object) -> str:
+    """Describe a backend's value, or return "" for a state whose value varies between runs."""
     return "" if state in ("PENDING", "STARTED", "RETRY", "REVOKED") else describe(value)

@@ -23,15 +23,17 @@ _UNWATCHED = frozenset({"celery", "kombu", "billiard", "vine", "retrylab", "cont
 
 
 def is_retry(error: BaseException) -> bool:
-    """An eager Retry is for `apply()`, which runs the task again by itself."""
+    """Whether `error` is a Retry for the worker. `apply()` handles an eager one itself."""
     return isinstance(error, Retry) and not error.is_eager
 
 
-def keep(original: Function, error: BaseException, *args: Any, **kwargs: Any) -> None:
-    """For a Retry and a soft time limit, which must be drawn even if tracing misses them."""
+def track_from_creation(
+    original: Function, error: BaseException, *args: Any, **kwargs: Any
+) -> None:
+    """Track a new Retry or soft time limit, so that it is recorded even if tracing misses it."""
     original(error, *args, **kwargs)
     if (recorder := recorder_or_none()) and recorder.watch:
-        recorder.watch.kept.append(error)
+        recorder.watch.tracked.append(error)
 
 
 @dataclass(eq=False)
@@ -45,10 +47,13 @@ class _Search:
 
 
 class ExceptionWatch:
-    """Watches one attempt. It only notes events: I/O here would let gevent switch tasks."""
+    """Traces one attempt, to find where each exception is raised, caught and raised again.
+
+    It only buffers events, because I/O here would let gevent switch tasks.
+    """
 
     def __init__(self, recorder: Recorder, task_module: str) -> None:
-        self.kept: list[BaseException] = []
+        self.tracked: list[BaseException] = []
         self._recorder = recorder
         self._task_package = task_module.partition(".")[0]
         self._followed: dict[int, tuple[int, BaseException]] = {}  # by id, with its serial
@@ -60,20 +65,21 @@ class ExceptionWatch:
         self._searches: dict[FrameType, list[_Search]] = {}
 
     def serial(self, error: BaseException) -> int | None:
+        """Return the number of an exception within this attempt, if it is being followed."""
         return self._followed.get(id(error), (None,))[0]
 
     def enter(self, frame: FrameType) -> Any:
         """Return the trace function for a frame that begins or resumes."""
         if self._searches and (caller := frame.f_back) and caller in self._searches:
-            self._calls_from(caller)
+            self._check_one_line_handlers(caller)
         if _package(frame) in _UNWATCHED:
             return None
-        # Lines matter only while an exception is about, so that loops run at speed.
+        # Lines matter only while an exception is active, so that loops run at speed.
         frame.f_trace_lines = frame in self._searches
         return self._trace
 
-    def _calls_from(self, frame: FrameType) -> None:
-        """A handler on one line begins its body with no new line to show that it has matched."""
+    def _check_one_line_handlers(self, frame: FrameType) -> None:
+        """Detect a match by a one-line handler, whose body starts with no line event."""
         for search in self._searches[frame]:
             if not search.caught and source.runs_one_line_handler(frame, search.catcher):
                 self._caught(frame, search)
@@ -95,13 +101,13 @@ class ExceptionWatch:
         return self._trace
 
     def _end(self, frame: FrameType, over: list[_Search]) -> None:
-        """Let go of what has been handled. Holding it would keep its frames' files open."""
+        """Release handled exceptions, whose frames would otherwise keep files open."""
         self._searches[frame] = [search for search in self._searches[frame] if search not in over]
         if not self._searches[frame]:
             del self._searches[frame]
         for error in (search.error for search in over):
             needed = (search.error for rest in list(self._searches.values()) for search in rest)
-            if not any(error is other for other in (*self.kept, *needed)):
+            if not any(error is other for other in (*self.tracked, *needed)):
                 self._followed.pop(id(error), None)
 
     def _arrived(self, frame: FrameType, error: BaseException) -> None:
@@ -121,14 +127,14 @@ class ExceptionWatch:
                 return
             if not self._follow(error, frame, frame.f_lineno):
                 return
-        self._passed_on(error)
+        self._note_reraised(error)
         self._displaced_at.pop(id(error), None)
         others = [search for search in searches if search.error is not error]
         self._searches[frame] = [*others, _Search(error, frame.f_lineno)]
         frame.f_trace_lines = True
 
     def _at_line(self, frame: FrameType, search: _Search) -> bool:
-        """Take note of a line, and say whether the exception is still about."""
+        """Process a line event, and return whether the exception is still active."""
         file, line = frame.f_code.co_filename, frame.f_lineno
         catcher = source.catchers(file).get(line)
         if _instruction(frame) == "PUSH_EXC_INFO":  # a `with`, just before it is told
@@ -144,7 +150,7 @@ class ExceptionWatch:
         if search.error is not sys.exception():
             return True
         if line in source.bare_raises(file):
-            self._passed_on(search.error)
+            self._note_reraised(search.error)
         elif isinstance(catcher, ast.ExceptHandler):
             self._reaches(search, catcher)
         elif isinstance(catcher, ast.Return | ast.Break | ast.Continue) and not self._is_held(
@@ -156,7 +162,7 @@ class ExceptionWatch:
 
     def _reaches(self, search: _Search, catcher: source.Catcher | None) -> None:
         if catcher and catcher is not search.catcher:
-            self._passed_on(search.error)
+            self._note_reraised(search.error)
             search.catcher, search.line, search.caught = catcher, catcher.lineno, False
 
     def _is_held(self, search: _Search) -> bool:
@@ -175,7 +181,7 @@ class ExceptionWatch:
         in_task = line if frame.f_code is self._recorder.code else 0  # it may be past that by now
         self._recorder.note(ev.Caught(serial, *where, not self._is_own(frame), line=in_task))
 
-    def _passed_on(self, error: BaseException) -> None:
+    def _note_reraised(self, error: BaseException) -> None:
         if (serial := self.serial(error)) is not None and serial in self._held:
             self._held.remove(serial)
             self._recorder.note(ev.Reraised(serial))
@@ -195,14 +201,14 @@ class ExceptionWatch:
         self._recorder.note(raised)
         return True
 
-    def account_for_kept(self, escaping: BaseException | None) -> None:
-        """Find what tracing missed: in C, in an older thread, or after it was switched off.
+    def record_untraced(self, escaping: BaseException | None) -> None:
+        """Record tracked exceptions that tracing missed: in C, in an older thread, or while off.
 
-        A debugger does that, and so does a soft limit that arrives inside a trace function.
+        A debugger switches it off, and so does a soft limit that arrives inside a trace function.
         The head of a caught exception's traceback is the frame in which it stopped.
         """
-        kept, self.kept = self.kept, []
-        for error in kept:
+        tracked, self.tracked = self.tracked, []
+        for error in tracked:
             frames = list(traceback.walk_tb(error.__traceback__))
             watched = [pair for pair in frames if _package(pair[0]) not in _UNWATCHED]
             missed = self.serial(error) is None
@@ -226,7 +232,7 @@ class ExceptionWatch:
             self._recorder.note(ev.Caught(serial, f"the exit from {code.co_name}()", why))
 
     def _is_own(self, frame: FrameType) -> bool:
-        """The task's own package counts, even if it was installed."""
+        """Whether a frame is the user's code. The task's package counts, even if installed."""
         return source.is_own_file(frame.f_code.co_filename) or _package(frame) == self._task_package
 
 

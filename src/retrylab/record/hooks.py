@@ -12,7 +12,7 @@ _calling_errbacks = ContextVar("calling_errbacks", default=False)
 
 
 class _NamedReceiver:
-    """Stands in for a receiver in one `send`, and reads the same in Celery's log."""
+    """Wraps a signal receiver for one `send`, and has the same repr for Celery's log."""
 
     def __init__(self, receiver: Function, signal: str) -> None:
         name = f"{getattr(receiver, '__name__', type(receiver).__name__)} ({signal})"
@@ -31,7 +31,10 @@ class _NamedReceiver:
 
 
 def name_receivers(original: Function, signal: Any, sender: Any) -> list[Any]:
-    """Ours go first, so that an attempt has begun by the time another receiver acts."""
+    """Wrap a signal's receivers, so that their events are recorded under their names.
+
+    Ours go first, so that an attempt has begun by the time another receiver acts.
+    """
     receivers = original(signal, sender)
     ours = [r for r in receivers if str(getattr(r, "__module__", "")).startswith("retrylab.")]
     return ours + [_NamedReceiver(r, signal.name) for r in receivers if r not in ours]
@@ -46,6 +49,7 @@ def call_errbacks(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_signature(original: Function, signature: Any, *args: Any, **kwargs: Any) -> Any:
+    """Record an error callback that Celery calls as a function, with no message."""
     recorder = recorder_or_none()
     if not (recorder and _calling_errbacks.get()):
         return original(signature, *args, **kwargs)

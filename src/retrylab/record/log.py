@@ -18,14 +18,17 @@ from retrylab.trace import events as ev
 LINE_CHARACTERS = 500
 
 
-def _attempts_recorder() -> Recorder | None:
-    """Outside a delivery there is only start-up and pool chatter, full of hosts and pids."""
+def _delivery_recorder() -> Recorder | None:
+    """Return the current delivery's recorder, if there is one.
+
+    Lines outside a delivery are about start-up and the pool, and full of hosts and pids.
+    """
     recorder = recorder_or_none()
     return recorder if recorder and recorder.stamp and not is_writing() else None
 
 
 def copy_log_line(original: Function, logger: logging.Logger, record: logging.LogRecord) -> Any:
-    recorder = _attempts_recorder()
+    recorder = _delivery_recorder()
     if recorder and record.name != "celery.redirected":  # which `copy_printed` has seen
         try:
             text = _without_hidden_arguments(recorder, record).getMessage()
@@ -56,8 +59,8 @@ def _without_hidden_arguments(recorder: Recorder, record: logging.LogRecord) -> 
 
 
 def copy_printed(original: Function, *args: Any) -> Any:
-    """`print` writes each of its arguments apart, so gather whole lines."""
-    if recorder := _attempts_recorder():
+    """Record printed text as whole lines, since `print` writes each argument separately."""
+    if recorder := _delivery_recorder():
         *lines, recorder.unfinished_line = (recorder.unfinished_line + safe_str(args[-1])).split(
             "\n"
         )
@@ -69,6 +72,7 @@ def copy_printed(original: Function, *args: Any) -> Any:
 
 
 def finish_line(recorder: Recorder) -> None:
+    """Record any printed text that has no newline yet."""
     line, recorder.unfinished_line = recorder.unfinished_line, ""
     _record(recorder, "WARNING", line, printed=True)
 

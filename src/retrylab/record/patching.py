@@ -1,4 +1,4 @@
-"""Wrap a function of somebody else's, where no signal tells us enough, and unwrap it again."""
+"""Wrap other packages' functions, connect to their signals, and undo both."""
 
 import functools
 import pkgutil
@@ -6,38 +6,48 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from importlib.metadata import version
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, ParamSpec
 
-from retrylab.errors import LabError
+from retrylab.errors import blame_dependency, dependency_error
 
 Function = Callable[..., Any]
 P = ParamSpec("P")
 
+_wrapper_modules: set[str] = set()  # each module that has supplied a wrapper
+
 
 @dataclass(frozen=True)
 class Patch:
+    """A function to wrap, its wrapper, and the reason why a signal will not do."""
+
     target: str  # as "module:Class.method"
     wrapper: Function  # called with the original, and then with the arguments
     why: str
 
 
 def apply(patches: Iterable[Patch], undo: ExitStack) -> None:
+    """Install patches until `undo` closes. If one does not fit, name the package that changed."""
     for patch in patches:
         module, _, path = patch.target.partition(":")
         owner, _, name = path.rpartition(".")
         try:
             undo.callback(around(pkgutil.resolve_name(f"{module}:{owner}"), name, patch.wrapper))
         except (ImportError, AttributeError) as error:
-            raise LabError(
-                f"Celery {version('celery')} has no {patch.target}, which the lab relies on:"
-                " upgrade Retry Lab, or choose another release of Celery."
-            ) from error
+            # The target may be there, and fail to import something from another package.
+            culprit = (isinstance(error, ImportError) and error.name) or module
+            is_target = culprit.partition(".")[0] == module.partition(".")[0]
+            problem = (
+                f"it has no {patch.target}" if is_target else f"{module} cannot import from it"
+            )
+            raise dependency_error(culprit, problem) or error from error
 
 
 def shared(install: Callable[[ExitStack], None]) -> Callable[[], ExitStack]:
-    """Install for the first that asks. Undo when every stack that was returned has been closed."""
+    """Reference-count `install`: run it for the first caller, and undo it after the last.
+
+    Each call of the result returns a stack, which the caller closes when it is done.
+    """
     lock, undo, holders = threading.RLock(), ExitStack(), 0
 
     def release() -> None:
@@ -60,6 +70,7 @@ def shared(install: Callable[[ExitStack], None]) -> Callable[[], ExitStack]:
 
 
 def connect(signal: Any, receiver: Function, undo: ExitStack) -> None:
+    """Connect `receiver` to a Celery signal until `undo` closes."""
     signal.connect(receiver, weak=False)
     undo.callback(signal.disconnect, receiver)
 
@@ -76,27 +87,36 @@ def around(owner: object, name: str, wrapper: Function) -> Callable[[], None]:
 
 
 def wrapped(original: Function, wrapper: Function) -> Function:
+    """Return a stand-in for `original` that calls `wrapper(original, ...)`."""
+    _wrapper_modules.add(getattr(wrapper, "func", wrapper).__module__)  # it may be a partial
+
     @functools.wraps(original, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return wrapper(original, *args, **kwargs)
         except BaseException as error:
+            blame_dependency(error)
             # Celery stores tracebacks, which must be those of a plain worker. A bare `raise`
             # does not put this frame back.
-            theirs = _past_our_frames(error.__traceback__) or error.__traceback__
+            theirs = _skip_wrapper_frames(error.__traceback__) or error.__traceback__
             BaseException.with_traceback(error, theirs)
             raise
 
     return call
 
 
-def bracket(steps: Callable[P, Iterator[None]]) -> Callable[P, AbstractContextManager[None]]:
-    """As `contextmanager`, but it never touches a task's exception, which may be frozen."""
-    return functools.wraps(steps)(lambda *args, **kwargs: _Bracket(steps(*args, **kwargs)))
+def passive_context(
+    steps: Callable[P, Iterator[None]],
+) -> Callable[P, AbstractContextManager[None]]:
+    """Turn a generator function into a context manager that never sees the block's exception.
+
+    `contextlib.contextmanager` assigns to the exception, which fails if a task's is frozen.
+    """
+    return functools.wraps(steps)(lambda *args, **kwargs: _PassiveContext(steps(*args, **kwargs)))
 
 
 @dataclass
-class _Bracket:
+class _PassiveContext:
     steps: Iterator[None]
 
     def __enter__(self) -> None:
@@ -106,14 +126,13 @@ class _Bracket:
         next(self.steps, None)
 
 
-def _past_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    ours = (
-        "retrylab.record.",
-        "retrylab.servers.",
-        "retrylab.worker.",
-        "retrylab.testing.",
-        "retrylab.cells.",
-    )
-    while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(ours):
+def is_wrapper_frame(frame: FrameType) -> bool:
+    """Whether a frame is the recorder's or a wrapper's, and so absent from a plain worker."""
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith(f"{__package__}.") or module in _wrapper_modules
+
+
+def _skip_wrapper_frames(traceback: TracebackType | None) -> TracebackType | None:
+    while traceback and is_wrapper_frame(traceback.tb_frame):
         traceback = traceback.tb_next
     return traceback

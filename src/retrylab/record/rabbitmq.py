@@ -13,28 +13,30 @@ def is_from_rabbitmq(message: Any) -> bool:
     return hasattr(message.channel, "_on_close")
 
 
-def taken(message: Any) -> None:
-    vars(message.channel).setdefault("retrylab_taken", {})[message.delivery_tag] = message
+def track_unacknowledged(message: Any) -> None:
+    vars(message.channel).setdefault("retrylab_unacked", {})[message.delivery_tag] = message
 
 
-def answer(original: Function, channel: Any, delivery_tag: int, *args: Any, **kwargs: Any) -> Any:
+def ack_or_reject(
+    original: Function, channel: Any, delivery_tag: int, *args: Any, **kwargs: Any
+) -> Any:
     sent = original(channel, delivery_tag, *args, **kwargs)
-    vars(channel).get("retrylab_taken", {}).pop(delivery_tag, None)
+    vars(channel).get("retrylab_unacked", {}).pop(delivery_tag, None)
     return sent
 
 
 def close(original: Function, channel: Any, *args: Any, **kwargs: Any) -> Any:
-    _give_back(channel, timed_out=False)
+    _record_requeued(channel, timed_out=False)
     return original(channel, *args, **kwargs)
 
 
 def closed_by_broker(original: Function, channel: Any, code: int, text: str, *args: Any) -> Any:
-    _give_back(channel, timed_out=code == PRECONDITION_FAILED and "timed out" in text)
+    _record_requeued(channel, timed_out=code == PRECONDITION_FAILED and "timed out" in text)
     return original(channel, code, text, *args)
 
 
-def _give_back(channel: Any, timed_out: bool) -> None:
-    messages = vars(channel).pop("retrylab_taken", {}).values()
+def _record_requeued(channel: Any, timed_out: bool) -> None:
+    messages = vars(channel).pop("retrylab_unacked", {}).values()
     if not (worker := recorder_or_none()):
         return
     for stamp in filter(None, (stamp_in(message.headers) for message in messages)):

@@ -10,7 +10,7 @@ from celery.result import ResultSet
 
 from retrylab.errors import LabError
 from retrylab.record.describe import describe, describe_stored
-from retrylab.record.patching import Function
+from retrylab.record.patching import Function, is_wrapper_frame
 from retrylab.record.recorder import Recorder, recorder_or_none
 from retrylab.trace import events as ev
 
@@ -33,6 +33,7 @@ def _record_read(recorder: Recorder, task_id: str, meta: Any) -> None:
 
 
 def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
+    """Record a wait for a result, what it read from the backend, and how it ended."""
     recorder = recorder_or_none()
     if _inside_get.get() or not recorder:  # a group's get() calls its members'
         return original(result, *args, **kwargs)
@@ -71,6 +72,7 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def members_of(result: Any) -> Iterator[Any]:
+    """Yield a result itself, or all the results inside a group's."""
     if isinstance(result, ResultSet):
         for member in result.results:
             yield from members_of(member)
@@ -85,17 +87,9 @@ def _state_read(members: list[Any]) -> str:
 
 def _called_by_celery() -> bool:
     frame: Any = sys._getframe()
-    while (module := frame.f_globals.get("__name__", "")).startswith(
-        (
-            "retrylab.record.",
-            "retrylab.servers.",
-            "retrylab.worker.",
-            "retrylab.testing.",
-            "retrylab.cells.",
-        )
-    ):
+    while is_wrapper_frame(frame):
         frame = frame.f_back
-    return bool(module.startswith(("celery.", "django_celery_results.")))
+    return str(frame.f_globals.get("__name__")).startswith(("celery.", "django_celery_results."))
 
 
 def forget(original: Function, backend: Any, task_id: str) -> Any:

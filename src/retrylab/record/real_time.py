@@ -1,4 +1,4 @@
-"""The clock that the lab goes by, whatever a test has frozen or patched."""
+"""The real `monotonic` and `sleep`, whatever a test has frozen or patched."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Hand events to a sink, on behalf of whichever strand is running."""
+"""Write events to a sink, and track which recorder is current in each thread."""
 
 import sys
 from collections import Counter
@@ -11,32 +11,34 @@ from typing import Any, Protocol
 
 from retrylab import limits
 from retrylab.errors import LabError
-from retrylab.record.aside import aside
 from retrylab.record.masking import Masker
-from retrylab.record.patching import bracket
+from retrylab.record.patching import passive_context
 from retrylab.record.real_time import RealTime
+from retrylab.record.uninterrupted import uninterrupted
 from retrylab.trace import events as ev
 
 HEADER = "retrylab"  # the message header that names a message's scope, id and delivery
 
-Stamp = dict[str, str]
+Stamp = dict[str, str]  # the value of that header
 
 
 class Sink(Protocol):
+    """Where a recorder's events go."""
+
     def write(self, scope: str, events: Sequence[ev.Event]) -> None:
-        """Keep these events. Their times are `time.monotonic()`. In a worker, never raise."""
+        """Store these events. Their times are `time.monotonic()`. In a worker, never raise."""
 
 
 class Watch(Protocol):
     """Follows the exceptions of one attempt. `ExceptionWatch` implements it."""
 
-    kept: list[BaseException]
+    tracked: list[BaseException]
 
     def serial(self, error: BaseException) -> int | None: ...
 
     def enter(self, frame: FrameType) -> Any: ...
 
-    def account_for_kept(self, escaping: BaseException | None) -> None: ...
+    def record_untraced(self, escaping: BaseException | None) -> None: ...
 
 
 class HiddenValues(Masker):
@@ -51,7 +53,10 @@ class HiddenValues(Masker):
 
 
 class Recorder:
-    """Records one strand. A scope is one story, where several share a worker and a sink."""
+    """Records the events of one strand: the caller, a worker, or one delivery of a message.
+
+    The scope separates runs that share a worker and a sink.
+    """
 
     def __init__(self, sink: Sink, scope: str = "", strand: str = ev.CALLER) -> None:
         self.sink = sink
@@ -68,6 +73,7 @@ class Recorder:
         self._last_seen: dict[Hashable, object] = {}
 
     def for_delivery(self, stamp: Stamp) -> "Recorder":
+        """Return a recorder for one delivery of the message with this stamp."""
         recorder = Recorder(self.sink, stamp["scope"], stamp["delivery"])
         recorder.stamp, recorder.hidden = stamp, self.hidden
         return recorder
@@ -89,7 +95,7 @@ class Recorder:
                 self.hidden.batches_read = count + len(batches)
 
     def note(self, event: ev.Event) -> None:
-        """Keep an event until the next `record`, for callers that must not do I/O."""
+        """Buffer an event until the next `record`, for callers that must not do I/O."""
         if isinstance(event, ev.Logged) and not self.has_room_for("log lines"):
             return
         if isinstance(event, ev.Action) and not self.has_room_for("steps"):
@@ -99,6 +105,7 @@ class Recorder:
         self._noted.append(replace(event, strand=self.strand, within=within, at=at, line=line))
 
     def _line(self) -> int:
+        """Return the line that the task's own function has reached, or 0."""
         frame: FrameType | None = sys._getframe() if self.code else None
         while frame and frame.f_code is not self.code:
             frame = frame.f_back
@@ -109,7 +116,7 @@ class Recorder:
         self.flush()
 
     def record_if_changed(self, subject: Hashable, event: ev.Event) -> None:
-        """For reads, which a loop may repeat without end."""
+        """Record an event unless it repeats the last about `subject`, as polling would."""
         if self._last_seen.get(subject) != vars(event):
             self._last_seen[subject] = vars(event)
             self.record(event)
@@ -121,7 +128,7 @@ class Recorder:
                 self.sink.write(self.scope, noted)
 
     def has_room_for(self, what: str) -> bool:
-        """Count one more of an attempt's steps or log lines."""
+        """Count one more step or log line, and return whether it is within the attempt's limit."""
         if not self.stamp:
             return True
         self._counts[what] += 1
@@ -129,7 +136,8 @@ class Recorder:
             self.note(ev.Cut(what, _LIMITS[what]))
         return self._counts[what] <= _LIMITS[what]
 
-    def count_what_was_cut(self) -> None:
+    def note_overflow(self) -> None:
+        """Buffer how many steps and log lines were over their limits."""
         for what, count in self._counts.items():
             if count > _LIMITS[what]:
                 self.note(ev.Cut(what, _LIMITS[what], count - _LIMITS[what]))
@@ -165,16 +173,16 @@ def current_recorder() -> Recorder:
 
 
 def stamp_in(request: Mapping[str, Any] | None) -> Stamp | None:
-    """The stamp among a message's headers. Protocol 1 keeps them one level down."""
+    """Return the stamp in a message's headers. Protocol 1 keeps them one level down."""
     if not request:
         return None
     stamp: Stamp | None = request.get(HEADER)
     return stamp or stamp_in(request.get("headers"))
 
 
-@bracket
+@passive_context
 def _using_sink() -> Iterator[None]:
-    with aside():
+    with uninterrupted():
         token = _writing.set(True)
         try:
             yield
@@ -183,22 +191,24 @@ def _using_sink() -> Iterator[None]:
 
 
 def is_writing() -> bool:
-    """Whether a sink is at work. What its own client logs must not be written to it in turn."""
+    """Whether a sink is in use, so that what its client logs must not be recorded."""
     return _writing.get()
 
 
 def running_within() -> str:
+    """Return the name of the hook, receiver or callback that is running, or ""."""
     return _within.get()
 
 
 def adopt(recorder: Recorder, hook: str) -> None:
-    """Set both for good, in a context that is new."""
+    """Make a recorder and a hook current for the whole life of a new context."""
     _current.set(recorder)
     _within.set(hook)
 
 
-@bracket
+@passive_context
 def recording(recorder: Recorder | None, within: str = "") -> Iterator[None]:
+    """Make `recorder` current for a block. `within` names the hook that the block runs."""
     tokens = _current.set(recorder), _within.set(within)
     try:
         yield

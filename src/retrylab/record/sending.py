@@ -12,7 +12,6 @@ from typing import Any
 from celery.utils.time import maybe_iso8601, maybe_make_aware
 from kombu.utils.functional import maybe_list
 
-from retrylab.record.aside import untraced
 from retrylab.record.hidden_arguments import (
     Reprs,
     describe_with_reprs,
@@ -23,6 +22,7 @@ from retrylab.record.hidden_arguments import (
 from retrylab.record.patching import Function
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
+from retrylab.record.uninterrupted import untraced
 from retrylab.trace import events as ev
 
 CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
@@ -31,7 +31,7 @@ _DELAYING = "celery_delayed_"  # the exchanges of native delayed delivery
 
 @dataclass
 class _Sending:
-    """What the two publishing signals need to know about the call, and about each other."""
+    """The state of one `send_task` call, shared by the signals and wrappers that it passes."""
 
     app: Any
     countdown: Any
@@ -68,6 +68,7 @@ def send_task(original: Function, app: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **named: Any) -> None:
+    """Stamp an outgoing message, and hide its arguments if the sender asked for that."""
     if not ((recorder := recorder_or_none()) and (sending := _sending.get())):
         return
     headers[HEADER] = {"scope": recorder.scope, "message": uuid.uuid4().hex}
@@ -104,7 +105,7 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
 
 
 def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> ev.Published:
-    """What a stamped message says of itself. Protocol 1 has it all in the body."""
+    """Build the event for a stamped message from its headers and body."""
     fields, args, kwargs, embedded = parts_of(headers, body)
     arguments = describe_with_reprs(reprs_in(headers[HEADER]), args, kwargs)
     delay = 0.0
@@ -145,7 +146,7 @@ def _task_and_id(headers: Mapping[str, Any], body: Any) -> str:
 
 
 def _followers(embedded: Mapping[str, Any]) -> dict[str, str]:
-    """A message carries the rest of its chain, last task first, and its chord's body."""
+    """Return the names, by id, of the rest of a message's chain and of its chord's body."""
     signatures = [*reversed(embedded.get("chain") or ()), embedded.get("chord")]
     return {
         signature["options"]["task_id"]: signature["task"]
@@ -157,7 +158,7 @@ def _followers(embedded: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _ids_in(results: Any) -> Iterator[str]:
-    """Results as tuples: each is its id with its parent, and then a group's members."""
+    """Yield the task ids in serialised results, which read `((id, parent), members)`."""
     for (task_id, _), members in results:
         yield from _ids_in(members) if members else [task_id]
 
@@ -174,6 +175,7 @@ def publish(original: Function, producer: Any, *args: Any, **kwargs: Any) -> Any
 
 
 def route(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """Note which queue kombu's Redis transport routed the message to."""
     queues = original(*args, **kwargs)
     if sending := _sending.get():
         sending.queue = None if not queues else "" if len(queues) > 1 else next(iter(queues))

@@ -1,4 +1,4 @@
-"""What the recorder needs to know about source files: whose they are, and where they catch."""
+"""Read source files: which are the user's, and where their statements and handlers are."""
 
 import ast
 import functools
@@ -38,7 +38,7 @@ def is_cell(file: str) -> bool:
 
 
 def quote(file: str, number: int) -> tuple[str, str]:
-    """Where a line is, and its text."""
+    """Return a line's place, such as `tasks.py:7`, and its text."""
     path = Path(file)
     name = f"{path.parent.name}/{path.name}" if path.name == "__init__.py" else path.name
     place = f"line {number}" if is_cell(file) else f"{name}:{number}"
@@ -46,12 +46,12 @@ def quote(file: str, number: int) -> tuple[str, str]:
 
 
 def code_of(function: Any) -> CodeType | None:
-    """Past its decorators, and the wrapper that `autoretry_for` adds."""
+    """Return a function's code, from inside its decorators and the wrapper of `autoretry_for`."""
     return getattr(inspect.unwrap(function), "__code__", None)
 
 
 def lines_of(code: CodeType) -> list[str]:
-    """From its first decorator on. Generated code has none."""
+    """Return a function's masked source, from its first decorator on. Generated code has none."""
     last = max(end or 0 for _, end, _, _ in code.co_positions())
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
     return [without_secrets(line) for line in lines]
@@ -66,7 +66,7 @@ def _nodes(file: str) -> list[ast.AST]:
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """As `ast.walk`, without the expressions, which are most of a file."""
+    """Walk a tree, and skip its expressions, which are most of a file."""
     yield node
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
@@ -75,7 +75,7 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 
 @functools.cache
 def catchers(file: str) -> dict[int, Catcher]:
-    """The lines that can stop an exception: `except`, `with`, and a jump out of `finally`."""
+    """Return the lines that can stop an exception: `except`, `with`, a jump out of `finally`."""
     found: dict[int, Catcher] = {}
     for node in _nodes(file):
         if isinstance(node, ast.ExceptHandler | ast.With | ast.AsyncWith):
@@ -96,7 +96,7 @@ class Statement(NamedTuple):
 
 @functools.cache
 def statements(file: str) -> dict[int, Statement]:
-    """For each line that does something, its statement. Those on one line count as one."""
+    """Map each line that does something to its statement. Those on one line count as one."""
     found: dict[int, Statement] = {}
     for node in _nodes(file):
         if isinstance(node, ast.stmt) and not isinstance(node, _INERT):
@@ -112,7 +112,7 @@ def statements(file: str) -> dict[int, Statement]:
 
 @functools.cache
 def bare_raises(file: str) -> set[int]:
-    """The lines that begin with `raise` and nothing more."""
+    """Return the lines that begin with `raise` and nothing more."""
     nodes = (node for node in _nodes(file) if isinstance(node, ast.Raise) and not node.exc)
     return {n.lineno for n in nodes if linecache.getline(file, n.lineno).lstrip()[:5] == "raise"}
 
@@ -127,7 +127,7 @@ def in_body(block: ast.ExceptHandler | ast.Try | ast.With, line: int) -> bool:
 
 
 def runs_one_line_handler(frame: FrameType, catcher: Catcher | None) -> bool:
-    """Whether it is past the colon of an `except` line that does not pass its exception on."""
+    """Whether a frame is in the body of a one-line handler that does not raise again."""
     if not isinstance(catcher, ast.ExceptHandler) or _raises_again(catcher):
         return False
     positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
@@ -141,7 +141,7 @@ def _raises_again(handler: ast.ExceptHandler) -> bool:
 
 
 def likely_catcher(file: str, line: int, error: BaseException) -> int | None:
-    """The handler for an exception that is known to have stopped in the function at `line`."""
+    """Guess the line of the handler that stopped an exception raised at `line`."""
     names = {kind.__name__ for kind in type(error).__mro__}
     blocks = [n for n in _nodes(file) if isinstance(n, ast.Try | ast.With) and in_body(n, line)]
     blocks.sort(key=lambda block: -block.lineno)

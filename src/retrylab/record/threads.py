@@ -1,4 +1,4 @@
-"""Carry an attempt into the threads and greenlets that it starts."""
+"""Record the threads and greenlets that an attempt starts as part of that attempt."""
 
 import contextvars
 from typing import Any

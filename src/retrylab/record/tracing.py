@@ -1,13 +1,13 @@
-"""Python's trace function, shared with whichever one was there: coverage's, or a debugger's."""
+"""Install our trace function beside any that is there, such as coverage's or a debugger's."""
 
 import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from retrylab.record.aside import PAUSABLE
-from retrylab.record.patching import bracket
+from retrylab.record.patching import passive_context
 from retrylab.record.recorder import recorder_or_none
+from retrylab.record.uninterrupted import PAUSABLE
 
 
 def _enter_frame(frame: FrameType, event: str, argument: Any) -> Any:
@@ -18,7 +18,7 @@ def _enter_frame(frame: FrameType, event: str, argument: Any) -> Any:
 PAUSABLE.append(_enter_frame)
 
 
-class _Beside:
+class _ChainedTracer:
     """Calls another trace function, and then ours."""
 
     def __init__(self, theirs: Any) -> None:
@@ -42,18 +42,18 @@ class _Beside:
         return both
 
 
-@bracket
+@passive_context
 def tracing() -> Iterator[None]:
     """Let the current attempt's watch see the frames that this thread enters."""
     theirs = sys.gettrace()
-    if theirs is _enter_frame or isinstance(theirs, _Beside):
+    if theirs is _enter_frame or isinstance(theirs, _ChainedTracer):
         yield
         return
-    sys.settrace(_Beside(theirs) if theirs else _enter_frame)
+    sys.settrace(_ChainedTracer(theirs) if theirs else _enter_frame)
     try:
         yield
     finally:
         now = sys.gettrace()
         # A task that set a trace function of its own keeps it.
-        if now is None or now is _enter_frame or isinstance(now, _Beside):
+        if now is None or now is _enter_frame or isinstance(now, _ChainedTracer):
             sys.settrace(theirs)

@@ -12,6 +12,8 @@ _restoring: ContextVar[tuple[bool, set[str]] | None] = ContextVar("restoring", d
 
 
 def restoring(overdue: bool) -> Function:
+    """Return a wrapper that notes why the messages restored inside it are put back."""
+
     def restore_all(original: Function, *args: Any, **kwargs: Any) -> Any:
         token = _restoring.set((overdue, set()))
         try:

@@ -6,10 +6,10 @@ No signal reports a dropped write, so we read the backend before and after.
 from dataclasses import dataclass
 from typing import Any
 
-from retrylab.record.aside import aside
 from retrylab.record.describe import describe, describe_stored
 from retrylab.record.patching import Function
 from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.record.uninterrupted import uninterrupted
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored
 
@@ -21,8 +21,8 @@ class Entry:
 
 
 def read_entry(backend: Any, task_id: str) -> Entry:
-    """What the backend holds, past its cache and without its retries."""
-    with aside():
+    """Read a task's entry from the backend, bypassing its cache and its retries."""
+    with uninterrupted():
         try:
             meta = backend._get_task_meta_for(task_id)
         except Exception as error:
@@ -63,7 +63,7 @@ def _may_drop(backend: Any, write: ev.Wrote) -> bool:
 def send_reply(
     original: Function, backend: Any, task_id: str, result: Any, state: str, *a: Any, **kw: Any
 ) -> Any:
-    """rpc:// sends each write to the caller as a message. Reading one would use it up."""
+    """Record a write to rpc://, without reading it back, which would consume the reply."""
     if not (recorder := recorder_or_none()):
         return original(backend, task_id, result, state, *a, **kw)
     write = ev.Wrote(str(task_id), str(state), describe_stored(state, result), as_reply=True)

@@ -11,9 +11,9 @@ from typing import Any
 
 from retrylab import limits
 from retrylab.record import source
-from retrylab.record.aside import aside
 from retrylab.record.exceptions import ExceptionWatch
 from retrylab.record.recorder import Recorder, recorder_or_none
+from retrylab.record.uninterrupted import uninterrupted
 from retrylab.servers.namespace import write_anyway
 from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
@@ -90,7 +90,7 @@ class Stepper(ExceptionWatch):
         if at := next(reversed(self._positions.values()), None):
             at.place = at.place._replace(command=at.place.command + 1)
             if at.place.command > 1 or not at.is_one_call:
-                with aside():
+                with uninterrupted():
                     self._step(at.place, what)
 
     def _step(self, place: Place, what: str = "") -> None:

@@ -1,19 +1,19 @@
-"""Keep the recorder's own I/O out of the way of the task that it interrupts."""
+"""Pause tracing and the soft time limit while the recorder does I/O inside a task."""
 
 import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from retrylab.record.patching import bracket
+from retrylab.record.patching import passive_context
 
 # The trace functions that may be switched off for a while. `tracing` adds its own.
 PAUSABLE: list[Any] = []
 
 
-@bracket
+@passive_context
 def untraced() -> Iterator[None]:
-    """For long calls into Celery and the sink, which tracing would make several times slower."""
+    """Switch our trace function off, which makes calls into Celery several times faster."""
     tracer = sys.gettrace()
     # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
     if tracer not in PAUSABLE or "gevent.monkey" in sys.modules:
@@ -26,9 +26,9 @@ def untraced() -> Iterator[None]:
         sys.settrace(tracer)
 
 
-@bracket
-def aside() -> Iterator[None]:
-    """Also holds back a soft time limit, which the libraries that we call might swallow."""
+@passive_context
+def uninterrupted() -> Iterator[None]:
+    """Switch tracing off, and defer a soft time limit, which a library might swallow."""
     if "gevent.monkey" in sys.modules:  # which has no soft limit, and would switch in here
         yield
         return
