@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from .findings import findings_from
 from .ignores import ignores_in
+from .prefilter import Hint, hints_in
 from .report import Finding, Problem, Related, Report
 from .rules import RULE_NAMES
-from .screen import Sign, signs_in
 from .settings import Settings
 from .source.files import ALL_EXCLUDED, projects_around, python_files
 from .source.project import Project
@@ -20,7 +20,7 @@ def audit(
     exclude: Sequence[str] = (),
     force_exclude: bool = False,
 ) -> Report:
-    """The findings that involve these files and folders, with calls followed through their project.
+    """Audit these files and folders, following calls through the rest of their project.
 
     With `force_exclude`, a file that is named is treated like one that was found in a folder.
     """
@@ -33,14 +33,14 @@ def audit(
     if force_exclude:
         problems[:] = [problem for problem in problems if problem.reason != ALL_EXCLUDED]
     around = python_files(projects_around(named if files else []), settings.excludes, [])
-    project = Project((around | files).values(), signs_in)
+    project = Project((around | files).values(), hints_in)
     audited = set(files.values())
     by_name = audited.intersection(named)
 
     # A file that was asked for by name is never called clean without being parsed.
-    starts = {*project.showing[Sign.START], *(() if force_exclude else by_name)}
+    starts = {*project.files_with[Hint.ENTRY_POINT], *(() if force_exclude else by_name)}
     found = findings_from(project, sorted(starts))
-    commented = map(project.module, project.showing[Sign.COMMENT])
+    commented = map(project.module, project.files_with[Hint.COMMENT])
     ignores = [ignore for module in commented for ignore in ignores_in(module.path, module.text)]
     for problem in list(project.problems):
         if problem.path in audited or any(project.imports(f, problem.path) for f in audited):
@@ -62,7 +62,11 @@ def audit(
 
 
 def _concerns(finding: Finding, audited: set[str], by_name: set[str], project: Project) -> bool:
-    """A folder answers for the code that it uses. A named file answers for its users too."""
+    """Whether a finding belongs in the report on the audited paths.
+
+    A folder gets the findings in code that it uses. A named file also gets those in code that uses
+    it.
+    """
     passes_through = audited.intersection(note.path for note in finding.related)
     if finding.path in audited or not by_name.isdisjoint(passes_through):
         return True

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Audit the paths in `args`, print the report, and return the exit status."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     gc.disable()  # syntax trees live to the end, so searching them for garbage is wasted time
     try:
@@ -106,7 +107,7 @@ def _as_json(finding: Finding) -> dict[str, object]:
 
 
 def _annotation(message: str, **properties: object) -> str:
-    """A workflow command of GitHub Actions."""
+    """Format an error as a GitHub Actions workflow command."""
     listed = ",".join(f"{k}={str(v).translate(_IN_PROPERTY)}" for k, v in properties.items())
     return f"::error {listed}::{message.translate(_IN_MESSAGE)}"
 

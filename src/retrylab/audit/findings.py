@@ -1,4 +1,4 @@
-"""Runs the rules from each file that could start a finding, and locates what they find."""
+"""Run the rules from each entry file, and give each finding its path and line."""
 
 import ast
 import gc
@@ -20,7 +20,7 @@ STARTS_WORTH_A_FORK = 40
 
 
 def findings_from(project: Project, starts: list[str]) -> list[Finding]:
-    """Faults with one place and one repair, as from two retries under a handler, become one."""
+    """Run every rule from each of `starts`, and merge findings with the same place and repair."""
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     search = _search_in_halves if can_fork and len(starts) >= STARTS_WORTH_A_FORK else _search
     merged: dict[tuple[str, int, str, str], Finding] = {}
@@ -32,6 +32,7 @@ def findings_from(project: Project, starts: list[str]) -> list[Finding]:
 
 
 def _search_in_halves(project: Project, starts: list[str]) -> list[Finding]:
+    """Search half of the files in a forked process, and half in this one."""
     first, second = starts[::2], starts[1::2]  # neighbours cost about the same
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)

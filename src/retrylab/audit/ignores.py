@@ -16,7 +16,7 @@ _ATTEMPT = re.compile(r"#\s*retry.?lab\b\W*(ignore|noqa|disable|\w*\s*\[)", re.I
 
 @dataclass(frozen=True)
 class Ignore:
-    """One rule of one comment."""
+    """One rule that an ignore comment names, and the lines that it covers."""
 
     path: str
     lines: range  # from the start of its statement, since a formatter moves comments to the end
@@ -26,6 +26,7 @@ class Ignore:
         return (finding.path, finding.rule) == (self.path, self.rule) and finding.line in self.lines
 
     def as_finding(self) -> Finding:
+        """Return the finding which says that this comment silences nothing."""
         if self.rule in RULE_NAMES:
             message = f"`{self.rule}` finds nothing here, so this comment silences nothing."
             repair = f"Remove `{self.rule}`, or move the comment to the line that a finding names."

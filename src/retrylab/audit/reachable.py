@@ -1,4 +1,4 @@
-"""The one search of a graph that may have cycles."""
+"""Breadth-first search of a graph that may have cycles."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
@@ -7,7 +7,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 
 def reachable(starts: Iterable[Item], step: Callable[[Item], Iterable[Item]]) -> Iterator[Item]:
-    """The starts and all that steps lead to, once each and nearest first."""
+    """Yield `starts` and all that `step` leads to from them, once each and nearest first."""
     seen: set[Item] = set()
     queue = list(starts)
     for item in queue:

@@ -1,4 +1,4 @@
-"""`[tool.retrylab]`: each file is governed by the nearest pyproject.toml that has that table."""
+"""Read `[tool.retrylab]`. Each file gets the nearest pyproject.toml that has that table."""
 
 import os
 import tomllib
@@ -33,7 +33,7 @@ class Settings:
         return rule in table.select and rule not in table.ignore
 
     def excludes(self, path: str) -> bool:
-        """By its own name or path, whatever holds it."""
+        """Whether a pattern matches this path itself. Its parent folders are not checked."""
         table = self._table(path.rpartition(os.sep)[0])
         if table.exclude and _matches(os.path.relpath(path, table.folder), table.exclude):
             return True
@@ -60,7 +60,7 @@ class Settings:
 
 def _read(file: Path) -> Table | None:
     source = file.read_bytes()
-    if b"retrylab" not in source.replace(b"\0", b""):  # then even a broken one is not our affair
+    if b"retrylab" not in source.replace(b"\0", b""):  # then even a broken one is ignored
         return None
     try:
         tools = tomllib.loads(source.decode("utf-8-sig")).get("tool")
@@ -82,7 +82,10 @@ def _read(file: Path) -> Table | None:
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:
-    """As in .gitignore, `/old` is the one at the top, and `**/old` includes that one."""
+    """Whether a path matches any pattern.
+
+    As in .gitignore, `/old` matches only at the top, and `**/old` at any depth.
+    """
     for pattern in patterns:
         top = os.sep if pattern.startswith(("/", "**/")) and not os.path.isabs(path) else ""
         if any(fnmatch(s, os.path.normpath(pattern)) for s in (top + path, os.path.basename(path))):

@@ -1,4 +1,4 @@
-"""Finding the tasks that have autoretry_for, which may come from a base class or a wrapper."""
+"""Find the tasks that have autoretry_for, which may come from a base class or a wrapper."""
 
 import ast
 from collections.abc import Iterator
@@ -11,24 +11,24 @@ OPTION = "autoretry_for"
 
 
 def autoretry_tasks(tasks: Tasks, start: Module) -> list[tuple[Def, ast.AST]]:
-    """Each task, with the option's value."""
+    """Return each task that gets autoretry_for from this module, with the option's value."""
     if OPTION not in start.text:
         return []
     modules = [start]
-    for carrier in _carriers(start):
-        modules += tasks.uses.modules_using(carrier)
+    for provider in _option_providers(start):
+        modules += tasks.uses.modules_using(provider)
     functions = [function for module in dict.fromkeys(modules) for function in module.functions]
     return [(f, value) for f in functions if (value := autoretry_for(tasks, f))]
 
 
 def autoretry_for(tasks: Tasks, task: Def) -> ast.AST | None:
-    """The option's value, unless it is empty, which is how a task turns off that of its base."""
+    """Return a task's autoretry_for, or None if it is unset or empty."""
     value = tasks.option(task, OPTION)
     return None if value is None or ast.unparse(value) in {"()", "[]", "None"} else value
 
 
-def _carriers(module: Module) -> Iterator[ast.AST]:
-    """Top-level classes, wrappers and dicts that may give the option to tasks elsewhere."""
+def _option_providers(module: Module) -> Iterator[ast.AST]:
+    """Yield the top-level classes, wrappers and dicts that may give other tasks the option."""
     lines = module.text.split("\n")
     for statement in module.tree.body:
         # A function's lineno is that of its `def`, so its own decorators do not count.

@@ -1,4 +1,4 @@
-"""Which statements of a block can run, given what is known about some of its conditions."""
+"""Work out which statements of a block can run, given the values of some of its conditions."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ Decide = Callable[[ast.expr], bool | None]
 
 
 def truth(test: ast.expr, decide: Decide) -> bool | None:
+    """Evaluate a condition, with `decide` for its operands. Return None if it could be either."""
     match test:
         case ast.Constant():
             return bool(test.value)
@@ -25,7 +26,7 @@ def truth(test: ast.expr, decide: Decide) -> bool | None:
 
 
 class Branches:
-    """Runs over a block. Control may fall off its end (`completes`), or leave by `jumps`."""
+    """The statements that a block can reach, its `jumps` out, and whether it `completes`."""
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ def _matches_anything(case: ast.match_case) -> bool:
 
 
 def _jumps_out(statement: ast.stmt, block: Sequence[ast.stmt]) -> bool:
-    """A `return`, or a `break` or `continue` whose loop lies outside the block."""
+    """Whether it is a `return`, or a `break` or `continue` whose loop is outside the block."""
     if isinstance(statement, ast.Break | ast.Continue):
         loops = [above for above, _ in syntax.enclosing(statement) if isinstance(above, Loop)]
         return not any(syntax.contains(part, loop) for part in block for loop in loops[:1])

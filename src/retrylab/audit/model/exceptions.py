@@ -1,4 +1,4 @@
-"""Exception classes, and which of them an `except` clause names."""
+"""Resolve exception classes, and those that an `except` clause names."""
 
 import ast
 import builtins
@@ -21,12 +21,13 @@ _SURELY_EXCEPTIONS = ("BaseException", "celery.exceptions.", "requests.exception
 def classes_named(
     origins: Origins, expression: ast.AST, arguments: Arguments
 ) -> list[ExceptionClass]:
-    """Through aliases, tuples, and parameters whose arguments are known."""
+    """Return the classes in an expression, following aliases, tuples and known arguments."""
     found = reachable(origins.of(expression), lambda o: origins.of_all(_parts(o, arguments)))
     return [_canonical(origin) for origin in found if isinstance(origin, ExceptionClass)]
 
 
 def kind_of(origins: Origins, cls: ExceptionClass) -> Kind:
+    """Return every class that would catch an exception of this class."""
     return BROAD.union(map(_canonical, _ancestors(origins, cls)))
 
 

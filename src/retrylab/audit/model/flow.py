@@ -1,4 +1,4 @@
-"""Where an exception goes: what stands in its way, and what that does with it."""
+"""Find what catches an exception within a function, and what it then does with it."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,9 @@ from enum import Enum, auto
 from ..source import syntax
 from ..source.syntax import Arguments, Def, Try, With
 from .branches import Branches, truth
+from .call_graph import CallGraph
 from .exceptions import ExceptionClass, Kind, classes_named
 from .retry_call import raises_retry
-from .routes import Routes
 
 MAX_HELPER_DEPTH = 4
 _RERAISERS = {
@@ -21,8 +21,8 @@ _RERAISERS = {
 }
 
 
-class Fate(Enum):
-    """From the least harmful to the most."""
+class Outcome(Enum):
+    """What a handler does with an exception, from the least harmful to the most."""
 
     RERAISED = auto()
     REPLACED = auto()  # by another exception
@@ -32,34 +32,38 @@ class Fate(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Catch:
+    """Code that catches an exception, and its possible outcomes."""
+
     node: ast.AST  # an `except` clause, a context manager, or a jump out of `finally`
-    fates: dict[Fate, ast.AST]  # all that may become of the exception, each with what does it
+    outcomes: dict[Outcome, ast.AST]  # all that may become of the exception, each with what does it
     inspected: bool = False  # a branch depends on the exception in a way that cannot be decided
 
     @property
-    def fate(self) -> Fate:
-        """The worst that may happen, except that a test for some special error is taken to fail."""
-        possible = [fate for fate in Fate if fate in self.fates] or [Fate.RERAISED]
+    def outcome(self) -> Outcome:
+        """The worst outcome, or the mildest if the handler tests for some special error."""
+        possible = [outcome for outcome in Outcome if outcome in self.outcomes] or [
+            Outcome.RERAISED
+        ]
         return possible[0] if self.inspected else possible[-1]
 
 
 class Flow:
-    def __init__(self, routes: Routes) -> None:
-        self.routes = routes
-        self.tasks = routes.tasks
-        self.origins = routes.origins
+    def __init__(self, call_graph: CallGraph) -> None:
+        self.call_graph = call_graph
+        self.tasks = call_graph.tasks
+        self.origins = call_graph.origins
 
     def catches(
         self, node: ast.AST, kind: Kind, arguments: Arguments, depth: int = 0
     ) -> Iterator[Catch]:
-        """What an exception raised here would meet within its function, innermost first."""
+        """Yield what would catch an exception raised at `node`, innermost first."""
         for block, child in syntax.enclosing(node):
             if isinstance(block, Try):
                 if child in block.body:
                     yield from self._except_clause(block, kind, arguments)
                 if child not in block.finalbody:
                     for jump in Branches(block.finalbody, lambda test: None).jumps[:1]:
-                        yield Catch(jump, {Fate.SWALLOWED: jump})
+                        yield Catch(jump, {Outcome.SWALLOWED: jump})
             elif isinstance(block, With) and depth < MAX_HELPER_DEPTH:
                 entered = block.items
                 if isinstance(child, ast.withitem):
@@ -71,8 +75,8 @@ class Flow:
         return not kind.isdisjoint(classes_named(self.origins, classes, arguments))
 
     def replacements(self, catch: Catch) -> list[ExceptionClass]:
-        """What it raises in place of the exception."""
-        match catch.fates.get(Fate.REPLACED):
+        """Return the classes that a handler raises in place of the exception."""
+        match catch.outcomes.get(Outcome.REPLACED):
             case ast.Raise(exc=ast.Call(func=raised) | (ast.expr() as raised)):
                 return classes_named(self.origins, raised, {})
         return []
@@ -82,17 +86,17 @@ class Flow:
             if clause.type is None or self.matches(clause.type, kind, arguments):
                 reader = _HandlerReader(self, kind, {clause}, arguments)
                 if reader.may_return(clause.body):
-                    fate = Fate.RERAISED if reader.raises_after(clause) else Fate.SWALLOWED
-                    reader.fates[fate] = clause
-                yield Catch(clause, reader.fates, reader.inspected)
+                    outcome = Outcome.RERAISED if reader.raises_after(clause) else Outcome.SWALLOWED
+                    reader.outcomes[outcome] = clause
+                yield Catch(clause, reader.outcomes, reader.inspected)
                 return
 
     def _context_manager(
         self, manager: ast.expr, kind: Kind, arguments: Arguments, depth: int
     ) -> Iterator[Catch]:
-        passage = self.routes.context_passage(manager)
-        for point in passage.points:
-            yield from self.catches(point, kind, passage.arguments, depth + 1)
+        wrapper = self.call_graph.context_wrapper(manager)
+        for point in wrapper.points:
+            yield from self.catches(point, kind, wrapper.arguments, depth + 1)
         for call in self.origins.calls_behind(manager):
             if self.origins.external_names(call.func) & {"contextlib.suppress", "suppress"}:
                 swallows = any(self.matches(listed, kind, arguments) for listed in call.args)
@@ -101,11 +105,11 @@ class Flow:
                 exits = self.origins.methods(call, name)
                 swallows = any(self._exit_swallows(call, method, kind) for method in exits)
             if swallows:
-                yield Catch(manager, {Fate.SWALLOWED: manager})
+                yield Catch(manager, {Outcome.SWALLOWED: manager})
 
     def _exit_swallows(self, manager: ast.Call, method: Def, kind: Kind) -> bool:
         caught = set[ast.AST](syntax.positional_parameters(method)[1:3])
-        reader = _HandlerReader(self, kind, caught, self.routes.constructor_arguments(manager))
+        reader = _HandlerReader(self, kind, caught, self.call_graph.constructor_arguments(manager))
         jumps = Branches(method.body, reader.decide).jumps
         answers = [jump.value for jump in jumps if isinstance(jump, ast.Return) and jump.value]
         return any(truth(answer, reader.decide) for answer in answers) and not reader.inspected
@@ -116,7 +120,7 @@ def _is_awaited(manager: ast.expr) -> bool:
 
 
 class _HandlerReader:
-    """Reads a block in which `caught` are the names of an exception of a known kind."""
+    """Works out a handler's outcomes. `caught` holds the names that are bound to the exception."""
 
     def __init__(
         self, flow: Flow, kind: Kind, caught: set[ast.AST], arguments: Arguments, depth: int = 0
@@ -126,7 +130,7 @@ class _HandlerReader:
         self.caught = caught
         self.arguments = arguments
         self.depth = depth
-        self.fates: dict[Fate, ast.AST] = {}
+        self.outcomes: dict[Outcome, ast.AST] = {}
         self.inspected = False
 
     def may_return(self, block: Sequence[ast.stmt]) -> bool:
@@ -137,7 +141,7 @@ class _HandlerReader:
         return branches.completes or bool(branches.jumps)
 
     def raises_after(self, clause: ast.ExceptHandler) -> bool:
-        """`except Exception as e: error = e`, and further down `raise error`."""
+        """Whether the handler saves the exception in a variable that is raised further down."""
         return any(
             isinstance(node, ast.Raise)
             and node.exc is not None
@@ -180,19 +184,19 @@ class _HandlerReader:
         return any(self.is_caught(n) for source in [test, *sources] for n in ast.walk(source))
 
     def _always_raises(self, statement: ast.stmt) -> bool:
-        """Records what the statement does with the exception."""
+        """Whether a call in the statement always raises. Records the statement's outcomes."""
         raises = any(map(self._call_raises, syntax.calls_in([statement])))
         if isinstance(statement, ast.Raise) and not raises:
             same = statement.exc is None or self.is_caught(statement.exc)
-            self.fates.setdefault(Fate.RERAISED if same else Fate.REPLACED, statement)
+            self.outcomes.setdefault(Outcome.RERAISED if same else Outcome.REPLACED, statement)
         return raises
 
     def _call_raises(self, call: ast.Call) -> bool:
         if self.flow.tasks.is_retry(call):
-            self.fates.setdefault(Fate.RETRIED, call)
+            self.outcomes.setdefault(Outcome.RETRIED, call)
             return raises_retry(call)
         if self.flow.origins.external_names(call.func) & _RERAISERS:
-            self.fates.setdefault(Fate.RERAISED, call)
+            self.outcomes.setdefault(Outcome.RERAISED, call)
             return True
         if self.depth < MAX_HELPER_DEPTH and (helpers := self.flow.origins.helpers(call)):
             bound = syntax.bind(helpers[0], call)
@@ -200,9 +204,13 @@ class _HandlerReader:
             inner = _HandlerReader(self.flow, self.kind, caught, bound, self.depth + 1)
             returns = inner.may_return(helpers[0].body)
             self.inspected |= inner.inspected
-            for fate, where in inner.fates.items():
+            for outcome, where in inner.outcomes.items():
                 # A helper's own checks and handlers are not about this exception.
-                if fate is Fate.RETRIED or not returns or (caught and fate is Fate.RERAISED):
-                    self.fates.setdefault(fate, where)
+                if (
+                    outcome is Outcome.RETRIED
+                    or not returns
+                    or (caught and outcome is Outcome.RERAISED)
+                ):
+                    self.outcomes.setdefault(outcome, where)
             return not returns
         return False

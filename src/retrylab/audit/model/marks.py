@@ -1,4 +1,4 @@
-"""Dedupe marks in Redis or a cache, and how a function behaves once its mark is set."""
+"""Find dedupe marks in Redis or a cache, and how a function behaves once its mark is set."""
 
 import ast
 import math
@@ -43,7 +43,10 @@ class Marks:
         self.origins = tasks.origins
 
     def set_before(self, point: ast.AST, function: Def) -> Iterator[Mark]:
-        """Following every call would parse most of a project, so an `if` must ask a store first."""
+        """Yield the marks that a function sets before `point`.
+
+        Following every call would parse most of a project, so an `if` must query a store first.
+        """
         asked = [
             call
             for call in _in_conditions(function)
@@ -59,7 +62,7 @@ class Marks:
                     yield Mark(call, site, function)
 
     def lifetime(self, mark: Mark) -> float:
-        """In seconds, from its setter or an `expire()`. It is 0 where it cannot be worked out."""
+        """Return a mark's time to live in seconds, or 0 if that cannot be worked out."""
         calls = syntax.calls_in(syntax.body_around(mark.setter))
         expiries = [c for c in calls if _is_store_call(c, {"expire"}) and _has_key_of(c, mark)]
         call = expiries[-1] if expiries else mark.setter
@@ -78,7 +81,7 @@ class Marks:
         return self._clears_any(call)
 
     def cleared_by_base(self, task: Function) -> bool:
-        """In one of the methods that Celery calls between a failure and its retry."""
+        """Whether the task's base class clears a key between a failure and its retry."""
         classes = self.tasks.task_classes(task)
         hooks = (m for c in classes for name in _RETRY_HOOKS for m in self.origins.methods(c, name))
         return any(self._clears_any(call) for hook in hooks for call in syntax.body_calls(hook))
@@ -87,14 +90,14 @@ class Marks:
         return any(_is_store_call(c, _CLEARS | _CLEARS_MANY) for c in self._with_helper_calls(call))
 
     def may_clear_unseen(self, call: ast.Call, mark: Mark) -> bool:
-        """A function that cannot be read, and that is handed what the mark is made of."""
+        """Whether the call passes part of the mark to a function whose source is not available."""
         if not (isinstance(call.func, ast.Name) and _names(call) & _names(mark.site)):
             return False
         is_pythons = syntax.imported_as(call.func).partition(".")[0] in sys.stdlib_module_names
         return bool(self.origins.external_names(call.func)) and not is_pythons
 
     def work_in(self, nodes: Sequence[ast.AST], mark: Mark) -> list[ast.Call]:
-        """Without the calls that set the mark, or that ask about it."""
+        """Return the work in these nodes, without the calls that set or check the mark."""
         asking = _in_conditions(mark.function)
         return [
             call
@@ -104,7 +107,7 @@ class Marks:
         ]
 
     def reached(self, mark: Mark, marked: bool) -> list[ast.stmt]:
-        """The statements that can run, on an attempt that finds the mark set or not."""
+        """Return the statements that can run when the mark is set, or when it is not."""
         return Branches(mark.function.body, lambda test: self._decide(test, mark, marked)).reached
 
     def _decide(self, test: ast.expr, mark: Mark, marked: bool, depth: int = 0) -> bool | None:
@@ -139,7 +142,7 @@ class Marks:
         return None
 
     def _leads_to_mark(self, test: ast.expr, mark: Mark) -> bool | None:
-        """A condition that let the first attempt set the mark lets the retry meet it."""
+        """Return the value that a condition had if the mark was set, which the retry shares."""
         if syntax.contains(test, mark.site):
             return None
         value, node = True, test
@@ -162,8 +165,8 @@ class Marks:
         return all(map(_same_value, _keys(check)[:count], _keys(mark.setter)))
 
     def _varies(self, node: ast.AST, site: ast.Call, *also: str) -> bool:
-        """Whether it is made from `request.retries`, a clock or chance."""
-        for part in reachable([node], lambda part: self._ingredients(part, site)):
+        """Whether a value depends on `request.retries`, a clock or a random number."""
+        for part in reachable([node], lambda part: self._inputs(part, site)):
             match part:
                 case ast.Attribute(owner, attr) if attr in ("retries", *also):
                     if any(getattr(o, "attr", "") == "request" for o in self.origins.of(owner)):
@@ -172,7 +175,7 @@ class Marks:
                     return True
         return False
 
-    def _ingredients(self, node: ast.AST, site: ast.Call) -> Iterator[ast.AST]:
+    def _inputs(self, node: ast.AST, site: ast.Call) -> Iterator[ast.AST]:
         yield from ast.iter_child_nodes(node)
         if isinstance(node, ast.Name):
             yield from syntax.assigned_values(node)
@@ -184,7 +187,10 @@ class Marks:
             yield from (o for o in self.origins.of(node) if isinstance(o, ast.expr))
 
     def _helpers(self, call: ast.Call) -> list[Def]:
-        """Not the methods of a row, which would cost the parsing of every model."""
+        """Return the functions that a call may run, except a database row's methods.
+
+        Following those would mean parsing every model.
+        """
         if isinstance(call.func, ast.Attribute):
             owner = call.func.value
             made = syntax.assigned_values(owner) if isinstance(owner, ast.Name) else []
@@ -199,9 +205,9 @@ class Marks:
         ]
 
 
-@syntax.kept_on_node
+@syntax.cached_on_node
 def _in_conditions(function: Def) -> list[ast.Call]:
-    """The calls with arguments, whose answers an `if` tests."""
+    """Return the calls with arguments whose results an `if` tests."""
     tests = [node.test for node in syntax.executed(function.body) if isinstance(node, ast.If)]
     names = [node for node in syntax.executed(tests) if isinstance(node, ast.Name)]
     # An object whose attribute is tested, such as a row, is not itself the answer.
@@ -211,7 +217,7 @@ def _in_conditions(function: Def) -> list[ast.Call]:
 
 
 def _latest(name: ast.Name, decide: Decide) -> bool | None:
-    """Judges a local name by the last value that was assigned to it."""
+    """Evaluate a local name by the last value that was assigned to it."""
     earlier = [value for value in syntax.assigned_values(name) if syntax.precedes(value, name)]
     if not earlier:
         return None
@@ -220,7 +226,7 @@ def _latest(name: ast.Name, decide: Decide) -> bool | None:
 
 
 def _keys(call: ast.Call) -> list[ast.expr]:
-    """A store call's arguments from its key on. Django names that `key`, and Redis `name`."""
+    """Return a store call's arguments from its key on. Django says `key=`, and Redis `name=`."""
     return call.args or [given.value for given in call.keywords if given.arg in ("key", "name")]
 
 
@@ -251,6 +257,6 @@ def _asks_a_store(call: ast.Call) -> bool:
 
 
 def _is_claim(setter: ast.Call) -> bool:
-    """Whether it answers true only to the first caller."""
+    """Whether a setter returns true only to the first caller, as SETNX does."""
     name = syntax.last_name(setter)
     return name in {"sadd", "setnx", "hsetnx", "add"} or bool(syntax.keyword(setter, "nx"))

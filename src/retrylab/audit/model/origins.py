@@ -1,16 +1,15 @@
-"""Where a value comes from: names followed back through assignments, imports and returns."""
+"""Trace a value back through assignments, imports and returns, to where it comes from."""
 
 import ast
 import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ..source import syntax
 from ..source.module import Module
 from ..source.project import Project
 from ..source.syntax import Def, Function
-from .apps import Apps
 from .memo import Memo
 
 
@@ -24,16 +23,21 @@ class Package:
 # A string is the dotted name of something outside the audited code, or of an undefined name.
 # A node is a definition, a parameter, or an expression that cannot be followed any further.
 Origin = ast.AST | Package | str
+# Given a task and its decorators, returns the base classes that its app gives it.
+AppBases = Callable[[ast.AST, list[ast.expr]], list[Origin]]
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 
 
 class Origins:
-    """Ignores the order of statements: a name may hold anything that its scope assigns to it."""
+    """Resolves expressions to their origins.
 
-    def __init__(self, project: Project) -> None:
+    It ignores the order of statements: a name may hold anything that its scope assigns to it.
+    """
+
+    def __init__(self, project: Project, app_bases: AppBases) -> None:
         self.project = project
-        self.apps = Apps(self)
+        self._app_bases = app_bases
         self.of: Memo[ast.AST, Origin] = Memo(self._of)
         self.lineage: Memo[ast.ClassDef, ast.ClassDef | str] = Memo(self._lineage)
         self._exported: Memo[tuple[Package, str], Origin] = Memo(self._export)
@@ -49,22 +53,23 @@ class Origins:
         return [origin for origin in self.of(callee) if isinstance(origin, Function)]
 
     def helpers(self, call: ast.Call) -> list[Def]:
-        """The project's functions that it may call, other than lambdas."""
+        """Return the project's functions that a call may run, other than lambdas."""
         return [origin for origin in self.of(call.func) if isinstance(origin, Def)]
 
     def calls_behind(self, value: ast.AST) -> list[ast.Call]:
-        """The calls that may have made it."""
+        """Return the calls that may have produced a value."""
         return [origin for origin in self.of(value) if isinstance(origin, ast.Call)]
 
     def methods(self, owner: Origin, name: str) -> list[Def]:
         return [member for member in self.member(owner, name) if isinstance(member, Def)]
 
     def number(self, node: ast.AST) -> float | None:
+        """Return the number that an expression evaluates to, if there is only one."""
         values = self._numbers(node)
         return values[0] if len(values) == 1 else None
 
     def classes(self, origin: Origin) -> list[ast.ClassDef]:
-        """The classes that this is, or is an instance of."""
+        """Return the classes that an origin is, or is an instance of."""
         candidates: list[Origin] = [origin]
         if isinstance(origin, ast.Call):
             candidates = self.of(origin.func)
@@ -77,11 +82,12 @@ class Origins:
         return [found for found in candidates if isinstance(found, ast.ClassDef)]
 
     def annotated(self, parameter: ast.arg) -> list[Origin]:
-        """What an annotation names, looking into unions."""
+        """Return what a parameter's annotation names, including the members of a union."""
         parts = syntax.executed([parameter.annotation] if parameter.annotation else [])
         return self.of_all(part for part in parts if isinstance(part, ast.Name | ast.Attribute))
 
     def member(self, owner: Origin, name: str) -> list[Origin]:
+        """Return the origins of `owner.name`."""
         if isinstance(owner, str):
             return [f"{owner}.{name}"]
         if isinstance(owner, Package):
@@ -185,8 +191,8 @@ class Origins:
         sources = [self._import_source(s) for s in statements if isinstance(s, ast.ImportFrom)]
         return [o for s in sources if isinstance(s, Package) for o in self.member(s, name)]
 
-    def _export(self, question: tuple[Package, str]) -> list[Origin]:
-        package, name = question
+    def _export(self, key: tuple[Package, str]) -> list[Origin]:
+        package, name = key
         found: list[Origin] = []
         path = self.project.layout.files.get(package.stem)
         if path and self.project.may_hold(path, name):
@@ -234,14 +240,14 @@ class Origins:
                     yield None
 
     def _declared_base(self, parameter: ast.arg) -> list[Origin]:
-        """In `@app.task(base=Base, bind=True) def f(self)`, self is a Base."""
+        """Return the class of a bound task's `self`: Base in `@app.task(base=Base, bind=True)`."""
         task = syntax.owner_of(parameter)
         if not isinstance(task, Def) or [parameter] != syntax.positional_parameters(task)[:1]:
             return []
         for decorator in task.decorator_list:
             if isinstance(decorator, ast.Call) and syntax.keyword(decorator, "bind"):
                 base = syntax.keyword(decorator, "base")
-                return self.of(base) if base else self.apps.bases(task, [decorator])
+                return self.of(base) if base else self._app_bases(task, [decorator])
         return []
 
 
@@ -253,7 +259,7 @@ def _is_on_self(target: ast.AST) -> bool:
 
 
 def _may_be_an_object(node: ast.expr) -> bool:
-    """Not the `luigi` of `import luigi`, which is surely a module."""
+    """Whether a dotted name starts with anything but a module from an `import` statement."""
     while isinstance(node, ast.Attribute):
         node = node.value
     bindings = syntax.bindings_of(node) if isinstance(node, ast.Name) else []

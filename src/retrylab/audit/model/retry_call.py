@@ -1,4 +1,4 @@
-"""What a call of retry() does, judged by its arguments."""
+"""Work out what a call of retry() does, from its arguments."""
 
 import ast
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class RetryCalls:
         self.origins = tasks.origins
 
     def keywords(self, retry: ast.Call) -> dict[str, ast.expr]:
-        """Empty for an override, which has its own signature."""
+        """Return a call's keywords, or none if it calls an override with its own signature."""
         if self.origins.functions(retry.func):
             return {}
         written = {given.arg for given in retry.keywords}
@@ -66,7 +66,7 @@ class RetryCalls:
                 yield name, value, held
 
     def misplaced_as_args(self, retry: ast.Call) -> Type | None:
-        """What `args` is given, if that cannot be the task's arguments."""
+        """Return the type given as `args`, if that cannot be the task's arguments."""
         args = new_args(retry)
         if args is None or _is_empty(args) or self.origins.functions(retry.func):
             return None
@@ -80,6 +80,7 @@ class RetryCalls:
         return Type.NUMBER if self._reads_as_a_delay(args, bool(retry.args)) else None
 
     def queues(self, retry: ast.Call) -> bool:
+        """Whether the call gets as far as sending a message."""
         unknown = self.unknown(retry)
         return not (
             self.misplaced_as_args(retry)
@@ -103,7 +104,7 @@ class RetryCalls:
 
 
 def _changed(options: ast.expr) -> Iterator[object]:
-    """The keys that are taken out of this dict, or given a new value. None may be any key."""
+    """Yield the keys that are removed from a dict or reassigned. None stands for any key."""
     if not isinstance(options, ast.Name):
         return
     for read in [r for binding in syntax.bindings_of(options) for r in syntax.reads_of(binding)]:
@@ -120,5 +121,5 @@ def _changed(options: ast.expr) -> Iterator[object]:
 
 
 def _is_empty(value: ast.expr) -> bool:
-    """Celery takes 0, "" and None for an argument that was left out."""
+    """Whether it is 0, "" or None, which Celery treats as an omitted argument."""
     return isinstance(value, ast.Constant) and not value.value

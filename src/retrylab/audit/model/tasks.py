@@ -1,4 +1,4 @@
-"""What is Celery's: which functions are tasks, and which calls are a task's retry."""
+"""Recognise which functions are Celery tasks, and which calls are a task's retry()."""
 
 import ast
 import re
@@ -13,8 +13,14 @@ from .uses import Uses
 
 _TASK_MAKERS = {"task", "shared_task", "periodic_task"}
 _CURRENT_TASK = {"current_task", "get_current_task", "current_worker_task"}
-_TELLTALE_OPTIONS = {"bind", "autoretry_for", "acks_late", "default_retry_delay", "ignore_result"}
-_TELLTALE_RETRY_KEYWORDS = {"countdown", "exc", "eta", "throw"}
+_CELERY_ONLY_OPTIONS = {
+    "bind",
+    "autoretry_for",
+    "acks_late",
+    "default_retry_delay",
+    "ignore_result",
+}
+_CELERY_ONLY_RETRY_KEYWORDS = {"countdown", "exc", "eta", "throw"}
 
 
 def _is_celerys(dotted: str) -> bool:
@@ -22,7 +28,7 @@ def _is_celerys(dotted: str) -> bool:
 
 
 def is_celery_name(origin: Origin, names: set[str]) -> bool:
-    """A name that nothing defines counts too, as after `from celery import *`."""
+    """Whether an origin is one of Celery's `names`, or undefined, as after a star import."""
     owner, _, name = origin.rpartition(".") if isinstance(origin, str) else ("", "", "")
     return name in names and (not owner or _is_celerys(owner))
 
@@ -49,25 +55,25 @@ class Tasks:
         return [base for base in self.bases(function) if isinstance(base, ast.ClassDef)]
 
     def bases(self, function: Function) -> list[Origin]:
-        """The class of a `run` method, or the one given as `base=`, or else the app's."""
+        """Return a task's base classes: that of a `run` method, or `base=`, or else the app's."""
         makers = self.declarations(function)
         bases = self.origins.of_all(self._given(function, "base"))
         if (cls := syntax.class_of(function)) and self.is_run_method(function):
             bases = [cls]
         classes = (base for base in bases if isinstance(base, ast.ClassDef))
         if (makers and not bases) or any("?.Task" in self.origins.lineage(c) for c in classes):
-            bases += self.origins.apps.bases(function, makers)
+            bases += self.uses.apps.bases(function, makers)
         return bases
 
     def option(self, function: Function, name: str) -> ast.AST | None:
-        """A task option, from the decorator or else from the task's class."""
+        """Return a task option, from the decorator or else from the task's class."""
         if given := self._given(function, name):
             return given[0]
         members = (m for cls in self.task_classes(function) for m in self.origins.member(cls, name))
         return next((member for member in members if isinstance(member, ast.AST)), None)
 
     def retries_in(self, module: Module) -> list[ast.Call]:
-        """Including those made through a local name, after `again = self.retry`."""
+        """Return a module's calls of retry(), also through an alias like `again = self.retry`."""
         names = {"retry"}
         for mention in module.mentions.get("retry", []):
             if isinstance(assignment := syntax.parent(mention), ast.Assign):
@@ -125,7 +131,7 @@ class Tasks:
         return any(map(self.is_task_class, self.origins.classes(value)))
 
     def _receives_task(self, parameter: ast.arg) -> bool:
-        """The first parameter of a bound task, or of a decorator's wrapper around one."""
+        """Whether it is the first parameter of a bound task, or of a wrapper around one."""
         function = syntax.owner_of(parameter)
         if parameter is not syntax.first_parameter(function):
             return False
@@ -143,7 +149,7 @@ class Tasks:
         return any(isinstance(node, ast.Constant) and node.value == "bind" for node in nodes)
 
     def _is_foreign(self, value: Origin) -> bool:
-        """Known to have a `retry` that is not Celery's."""
+        """Whether a value is known to have a `retry` that is not Celery's."""
         if isinstance(value, str):
             return "." not in value
         if isinstance(value, ast.Call) and any(
@@ -154,6 +160,7 @@ class Tasks:
         return isinstance(value, Package) or bool(self.origins.member(value, "retry"))
 
     def declarations(self, function: Function) -> list[ast.expr]:
+        """Return the decorators and calls that make a function a task."""
         if isinstance(function, ast.Lambda):
             return []
         decorators = list(function.decorator_list)
@@ -172,7 +179,7 @@ class Tasks:
         return [given[name] for given in map(self.keywords, calls) if name in given]
 
     def keywords(self, call: ast.Call) -> dict[str, ast.expr]:
-        """A call's keywords, with those of a `**options` whose dict can be seen."""
+        """Return a call's keywords, with those of a `**options` whose dict is known."""
         found: dict[str, ast.expr] = {}
         for given in call.keywords:
             found |= {given.arg: given.value} if given.arg else self.entries(given.value)
@@ -191,7 +198,7 @@ class Tasks:
     def _makers(self, decorator: ast.expr) -> Iterator[ast.expr]:
         if isinstance(decorator, ast.Call):
             inner = self.makers(decorator.func)
-            if inner or any(given.arg in _TELLTALE_OPTIONS for given in decorator.keywords):
+            if inner or any(given.arg in _CELERY_ONLY_OPTIONS for given in decorator.keywords):
                 yield from [decorator, *inner]
             return
         for origin in self.origins.of(decorator):
@@ -226,7 +233,10 @@ class Tasks:
 
 
 def _may_make_task(node: ast.Name | ast.Attribute) -> bool:
-    """In a wrapper: a decorator, or a call that is Celery's, is returned or is handed options."""
+    """Whether a name in a wrapper is used in a way that could declare a task.
+
+    That is as a decorator, or in a call that is Celery's, is returned or is given `**options`.
+    """
     call = syntax.call_of(node)
     if isinstance(syntax.parent(call or node), Def):
         return True
@@ -247,8 +257,8 @@ def _names_task_class(origin: Origin) -> bool:
 
 
 def _reads_like_celery(receiver: ast.expr, retry: ast.Call) -> bool:
-    """For a receiver whose origin is out of sight, as in a library's helper or a mixin."""
-    if any(given.arg in _TELLTALE_RETRY_KEYWORDS for given in retry.keywords):
+    """Guess from its keywords and attributes whether a receiver of unknown origin is a task."""
+    if any(given.arg in _CELERY_ONLY_RETRY_KEYWORDS for given in retry.keywords):
         return True
     spelled = re.escape(ast.unparse(receiver))
     used_as_a_task = rf"\b{spelled}\.(request\.retries|MaxRetriesExceededError)"

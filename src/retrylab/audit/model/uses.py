@@ -1,4 +1,4 @@
-"""Where a function or class is used: the reverse of origins, and what decides what is parsed."""
+"""Find where a function or class is used. This decides which files are parsed."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from ..source import syntax
 from ..source.importers import Place, places_for
 from ..source.module import Module
 from ..source.syntax import Def, Function
+from .apps import Apps
 from .memo import Memo
 from .origins import Origin, Origins
 
@@ -14,8 +15,9 @@ _RUN_BY_USING_THE_CLASS = {"__init__", "__enter__", "__exit__", "__aenter__", "_
 
 
 class Uses:
-    def __init__(self, origins: Origins) -> None:
+    def __init__(self, origins: Origins, apps: Apps) -> None:
         self.origins = origins
+        self.apps = apps
         self.project = origins.project
         self.of: Memo[Function | ast.ClassDef, ast.expr] = Memo(self._of)
         self.values: Memo[ast.AST, Origin] = Memo(self._values)
@@ -24,15 +26,18 @@ class Uses:
         return [call for use in self.of(function) if (call := syntax.call_of(use))]
 
     def modules_using(self, definition: ast.AST, text: str = "") -> list[Module]:
-        """Those with this text. A class is used through its heirs too, or comes from the app."""
+        """Return the modules that may use a definition, and that contain `text`.
+
+        A class is also used through its subclasses, and by the tasks that get it from their app.
+        """
         is_class = isinstance(definition, ast.ClassDef)
         paths = [path for path, _ in self.places(definition, as_class=is_class)]
         if isinstance(definition, ast.ClassDef):
-            paths += self.origins.apps.files_served_by(definition)
+            paths += self.apps.files_inheriting(definition)
         return [self.project.module(path) for path in paths if text in self.project.text(path)]
 
     def places(self, definition: ast.AST, as_class: bool = False) -> Iterable[Place]:
-        """Each file that may use the definition, and the name that it would use."""
+        """Return each file that may use a definition, and the name that it would use."""
         path = syntax.module_of(definition).path
         name = syntax.last_name(definition) or _assigned_name(definition)
         if name and isinstance(next(syntax.scopes(definition)), ast.Module):
@@ -40,7 +45,7 @@ class Uses:
         return [(path, name)]
 
     def decorated_with(self, wrapper: Function) -> Iterator[tuple[Def, ast.expr]]:
-        """The functions that this closure stands in for, each with the decorator that did it."""
+        """Yield the functions that this closure wraps, each with the decorator that wrapped it."""
         for scope in syntax.scopes(wrapper):
             if isinstance(scope, Def | ast.ClassDef):
                 for use in self.of(scope):
@@ -50,7 +55,7 @@ class Uses:
                         yield function, decorator
 
     def _values(self, node: ast.AST) -> Iterator[Origin]:
-        """Origins, continued from a parameter to the arguments that callers pass."""
+        """Yield a node's origins, and follow each parameter to the arguments that callers pass."""
         for origin in self.origins.of(node):
             yield origin
             if isinstance(origin, ast.arg):

@@ -1,4 +1,4 @@
-"""What kind of value an expression holds, where the code shows it."""
+"""Infer the type of an expression, where the code shows it."""
 
 import ast
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class Values:
         self.possible: Memo[ast.AST, Type | None] = Memo(self._possible)
 
     def type_of(self, node: ast.AST) -> Type | None:
-        """Only where every value that it may hold agrees."""
+        """Return an expression's type, if all its possible values have the same one."""
         possible = self.possible(node)
         return possible[0] if len(possible) == 1 else None
 
@@ -68,7 +68,7 @@ class Values:
             yield from self._types(value) or ([] if self._is_followed(value) else [None])
 
     def _is_followed(self, value: Origin) -> bool:
-        """Whether what it stands for is among the values too."""
+        """Whether a parameter or a call has been resolved to further values."""
         if isinstance(value, ast.arg):
             calls = self.uses.calls(function := syntax.owner_of(value))
             return bool(calls) and all(value in syntax.bind(function, call) for call in calls)
@@ -108,7 +108,7 @@ class Values:
         return []
 
     def _holds_text(self, table: ast.expr) -> bool:
-        """The environment, or the headers of HTTP. Those of `task.request` hold any JSON."""
+        """Whether a mapping is the environment or HTTP headers, and not `task.request.headers`."""
         for value in self.uses.values(table):
             match value:
                 case ast.Attribute(owner, "headers"):
@@ -120,7 +120,7 @@ class Values:
 
 
 def _is_fallback(value: Origin) -> bool:
-    """None, or the 60 of `header or 60`: it does not make the other value right."""
+    """Whether a value is None or a default, such as the 60 of `header or 60`."""
     return isinstance(value, ast.Constant) and (
         value.value is None or isinstance(syntax.parent(value), ast.BoolOp)
     )

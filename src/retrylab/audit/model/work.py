@@ -1,4 +1,4 @@
-"""Telling a task's work from its logging and look-ups, by the library that a call comes from."""
+"""Tell a task's work from its logging and look-ups, by the library that each call comes from."""
 
 import ast
 import sys
@@ -18,6 +18,7 @@ _LITERALS = (ast.Constant, ast.JoinedStr, ast.List, ast.Dict, ast.Set, ast.ListC
 
 
 def work_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
+    """Return the calls in these nodes that do the task's work."""
     calls = [c for c in syntax.calls_in(nodes) if not (is_incidental(c) or _is_recovery(c))]
     work = [call for call in calls if not _only_computes(source_of(call))]
     return work or [call for call in calls if source_of(call).startswith(_FILES)]
@@ -35,6 +36,7 @@ def _is_recovery(call: ast.Call) -> bool:
 
 
 def is_incidental(call: ast.Call) -> bool:
+    """Whether a call only logs, looks something up or talks to Celery."""
     match call:
         case ast.Call(ast.Attribute(attr="retry" | "update_state")):
             return True
@@ -48,7 +50,7 @@ def is_incidental(call: ast.Call) -> bool:
 
 
 def is_query(node: ast.expr) -> bool:
-    """Django's `Model.objects` or SQLAlchemy's `session.query()`, and all that is chained to it."""
+    """Whether it is chained to Django's `Model.objects` or SQLAlchemy's `session.query()`."""
     while isinstance(node, ast.Attribute | ast.Call):
         if isinstance(node, ast.Attribute) and node.attr in {"objects", "query"}:
             return True
@@ -57,7 +59,7 @@ def is_query(node: ast.expr) -> bool:
 
 
 def source_of(node: ast.AST, depth: int = 0) -> str:
-    """The import or builtin that a chain such as `md5(x).hexdigest()` starts from, if any."""
+    """Return the import or builtin that a chain such as `md5(x).hexdigest()` starts from."""
     match node:
         case ast.Call():
             return source_of(node.func, depth)

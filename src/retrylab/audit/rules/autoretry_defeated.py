@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..model import Model
 from ..model.exceptions import BROAD, Kind, classes_named, kind_of, short_name
-from ..model.flow import MAX_HELPER_DEPTH, Catch, Fate
+from ..model.flow import MAX_HELPER_DEPTH, Catch, Outcome
 from ..model.work import work_in
 from ..source import syntax
 from ..source.syntax import Arguments, Def, Loop, Try, With
@@ -42,7 +42,7 @@ class _Search:
         self.listed = listed
 
     def defeats(self, function: Def, depth: int = 0) -> Iterator[tuple[ast.AST, ast.Call]]:
-        """The handler around most of the function's work, with the first call that it covers."""
+        """Yield each handler around most of a function's work, with the first call it covers."""
         work = work_in(function.body)
         handlers = {call: self._handler_of(call, function) for call in work}
         for handler in dict.fromkeys(filter(None, handlers.values())):
@@ -69,7 +69,7 @@ class _Search:
         return lead > 0
 
     def _only_prepares(self, call: ast.Call) -> bool:
-        """It makes one of the project's objects, or its function holds no work."""
+        """Whether a call only creates one of the project's objects, or runs no work."""
         callees = self.model.origins.of(call.func)
         return bool(callees) and all(
             isinstance(f, ast.ClassDef) or (isinstance(f, Def) and not work_in(f.body))
@@ -78,21 +78,21 @@ class _Search:
 
     def _handler_of(self, work: ast.Call, function: Def) -> ast.AST | None:
         places: list[tuple[ast.AST, Arguments]] = [(work, {})]
-        for passage in self.model.routes.passages_around(function):
-            places += [(point, passage.arguments) for point in passage.points]
+        for wrapper in self.model.call_graph.wrappers_around(function):
+            places += [(point, wrapper.arguments) for point in wrapper.points]
         for place, arguments in places:
             for catch in self.model.flow.catches(place, self.kind, arguments):
-                if Fate.RETRIED in catch.fates:
+                if Outcome.RETRIED in catch.outcomes:
                     return None
                 if self._stops(catch) and not _in_loop(catch.node):  # in a loop, it is one item's
                     return catch.node
         return None
 
     def _stops(self, catch: Catch) -> bool:
-        if Fate.RERAISED in catch.fates:
+        if Outcome.RERAISED in catch.outcomes:
             return False
-        if Fate.REPLACED not in catch.fates:
-            return Fate.SWALLOWED in catch.fates
+        if Outcome.REPLACED not in catch.outcomes:
+            return Outcome.SWALLOWED in catch.outcomes
         # Turning one named error into a final one is a decision; a broad handler is not.
         caught = getattr(catch.node, "type", None)
         is_broad = caught is None or self.model.flow.matches(caught, BROAD, {})
@@ -101,21 +101,21 @@ class _Search:
 
 
 def _weight(statement: ast.stmt) -> int:
-    """How many guarded statements an unguarded one outweighs. A `with` or `if` only leads in."""
+    """Return how many guarded statements this unguarded one outweighs."""
     if isinstance(statement, With):
         return 0
     return 1 if isinstance(statement, ast.If) else 2
 
 
 def _is_repeated_on_failure(call: ast.Call, handler: ast.AST) -> bool:
-    """Bookkeeping: `set_status("started")`, where the handler or `finally` sets the status too."""
+    """Whether the handler or `finally` makes the same call, as with `set_status(...)`."""
     block = syntax.parent(handler)
     recovery = syntax.calls_in([handler, *block.finalbody]) if isinstance(block, Try) else []
     return any(ast.unparse(other.func) == ast.unparse(call.func) for other in recovery)
 
 
 def _tries_again(handler: ast.AST, covered: list[ast.Call]) -> bool:
-    """It makes the same calls for their result, as at a mirror, and their errors do leave."""
+    """Whether the handler repeats the covered calls for their result, as from a mirror."""
     kept = [s for s in getattr(handler, "body", []) if isinstance(s, ast.Return | ast.Assign)]
     repeated = set(map(syntax.last_name, syntax.calls_in([handler])))
     names = set(map(syntax.last_name, covered))

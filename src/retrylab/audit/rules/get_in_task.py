@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..model import Model
 from ..model.origins import Origin
 from ..model.tasks import is_celery_name
-from ..screen import WAIT_KEYWORDS, WAITS
+from ..prefilter import WAIT_KEYWORDS, WAITS
 from ..source import syntax
 from ..source.syntax import Arguments, With
 from .rule import Fault, Rule, call_path
@@ -30,14 +30,14 @@ def check(model: Model) -> Iterator[Fault]:
         sends = model.origins.calls_behind(getattr(call.func, "value", call))
         if unchecked and "apply" in map(syntax.last_name, sends):
             continue  # apply() has run the task in this very slot
-        for route in model.routes.outward(call, is_harmless):
+        for route in model.call_graph.outward(call, is_harmless):
             if route.task:
                 yield Fault(
                     call,
                     f"{syntax.last_name(call)}() waits for a result inside the task "
                     f"{syntax.last_name(route.task)}. {_DEADLOCKS if unchecked else _RAISES}",
                     "Make the rest of the work a task of its own, joined by a chain or a chord.",
-                    call_path(route.trail, "waits here") if len(route.trail) > 1 else [],
+                    call_path(route.stack, "waits here") if len(route.stack) > 1 else [],
                 )
                 break
 
@@ -56,7 +56,7 @@ def _waits(model: Model) -> Iterator[ast.Call]:
 
 
 def _has_wait_arguments(call: ast.Call) -> bool:
-    """Rules out `d.get("key")` and `objects.get(pk=1)` without following any name."""
+    """Whether the arguments fit a result's get(), unlike `d.get("key")` or `get(pk=1)`."""
     match call.args:
         case []:
             return not call.keywords or any(k.arg in WAIT_KEYWORDS for k in call.keywords)
@@ -98,7 +98,7 @@ def _is_signature(model: Model, value: Origin) -> bool:
 
 
 def _is_for_a_pool(model: Model, send: ast.Call, receivers: list[Origin]) -> bool:
-    """multiprocessing and gevent pools have an apply_async() too, which is handed a function."""
+    """Whether the call is the apply_async() of a multiprocessing or gevent pool."""
     if syntax.last_name(send) == "apply_async" and any(map(model.origins.functions, send.args[:1])):
         return True
     makers = (r.func for r in receivers if isinstance(r, ast.Call))
@@ -116,7 +116,10 @@ def _allows_join(model: Model, node: ast.AST) -> bool:
 
 
 def _serves_web_request(model: Model, node: ast.AST) -> bool:
-    """No task calls a view, so its callers, often half a project, need not be parsed."""
+    """Whether the node is in a web view.
+
+    No task calls a view, so its callers, often half a project, need not be parsed.
+    """
     function = syntax.function_of(node)
     reads = (n for n in syntax.executed(syntax.body_around(node)) if isinstance(n, ast.Attribute))
     owners = [read.value for read in reads if read.attr in _WEB_REQUEST_FIELDS]

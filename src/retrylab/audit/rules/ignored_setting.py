@@ -22,12 +22,12 @@ def check(model: Model) -> Iterator[Fault]:
                 continue
             judge = _with_autoretry if autoretry_for(model.tasks, task) else _without
             for message, repair in judge(model, task, written):
-                if not model.out_of_sight.may_set_options(task):
+                if not model.indirect_uses.may_set_options(task):
                     yield Fault(decorator, message, repair)
 
 
 def _settings(decorator: ast.expr) -> list[str]:
-    """Without those that are switched off, which ask for nothing."""
+    """Return the retry settings in a decorator, except those that are switched off."""
     return [
         given.arg
         for given in (decorator.keywords if isinstance(decorator, ast.Call) else [])
@@ -37,7 +37,7 @@ def _settings(decorator: ast.expr) -> list[str]:
 
 
 def _without(model: Model, task: Def, written: list[str]) -> Iterator[tuple[str, str]]:
-    if not model.out_of_sight.may_retry(task):
+    if not model.indirect_uses.may_retry(task):
         yield (
             f"{_no_effect(written)} Nothing retries {task.name}: it has no autoretry_for, and its "
             "retry() is never called.",
@@ -74,7 +74,7 @@ def _with_autoretry(model: Model, task: Def, written: list[str]) -> Iterator[tup
     given = model.tasks.option(task, "retry_kwargs")
     if "retry_kwargs" in written and given and "countdown" in model.tasks.entries(given):
         replaced.append("countdown")
-    if "default_retry_delay" in written and not model.out_of_sight.may_retry(task):
+    if "default_retry_delay" in written and not model.indirect_uses.may_retry(task):
         replaced.append("default_retry_delay")
     if replaced:
         yield (

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from ..model import Model
+from ..model.call_graph import CallStack, no_obstacle
 from ..model.marks import Mark, Marks
 from ..model.retry_call import new_args
-from ..model.routes import Trail, no_obstacle
 from ..model.work import work_in
 from ..source import syntax
 from ..source.syntax import Def, Function, Try
@@ -25,14 +25,14 @@ def check(model: Model) -> Iterator[Fault]:
     for retry in model.queuing_retries:
         if _changes_arguments(retry):
             continue  # new arguments may make a new key
-        routes = list(model.routes.outward(retry, no_obstacle))
+        routes = list(model.call_graph.outward(retry, no_obstacle))
         tasks = [route.task for route in routes if route.task]
         for route in routes:
-            for mark in _marks_that_skip(marks, route.trail):
+            for mark in _marks_that_skip(marks, route.stack):
                 delay = syntax.keyword(retry, "countdown") or syntax.keyword(retry, "eta")
                 if _outlives(model, mark, delay, tasks):
                     notes = [(mark.setter, "the mark is set here")]
-                    path = call_path(route.trail, "retries") if len(route.trail) > 1 else []
+                    path = call_path(route.stack, "retries") if len(route.stack) > 1 else []
                     yield Fault(retry, _MESSAGE, _REPAIR, [*notes, *path])
     for task, option in model.autoretry_tasks:
         # A mark that comes before all the work takes at most a check and a write.
@@ -59,25 +59,25 @@ def _changes_arguments(retry: ast.Call) -> bool:
     return bool(args or retry.args[1:] or syntax.keyword(retry, "kwargs"))
 
 
-def _marks_that_skip(marks: Marks, trail: Trail) -> Iterator[Mark]:
-    """Marks that are still set at the end of the trail, and that bar the way to it next time."""
-    point = trail[-1]
+def _marks_that_skip(marks: Marks, stack: CallStack) -> Iterator[Mark]:
+    """Yield the marks that are still set at the end of the stack, and make a retry skip it."""
+    point = stack[-1]
     function = syntax.function_of(point)
     if not isinstance(function, Def):
         return
     for mark in marks.set_before(point, function):
-        statement = _statement_at_stake(point, mark, marks)
+        statement = _statement_to_reach(point, mark, marks)
         if (
             _has_run_by(mark.site, point, mark, marks)
             and statement in marks.reached(mark, marked=False)
             and statement not in marks.reached(mark, marked=True)
-            and not any(_is_cleared_at(step, mark, marks) for step in trail)
+            and not any(_is_cleared_at(step, mark, marks) for step in stack)
         ):
             yield mark
 
 
-def _statement_at_stake(point: ast.AST, mark: Mark, marks: Marks) -> ast.stmt:
-    """The point's own, or, in a handler of the `try` that sets the mark, the work that failed."""
+def _statement_to_reach(point: ast.AST, mark: Mark, marks: Marks) -> ast.stmt:
+    """Return the statement that a retry must reach: the work that failed, or else `point`."""
     for work in _failed_work(point, mark.site, mark, marks):
         if _runs_before(mark.site, work):
             return syntax.statement_of(work)
@@ -85,7 +85,7 @@ def _statement_at_stake(point: ast.AST, mark: Mark, marks: Marks) -> ast.stmt:
 
 
 def _failed_work(point: ast.AST, call: ast.Call, mark: Mark, marks: Marks) -> Iterator[ast.Call]:
-    """The work of each `try` that makes the call, and that has the point in a handler."""
+    """Yield the work of each `try` that makes the call, and that has `point` in a handler."""
     for block, child in syntax.enclosing(point):
         if isinstance(block, Try) and child in block.handlers:
             tried = block.body if call in syntax.calls_in(block.body) else []
@@ -93,7 +93,7 @@ def _failed_work(point: ast.AST, call: ast.Call, mark: Mark, marks: Marks) -> It
 
 
 def _has_run_by(call: ast.Call, point: ast.AST, mark: Mark, marks: Marks) -> bool:
-    """Seen from a handler, what its `try` calls after some work may not have been reached."""
+    """Whether a call has surely run by `point`. In a `try`, earlier work may have raised."""
     failed = _failed_work(point, call, mark, marks)
     return _runs_before(call, point) and not any(syntax.precedes(work, call) for work in failed)
 

@@ -1,4 +1,4 @@
-"""What a rule is, and what it hands back."""
+"""The types of a rule and its results, and helpers for wording them."""
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
@@ -28,22 +28,22 @@ class Rule:
     check: Callable[[Model], Iterator[Fault]]
 
 
-def call_path(trail: Sequence[ast.AST], at_the_end: str) -> list[Note]:
-    """A route's trail, read from the outside in."""
-    start, *callers = trail
+def call_path(stack: Sequence[ast.AST], at_the_end: str) -> list[Note]:
+    """Return a note for each call in a stack, outermost first."""
+    start, *callers = stack
     notes = [(call, f"{_inside(call)} calls {_callee(call)}()") for call in reversed(callers)]
     return [*notes, (start, f"{_inside(start)} {at_the_end}")]
 
 
-def path_of_retry(trail: Sequence[ast.AST]) -> list[Note]:
-    """The trail starts at a call of retry(), or at the value of autoretry_for."""
-    if isinstance(trail[0], ast.Call) and syntax.function_of(trail[0]):
-        return call_path(trail, "raises Retry")
-    return [*call_path(trail, "")[:-1], (trail[0], "autoretry_for raises Retry")]
+def path_of_retry(stack: Sequence[ast.AST]) -> list[Note]:
+    """Return the notes for a stack that starts at retry(), or at the value of autoretry_for."""
+    if isinstance(stack[0], ast.Call) and syntax.function_of(stack[0]):
+        return call_path(stack, "raises Retry")
+    return [*call_path(stack, "")[:-1], (stack[0], "autoretry_for raises Retry")]
 
 
 def describe(catch: ast.AST) -> str:
-    """A handler as its author wrote it."""
+    """Quote a handler as its author wrote it."""
     if isinstance(catch, ast.ExceptHandler):
         star = "*" if isinstance(syntax.parent(catch), ast.TryStar) else ""
         return f"`except{star} {ast.unparse(catch.type)}`" if catch.type else "a bare `except`"
@@ -53,7 +53,7 @@ def describe(catch: ast.AST) -> str:
 
 
 def as_argument(model: Model, keyword: str, value: ast.expr, held: Type | None) -> str:
-    """How to write a value that was meant for `countdown=` or `max_retries=`."""
+    """Return the correct way to pass a value that was meant for `countdown=` or `max_retries=`."""
     written = ast.unparse(value)
     match held:
         case Type.TEXT:
@@ -71,7 +71,7 @@ def as_argument(model: Model, keyword: str, value: ast.expr, held: Type | None) 
 
 
 def needs_a_number(delay: ast.AST) -> str:
-    """What a repair adds when it moves `delay` to `countdown=`, where text loses the task."""
+    """Return a warning that `countdown=` needs a number, unless `delay` is a literal one."""
     if isinstance(delay, ast.Constant) and isinstance(delay.value, int | float):
         return ""
     return " It must be a number, or no retry is sent: a header's text needs `int()`."

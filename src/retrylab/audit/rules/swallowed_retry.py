@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ..model import Model
-from ..model.flow import Catch, Fate
+from ..model.flow import Catch, Outcome
 from ..source import syntax
 from .rule import Fault, Rule, describe, path_of_retry
 
@@ -12,14 +12,14 @@ _QUEUED = "The retry is already queued and still runs, but"
 
 
 def check(model: Model) -> Iterator[Fault]:
-    for fate in (Fate.SWALLOWED, Fate.REPLACED):
-        for catch, trail in model.stopped_retries(fate):
-            message = f"{describe(catch.node)} {_outcome(model, catch, fate)}."
-            yield Fault(catch.node, message, _repair(catch.node), path_of_retry(trail))
+    for outcome in (Outcome.SWALLOWED, Outcome.REPLACED):
+        for catch, stack in model.stopped_retries(outcome):
+            message = f"{describe(catch.node)} {_consequence(model, catch, outcome)}."
+            yield Fault(catch.node, message, _repair(catch.node), path_of_retry(stack))
 
 
-def _outcome(model: Model, catch: Catch, fate: Fate) -> str:
-    if fate is Fate.SWALLOWED:
+def _consequence(model: Model, catch: Catch, outcome: Outcome) -> str:
+    if outcome is Outcome.SWALLOWED:
         return (
             f"swallows the Retry. {_QUEUED} this attempt carries on. If it returns, it ends in "
             "SUCCESS, so the caller gets the wrong result"

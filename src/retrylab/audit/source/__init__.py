@@ -1,1 +1,1 @@
-"""Finding, screening and parsing Python files. Knows nothing about Celery."""
+"""Finds, indexes and parses Python files. Knows nothing about Celery."""

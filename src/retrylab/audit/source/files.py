@@ -1,4 +1,4 @@
-"""Which files a list of paths stands for, and which project they belong to."""
+"""Find the Python files under a list of paths, and the projects that they belong to."""
 
 import os
 import tempfile
@@ -20,13 +20,13 @@ Excluded = Callable[[str], bool]
 def python_files(
     paths: Iterable[str], excluded: Excluded, problems: list[Problem]
 ) -> dict[str, str]:
-    """Each file by its real path, spelled as it was given or beneath a folder that was given."""
+    """Map the real path of each Python file to its spelling under the given paths."""
     spellings: dict[str, str] = {}
     for path in paths:
-        found = list(_beneath(path, excluded, problems))
+        found = list(_files_under(path, excluded, problems))
         if not found:
             reason = "no Python files" if os.path.exists(path) else "no such file or folder"
-            if any(_beneath(path, lambda _: False, [])):
+            if any(_files_under(path, lambda _: False, [])):
                 reason = ALL_EXCLUDED
             problems.append(Problem(path, reason))
         for real_path, spelling in found:
@@ -35,7 +35,7 @@ def python_files(
 
 
 def projects_around(paths: list[str]) -> list[str]:
-    """The top folder of each path's project, unless it is among the paths."""
+    """Return the top folder of each path's project, unless it is among the paths."""
     folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in paths}
     given = set(map(os.path.abspath, paths))
     roots = {}
@@ -59,8 +59,13 @@ def _project_of(folder: Path) -> str | None:
     return next((str(f) for f in candidates if folder not in too_wide), None)
 
 
-def _beneath(top: str, excluded: Excluded, problems: list[Problem]) -> Iterator[tuple[str, str]]:
-    """Yield (real path, spelling). Links wait until last, so that a file keeps its own name."""
+def _files_under(
+    top: str, excluded: Excluded, problems: list[Problem]
+) -> Iterator[tuple[str, str]]:
+    """Yield the real path and the spelling of each Python file under `top`.
+
+    Links are followed last, so that a file keeps its own name.
+    """
     pending: deque[tuple[str, str, dict[str, bool] | None]] = deque()
     pending.append((os.path.realpath(top), top, None))
     visited: set[str] = set()

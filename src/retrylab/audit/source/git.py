@@ -1,4 +1,4 @@
-"""What git says about the files in a folder."""
+"""Ask git which files in a folder are tracked or ignored."""
 
 import os
 import subprocess
@@ -10,9 +10,9 @@ _HOOK_VARIABLES = {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}
 
 
 def not_ignored(folder: str) -> dict[str, bool]:
-    """Each path beneath it that git does not ignore, and whether it is tracked.
+    """Map each path under `folder` that git does not ignore to whether it is tracked.
 
-    Empty where git is missing, there is no repository, or the whole folder is ignored.
+    The result is empty if git is missing, there is no repository, or the whole folder is ignored.
     """
     env = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     try:

@@ -1,4 +1,4 @@
-"""Which files can reach a name through imports, judged from text so that none is parsed for it."""
+"""Find the files that can reach a name through imports, without parsing them."""
 
 import re
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ _FUNCTION = re.compile(r"\n(?:async )?def (\w+)")
 
 
 def places_for(project: Project, path: str, name: str, as_class: bool = False) -> Iterator[Place]:
-    """Every place that may stand for a top-level name. It errs towards too many.
+    """Yield each file and name that may refer to a top-level name. It errs towards too many.
 
-    With `as_class`, so do a subclass, an instance and a function that returns one.
+    With `as_class`, include subclasses, instances and functions that return an instance.
     """
 
     def next_places(place: Place) -> Iterator[Place]:

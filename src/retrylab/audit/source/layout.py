@@ -1,4 +1,4 @@
-"""Which file an import means, worked out from where the files lie."""
+"""Resolve imports to files, from the layout of the folders."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ _ALWAYS_EXTERNAL = sys.stdlib_module_names | {"celery"}
 
 
 def stem_of(path: str) -> str:
-    """A module's place, whether file or package: `/a/b` for `/a/b.py` and `/a/b/__init__.py`."""
+    """Return a module's path without its ending: `/a/b` for `/a/b.py` and `/a/b/__init__.py`."""
     return os.path.abspath(path).removesuffix(".py").removesuffix(os.sep + "__init__")
 
 
@@ -31,7 +31,7 @@ class Layout:
             self._folders_holding[name].append(stem)
 
     def import_root(self, dotted: str, importer: str) -> str | None:
-        """The folder that `import dotted` would be found in: the nearest, if there are several."""
+        """Return the nearest folder in which `import dotted` would be found."""
         here = os.path.abspath(importer)
         roots = self._roots(dotted)
         if "." not in dotted:  # `import redis` does not mean some package's redis.py
@@ -50,7 +50,7 @@ class Layout:
         return [folder for folder in folders if os.path.join(folder, *parts) in self.stems]
 
     def _locate(self, source: str, importer: str) -> str | None:
-        """The stem that `from source import ...` reads, if it is among the files."""
+        """Return the stem that `from source import ...` reads, if it is among the files."""
         dotted = source.lstrip(".")
         if levels := len(source) - len(dotted):
             root: str | None = os.path.abspath(os.path.join(importer, *[os.pardir] * levels))
@@ -65,7 +65,10 @@ class Layout:
         return stem
 
     def _reach(self, path: str) -> str:
-        """The start of every path that can import it. Each copy of a package serves its own."""
+        """Return the prefix of every path that can import this file.
+
+        It is empty unless there are several copies of the package, each with its own importers.
+        """
         stem = stem_of(path)
         root = os.path.dirname(top := self.top_package(stem))
         dotted = os.path.relpath(stem, root).replace(os.sep, ".")

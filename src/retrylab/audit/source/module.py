@@ -1,4 +1,4 @@
-"""One file, read and parsed within limits, and indexed by name."""
+"""Read and parse one file within limits on size and nesting, and index its names."""
 
 import ast
 import os
@@ -28,7 +28,7 @@ CHILD_FIELDS = {
 }
 
 
-class Refused(Exception):
+class Unauditable(Exception):
     """A file cannot be audited. The message says why."""
 
 
@@ -36,31 +36,31 @@ def read(path: str) -> bytes:
     try:
         status = os.stat(path)  # first, because opening a pipe would wait for its writer
         if not stat.S_ISREG(status.st_mode):
-            raise Refused("not a regular file")
+            raise Unauditable("not a regular file")
         if status.st_size > MAX_BYTES:
-            raise Refused(f"larger than {MAX_BYTES // 1_000_000} MB; --exclude leaves it out")
+            raise Unauditable(f"larger than {MAX_BYTES // 1_000_000} MB; --exclude leaves it out")
         with open(path, "rb", buffering=0) as file:
             return file.read(status.st_size)
     except OSError as error:
-        raise Refused(f"cannot read: {error.strerror}") from error
+        raise Unauditable(f"cannot read: {error.strerror}") from error
 
 
 def _parse(text: str) -> ast.Module:
     if "\0" in text:
-        raise Refused("holds null bytes; save it as UTF-8")
+        raise Unauditable("holds null bytes; save it as UTF-8")
     try:
         with warnings.catch_warnings(action="ignore"):  # the audited code's, not ours
             return ast.parse(text)
     except (RecursionError, MemoryError) as error:
-        raise Refused(TOO_DEEP) from error
+        raise Unauditable(TOO_DEEP) from error
     except SyntaxError as error:
         if error.msg.startswith("too many"):
-            raise Refused(f"nested too deeply for Python: {error.msg}") from error
+            raise Unauditable(f"nested too deeply for Python: {error.msg}") from error
         reason = f"cannot parse line {error.lineno}: {error.msg.rstrip('?')}"
         if isinstance(error, IndentationError) or "character" in error.msg:
-            raise Refused(reason) from error
+            raise Unauditable(reason) from error
         running = f"{sys.version_info.major}.{sys.version_info.minor}"
-        raise Refused(
+        raise Unauditable(
             f"{reason}. If that is syntax newer than Python {running}, install retrylab under the "
             "Python that the code is written for and run `python3.X -m retrylab.audit PATH`"
         ) from error
@@ -82,9 +82,12 @@ class Module:
         self._index(self.tree, self.tree, 0)
 
     def _index(self, node: Any, scope: ast.AST, depth: int) -> None:
-        """The audit's hottest loop, hence exact types in place of isinstance()."""
+        """Link each node under this one to its parent, and index the names that it reads and binds.
+
+        This is the audit's hottest loop, so it compares exact types and avoids isinstance().
+        """
         if depth > MAX_NESTING:
-            raise Refused(TOO_DEEP)
+            raise Unauditable(TOO_DEEP)
         kind = type(node)
         if kind is ast.Attribute:
             if type(node.ctx) is ast.Load:

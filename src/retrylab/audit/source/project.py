@@ -1,4 +1,4 @@
-"""All the files under audit. Each is screened as bytes; few are ever parsed."""
+"""Index all the files under audit by their bytes, and parse them on demand."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from ..report import Problem
 from .layout import Layout, stem_of
-from .module import Module, Refused, read
+from .module import Module, Unauditable, read
 
 # The rest of the statement, over brackets with comments in them and over continued lines.
 _IMPORT_NAMES = r"import\b[ \t]*(\([^)#]*(?:#.*\n[^)#]*)*\)|(?:.*\\\r?\n)*.*)"
@@ -29,7 +29,7 @@ def _words(source: bytes) -> list[bytes]:
 
 
 def _modules_in(source: str, names: str) -> Iterator[str]:
-    """All that may be a module in an import statement: `a` and `a.b` for `from a import b`."""
+    """Yield each name in an import that may be a module: `a` and `a.b` for `from a import b`."""
     yield source
     prefix = f"{source}." if source.strip(".") else source
     for dotted in re.findall(r"[\w.]+", names):
@@ -37,9 +37,9 @@ def _modules_in(source: str, names: str) -> Iterator[str]:
 
 
 class Project:
-    def __init__(self, paths: Iterable[str], signs_in: Callable[[bytes], Iterable[str]]) -> None:
+    def __init__(self, paths: Iterable[str], hints_in: Callable[[bytes], Iterable[str]]) -> None:
         self.problems: list[Problem] = []
-        self.showing: dict[str, list[str]] = defaultdict(list)  # the files with each sign
+        self.files_with: dict[str, list[str]] = defaultdict(list)  # the files with each hint
         self.parsed_characters = 0
         self._star_importers: set[str] = set()
         self._importers: dict[bytes, list[str]] = defaultdict(list)
@@ -53,12 +53,12 @@ class Project:
             self.layout.add(stem, path)
             try:
                 source = read(path)
-            except Refused as refusal:
+            except Unauditable as refusal:
                 self.problems.append(Problem(path, str(refusal)))
                 continue
             self._index_imports(source, path)
-            for sign in signs_in(source):
-                self.showing[sign].append(path)
+            for hint in hints_in(source):
+                self.files_with[hint].append(path)
 
     def _index_imports(self, source: bytes, importer: str) -> None:
         imported = b" ".join(_IMPORTED.findall(source))
@@ -69,22 +69,23 @@ class Project:
             self._importers[word].append(importer)
 
     def _find_importers(self, name: str, path: str) -> list[str]:
-        """The files that import this module, and that may use a name of it."""
+        """Return the files that import the module at `path`, and that may use `name`."""
         reach = self.layout.reach(path)
         words = _words(f"{name} {os.path.basename(self._stems[path])}".encode())
         users = (u for w in words for u in self._importers[w] if self._stems[u].startswith(reach))
         return [u for u in dict.fromkeys(users) if self.may_hold(u, name) and self.imports(u, path)]
 
-    def showing_near(self, sign: str, path: str) -> list[str]:
-        """The files with this sign, less those of which another copy serves this path."""
+    def files_near(self, hint: str, path: str) -> list[str]:
+        """Return the files with this hint, except those in another copy of a package."""
         here = os.path.abspath(path)
-        return [file for file in self.showing[sign] if here.startswith(self.layout.reach(file))]
+        return [file for file in self.files_with[hint] if here.startswith(self.layout.reach(file))]
 
     def may_hold(self, path: str, name: str) -> bool:
+        """Whether a file may define or import `name`."""
         return path in self._star_importers or name in self.text(path)
 
     def imports(self, importer: str, path: str) -> bool:
-        """Whether it imports that module, or anything from it. Judged without parsing."""
+        """Whether `importer` imports the module at `path` or anything from it, without parsing."""
         stem = self._stems[path]
         name = os.path.basename(stem)
         return any(
@@ -102,7 +103,7 @@ class Project:
     def _decode(self, path: str) -> str:
         try:
             return decode_source(read(path))
-        except Refused as refusal:
+        except Unauditable as refusal:
             reason = str(refusal)
         except (SyntaxError, ValueError, LookupError) as error:
             reason = f"cannot decode: {error}; save it as UTF-8 or correct its coding line"
@@ -110,10 +111,10 @@ class Project:
         return ""
 
     def _parse(self, path: str) -> Module:
-        """A file that is refused counts as a problem, and from then on as empty."""
+        """Parse a file. If that fails, record a problem and return an empty module."""
         self.parsed_characters += len(self.text(path))
         try:
             return Module(path, self.text(path))
-        except Refused as refusal:
+        except Unauditable as refusal:
             self.problems.append(Problem(path, str(refusal)))
             return Module(path, "")

@@ -1,4 +1,4 @@
-"""Questions about a node that its own tree can answer."""
+"""Helpers for syntax trees, which need no file but the node's own."""
 
 import ast
 import builtins
@@ -16,19 +16,19 @@ Arguments = dict[ast.arg, ast.expr]
 
 
 Node = TypeVar("Node", bound=ast.AST)
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
-def kept_on_node(ask: Callable[[Node], Answer]) -> Callable[[Node], Answer]:
-    """A cache that goes when the tree goes."""
+def cached_on_node(compute: Callable[[Node], Result]) -> Callable[[Node], Result]:
+    """Cache a function's result on its node, so that it is freed with the tree."""
 
-    def answer(node: Node) -> Answer:
-        kept: dict[str, Answer] = vars(node)
-        if ask.__name__ not in kept:
-            kept[ask.__name__] = ask(node)
-        return kept[ask.__name__]
+    def cached(node: Node) -> Result:
+        cache: dict[str, Result] = vars(node)
+        if compute.__name__ not in cache:
+            cache[compute.__name__] = compute(node)
+        return cache[compute.__name__]
 
-    return answer
+    return cached
 
 
 def parent(node: ast.AST) -> ast.AST | None:
@@ -37,7 +37,7 @@ def parent(node: ast.AST) -> ast.AST | None:
 
 
 def ancestors(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-    """Each node above this one, with the child that leads down to it."""
+    """Yield each node above this one, with the child that leads down to it."""
     while above := parent(node):
         yield above, node
         node = above
@@ -51,7 +51,10 @@ def module_of(node: ast.AST) -> Module:
 
 
 def scopes(node: ast.AST) -> Iterator[ast.AST]:
-    """Innermost first. A decorator or a base class belongs to the scope around its statement."""
+    """Yield the scopes around a node, innermost first.
+
+    A decorator or a base class belongs to the scope around its statement.
+    """
     for above, child in ancestors(node):
         if isinstance(above, ast.Lambda):
             if child is above.body:
@@ -60,9 +63,9 @@ def scopes(node: ast.AST) -> Iterator[ast.AST]:
             yield above
 
 
-@kept_on_node
+@cached_on_node
 def bindings_of(name: ast.Name) -> list[ast.AST]:
-    """The assignments, imports, parameters and definitions that this name may refer to."""
+    """Return the assignments, imports, parameters and definitions that a name may refer to."""
     module = module_of(name)
     for depth, scope in enumerate(scopes(name)):
         visible = depth == 0 or not isinstance(scope, ast.ClassDef)
@@ -72,13 +75,13 @@ def bindings_of(name: ast.Name) -> list[ast.AST]:
 
 
 def reads_of(binding: ast.AST) -> list[ast.Name]:
-    """Where its own file reads a parameter or a definition by name."""
+    """Return each use by name of a parameter or a definition, within its own file."""
     mentions = module_of(binding).mentions.get(last_name(binding), [])
     return [m for m in mentions if isinstance(m, ast.Name) and binding in bindings_of(m)]
 
 
 def imported_as(name: ast.Name) -> str:
-    """Its dotted name, if it is a builtin or its own file imports it."""
+    """Return the dotted name of a builtin or an imported name, or else ""."""
     bindings = bindings_of(name)
     for alias in bindings:
         if isinstance(alias, ast.alias):
@@ -89,14 +92,14 @@ def imported_as(name: ast.Name) -> str:
     return f"builtins.{name.id}" if not bindings and hasattr(builtins, name.id) else ""
 
 
-@kept_on_node
+@cached_on_node
 def assigned_values(name: ast.Name) -> list[ast.expr]:
     statements = map(parent, bindings_of(name))
     assignments = (ast.Assign, ast.AnnAssign, ast.NamedExpr)
     return [s.value for s in statements if isinstance(s, assignments) and s.value]
 
 
-@kept_on_node
+@cached_on_node
 def function_of(node: ast.AST) -> Function | None:
     return next((scope for scope in scopes(node) if isinstance(scope, Function)), None)
 
@@ -111,13 +114,13 @@ def classes_around(node: ast.AST) -> list[ast.ClassDef]:
 
 
 def body_around(node: ast.AST) -> list[ast.stmt]:
-    """The statements of the `def` that it lies in."""
+    """Return the statements of the `def` that contains a node."""
     function = function_of(node)
     return function.body if isinstance(function, Def) else []
 
 
 def enclosing(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-    """The ancestors that lie within the node's own function."""
+    """Yield the ancestors that lie within the node's own function."""
     for above, child in ancestors(node):
         if isinstance(above, Function):
             return
@@ -129,7 +132,7 @@ def contains(outer: ast.AST, node: ast.AST) -> bool:
 
 
 def executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """These nodes and all beneath them, in order, without functions that are only defined."""
+    """Yield these nodes and their descendants in order, skipping nested scopes."""
     pending = list(nodes)[::-1]
     while pending:
         node = pending.pop()
@@ -144,18 +147,19 @@ def calls_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
     return [node for node in executed(nodes) if isinstance(node, ast.Call)]
 
 
-@kept_on_node
+@cached_on_node
 def body_calls(function: Def) -> list[ast.Call]:
     return calls_in(function.body)
 
 
 def call_of(callee: ast.AST) -> ast.Call | None:
+    """Return the call that calls this node, if any."""
     call = parent(callee)
     return call if isinstance(call, ast.Call) and call.func is callee else None
 
 
 def callee_of(node: ast.expr) -> ast.expr:
-    """`f` for `f(x)`, and for a bare `f`, as a decorator may be either."""
+    """Return `f` for both `f(x)` and `f`, since a decorator may be either."""
     return node.func if isinstance(node, ast.Call) else node
 
 
@@ -164,13 +168,14 @@ def arguments_of(call: ast.Call) -> list[ast.expr]:
 
 
 def call_given(argument: ast.expr) -> ast.Call | None:
+    """Return the call that this node is an argument of, if any."""
     above = parent(argument)
     call = parent(above) if isinstance(above, ast.keyword) else above
     return call if isinstance(call, ast.Call) and call.func is not argument else None
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` for `a.b.c`, for `a.b.c()` and for `def c`."""
+    """Return `c` for `a.b.c`, for `a.b.c()` and for `def c`."""
     match node:
         case ast.Call():
             return last_name(node.func)
@@ -202,7 +207,7 @@ def positional_parameters(function: Function) -> list[ast.arg]:
 
 
 def first_parameter(function: Function) -> ast.arg | None:
-    """The one that its first argument arrives in, which may be `*args`."""
+    """Return the parameter that receives the first argument, which may be `*args`."""
     return next(iter(positional_parameters(function)), function.args.vararg)
 
 
@@ -211,7 +216,7 @@ def owner_of(parameter: ast.arg) -> Function:
 
 
 def self_parameter(function: Function) -> ast.arg | None:
-    """The parameter that a method's instance or class arrives in."""
+    """Return the parameter that receives a method's instance or class."""
     if isinstance(function, ast.Lambda) or not class_of(function):
         return None
     if any(last_name(decorator) == "staticmethod" for decorator in function.decorator_list):
@@ -220,7 +225,7 @@ def self_parameter(function: Function) -> ast.arg | None:
 
 
 def bind(function: Function, call: ast.Call | None) -> Arguments:
-    """What each parameter receives from this call. One that may come from a `*` is left out."""
+    """Map each parameter to its argument in this call, except those that a `*` may supply."""
     parameters = positional_parameters(function)
     spec = function.args
     given, keywords = (call.args, call.keywords) if call else ([], [])

@@ -1,6 +1,6 @@
-"""The search of each file's bytes, which decides whether it is worth parsing.
+"""Search each file's bytes for hints, to decide whether it is worth parsing.
 
-It looks only for names that Celery or Python chose.
+Only names that Celery or Python chose are searched for.
 """
 
 import re
@@ -18,34 +18,36 @@ WAIT_KEYWORDS = (
 )
 
 
-class Sign(StrEnum):
-    START = auto()  # of a finding
-    COMMENT = auto()  # that silences one
+class Hint(StrEnum):
+    """What a file may contain, judging by its bytes."""
+
+    ENTRY_POINT = auto()  # the rules are run from this file
+    COMMENT = auto()
     MAKES_A_TASK = auto()
     MAKES_AN_APP = auto()
-    NAMES_A_BASE = auto()
+    SETS_TASK_BASE = auto()
     CURRENT_TASK = auto()
-    HEARS_OF_TASKS = auto()  # by a signal, whose sender is the task
+    TASK_SIGNAL = auto()  # whose sender is the task
     HANDLES_OPTIONS = auto()  # reads or sets tasks' retry options away from their decorators
 
 
 # A pattern that begins with plain text is searched many times faster, hence the look-behinds.
 _ABOUT_RETRIES = {
-    Sign.START: re.compile(
+    Hint.ENTRY_POINT: re.compile(
         rb"""(?x) retr(?: (?<=\.retr)y[ \t]*[(\r\n\#] | (?<=autoretr)y_for
         | y_(?:backoff|jitter|kwargs) | (?<=default_retr)y_delay )"""
     ),
-    Sign.COMMENT: re.compile(rb"#\s*(?i:retry.?lab)"),
-    Sign.HANDLES_OPTIONS: re.compile(
+    Hint.COMMENT: re.compile(rb"#\s*(?i:retry.?lab)"),
+    Hint.HANDLES_OPTIONS: re.compile(
         rb"""(?x) retry_(?: (?<=\.retry_)(?:backoff|jitter|kwargs) | on_worker_lost
         | (?:backoff|backoff_max|jitter|kwargs)["']\s*[,)] )"""
     ),
 }
 _ABOUT_TASKS = {
-    Sign.MAKES_A_TASK: re.compile(rb"task\b(?:(?<=\.task)|(?<=shared_task))"),
-    Sign.NAMES_A_BASE: re.compile(rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)"),
-    Sign.CURRENT_TASK: re.compile(rb"current_(?:worker_)?task"),
-    Sign.HEARS_OF_TASKS: re.compile(rb"task_(?:failure|prerun|postrun|success)\b"),
+    Hint.MAKES_A_TASK: re.compile(rb"task\b(?:(?<=\.task)|(?<=shared_task))"),
+    Hint.SETS_TASK_BASE: re.compile(rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)"),
+    Hint.CURRENT_TASK: re.compile(rb"current_(?:worker_)?task"),
+    Hint.TASK_SIGNAL: re.compile(rb"task_(?:failure|prerun|postrun|success)\b"),
 }
 _IN_A_DECORATOR = re.compile(rb"@[\w.]+\((?:(?!def ).)*?max_retries", re.DOTALL)
 _WAIT = re.compile(
@@ -64,29 +66,30 @@ _KEEPS_A_RESULT = re.compile(
 _SEND = re.compile(rb"\.(?:si?|delay|apply_async|send_task)\(")
 
 
-def signs_in(source: bytes) -> set[Sign]:
-    signs: set[Sign] = set()
+def hints_in(source: bytes) -> set[Hint]:
+    hints: set[Hint] = set()
     if b"etr" in source:
-        signs.update(_shown(_ABOUT_RETRIES, source))
+        hints.update(_matching(_ABOUT_RETRIES, source))
         if b"max_retries" in source and _IN_A_DECORATOR.search(source):
-            signs.add(Sign.START)
+            hints.add(Hint.ENTRY_POINT)
         if b"retry_" in source and (b"task_annotations" in source or b"_ANNOTATIONS" in source):
-            signs.add(Sign.HANDLES_OPTIONS)
+            hints.add(Hint.HANDLES_OPTIONS)
     if b"ask" in source:
-        signs.update(_shown(_ABOUT_TASKS, source))
-    if Sign.NAMES_A_BASE in signs or b"Celery(" in source:
-        signs.add(Sign.MAKES_AN_APP)
+        hints.update(_matching(_ABOUT_TASKS, source))
+    if Hint.SETS_TASK_BASE in hints or b"Celery(" in source:
+        hints.add(Hint.MAKES_AN_APP)
     # Null bytes mean UTF-16 or the like, in which no search would match.
-    if b"\0" in source or _may_wait(source, Sign.MAKES_A_TASK in signs):
-        signs.add(Sign.START)
-    return signs
+    if b"\0" in source or _may_wait(source, Hint.MAKES_A_TASK in hints):
+        hints.add(Hint.ENTRY_POINT)
+    return hints
 
 
-def _shown(patterns: dict[Sign, re.Pattern[bytes]], source: bytes) -> Iterator[Sign]:
-    return (sign for sign, pattern in patterns.items() if pattern.search(source))
+def _matching(patterns: dict[Hint, re.Pattern[bytes]], source: bytes) -> Iterator[Hint]:
+    return (hint for hint, pattern in patterns.items() if pattern.search(source))
 
 
 def _may_wait(source: bytes, makes_a_task: bool) -> bool:
+    """Whether the file may wait for a Celery result."""
     waits = _WAIT.search(source)
     if waits and (makes_a_task or _CELERY_NEARBY.search(source)):
         return True

@@ -1,4 +1,4 @@
-"""Whether anything could set a task's options, or retry it. Code that cannot be read could."""
+"""Decide whether other code could set a task's options or retry it. Unreadable code could."""
 
 import ast
 import re
@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
+from ..prefilter import Hint
 from ..reachable import reachable
-from ..screen import Sign
 from ..source import syntax
 from ..source.syntax import Def, Function
+from .call_graph import CallGraph, no_obstacle
 from .memo import Memo
 from .origins import Origin
-from .routes import Routes, no_obstacle
 
 _RETRYING = {"retry", "max_retries", "default_retry_delay"}
 _SENDING = {"apply_async", "delay"}  # these run in the caller
@@ -20,17 +20,18 @@ _ONLY_LOOKING = {"super", "isinstance", "type"}
 _HARMLESS_PACKAGES = sys.stdlib_module_names | {"celery", "django", "object", "staticmethod"}
 
 
-class OutOfSight:
-    def __init__(self, routes: Routes) -> None:
-        self.routes = routes
-        self.tasks = routes.tasks
-        self.origins = routes.origins
-        self.project = routes.origins.project
+class IndirectUses:
+    def __init__(self, call_graph: CallGraph) -> None:
+        self.call_graph = call_graph
+        self.tasks = call_graph.tasks
+        self.origins = call_graph.origins
+        self.project = call_graph.origins.project
         self._retried_from: Memo[str, Function] = Memo(self._tasks_retried_from)
         self._words: Memo[ast.AST, str] = Memo(_words_in)
 
     def may_set_options(self, task: Def) -> bool:
-        if self.project.showing_near(Sign.HANDLES_OPTIONS, syntax.module_of(task).path):
+        """Whether anything but the task's decorator may set its retry options."""
+        if self.project.files_near(Hint.HANDLES_OPTIONS, syntax.module_of(task).path):
             return True
         for maker in self.tasks.declarations(task):
             if not self.tasks.makers(syntax.callee_of(maker)):
@@ -44,7 +45,7 @@ class OutOfSight:
         return not all(map(_is_readable, self._lineage(task)))
 
     def may_retry(self, task: Def) -> bool:
-        """Reading its max_retries or default_retry_delay counts too."""
+        """Whether anything may retry the task, or read its max_retries or default_retry_delay."""
         classes = [cls for cls in self._lineage(task) if isinstance(cls, ast.ClassDef)]
         around = [d for d in self._decorators(task) if not self.tasks.is_task_decorator(d)]
         methods = [m for c in classes for m in c.body if isinstance(m, Def)]
@@ -54,22 +55,22 @@ class OutOfSight:
             holders.append(syntax.first_parameter(task))
             nodes = [node for d in around if isinstance(d, ast.AST) for node in ast.walk(d)]
             around += [f for n in nodes if isinstance(n, ast.Call) for f in self.origins.helpers(n)]
-        handed = reachable(filter(None, holders), self._handed_to)
-        near = partial(self.project.showing_near, path=syntax.module_of(task).path)
+        handed = reachable(filter(None, holders), self._passed_to)
+        near = partial(self.project.files_near, path=syntax.module_of(task).path)
         return (
-            any(map(self._speaks_of_retries, [*task.body, *classes, *around]))
+            any(map(self._mentions_retries, [*task.body, *classes, *around]))
             or not all(map(_is_readable, around))
             or any(self._may_retry_through(holder) for holder in handed if holder not in holders)
             or self._is_retried_by_name(task)
-            or any(task in self._retried_from(path) for path in near(Sign.CURRENT_TASK))
-            or any(map(self._retries_on_a_signal, near(Sign.HEARS_OF_TASKS)))
+            or any(task in self._retried_from(path) for path in near(Hint.CURRENT_TASK))
+            or any(map(self._retries_on_a_signal, near(Hint.TASK_SIGNAL)))
         )
 
-    def _speaks_of_retries(self, code: Origin) -> bool:
+    def _mentions_retries(self, code: Origin) -> bool:
         return isinstance(code, ast.AST) and not _RETRYING.isdisjoint(self._words(code))
 
     def _may_retry_through(self, holder: ast.AST) -> bool:
-        return not isinstance(holder, ast.arg) or self._speaks_of_retries(syntax.owner_of(holder))
+        return not isinstance(holder, ast.arg) or self._mentions_retries(syntax.owner_of(holder))
 
     def _decorators(self, task: Def) -> list[Origin]:
         return self.origins.of_all(map(syntax.callee_of, task.decorator_list))
@@ -80,8 +81,8 @@ class OutOfSight:
             found += self.origins.lineage(base) if isinstance(base, ast.ClassDef) else [base]
         return found
 
-    def _handed_to(self, holder: ast.AST) -> Iterator[ast.AST]:
-        """Each parameter that gets the task from here, or else the use that loses sight of it."""
+    def _passed_to(self, holder: ast.AST) -> Iterator[ast.AST]:
+        """Yield each parameter that the task is passed to, or the use if it cannot be followed."""
         for use in syntax.reads_of(holder):
             is_own_use = isinstance(syntax.parent(use), ast.Attribute) or syntax.call_of(use)
             call = syntax.call_given(use)
@@ -116,11 +117,11 @@ class OutOfSight:
 
     def _tasks_retried_from(self, path: str) -> Iterator[Function]:
         for retry in self.tasks.retries_in(self.project.module(path)):
-            yield from (r.task for r in self.routes.outward(retry, no_obstacle) if r.task)
+            yield from (r.task for r in self.call_graph.outward(retry, no_obstacle) if r.task)
 
 
 def _words_in(definition: ast.AST) -> Iterator[str]:
-    """The attributes and the strings in it, since getattr() or a dict can use either."""
+    """Yield a definition's attribute names and strings, since getattr() can use either."""
     for node in ast.walk(definition):
         if isinstance(node, ast.Attribute):
             yield node.attr
@@ -135,7 +136,7 @@ def _is_readable(origin: Origin) -> bool:
 
 
 def _is_plain(options: Origin) -> bool:
-    """A dict that is written out, or what a wrapper was given, which was read at its caller."""
+    """Whether `**options` is a literal dict, or a parameter that was checked at its caller."""
     if isinstance(options, ast.Call):
         return syntax.last_name(options) == "dict" and all(k.arg for k in options.keywords)
     return isinstance(options, ast.arg) or (isinstance(options, ast.Dict) and all(options.keys))
