@@ -20,6 +20,7 @@ QUICK = [
     "tests/audit/test_audit_waiting.py",
     "tests/course/test_dedupe_solution.py",  # on a real worker
     "tests/course/test_lesson_shape.py",
+    "tests/course/test_nothing_is_missing.py",
     "tests/course/test_questions.py",
     "tests/course/test_released_names.py",
     "tests/hub/test_room.py",
@@ -64,6 +65,7 @@ LONGEST = [
 # A file's tests run in one process, where they share fixtures. These files share nothing costly.
 SPREAD = [
     "tests/course/test_every_cell_twice.py",
+    "tests/course/test_exercises.py",
     "tests/test_checks_can_fail.py",
 ]
 

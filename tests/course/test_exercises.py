@@ -34,8 +34,7 @@ def process_for_django():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-# xdist's loadscope groups tests by what precedes the last "::", so each exercise is a group.
-@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer.exercise}::{answer.name}")
+@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer.exercise}/{answer.name}")
 def test_it_gets_its_verdict(answer):
     if os.environ.get("EVERY_SITUATION"):
         answer = replace(answer, situation="")
