@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from retrylab.cells.local_servers import LocalServers
+from retrylab.servers.redis.private import PrivateRedis
 
 RUNS = 3
 TASKS = """\
@@ -60,9 +60,9 @@ def seconds(tests: str, redis_url: str, *options: str) -> float:
 
 
 def main() -> None:
-    servers = LocalServers()
+    servers = PrivateRedis()
     try:
-        url = f"{servers.start_redis()}/0"
+        url = f"{servers.start()}/0"
         runs = [
             (seconds(OURS, url), seconds(CELERYS, url, "-p", "celery.contrib.pytest"))
             for _ in range(RUNS)

@@ -127,9 +127,10 @@ def test_it_adds_at_most_ten_packages(slim):
 def test_it_is_the_same_source_without_the_course(slim):
     shipped, source = package_in(slim.wheel), package_under(ROOT / "src")
     assert [name for name in shipped if shipped[name] != source.get(name)] == []
-    left_out = {name.split("/")[1] for name in source.keys() - shipped.keys()}
-    assert left_out == {"course", "grading", "hub", "learner", "notebook", "team", "web.py"}
-    assert not {name.split("/")[1] for name in shipped} & {"course", "notebook"}
+    parts = {name.split("/")[1] for name in shipped}
+    folders = {"audit", "draw", "record", "servers", "testing", "trace", "worker"}
+    assert parts == {*folders, "__init__.py", "cli.py", "errors.py", "limits.py", "notices.py"}
+    assert not parts & {name.split("/")[1] for name in source.keys() - shipped.keys()}
 
 
 def test_its_version_and_requirements_are_the_main_ones():

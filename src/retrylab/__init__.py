@@ -32,13 +32,13 @@ HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 # Imported on demand, because the worker and the audit import this package and must load no more.
 _OF_THE_LAB = {
     "crash_test": "retrylab.testing.crash_test",
-    "needs_celery": "retrylab.cells.releases",
     "plot": "retrylab.draw.plot",
     "real_worker": "retrylab.testing.real_worker",
     "timeline": "retrylab.testing.timeline",
-    "workers": "retrylab.cells.workers",
 }
 _MODULES = _OF_THE_LAB | {
+    "needs_celery": "retrylab.cells.releases",
+    "workers": "retrylab.cells.workers",
     **dict.fromkeys(["explore", "load_ipython_extension", "predict"], "retrylab.notebook"),
     **dict.fromkeys(
         ["Choice", "Explorer", "Lesson", "Outcome", "Question"], "retrylab.course.model"

@@ -125,8 +125,8 @@ def _add_team_arguments(command: Mapping[str, argparse.ArgumentParser]) -> None:
 def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
     trace.description = (
         "Run one task of the project in this folder on a private worker, and print its timeline."
-        " This runs your real code, with its real side effects: only the broker and a Redis result"
-        " backend are replaced, and delays are skipped."
+        " This runs your real code, with its real side effects: only brokers and Redis servers"
+        " are replaced, and delays are skipped."
     )
     trace.epilog = "Exits with 1 if the timeline names a problem, and 2 if it could not finish."
     trace.add_argument("-A", "--app", required=True, help="the app, as for `celery worker`")
@@ -134,6 +134,13 @@ def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
     trace.add_argument("-a", "--args", default="[]", metavar="JSON", help="such as '[7]'")
     trace.add_argument(
         "-k", "--kwargs", default="{}", metavar="JSON", help="""such as '{"n": 7}'"""
+    )
+    trace.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="SERVER",
+        help="a Redis or a broker that the task may really reach, as HOST:PORT; can be repeated",
     )
     trace.add_argument("--html", type=Path, metavar="FILE", help="also save the picture")
     trace.add_argument(
@@ -144,7 +151,7 @@ def _add_trace_arguments(trace: argparse.ArgumentParser) -> None:
 def _trace(args: argparse.Namespace) -> int:
     from retrylab.testing.trace_command import trace_task
 
-    return trace_task(args.app, args.task, args.args, args.kwargs, args.html, args.wait)
+    return trace_task(args.app, args.task, args.args, args.kwargs, args.html, args.wait, args.keep)
 
 
 def _start(args: argparse.Namespace) -> int:
@@ -159,9 +166,12 @@ def _start(args: argparse.Namespace) -> int:
 def _doctor(args: argparse.Namespace) -> int:
     if args.docker:
         require_course("retrylab doctor --docker")
-    from retrylab.learner.doctor import examine
+    from retrylab.testing import doctor
 
-    worker = examine(args.docker, "make learn CELERY=…" if HAS_COURSE else "pip install celery==…")
+    doctor.refuse_both_distributions()
+    if HAS_COURSE:
+        from retrylab.learner.doctor import examine
+    worker = examine(args.docker) if HAS_COURSE else doctor.examine()
     print(f"{worker}\nA task went through the worker and came back. You are ready.")
     return 0
 

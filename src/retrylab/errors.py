@@ -14,7 +14,7 @@ class LabError(Exception):
 
 
 class CellError(LabError):
-    """The learner's code did not load. The message points at their own line."""
+    """A cell did not load, or a worker did not start. The message points at the user's line."""
 
 
 def dependency_error(module: str, problem: str) -> LabError | None:

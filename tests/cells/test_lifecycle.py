@@ -10,10 +10,11 @@ import redis
 from cells import ADD, CALL_ADD, SWALLOWING_FETCH
 
 from retrylab.cells.local_servers import LocalServers
-from retrylab.servers.namespace import NAMESPACES, URL_VARIABLE, connect
+from retrylab.servers.client import URL_VARIABLE, connect
+from retrylab.servers.namespace import NAMESPACES
 
 HANG = "site.script('u', 'hold')\nresult = fetch.delay('u')\nsite.wait_until_held('u')"
-LAB_URL = "from retrylab.servers.connection import current_runner\nprint(current_runner().url)"
+LAB_URL = "from retrylab.cells.local_servers import current_runner\nprint(current_runner().url)"
 
 
 def eventually(condition):
@@ -166,7 +167,7 @@ def test_a_live_notebook_says_which_worker_it_has(open_notebook, shared_lab):
     with connect(shared_lab) as client:
         client.hset("retrylab:runner", "celery", "5.0.0")
     described = open_notebook(**{URL_VARIABLE: shared_lab}).run(
-        "from retrylab.servers.connection import current_runner\ncurrent_runner().describe()"
+        "from retrylab.cells.local_servers import current_runner\ncurrent_runner().describe()"
     )
     assert "a private process on this machine, on Celery 5.0.0. This notebook has" in described
 

@@ -4,7 +4,9 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
+import redis
 from cells import ADD, CALL_ADD
+from own_servers import users_redis
 
 TASK = "\n@app.task\ndef add(x, y):\n    return x + y"
 
@@ -55,14 +57,34 @@ def test_celery_singleton_locks_in_the_lab(notebook, theirs):
     assert notebook.run(f"{same}, len(app.backend.client.keys('SINGLETON*'))") == "(True, 1)"
 
 
-def test_a_client_for_a_server_that_no_setting_names_goes_there(notebook):
-    notebook.run(ADD)
-    with socket.create_server(("127.0.0.1", 0)) as other:
-        port = other.getsockname()[1]
-        dial = f"import redis\nredis.Connection(port={port}, socket_timeout=0.1).connect()"
-        assert "Timeout" in notebook.error(dial)
-        other.settimeout(30)
-        other.accept()[0].close()
+@pytest.fixture
+def their_cache():
+    """A Redis of the learner's own, with one key in it."""
+    with users_redis() as url, redis.Redis.from_url(url) as client:
+        client.set("whose", "theirs")
+        yield url
+
+
+def test_any_client_reaches_the_lab_until_keep_names_its_server(notebook, their_cache):
+    cell = (
+        f"\nimport redis\ncache = redis.from_url('{their_cache}')\non_load = cache.get('whose')\n"
+        "@app.task\ndef job():\n    return cache.get('whose')"
+    )
+    whose = "{on_load, first.get('whose'), job.delay().get(timeout=30)}"
+    notebook.run(f"%%worker{cell}")
+    assert notebook.run(f"first = cache\n{whose}") == "{None}"
+    notebook.run(f"%%worker --keep localhost:{urlsplit(their_cache).port} --concurrency 2{cell}")
+    assert notebook.run(whose) == "{b'theirs'}"
+    assert "keep" in notebook.error(f"%%worker --join -n new --keep other.test{cell}")
+    notebook.run(f"%%worker{cell}")
+    assert notebook.run(whose) == "{None}"
+    notebook.error(f"%%worker --keep localhost{cell}\n1 / 0")
+    assert notebook.run(whose) == "{None}"
+
+
+@pytest.mark.parametrize("option", ["--keep", "--keep cache.test:port", "--keep '*'"])
+def test_keep_needs_a_server(notebook, option):
+    assert "`keep` takes servers such as" in notebook.error(f"%%worker {option}{TASK}")
 
 
 TLS = "{'ssl_cert_reqs': ssl.CERT_REQUIRED}"

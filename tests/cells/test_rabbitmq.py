@@ -30,7 +30,8 @@ IMPATIENT = """\
 from kombu import Queue
 app.conf.task_queues = [Queue("celery", queue_arguments={"x-consumer-timeout": 300})]
 """
-SERVER = "from retrylab.servers.sink import current_namespace; current_namespace().rabbitmq()"
+HOSTS = "current_namespace().servers['rabbitmq']"
+SERVER = f"from retrylab.servers.sink import current_namespace; {HOSTS}.admin()"
 
 
 @pytest.fixture
@@ -211,7 +212,8 @@ def test_no_worker_joins_those_that_have_lost_it(lab):
         f"{SERVER}; from retrylab.servers.rabbitmq.admin import RabbitMQ\n"
         "import socket; closed = socket.socket(); closed.bind(('127.0.0.1', 0))\n"
         "port = closed.getsockname()[1]\n"
-        "current_namespace().use(RabbitMQ(f'amqp://lab:gone@127.0.0.1:{port}?admin={port}'))"
+        f"{HOSTS}"
+        ".use(RabbitMQ(f'amqp://lab:gone@127.0.0.1:{port}?admin={port}'))"
     )
     assert lab.error("workers.start('new')").endswith("call `workers.reset()`.")
     lab.run("workers.reset()")

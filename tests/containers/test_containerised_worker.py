@@ -129,7 +129,7 @@ def test_start_shares_the_folder_revives_containers_and_cleans_up(tmp_path):
         notebook = jupyter.open_notebook()
         assert notebook.first_result() == "5"
         described = notebook.run(
-            "from retrylab.servers.connection import *; current_runner().describe()"
+            "from retrylab.cells.local_servers import *; current_runner().describe()"
         )
         assert f"a container, on Celery {version('celery')}." in described
 

@@ -101,7 +101,7 @@ def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, ada, adas,
 
     # Even with its password, the address of Ada's lab leads nowhere from Ben's container.
     lab = adas_notebook.run(
-        "from retrylab.servers.connection import *; print(current_runner().url)"
+        "from retrylab.cells.local_servers import *; print(current_runner().url)"
     )
     ping = "import redis; redis.Redis.from_url({!r}, socket_connect_timeout=1).ping()"
     assert adas_notebook.run(ping.format(lab)) == "True"

@@ -8,7 +8,7 @@ import pytest
 import redis
 from projects import SPAWN, passes, write
 
-from retrylab.cells.local_servers import LocalServers
+from retrylab.servers.redis.private import PrivateRedis
 
 APP = """\
 import os, redis
@@ -83,9 +83,9 @@ count.delay()
 
 def test_connections_that_were_open_go_to_the_lab_and_then_back(tmp_path):
     write(tmp_path, {"tasks.py": APP, "script.py": BEFORE_AND_AFTER})
-    theirs = LocalServers()
+    theirs = PrivateRedis()
     try:
-        url = f"{theirs.start_redis()}/0"
+        url = f"{theirs.start()}/0"
         passes(tmp_path, "python script.py", BROKER=url, BACKEND=url)
         write(tmp_path, {"eager.py": "from tasks import app, count\ncount.delay()"})
         passes(tmp_path, "retrylab trace -A eager tasks.count", BROKER=url, BACKEND=url)
@@ -165,7 +165,7 @@ import psutil
 from celery import _state, signals
 from kombu.asynchronous import get_event_loop
 from retrylab import real_worker
-from retrylab.testing.real_worker import private_redis
+from retrylab.testing.project_lab import project_lab
 from tasks import app, count
 
 def everything():
@@ -191,7 +191,7 @@ def use():
 
 def open_files():
     # The last block stays readable, by as many connections as its threads happened to need.
-    with private_redis():
+    with project_lab():
         pass
     gc.collect()
     return psutil.Process().num_fds()

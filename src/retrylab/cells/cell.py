@@ -9,7 +9,6 @@ import itertools
 import linecache
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import ModuleType
@@ -23,12 +22,13 @@ from retrylab.cells import modules
 from retrylab.cells.leftovers import Leftovers
 from retrylab.cells.redis_client import recorded_client
 from retrylab.errors import CellError, LabError
+from retrylab.record.patching import Function
 from retrylab.record.recorder import current_recorder
-from retrylab.record.source import forget_sources, is_own_file
-from retrylab.servers.addresses import forget_closed_namespace
-from retrylab.servers.namespace import DEFAULT_DATABASE
-from retrylab.testing import patches
+from retrylab.record.source import forget_sources
+from retrylab.servers.apps import forget_closed_namespace
+from retrylab.servers.redis.databases import DEFAULT_DATABASE
 from retrylab.trace import events as ev
+from retrylab.worker.tracebacks import users_traceback
 
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _experiments = itertools.count()
@@ -38,19 +38,18 @@ _sending_is_off = ContextVar("sending_is_off", default=False)
 
 
 class _WouldSend(BaseException):
-    """Not an Exception, so that the cell's own handlers let it through."""
+    """Ends a statement that would send a task. The cell's `except Exception` lets it through."""
 
 
-def _refuse_while_loading(app: Any, name: str) -> None:
-    # A worker has no other business while it loads, so there this holds for the cell's threads too.
+def refuse_while_loading(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    # A worker has no other business while it loads, so this holds for the cell's threads too.
     if _sending_is_off.get() or (_being_loaded and current_recorder().strand == ev.WORKER):
         raise _WouldSend
-
-
-patches.before_sending.insert(0, _refuse_while_loading)
+    return original(*args, **kwargs)
 
 
 def provided_app() -> Any:
+    """Make the `app` that a cell starts with."""
     url = f"redis://{DEFAULT_DATABASE}"
     with _loading:  # or a cell loading in another thread would take it for one of its own
         return Celery("cell", broker=url, backend=url, set_as_current=False)
@@ -77,9 +76,9 @@ class Cell:
                 backend.client.connection_pool.disconnect()
 
     def load(self) -> Self:
-        """In a notebook."""
+        """Run the whole cell, as the notebook does."""
         forget_sources()  # of the last cell, for a `real_worker` in this process
-        with self._as_one_of_many(), self._as_module():
+        with self._collecting_leftovers(), self._as_module():
             exec(compile(self.source, self.file, "exec"), vars(self.module))
         return self
 
@@ -87,9 +86,9 @@ class Cell:
         self._is_an_experiment = True
         with _loading:
             self.file = f"<cell_{next(_experiments)}>"  # the notebook's own cell keeps its source
-            with self._as_one_of_many():
+            with self._collecting_leftovers():
                 self.load_for_worker()
-            # The next experiment needs modules of its own, with an app that is on its own namespace.  # noqa: E501
+            # The next experiment needs modules of its own, with an app in its own namespace.
             if self.leftovers.imported:
                 own = modules.reloadable_modules()
                 modules.forget({name: own[name] for name in own.keys() & self.leftovers.imported})
@@ -101,7 +100,7 @@ class Cell:
             return self.leftovers.take_away(self.apps, going)
 
     def load_for_worker(self) -> Self:
-        """Skip the statements that send a task, or use what one returned: they are the caller's."""
+        """Run the cell without the statements that send a task, or use what one returned."""
         skipped = False
         token = _sending_is_off.set(True)
         _being_loaded.add(self)
@@ -124,8 +123,8 @@ class Cell:
         return self
 
     @contextlib.contextmanager
-    def _as_one_of_many(self) -> Iterator[None]:
-        """A worker loads a cell for good. A caller's process goes on to load others."""
+    def _collecting_leftovers(self) -> Iterator[None]:
+        """Collect what the cell changes in this process, which goes on to load other cells."""
         name = self.module.__name__
         with _loading:
             replaced = sys.modules.get(name)
@@ -157,13 +156,13 @@ class Cell:
         except LabError:
             raise
         except (Exception, SystemExit) as error:
-            raise CellError(learners_traceback(error)) from None
+            raise CellError(users_traceback(error)) from None
         finally:
             self.apps += set(_state._apps).difference(self.apps)
             _state._apps.update(others)
 
     def _choose_app(self, provided: Any) -> None:
-        """The one that the cell calls `app`, or else that of its last task, or the current one."""
+        """Take the app that the cell calls `app`, or that of its last task, or the current one."""
         names = vars(self.module)
         # Not isinstance on everything, which would wake a lazy object.
         maybe_tasks = [value for value in names.values() if issubclass(type(value), Task | Proxy)]
@@ -175,12 +174,3 @@ class Cell:
         self.apps += {self.app, *of_tasks, *_state._apps}.difference(self.apps)
         for app in self.apps:
             app.finalize()
-
-
-def learners_traceback(error: BaseException) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in report.stack if is_own_file(frame.filename)]
-    text = "".join([*traceback.format_list(frames), *report.format_exception_only()])
-    if isinstance(error, NameError) and frames and frames[-1].filename.startswith("<cell"):
-        text += "A %%worker cell is a module of its own: define or import each name inside it.\n"
-    return text.replace('File "<cell>", line', "Cell, line").replace(", in <module>", "").rstrip()

@@ -5,18 +5,18 @@ import functools
 import gc
 import os
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
-from celery import _state, signals
+from celery import _state
 
 from retrylab.cells import modules
 from retrylab.record.patching import Function
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import current_namespace, namespace_or_none
+from retrylab.testing.receivers import celery_receivers, disconnect, receiver_in
 
 _owned_receivers: list[tuple[Function, Namespace]] = []
 # The shared tasks of modules that stay imported, and so will not offer them a second time.
@@ -25,7 +25,7 @@ _offered_once: list[tuple[ModuleType, Function]] = []
 
 def receivers_of_this_namespace(original: Function, signal: Any, sender: Any) -> list[Any]:
     namespace = namespace_or_none()
-    if namespace and namespace.for_project:
+    if namespace and not namespace.settings.runs_cells:
         return list(original(signal, sender))
     others = [r for r, owner in _owned_receivers if owner is not namespace and not owner.closed]
     return [receiver for receiver in original(signal, sender) if receiver not in others]
@@ -42,7 +42,7 @@ class Leftovers:
     @contextlib.contextmanager
     def collecting(self) -> Iterator[None]:
         names, path, environment = set(sys.modules), list(sys.path), dict(os.environ)
-        entries = {id(entry): entry for _, entry in _celery_receivers()}
+        entries = {id(entry): entry for _, entry in celery_receivers()}
         offers = set(_state._on_app_finalizers)
         _state._on_app_finalizers.update(o for module, o in _offered_once if _is_imported(module))
         try:
@@ -54,7 +54,7 @@ class Leftovers:
             self._path = [entry for entry in sys.path if sys.path.count(entry) > path.count(entry)]
             changed = {name for name, _ in os.environ.items() ^ environment.items()}
             self._environment = {n: (environment.get(n), os.environ.get(n)) for n in changed}
-            self._receivers = [pair for pair in _celery_receivers() if id(pair[1]) not in entries]
+            self._receivers = [pair for pair in celery_receivers() if id(pair[1]) not in entries]
             for _, entry in self._receivers:
                 if receiver := receiver_in(entry):
                     _owned_receivers.append((receiver, current_namespace()))
@@ -66,12 +66,12 @@ class Leftovers:
             self._disconnect_older_copies()
 
     def _disconnect_older_copies(self) -> None:
-        """A plain cell may have imported a module that this cell has now imported afresh."""
-        for signal, entry in _celery_receivers():
+        """Disconnect the receivers of an earlier copy of a module that this cell has imported."""
+        for signal, entry in celery_receivers():
             names = getattr(receiver_in(entry), "__globals__", {})
             fresh = self.imported.get(names.get("__name__", ""))
             if fresh and vars(fresh) is not names:
-                disconnect(signal, entry)
+                _disconnect(signal, entry)
 
     def take_away(self, apps: list[Any], going: dict[str, ModuleType]) -> ExitStack:
         """Remove it all, with these modules. Closing the stack that is returned puts it back."""
@@ -87,10 +87,10 @@ class Leftovers:
             # One that a module connected as it was imported stays for as long as that module.
             owner = getattr(receiver_in(entry), "__module__", None)
             if owner in gone or owner not in self.imported:
-                restore.callback(disconnect(signal, entry))
+                restore.callback(_disconnect(signal, entry))
         for signal, entry in _django_receivers():
             if getattr(receiver_in(entry), "__module__", None) in gone:
-                restore.callback(disconnect(signal, entry))
+                restore.callback(_disconnect(signal, entry))
 
         for app in apps:  # one that stays imported would keep the old task of each name
             tasks = {name: task for name, task in app._tasks.items() if task.__module__ in gone}
@@ -110,18 +110,13 @@ class Leftovers:
 
 
 def _offered_by(offer: Function) -> str:
-    """The module of the task that a finaliser adds to each app."""
+    """Return the module of the task that a finaliser adds to each app."""
     cells = dict(zip(offer.__code__.co_freevars, offer.__closure__ or (), strict=True))
     return str(cells["fun"].cell_contents.__module__) if "fun" in cells else ""
 
 
 def _is_imported(module: ModuleType) -> bool:
     return sys.modules.get(module.__name__) is module
-
-
-def _celery_receivers() -> list[tuple[Any, Any]]:
-    every = (getattr(signals, name) for name in signals.__all__)
-    return [(signal, entry) for signal in every for entry in signal.receivers]
 
 
 def _django_receivers() -> list[tuple[Any, Any]]:
@@ -131,31 +126,24 @@ def _django_receivers() -> list[tuple[Any, Any]]:
 
 @functools.lru_cache(maxsize=1)
 def _django_signals(modules_imported: int) -> list[Any]:
-    """Django keeps no list of them. The search is slow, so repeat it only after an import."""
+    """Search memory for Django's signals. That is slow, so it is repeated only after an import."""
     if not (dispatch := sys.modules.get("django.dispatch")):
         return []
     return [each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal)]
 
 
-def receiver_in(entry: Any) -> Any:
-    """Celery and Django both keep a key, and then the receiver or a weak reference to it."""
-    return entry[1]() if isinstance(entry[1], weakref.ref) else entry[1]
-
-
-def disconnect(signal: Any, entry: Any) -> Callable[[], None]:
-    """Return what connects it again. The list is changed in place, since others hold it."""
+def _disconnect(signal: Any, entry: Any) -> Callable[[], None]:
+    """Disconnect a receiver and forget its owner. Return a function that undoes both."""
     receiver = receiver_in(entry)
     owned = [pair for pair in _owned_receivers if pair[0] is receiver]
+    _owned_receivers[:] = [pair for pair in _owned_receivers if pair[0] is not receiver]
+    connect_again = disconnect(signal, entry)
 
-    def change(receivers: list[Any], owners: list[tuple[Function, Namespace]]) -> None:
-        signal.receivers[:], _owned_receivers[:] = receivers, owners
-        signal.sender_receivers_cache.clear()
+    def undo() -> None:
+        connect_again()
+        _owned_receivers.extend(owned)
 
-    change(
-        [other for other in signal.receivers if other is not entry],
-        [pair for pair in _owned_receivers if pair[0] is not receiver],
-    )
-    return lambda: change([*signal.receivers, entry], _owned_receivers + owned)
+    return undo
 
 
 def _set_variable(name: str, value: str | None) -> None:

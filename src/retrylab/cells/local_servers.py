@@ -1,68 +1,90 @@
-"""Redis and the runner as private processes, which end with the process that started them."""
+"""Find the runner that starts this process's workers: the configured one, or a private one."""
 
+import atexit
 import os
-import secrets
 import sys
+import threading
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
 
 from retrylab.errors import LabError
-from retrylab.servers.namespace import DATABASES, URL_VARIABLE, connect, runner_is_listening
-from retrylab.servers.process import Process, free_ports
-from retrylab.servers.redis.private import find_redis
+from retrylab.servers.client import URL_VARIABLE, connect, has_listener
+from retrylab.servers.failures import explaining_lost_redis, with_remedy
+from retrylab.servers.process import Process
+from retrylab.servers.redis.private import PrivateRedis, configured_url, private_redis
 
-# docker/compose.yaml gives the containerised Redis the same settings.
-REDIS_SETTINGS = f"""
-bind 127.0.0.1
-databases {DATABASES}
-save ""
-maxmemory 256mb
-rename-command FLUSHALL ""
-"""
+RUNNER = "retrylab:runner"  # the channel that it listens on, and the key that describes it
+OPEN_FILES = 4096  # an explorer needs more than the 256 that macOS allows by default
+
+
+def runner_is_listening(client: Any) -> bool:
+    return has_listener(client, RUNNER)
 
 
 class LocalServers:
-    def __init__(self) -> None:
-        self._url = ""
-        self._redis: Process | None = None
+    """Redis and the runner as private processes, which end with the process that started them."""
+
+    def __init__(self, redis: PrivateRedis | None = None) -> None:
+        self._redis = redis or PrivateRedis()
         self._runner: Process | None = None
+        self._url = ""
+        self._starting = threading.Lock()
 
     def start(self) -> str:
-        """Start whichever of the two is not running, and return Redis's address."""
-        self._ensure_redis()
-        if not (self._runner and self._runner.running):
-            if self._runner:
-                self._runner.stop()
-            command = [sys.executable, "-P", "-m", "retrylab.cells.runner"]
-            self._runner = Process(command, os.environ | {URL_VARIABLE: self._url})
-        with connect(self.start_redis()) as client:
-            self._runner.wait_until(lambda: runner_is_listening(client), "The lab's runner")
-        return self._url
-
-    def start_redis(self) -> str:
-        """Start only Redis, if it is not running, and return its address."""
-        server = self._ensure_redis()
-        with connect(self._url) as client:
-            server.wait_until(client.ping, "Redis")
-        return self._url
-
-    def _ensure_redis(self) -> Process:
-        if sys.platform == "win32":
-            raise LabError("The lab does not run on native Windows: use Docker Compose or WSL.")
-        if not (self._redis and self._redis.running):
-            self.stop()
-            self._redis = self._launch_redis()
-        return self._redis
-
-    def _launch_redis(self) -> Process:
-        program = find_redis()
-        password = secrets.token_hex(16)
-        [port] = free_ports(1)
-        self._url = f"redis://:{password}@127.0.0.1:{port}"
-        # On standard input, where other users cannot read the password.
-        settings = f"{REDIS_SETTINGS}port {port}\nrequirepass {password}\n"
-        # Newer releases will not start under a locale that is named and not installed.
-        return Process([program, "-"], os.environ | {"LC_ALL": "C"}, settings)
+        """Start whichever of the two is not running, and return Redis's URL."""
+        with self._starting:
+            last_url, self._url = self._url, self._redis.start()
+            if not (self._runner and self._runner.running and self._url == last_url):
+                self._stop_runner()
+                command = [sys.executable, "-P", "-m", "retrylab.cells.runner"]
+                self._runner = Process(command, os.environ | {URL_VARIABLE: self._url})
+            with connect(self._url) as client:
+                self._runner.wait_until(lambda: runner_is_listening(client), "The lab's runner")
+            return self._url
 
     def stop(self) -> None:
-        for process in (self._runner, self._redis):
-            if process:
-                process.stop()
+        self._stop_runner()
+        self._redis.stop()
+
+    def _stop_runner(self) -> None:
+        if self._runner:
+            self._runner.stop()
+
+
+_local = LocalServers(private_redis)
+atexit.register(_local._stop_runner)
+
+
+@dataclass(frozen=True)
+class RunnerInfo:
+    url: str
+    kind: str
+    celery: str
+
+    def describe(self) -> str:
+        text = f"Your worker runs in {self.kind}, on Celery {self.celery}."
+        if (ours := version("celery")) != self.celery:
+            text += f" This notebook has Celery {ours}, so the two may behave differently."
+        return text
+
+
+def current_runner() -> RunnerInfo:
+    """Return a runner that is answering. A private one is started, or restarted, as needed."""
+    if sys.platform != "win32":
+        _allow_more_open_files()
+    url = configured_url() or _local.start()
+    with explaining_lost_redis(), connect(url) as client:
+        if not runner_is_listening(client):
+            raise LabError(with_remedy("The worker's container is not running"))
+        runner = client.hgetall(RUNNER)
+    return RunnerInfo(url, runner["kind"], runner["celery"])
+
+
+def _allow_more_open_files() -> None:
+    import resource  # which Windows lacks
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

@@ -69,13 +69,13 @@ def forget(modules: dict[str, ModuleType]) -> ExitStack:
 
 
 def edited_but_kept() -> list[str]:
-    """The modules of a Django project that have changed since this process imported them."""
+    """Return the modules of a Django project that have changed since they were imported."""
     kept = _django_project.items()
     return [name for name, then in kept if _changed_at(sys.modules.get(name)) != then]
 
 
 def apps_already_imported(source: str) -> list[Any]:
-    """The apps in the packages that `source` imports, where that import will run nothing."""
+    """Return the apps in the packages that `source` imports, and that are imported already."""
     packages = set()
     with contextlib.suppress(SyntaxError):
         for node in ast.walk(ast.parse(source)):

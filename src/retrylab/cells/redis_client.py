@@ -7,7 +7,8 @@ import redis
 from retrylab.record.describe import describe, shorten
 from retrylab.record.patching import Function, wrapped
 from retrylab.record.recorder import current_recorder
-from retrylab.servers.namespace import DEFAULT_DATABASE, connect
+from retrylab.servers.client import connect
+from retrylab.servers.redis.databases import DEFAULT_DATABASE
 from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
 from retrylab.worker.crash_steps import before_command
@@ -34,14 +35,16 @@ class RecordedRedis(redis.Redis):
 
 
 def _database_name() -> str:
-    """Scopes that share a worker share its broker and backend, but never their bookkeeping."""
+    """Return the current scope's database. Scopes on one worker never share their bookkeeping."""
     scope = current_recorder().scope
     return f"bookkeeping {scope}" if scope else DEFAULT_DATABASE
 
 
 def unrecorded_client() -> Any:
-    return current_namespace().database(_database_name())
+    return current_namespace().databases.client(_database_name())
 
 
 def recorded_client() -> Any:
-    return connect(current_namespace().database_url(_database_name()), RecordedRedis, timeout=None)
+    return connect(
+        current_namespace().databases.url_of(_database_name()), RecordedRedis, timeout=None
+    )

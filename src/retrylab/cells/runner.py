@@ -16,14 +16,9 @@ import celery
 import redis
 from celery.app import backends
 
-from retrylab.servers.namespace import (
-    NAMESPACES,
-    RUNNER,
-    URL_VARIABLE,
-    Namespace,
-    connect,
-    has_listener,
-)
+from retrylab.cells.local_servers import RUNNER
+from retrylab.servers.client import URL_VARIABLE, connect, has_listener
+from retrylab.servers.namespace import NAMESPACES, Namespace
 from retrylab.worker.process import WorkerProcess
 from retrylab.worker.start_request import StartRequest
 
@@ -37,7 +32,7 @@ PRELOADED = """
     celery.loaders.app celery.worker.autoscale celery.worker.components celery.worker.strategy
     celery.worker.consumer.delayed_delivery kombu.transport.redis celery.backends.rpc
     kombu.transport.pyamqp
-    retrylab.crawler
+    retrylab.cells.loader retrylab.crawler
     billiard.popen_fork billiard.sharedctypes billiard.synchronize cffi.cparser
 """
 
@@ -60,19 +55,19 @@ class Runner:
                 if message := requests.get_message(
                     timeout=EXIT_SECONDS if is_watching else SWEEP_SECONDS
                 ):
-                    self._obey(**json.loads(message["data"]))
-                self._bury()
+                    self._handle(**json.loads(message["data"]))
+                self._report_ended()
                 if time.monotonic() > next_sweep:
                     if self.redis.hget(RUNNER, "id") != about["id"]:
                         return  # Redis restarted, too quickly for the client to complain
                     self._sweep()
                     next_sweep = time.monotonic() + SWEEP_SECONDS
 
-    def _obey(self, token: str, signal: str = "", **fields: Any) -> None:
+    def _handle(self, reply: str, signal: str = "", **fields: Any) -> None:
         if not signal:
-            self._start(StartRequest(token=token, **fields))
+            self._start(StartRequest.from_fields(reply=reply, **fields))
         for worker in self.workers:
-            if signal and worker.request.token == token:
+            if signal and worker.request.reply == reply:
                 worker.signal(signal)
 
     def _start(self, request: StartRequest) -> None:
@@ -84,7 +79,7 @@ class Runner:
             namespace.discard_messages()
         self.workers.append(WorkerProcess(namespace, request, self.workers))
 
-    def _bury(self) -> None:
+    def _report_ended(self) -> None:
         for worker in [worker for worker in self.workers if worker.has_ended]:
             self._stop(worker)
             worker.report_end()

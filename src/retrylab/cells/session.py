@@ -3,6 +3,7 @@
 import atexit
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
@@ -10,41 +11,56 @@ from weakref import WeakKeyDictionary
 
 from retrylab.cells import modules
 from retrylab.cells.cell import Cell, provided_app
+from retrylab.cells.cell_lab import CellLab
 from retrylab.cells.leftovers import Leftovers
-from retrylab.cells.worker_group import WorkerGroup, workers_environment
+from retrylab.cells.local_servers import RunnerInfo, current_runner
+from retrylab.cells.patches import install_cell_patches
+from retrylab.cells.worker_group import WorkerGroup, settings_for, workers_environment
 from retrylab.cells.workers import make_way_for
 from retrylab.errors import LabError
-from retrylab.record.recorder import current_recorder, set_default_recorder
-from retrylab.servers.connection import RunnerInfo, current_runner
-from retrylab.testing import patches
-from retrylab.testing.lab import Lab, readable
+from retrylab.record.recorder import set_default_recorder
 from retrylab.worker.options import JOIN, checked_name, name_in, parse_options
+
+
+class _NotebookLab(CellLab):
+    def __init__(self, on_send: Callable[[Any, str], None], earlier: CellLab | None) -> None:
+        super().__init__(WorkerGroup(), earlier=earlier)
+        self._on_send = on_send
+
+    def before_sending(self, app: Any, task: str) -> None:
+        self._on_send(app, task)
+        if problem := self.workers.problem():
+            raise LabError(problem)
 
 
 class Session:
     def __init__(self) -> None:
-        self.labs: list[Lab] = []  # the last is current; the others keep old timelines
+        self._lab: CellLab | None = None
         self._running: Cell | None = None
         self._joined: list[Cell] = []  # earlier cells, whose tasks can still be sent
         self._loading: tuple[Cell, list[str], dict[str, str]] | None = None
         self._starting = threading.Lock()
         self._defined_in: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
+    @property
+    def lab(self) -> CellLab:
+        if not self._lab:
+            raise LabError("This needs the lab: run `%load_ext retrylab` first.")
+        return self._lab
+
     def connect(self) -> RunnerInfo:
         """Take a namespace, or a new one if the last was lost."""
         runner = current_runner()
-        if not self.labs:
-            patches.take_over()
-            patches.before_sending.append(self._before_sending)
-        elif self.labs[-1].group.namespace_problem():
-            self.labs[-1].group.close()
+        if not self._lab:
+            install_cell_patches()
+        elif self._lab.workers.connection_problem():
+            self._lab.workers.close()
         else:
             return runner
-        self.labs.append(Lab(WorkerGroup()))
+        self._lab = _NotebookLab(self._before_sending, self._lab)
         # IPython lets go of its handles as it exits, after Redis has gone.
-        atexit.register(setattr, self.labs[-1].group.namespace, "closed", True)
-        readable.append(self.labs[-1])
-        set_default_recorder(self.labs[-1])
+        atexit.register(setattr, self._lab.namespace, "closed", True)
+        set_default_recorder(self._lab.recorder)
         return runner
 
     def run_cell(self, line: str, source: str, number: int) -> dict[str, Any]:
@@ -56,6 +72,10 @@ class Session:
             options = parse_options(line, provided_app())
             if JOIN in options and not name_in(options):
                 raise LabError(f"A worker that joins needs a name: `{JOIN} --hostname new`.")
+            if JOIN not in options:  # the cell itself may connect to a server that it keeps
+                namespace = self.lab.namespace
+                put_last_back.callback(setattr, namespace, "settings", namespace.settings)
+                namespace.settings = settings_for(options)
             cell = Cell(source, provided_app())
             self._loading = cell, options, workers_environment()
             cell.load()
@@ -83,32 +103,27 @@ class Session:
             if not self._loading:
                 return
             cell, options, environment = self._loading
-            self._loading, lab = None, self.labs[-1]
-            sources = {lab.scope: cell.source}
+            self._loading, sources = None, {"": cell.source}
             if JOIN in options:
                 make_way_for(name := checked_name(name_in(options)))
-                lab.group.join(name, sources, options, environment)
+                self.lab.workers.join(name, sources, options, environment)
                 self._joined += filter(None, [self._running])
             else:
                 for earlier in filter(None, [*self._joined, self._running]):
                     earlier.close()
                 self._joined, self._running = [], None
-                lab.group.start_worker(sources, options, environment)
+                self.lab.workers.start(sources, options, environment)
             self._running = cell
 
     def _before_sending(self, app: Any, task: str) -> None:
-        if current_recorder() not in self.labs:  # an explorer's or a grader's
-            return
         self._start_worker()  # the cell sends a task before its end
         cells = filter(None, [*self._joined, self._running])
         if app in self._defined_in and not any(app in cell.apps for cell in cells):
             raise LabError(
-                f"{task.rpartition('.')[2]} comes from the %%worker cell that ran as"
+                f"{task} comes from the %%worker cell that ran as"
                 f" [{self._defined_in[app]}], whose worker has since been replaced:"
                 " run that cell again."
             )
-        if problem := self.labs[-1].group.problem():
-            raise LabError(problem)
 
 
 session = Session()

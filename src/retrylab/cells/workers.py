@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from retrylab.cells.cell import provided_app
+from retrylab.cells.cell_lab import CellLab
 from retrylab.errors import LabError
-from retrylab.record.recorder import current_recorder
-from retrylab.testing.lab import Lab
-from retrylab.testing.timeline import handles_in
+from retrylab.testing.handles import handles_in
+from retrylab.testing.lab import current_lab
 from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 from retrylab.worker.options import checked_name, parse_options
@@ -18,22 +18,22 @@ SIGNALS = ("SIGTERM", "SIGINT", "SIGQUIT", "SIGKILL")
 
 
 class Workers:
-    """Except in `start`, a name may be left out while only one worker is running."""
+    """Controls the workers. Except in `start`, a name may be left out while only one runs."""
 
     def running(self) -> list[str]:
-        """The names of those that have not exited."""
+        """Return the names of the workers that have not exited."""
         return _lab().states.workers.alive
 
     def reset(self) -> None:
         """End every worker, discard every message, and start the first worker afresh."""
-        _lab().group.restart_worker()
+        _lab().workers.restart()
 
     def start(self, name: str, code: str | None = None, options: str | None = None) -> None:
         """Start one more, by default with the code and the options of the latest to start."""
         lab = _lab()
         parsed = None if options is None else parse_options(options, provided_app())
         make_way_for(checked_name(name))
-        lab.group.join(name, None if code is None else {lab.scope: code}, parsed)
+        lab.workers.join(name, None if code is None else {lab.recorder.scope: code}, parsed)
         _wait(lab, lambda states: True)
 
     def signal(self, which: str | signal.Signals, name: str | None = None) -> None:
@@ -46,18 +46,18 @@ class Workers:
         roster = lab.states.workers
         steps = roster.shutdown_steps[name]
         _let_it_catch_up(lab, name)
-        lab.record(ev.Signalled(name, str(which)))
-        lab.group.signal(name, str(which))
+        lab.recorder.record(ev.Signalled(name, str(which)))
+        lab.workers.signal(name, str(which))
         _wait(lab, lambda _: name not in roster.alive or roster.shutdown_steps[name] > steps)
 
     def wait_until_gone(self, name: str | None = None) -> None:
         """Wait until it has exited. With no name, wait for all that were sent a signal."""
         lab = _lab()
         roster = lab.states.workers
-        if name is not None and name not in lab.group.names:
+        if name is not None and name not in lab.workers.names:
             _chosen(lab, name)
         awaited = list(roster.leaving) if name is None else [name]
-        none_was_told = set(lab.group.names) <= roster.reading.keys()
+        none_was_told = set(lab.workers.names) <= roster.reading.keys()
         if name in roster.reading or none_was_told:
             which = f"The worker {name} is not" if name else "No worker is"
             raise LabError(f"{which} shutting down: send a signal first.")
@@ -84,8 +84,8 @@ class Workers:
         lab = _lab()
         name = _chosen(lab, name)
         _let_it_catch_up(lab, name)
-        lab.record(ev.Disconnected(name))
-        lab.group.ask(name, "disconnect")
+        lab.recorder.record(ev.Disconnected(name))
+        lab.workers.ask(name, "disconnect")
         _wait(lab, lambda states: True)
 
 
@@ -93,23 +93,21 @@ workers = Workers()
 
 
 def make_way_for(name: str) -> None:
-    """A cell that is run again finds its own worker running."""
+    """Stop the worker of this name, as when its cell is run again."""
     if name in workers.running():
         _lab().settle()
         workers.stop(name)
 
 
-def _lab() -> Lab:
-    lab = current_recorder()
-    if not isinstance(lab, Lab):
-        raise LabError("Only the caller can start or stop a worker: use a plain cell.")
-    if lab.group.namespace.for_project:
+def _lab() -> CellLab:
+    lab = current_lab("start or stop a worker")
+    if not isinstance(lab, CellLab):
         raise LabError("`workers` is for notebooks: `real_worker` has one worker, for its block.")
-    lab.catch_up()
+    lab.reader.catch_up()
     return lab
 
 
-def _chosen(lab: Lab, name: str | None) -> str:
+def _chosen(lab: CellLab, name: str | None) -> str:
     alive = lab.states.workers.alive
     if not alive:
         raise LabError("No worker is running: run a %%worker cell, or call `workers.reset()`.")
@@ -121,17 +119,17 @@ def _chosen(lab: Lab, name: str | None) -> str:
     return name
 
 
-def _let_it_catch_up(lab: Lab, name: str) -> None:
-    """Its main process acknowledges a message a moment after the task has started."""
+def _let_it_catch_up(lab: CellLab, name: str) -> None:
+    """Wait until the worker has acknowledged the tasks that it has started."""
     states = lab.states
     worker = states.workers.reading.get(name)
     is_busy_itself = isinstance(worker, ev.Ready) and not worker.processes and states.running
     if worker and not is_busy_itself:
         for _ in range(2):  # it learns of the start in one turn of its loop, and acts in the next
-            lab.group.ask(name, "answer")
+            lab.workers.ask(name, "answer")
     _wait(lab, lambda states: True)
 
 
-def _wait(lab: Lab, until: Callable[[MessageStates], bool]) -> None:
+def _wait(lab: CellLab, until: Callable[[MessageStates], bool]) -> None:
     if problem := lab.wait(until, skip=False):
         raise LabError(problem)

@@ -11,8 +11,7 @@ from retrylab.crawler import billing, site, story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Situation
 from retrylab.grading.experiment import Run
-from retrylab.record.recorder import current_recorder
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab
 from retrylab.testing.results import with_backend
 from retrylab.trace.trace import Stored
 
@@ -60,9 +59,8 @@ class Customer:
 
     def outcome(self, name: str, result: Any, url: str = URL) -> Order:
         self.settle()
-        lab = current_recorder()
-        assert isinstance(lab, Lab)
-        trace = with_backend(lab.read([result.id]), self.crawl.backend)
+        lab = current_lab()
+        trace = with_backend(lab.reader.read([result.id]), self.crawl.backend)
         waits = [retry.delay for retry in trace.retries if retry.task_id == result.id]
         stored = trace.backend.get(result.id, Stored("PENDING"))
         return Order(name, stored, story.answers(trace, url), waits, billing.charges(name))

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from retrylab.course._django_database import empty_database
 from retrylab.crawler import site
-from retrylab.record.recorder import current_recorder
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab
 
 REFUSED = "https://example.com/refused"  # neither a link to it, nor its text, can be saved
 
@@ -87,6 +86,5 @@ def _links_of(page: Any) -> list[str]:
 
 
 def _sent_so_far() -> set[str]:
-    lab = current_recorder()
-    assert isinstance(lab, Lab)
-    return set(lab.read().tasks)
+    lab = current_lab()
+    return set(lab.reader.read().tasks)

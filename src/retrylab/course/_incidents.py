@@ -11,6 +11,7 @@ from retrylab.cells.session import session
 from retrylab.crawler import site
 from retrylab.errors import LabError
 from retrylab.limits import WORKER_START_SECONDS
+from retrylab.testing.lab import lab_or_none
 
 URL = "https://example.com/a"
 SLOW_URL = "https://example.com/slow"
@@ -95,7 +96,7 @@ def live_incident(web: Any) -> Iterator[Ticket]:
 def _deploy(worker: str, web: Any) -> None:
     if not isinstance(web, Celery):
         raise LabError("An incident needs the caller's app, as in `incident(1, web)`.")
-    if not session.labs:
+    if not lab_or_none():
         raise LabError("An incident needs the lab: run `%load_ext retrylab` first.")
     session.run_cell("", worker, 0)
     # A worker reports ready just before it listens for `inspect`, and misses what comes sooner.
@@ -105,5 +106,5 @@ def _deploy(worker: str, web: Any) -> None:
 
 
 def _settle(task_id: str) -> None:
-    if problem := session.labs[-1].settle([task_id]).problem:
+    if problem := session.lab.settle([task_id]).problem:
         raise LabError(problem)

@@ -16,9 +16,8 @@ from celery.exceptions import TimeoutError as GetTimeout
 from retrylab.crawler import story
 from retrylab.grading.exercise import Promise, Situation, first_broken, was_stuck
 from retrylab.grading.experiment import Run
-from retrylab.record.recorder import current_recorder
 from retrylab.record.writing import read_entry
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab
 from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored, Trace
@@ -157,6 +156,5 @@ def left_to_the_worker(url: str) -> bool:
 
 
 def _so_far() -> Trace:
-    lab = current_recorder()
-    assert isinstance(lab, Lab)
-    return lab.read()
+    lab = current_lab()
+    return lab.reader.read()

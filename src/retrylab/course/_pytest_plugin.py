@@ -8,21 +8,19 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import pytest
-import redis
 from celery.backends.redis import RedisBackend
 
-from retrylab.errors import LabError
 from retrylab.record.describe import shorten
-from retrylab.record.patching import Function, around
 from retrylab.record.recorder import Recorder, set_default_recorder
 from retrylab.record.watch import watch_worker
-from retrylab.servers.namespace import DEFAULT_DATABASE, Namespace
+from retrylab.servers.namespace import Namespace
+from retrylab.servers.redis.databases import DEFAULT_DATABASE
 from retrylab.servers.sink import StreamSink
-from retrylab.testing.lab import Lab, readable
-from retrylab.testing.patches import take_over
+from retrylab.testing.lab import Lab
+from retrylab.testing.project_lab import ProjectLab
+from retrylab.worker.patches import install_patches
 
 _REPORT = Path("endings.json").absolute()
 _endings: list[dict[str, str]] = []
@@ -38,21 +36,10 @@ def _namespace() -> Namespace:
 def pytest_configure() -> None:
     _report(running="test_tasks.py")
     sink = StreamSink(_namespace())
-    # This points every Celery app at the lab's Redis, and records a worker that a test starts.
-    take_over()
+    # This points every app and client at the lab's Redis, and records a worker that a test starts.
+    install_patches()
     watch_worker(sink)
     set_default_recorder(Recorder(sink))
-    for kind in (redis.Connection, redis.UnixDomainSocketConnection):
-        around(kind, "_connect", _only_to_the_lab)
-
-
-def _only_to_the_lab(original: Function, connection: Any) -> Any:
-    """A fixture that empties "the test Redis" must not find the learner's own."""
-    lab = urlsplit(_namespace().url)
-    address = getattr(connection, "host", None), getattr(connection, "port", None)
-    if address != (lab.hostname, lab.port or 6379):
-        raise LabError("a graded test can reach only the lab's Redis, which is at REDIS_URL")
-    return original(connection)
 
 
 def pytest_runtest_logstart(location: tuple[str, int | None, str]) -> None:
@@ -80,22 +67,21 @@ def pytest_exception_interact(node: pytest.Item, call: pytest.CallInfo[Any]) -> 
 
 
 def pytest_runtest_logfinish() -> None:
-    for lab in readable:
-        if lab not in _handed_over:
-            _handed_over.add(lab)
-            _hand_over(lab)
+    if (lab := ProjectLab.latest) and lab not in _handed_over:
+        _handed_over.add(lab)
+        _hand_over(lab)
 
 
 def _hand_over(lab: Lab) -> None:
     """`real_worker` has a namespace of its own. Copy its story to ours, for the verdict to show."""
-    trace = lab.read()
+    trace = lab.reader.read()
     to_monotonic = time.monotonic() - time.time()
     events = [replace(event, at=event.at + to_monotonic) for event in trace.recorded]
     StreamSink(_namespace()).write("", events)
     if isinstance(lab.backend, RedisBackend):
         for key in map(lab.backend.get_key_for_task, trace.tasks):
             if stored := lab.backend.get(key):
-                _namespace().database(DEFAULT_DATABASE).set(key, stored)
+                _namespace().databases.client(DEFAULT_DATABASE).set(key, stored)
 
 
 def pytest_sessionfinish() -> None:

@@ -13,7 +13,8 @@ from retrylab.errors import LabError
 from retrylab.grading.exercise import Situation
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.limits import ATTEMPTS_PER_CALL
-from retrylab.servers.namespace import DEFAULT_DATABASE, URL_VARIABLE
+from retrylab.servers.client import URL_VARIABLE
+from retrylab.servers.redis.databases import DEFAULT_DATABASE
 from retrylab.servers.sink import current_namespace
 
 PYTEST_SECONDS = 60
@@ -52,7 +53,7 @@ def run_pytest(tasks: str, tests: str) -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
     environment |= {
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "REDIS_URL": namespace.database_url(DEFAULT_DATABASE),
+        "REDIS_URL": namespace.databases.url_of(DEFAULT_DATABASE),
         URL_VARIABLE: namespace.url,  # for `real_worker`
         "RETRYLAB_TEST_LEASE": json.dumps([namespace.url, namespace.id]),
     }

@@ -8,8 +8,7 @@ from retrylab.crawler import story
 from retrylab.grading import promises as must
 from retrylab.grading.exercise import Exercise, Promise, Situation
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.record.recorder import current_recorder
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab
 from retrylab.worker.options import SKIP_DELAYS
 
 lesson = Lesson(
@@ -262,8 +261,7 @@ def _gave_up_when_its_retries_ran_out(run: Run) -> str | None:
 
 def let_the_rival_run() -> None:
     """For a caller. A rival may wait for the held task's lock, so it need not finish."""
-    lab = current_recorder()
-    assert isinstance(lab, Lab)
+    lab = current_lab()
     lab.wait(lambda states: states.attempts > 1 or states.settled(None, math.inf))
     lab.wait(lambda states: states.settled(None, math.inf), seconds=1.5)
 

@@ -14,9 +14,9 @@ from retrylab.crawler import picture as picture  # registers the rows of the cra
 from retrylab.errors import LabError
 from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
-from retrylab.servers.connection import explaining_lost_redis
+from retrylab.servers.failures import explaining_lost_redis
 from retrylab.servers.sink import current_namespace, scope_key
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab, lab_or_none
 from retrylab.trace import events as ev
 from retrylab.worker.crash_steps import before_command
 from retrylab.worker.killing import kill_this_process
@@ -150,7 +150,7 @@ class Site:
 
         Pass `sent=False` if another thread, such as a web server's, has yet to send the tasks.
         """
-        lab = _lab()
+        lab = current_lab("wait for or release a request")
         if problem := lab.wait(
             lambda states: (
                 len(_held_at(url, states.paused)) >= requests
@@ -161,10 +161,10 @@ class Site:
 
     def release(self, url: str) -> None:
         """Answer the requests for `url` that are on `hold` now."""
-        lab = _lab()
-        lab.catch_up()
+        lab = current_lab("wait for or release a request")
+        lab.reader.catch_up()
         if strands := _held_at(url, lab.states.paused):
-            lab.record(story.PageReleased(lab.states.paused[strands[0]], strands))
+            lab.recorder.record(story.PageReleased(lab.states.paused[strands[0]], strands))
             for strand in strands:
                 current_namespace().redis.rpush(scope_key("release", strand), "go")
 
@@ -213,13 +213,6 @@ def _record_for_task(event: ev.Event) -> None:
 
 
 def _record_look(url: str, saw: str) -> None:
-    if isinstance(recorder := current_recorder(), Lab):
-        recorder.fetch_hidden()
-        recorder.record_if_changed(url, story.Looked(_masked(url), saw))
-
-
-def _lab() -> Lab:
-    recorder = current_recorder()
-    if not isinstance(recorder, Lab):
-        raise LabError("Only the caller can wait for or release a request: use a plain cell.")
-    return recorder
+    if lab := lab_or_none():
+        lab.recorder.fetch_hidden()
+        lab.recorder.record_if_changed(url, story.Looked(_masked(url), saw))

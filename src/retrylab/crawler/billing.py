@@ -6,7 +6,7 @@ from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import story
 from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
-from retrylab.servers.connection import explaining_lost_redis
+from retrylab.servers.failures import explaining_lost_redis
 from retrylab.worker.crash_steps import before_command
 
 __all__ = ["charge", "charges"]

@@ -9,10 +9,9 @@ from celery import current_app
 from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab.crawler import story
-from retrylab.record.recorder import current_recorder
 from retrylab.record.writing import read_entry
 from retrylab.servers.sink import current_namespace
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import current_lab
 from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Stored, Trace
@@ -92,8 +91,7 @@ class Caller:
 
     def __init__(self, names: Mapping[str, Any]) -> None:
         self.names = names
-        lab = current_recorder()
-        assert isinstance(lab, Lab)
+        lab = current_lab()
         self.lab = lab
 
     def __getitem__(self, name: str) -> Any:
@@ -123,7 +121,7 @@ class Caller:
 
     def sent_ids(self) -> set[str]:
         """Return the id of every task that has been sent so far."""
-        return {message.task_id for message in self.lab.read().messages.values()}
+        return {message.task_id for message in self.lab.reader.read().messages.values()}
 
     def order(self, task: str, url: str) -> Order:
         """Send the cell's task with `delay(url)`, and wait for its end."""
@@ -137,20 +135,20 @@ class Caller:
         earlier = self.sent_ids()
         returned = send()
         self.settle()
-        trace = self.lab.read(self.sent_ids() - earlier)
+        trace = self.lab.reader.read(self.sent_ids() - earlier)
         return self._look_up(url, trace, returned if isinstance(returned, str) else "")
 
     def wait_for(self, url: str, task_id: str) -> Order:
         """Wait until the worker is idle, and return one task, with those that it sent."""
         self.settle()
-        trace = self.lab.read([task_id])
+        trace = self.lab.reader.read([task_id])
         require(trace.tasks, NOTHING_SENT)
         return self._look_up(url, trace, task_id)
 
     def wait_for_all(self, url: str) -> Order:
         """Wait until the worker is idle, and return every task, under the id of the first."""
         self.settle()
-        trace = self.lab.read()
+        trace = self.lab.reader.read()
         return self._look_up(url, trace, next(iter(trace.tasks), ""))
 
     def _look_up(self, url: str, trace: Trace, task_id: str) -> Order:

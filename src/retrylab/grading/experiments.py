@@ -18,6 +18,8 @@ from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab import crawler
 from retrylab.cells.cell import Cell, provided_app
+from retrylab.cells.cell_lab import CellLab
+from retrylab.cells.patches import install_cell_patches
 from retrylab.cells.worker_group import WorkerGroup, workers_environment
 from retrylab.cells.workers import workers
 from retrylab.errors import LabError
@@ -26,7 +28,6 @@ from retrylab.record.describe import describe
 from retrylab.record.recorder import recording
 from retrylab.testing.crash_test import search
 from retrylab.testing.lab import Lab
-from retrylab.testing.patches import take_over
 from retrylab.testing.results import with_backend
 from retrylab.trace.crash import FAULTS
 from retrylab.trace.trace import Trace
@@ -47,7 +48,7 @@ def run_experiments(
     on_done: Callable[[], None] = lambda: None,
 ) -> list[Run]:
     """Run experiments in parallel. With `share_workers`, equal options share one worker."""
-    take_over()
+    install_cell_patches()
     groups: dict[object, dict[int, Experiment]] = defaultdict(dict)
     for index, experiment in enumerate(experiments):
         # A skip moves the whole worker on, so one experiment would hurry the others.
@@ -74,15 +75,15 @@ def _run_on_one_worker(experiments: list[Experiment]) -> list[Run]:
     scopes = [str(index) for index in range(len(experiments))] if experiments[1:] else [""]
     sources = {scope: e.code for scope, e in zip(scopes, experiments, strict=True)}
     with contextlib.closing(WorkerGroup()) as group, contextlib.ExitStack() as loaded:
-        labs = [Lab(group, scope) for scope in scopes]
+        labs = [CellLab(group, scope) for scope in scopes]
         # The worker first: it can be killed if the code never finishes loading, and we cannot.
-        group.start_worker(sources, shlex.split(experiments[0].options), workers_environment())
+        group.start(sources, shlex.split(experiments[0].options), workers_environment())
         cells = []
-        with recording(labs[0]):
+        with recording(labs[0].recorder):
             app = provided_app()
         for lab in labs:
-            with recording(lab):
-                cell = Cell(sources[lab.scope], app)
+            with recording(lab.recorder):
+                cell = Cell(sources[lab.recorder.scope], app)
                 loaded.callback(cell.take_away, {})
                 cells.append(cell.load_for_experiment())
         with ThreadPoolExecutor(len(experiments)) as threads:
@@ -109,7 +110,7 @@ def _is_plain(value: object, depth: int = 5) -> bool:
 
 
 def _run(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
-    with recording(lab), contextlib.closing(cell):
+    with recording(lab.recorder), contextlib.closing(cell):
         cell.app.set_current()
         lab.longest_get = experiment.seconds
         return (_crash_test if experiment.faults else _call)(experiment, cell, lab)
@@ -119,11 +120,11 @@ def _crash_test(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     runs = []
 
     def check() -> None:
-        lab.group.namespace.forget_keys()
+        lab.namespace.databases.delete_keys()
         runs.append(_call(experiment, cell, lab))
         assert not experiment.broken(runs[-1])
 
-    report = search(check, experiment.faults, lambda *_: contextlib.nullcontext(int), True)
+    report = search(lab, check, experiment.faults, lambda *_: contextlib.nullcontext(int), True)
     for failure in report.failures:
         if not runs or not experiment.broken(runs[-1]):  # it was the lab that failed
             raise LabError(failure.finding)

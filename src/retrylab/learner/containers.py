@@ -15,11 +15,12 @@ from pathlib import Path
 
 import redis
 
+from retrylab.cells.local_servers import runner_is_listening
 from retrylab.errors import LabError
 from retrylab.learner.shipped import PACKAGE, SHIPPED, SHIPPED_FILES, SHIPPED_FOLDERS
-from retrylab.servers.namespace import connect, runner_is_listening
+from retrylab.servers.client import connect
 from retrylab.servers.process import free_ports
-from retrylab.servers.rabbitmq.supply import WANTED
+from retrylab.servers.rabbitmq.virtual_hosts import WANTED
 
 WITHOUT_DOCKER = "or run the course without containers (`make learn`, `retrylab start`)"
 

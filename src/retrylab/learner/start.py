@@ -15,8 +15,8 @@ from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.progress import read_solved
 from retrylab.learner.report import next_lesson
 from retrylab.learner.snapshot import syllabus_of
+from retrylab.servers.client import URL_VARIABLE
 from retrylab.servers.kill_on_exit import KillOnExit
-from retrylab.servers.namespace import URL_VARIABLE
 from retrylab.servers.redis.private import find_redis
 
 SECONDS_BETWEEN_CHECKS = 2

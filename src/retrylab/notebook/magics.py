@@ -5,6 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from retrylab import notices
 from retrylab.cells.modules import edited_but_kept
 from retrylab.cells.session import session
 from retrylab.draw.crash import CrashReport
@@ -19,7 +20,6 @@ from retrylab.learner.progress import record_solved
 from retrylab.notebook import lookup
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
 from retrylab.notebook.verdict import verdict_figure
-from retrylab.servers import notices
 from retrylab.testing.crash_test import show_progress
 
 # The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
@@ -38,7 +38,7 @@ def load_ipython_extension(shell: Any) -> None:
             )
 
     def keep_events(_: object) -> None:
-        session.labs[-1].catch_up()  # so that timelines outlive Redis
+        session.lab.reader.catch_up()  # so that timelines outlive Redis
 
     lab = session.connect()
     # A kernel runs cells inside an event loop, where Django would refuse every query.

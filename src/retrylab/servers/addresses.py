@@ -1,225 +1,70 @@
-"""Point every Celery app at the lab's Redis or RabbitMQ, whichever server its settings name.
+"""Compare servers' addresses: the lab's own, and those that `keep` names."""
 
-The settings stay as the learner wrote them. The address is swapped as a connection is made.
-"""
+import re
+from collections.abc import Iterable
+from urllib.parse import urlsplit
 
-import importlib.util
-import os
-import sys
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
-from urllib.parse import unquote, urlsplit
-from weakref import WeakSet
-
-from celery import _state
-from celery.app import backends
-from celery.backends.redis import RedisBackend, SentinelBackend
-from kombu import pools
+from kombu.utils.url import maybe_sanitize_url
 
 from retrylab.errors import LabError
-from retrylab.record.patching import Function
-from retrylab.servers.namespace import DEFAULT_DATABASE, Namespace
-from retrylab.servers.rabbitmq.supply import supply
-from retrylab.servers.sink import namespace_or_none
+from retrylab.record.describe import SECRETS
 
-REDIS_SCHEMES = ("redis", "sentinel", "socket")
-AMQP_SCHEMES = ("amqp", "pyamqp", "librabbitmq")
-# What a connection to the learner's server needs, and one to the lab's must not have.
-_THEIR_SERVERS_OWN = ("ssl", "username", "credential_provider", "connection_class", "path")
-_NEVER = 10**9  # seconds
+_LOCALHOST = ("", "127.0.0.1", "::1")
 
-_backends: dict[Namespace, WeakSet[Any]] = defaultdict(WeakSet)
-_apps: dict[Namespace, WeakSet[Any]] = defaultdict(WeakSet)
+# The host, port and password of each server of the lab that this process has used.
+lab_servers: set[tuple[str, int | None, str | None]] = set()
 
 
-def every_app() -> list[Any]:
-    """From a copy, since another thread may be making one."""
-    return [app for reference in _state._apps.data.copy() if (app := reference()) is not None]
+class SecretUrl(str):
+    """A URL whose `repr` leaves out the password."""
+
+    def __repr__(self) -> str:
+        return repr(maybe_sanitize_url(str(self)))
 
 
-def server_name(host: str | None, port: int | str | None) -> str:
-    return f"{'localhost' if host in (None, '', '127.0.0.1', '::1') else host}:{port or 6379}"
+def host_name(host: str | None) -> str:
+    """Return one spelling for each host."""
+    name = (host or "").lower().strip("[]").removesuffix(".")
+    return "localhost" if name in _LOCALHOST else name
 
 
-def database_name(url: str) -> str:
-    """One name for each database, however its address is spelled."""
-    parts = urlsplit(url.partition(";")[0])
-    if "socket" in parts.scheme:
-        return f"{parts.path}/{parts.query.partition('virtual_host=')[2].partition('&')[0] or 0}"
-    return f"{server_name(parts.hostname, parts.port)}/{parts.path.strip('/') or 0}"
+def add_lab_server(url: str, default_port: int) -> None:
+    """Exempt a server from redirection, and keep its password out of the trace."""
+    parts = urlsplit(url)
+    lab_servers.add((host_name(parts.hostname), parts.port or default_port, parts.password))
+    if parts.password:
+        SECRETS.add(parts.password)
 
 
-def database_name_of(parameters: Mapping[str, Any]) -> str:
-    """The same name, from the arguments of a redis-py connection."""
-    server = parameters.get("path") or server_name(parameters.get("host"), parameters.get("port"))
-    return f"{server}/{parameters.get('db') or 0}"
+def is_lab_server(host: str | None, port: int | str | None, password: str | None) -> bool:
+    """Say whether this login is the lab's. Under Compose, a project may use the same host."""
+    return (host_name(host), int(port or 0), password) in lab_servers
 
 
-def connect_broker(original: Function, app: Any, url: Any, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(url, list | tuple):  # failover addresses of one broker
-        url = url[0]
-    namespace = _namespace_of(app)
-    scheme = str(url or "").partition(":")[0]
-    if not namespace or (scheme == "memory" and not namespace.for_project):
-        return original(app, url, *args, **kwargs)
-    if namespace.on_rabbitmq or (scheme.startswith(AMQP_SCHEMES) and not namespace.for_project):
-        return _connect_rabbitmq(original, app, str(url or ""), namespace, *args, **kwargs)
-    stands_in = namespace.for_project and not scheme.startswith(REDIS_SCHEMES)
-    if stands_in:
-        url = "redis://the-broker"
-    elif url and not scheme.startswith(REDIS_SCHEMES):
-        raise LabError(
-            f"The lab's brokers are Redis and RabbitMQ, not {scheme}: use a redis:// or an amqp://"
-            " address."
-        )
-    if not (url and _is_the_labs(url, namespace)):
-        url = namespace.database_url(database_name(url) if url else DEFAULT_DATABASE)
-    connection = original(app, url, *args, **kwargs)
-    connection.ssl, connection.userid, connection.credential_provider = False, None, None
-    connection.transport_cls = "redis"
-    if stands_in and not scheme.startswith("sqs"):  # the others put nothing back after a time
-        connection.transport_options = {
-            **connection.transport_options,
-            "visibility_timeout": _NEVER,
-        }
-    return connection
+def parse_keep(servers: Iterable[str] | str) -> tuple[str, ...]:
+    """Check the servers that `keep` names, and return each as "host:port", "host:" or a path."""
+    entries = servers if isinstance(servers, list | tuple | set | frozenset) else [servers]
+    return tuple(map(_parse_server, entries))
 
 
-def _connect_rabbitmq(
-    original: Function, app: Any, url: str, namespace: Namespace, *args: Any, **kwargs: Any
-) -> Any:
-    parts = urlsplit(url.partition(";")[0])
-    if not parts.path.startswith(f"/{namespace.id}-"):  # or it is the lab's own, passed on
-        virtual_host = unquote(parts.path[1:]) or app.conf.broker_vhost or "/"
-        name = f"{server_name(parts.hostname, parts.port or 5672)} {virtual_host}"
-        if not namespace.virtual_host_url(name):
-            supply(namespace)
-        url = namespace.virtual_host_url(name) or ""
-    connection = original(app, url, *args, **kwargs)
-    connection.ssl, connection.login_method, connection.transport_cls = False, None, "pyamqp"
-    return connection
+def _parse_server(server: object) -> str:
+    if isinstance(server, str):
+        try:
+            parts = urlsplit(server if "://" in server else f"//{server}")
+            host, port = parts.hostname or "", parts.port
+        except ValueError:
+            pass
+        else:
+            if not parts.netloc and parts.path.startswith("/"):
+                return parts.path
+            if host and not set(host) & set("*,; "):
+                return f"{host_name(host)}:{port or ''}"
+    raise LabError(
+        f'`keep` takes servers such as "cache.test:6379", a host for all its ports, a URL or the'
+        f" path of a socket, not {re.sub(':[^:/]*@', ':**@', repr(server))}."
+    )
 
 
-def scheme_of_broker(app: Any) -> str:
-    """As its settings have it."""
-    url = app.conf.broker_write_url
-    return str((url[0] if isinstance(url, list | tuple) else url) or "amqp").partition(":")[0]
-
-
-def forget_declared_queues(namespace: Namespace) -> None:
-    """kombu declares a queue once for each connection, and the lab has deleted them."""
-    for app in _apps[namespace]:
-        for connection in app._pool._resource.queue if app._pool else ():
-            getattr(connection, "declared_entities", set()).clear()
-
-
-def connect_backend(original: Function, app: Any) -> Any:
-    kind, url = backends.by_url(app.backend_cls or app.conf.result_backend, app.loader)
-    namespace = _namespace_of(app)
-    if not (namespace and issubclass(kind, RedisBackend)) or (url and _is_the_labs(url, namespace)):
-        return original(app)
-    if issubclass(kind, SentinelBackend):  # the lab has no sentinels to ask
-        backend = RedisBackend(app=app, url="redis://" + url.partition(";")[0].partition("://")[2])
-    else:
-        backend = original(app)
-    if namespace.for_project:
-        _backends[namespace].add(backend)
-    backend.url = namespace.database_url(database_name_of(backend.connparams))
-    lab = urlsplit(backend.url)
-    backend.connparams = {
-        name: value
-        for name, value in backend.connparams.items()
-        if not name.startswith(_THEIR_SERVERS_OWN)
-    } | {"host": lab.hostname, "port": lab.port, "password": lab.password, "db": int(lab.path[1:])}
-    return backend
-
-
-def _is_the_labs(url: str, namespace: Namespace) -> bool:
-    """As when a backend's own address is passed on."""
-    return url.startswith(f"{namespace.url}/") and url.rpartition("/")[2] in namespace.lent()
-
-
-def _namespace_of(app: Any) -> Namespace | None:
-    """An app keeps its first namespace, whichever thread uses it later."""
-    if "_retrylab_namespace" not in vars(app) and (namespace := namespace_or_none()):
-        namespace.refuse_if_outlived()
-        app._retrylab_namespace = namespace
-        _apps[namespace].add(app)
-    kept: Namespace | None = vars(app).get("_retrylab_namespace")
-    return kept
-
-
-def drop_broker_connections(namespace: Namespace) -> list[Any]:
-    """kombu would keep them for as long as this process lives. Return the namespace's apps."""
-    apps = list(_apps.pop(namespace, ()))
-    for app in apps:
-        if app._pool is not None:
-            address = app.connection_for_write()
-            for group in (pools.producers, pools.connections):
-                group[address].force_close_all()
-                del group[address]
-            if not namespace.for_project:
-                app.close()
-    return apps
-
-
-def drop_subscriptions(namespace: Namespace) -> None:
-    """A handle unsubscribes as it goes, perhaps after our patches and the lab's Redis have gone."""
-    for backend in list(_backends.pop(namespace, ())):
-        results = backend.result_consumer
-        results.stop()
-        results._pubsub, results.cancel_for = None, lambda task_id: None
-        results.subscribed_to.clear()
-
-
-def forget_closed_namespace(app: Any) -> None:
-    """Let an app that outlived its namespace take the current one."""
-    if (namespace := vars(app).get("_retrylab_namespace")) and namespace.closed:
-        del app._retrylab_namespace
-        app.amqp._producer_pool = app._backend_cache = None
-        vars(app._local).pop("backend", None)
-        vars(app).pop("control", None)
-
-
-def discard_handle(original: Function, handle: Any, exiting: Function = sys.is_finalizing) -> None:
-    # A handle unsubscribes as it goes, and would spend many seconds dialling a Redis that is gone.
-    namespace = getattr(getattr(handle, "app", None), "_retrylab_namespace", None)
-    if not namespace or not (namespace.closed or exiting() or _belongs_to_another_thread(handle)):
-        original(handle)
-
-
-def _belongs_to_another_thread(handle: Any) -> bool:
-    """The collector runs in any thread, and only one may use a backend's subscription."""
-    return handle.backend is not getattr(handle.app._local, "backend", None)
-
-
-def _in_a_lesson() -> bool:
-    """A project's environment is part of its settings. A lesson's is only the learner's shell."""
-    namespace = namespace_or_none()
-    return bool(namespace and not namespace.for_project)
-
-
-def ignore_environment(*names: str) -> Function:
-    """Celery puts a variable above these settings, and a shell may aim it at a real server."""
-
-    def read(original: Function, settings: Any) -> Any:
-        return settings.first(*names) if _in_a_lesson() else original(settings)
-
-    return read
-
-
-def ignore_config_module(original: Function, loader: Any, *args: Any, **kwargs: Any) -> Any:
-    return None if _in_a_lesson() else original(loader, *args, **kwargs)
-
-
-def ignore_absent_django(original: Function, app: Any, *args: Any) -> Any:
-    """A shell may name the Django settings of a project that this cell has nothing to do with."""
-    package = os.environ.get("DJANGO_SETTINGS_MODULE", "").partition(".")[0]
-    if (
-        _in_a_lesson()
-        and package
-        and not (package in sys.modules or importlib.util.find_spec(package))
-    ):
-        return None
-    return original(app, *args)
+def is_kept(keep: Iterable[str], host: str | None, port: int | str | None) -> bool:
+    """Say whether `keep`, as `parse_keep` returned it, names this host and port."""
+    return not {f"{host_name(host)}:{port}", f"{host_name(host)}:"}.isdisjoint(keep)

@@ -7,15 +7,15 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from retrylab.servers.notices import notice
+from retrylab.notices import notice
 
 
 class NotFetched(Exception):
-    """Carries the cause, in one line."""
+    """The package could not be installed. The text is the cause, in one line."""
 
 
 def fetched(name: str, package: str, prefix: Path | None = None) -> Path:
-    """The folder that it is installed in, which by default is in the user's cache."""
+    """Install a package unless it is there, by default in the user's cache. Return its folder."""
     prefix = prefix or user_cache_path("retrylab") / name
     complete = prefix / "complete"
     if complete.exists():

@@ -12,7 +12,7 @@ _WATCH = 'read -r _; kill -s KILL -- "-$0"; [ -z "$1" ] || { sleep 1; rm -rf -- 
 
 
 class KillOnExit:
-    """A tiny shell waits on a pipe from us. If we die, even by SIGKILL, it kills the group."""
+    """Kills a process group when this process ends, even by SIGKILL, from a shell on a pipe."""
 
     def __init__(self, group: int, folder_to_remove: Path | None = None) -> None:
         self.group = group
@@ -26,7 +26,7 @@ class KillOnExit:
         )
 
     def close_pipe(self) -> None:
-        """A forked child calls this, or its copy of the pipe would keep the watcher waiting."""
+        """Close this end of the pipe. A forked child must, or it would keep the shell waiting."""
         assert self._watcher.stdin
         self._watcher.stdin.close()
 

@@ -17,7 +17,7 @@ START_SECONDS = 60
 
 
 def free_ports(count: int) -> list[int]:
-    """Reserved for about a minute, since a server may take seconds to bind its ports."""
+    """Reserve ports for about a minute, since a server may take seconds to bind them."""
     return [_reserve_port() for _ in range(count)]
 
 

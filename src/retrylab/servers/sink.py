@@ -8,7 +8,8 @@ import redis
 
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import current_recorder, recorder_or_none
-from retrylab.servers.namespace import Namespace, write_anyway
+from retrylab.servers.client import write_anyway
+from retrylab.servers.namespace import Namespace
 from retrylab.trace import events as ev
 
 
@@ -23,10 +24,8 @@ class StreamSink:
 
     def write_or_raise(self, scope: str, events: Sequence[ev.Event]) -> None:
         worker = self.namespace.worker
-        stream, running = (
-            self.namespace.key("scope", scope, "trace"),
-            self.namespace.key("running", worker),
-        )
+        stream = self.namespace.key("scope", scope, "trace")
+        running = self.namespace.key("running", worker)
         now = RealTime.monotonic()
         # Redis's clock stamps them, so the notebook's and a container's clocks need not agree.
         lines = "\n".join(event.to_json(now, worker) for event in events)
@@ -41,22 +40,17 @@ class StreamSink:
     def share_hidden(self, values: list[str]) -> None:
         """Pass hidden arguments on to the lab's other processes, apart from the trace."""
         with contextlib.suppress(redis.RedisError):
-            write_anyway(
-                self.namespace.redis, ["RPUSH", self.namespace.key("hidden"), json.dumps(values)]
-            )
+            self.namespace.write("RPUSH", self.namespace.key("hidden"), json.dumps(values))
 
     def hidden_since(self, count: int) -> list[list[str]]:
         with contextlib.suppress(redis.RedisError):
-            return [
-                *map(
-                    json.loads, self.namespace.redis.lrange(self.namespace.key("hidden"), count, -1)
-                )
-            ]
+            batches = self.namespace.redis.lrange(self.namespace.key("hidden"), count, -1)
+            return list(map(json.loads, batches))
         return []
 
 
 def namespace_or_none() -> Namespace | None:
-    """The namespace of whoever is being recorded, in a notebook, an experiment or a worker."""
+    """Return the namespace of the notebook, experiment, test or worker that is running."""
     recorder = recorder_or_none()
     return recorder.sink.namespace if recorder and isinstance(recorder.sink, StreamSink) else None
 
@@ -68,5 +62,5 @@ def current_namespace() -> Namespace:
 
 
 def scope_key(*names: str) -> str:
-    """A key of the lab's own, which only the current story uses."""
+    """Return a key of the lab's own, which only the current scope uses."""
     return current_namespace().key("scope", current_recorder().scope, *names)

@@ -7,31 +7,45 @@ import base64
 import contextlib
 import gc
 import importlib
+import inspect
 import os
 import pickle
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import billiard
 
 from retrylab.errors import LabError
 from retrylab.testing import django_database
+from retrylab.testing.user_patches import active_patches
 from retrylab.worker.options import spawns_children
+
+UNSEEN_PATCH = (
+    "Here a prefork worker starts new interpreters, which cannot be given the patch of {}: use"
+    " `patch` on a module or a class, with a function from the top level of a module, or leave"
+    " out `pool`."
+)
 
 _forked_with: Any = None
 
 
+def spawns(app: Any) -> bool:
+    """Say whether a prefork worker for this app has to start new interpreters."""
+    methods = (billiard.get_start_method(allow_none=True), app.conf.get("worker_pool_start_method"))
+    return spawns_children() or "spawn" in methods
+
+
 @contextlib.contextmanager
 def packed(app: Any) -> Iterator[tuple[str, dict[str, str]]]:
-    """The text for `unpack`, and variables to set. Start the process inside this block."""
+    """Yield the text for `unpack`, and variables to set. Start the process inside this block."""
     global _forked_with
     django_database.close_connections()
-    methods = (billiard.get_start_method(allow_none=True), app.conf.get("worker_pool_start_method"))
     _forked_with = app
     try:
-        yield _for_new_interpreter(app) if spawns_children() or "spawn" in methods else ("", {})
+        yield _for_new_interpreter(app) if spawns(app) else ("", {})
     finally:
         _forked_with = None
 
@@ -57,13 +71,24 @@ def _for_new_interpreter(app: Any) -> tuple[str, dict[str, str]]:
         "app": name,
         "modules": modules,
         "changes": pickled(app.conf.changes),
+        "patches": [_packed_patch(target, name) for target, name in active_patches()],
         "django": django and pickled(django),
     }
     return base64.b64encode(pickle.dumps(project)).decode(), environment
 
 
+def _packed_patch(target: Any, name: str) -> bytes:
+    value = inspect.getattr_static(target, name, None)
+    if isinstance(target, ModuleType | type) and getattr(value, "__module__", "") != "__main__":
+        with contextlib.suppress(Exception):
+            return pickle.dumps(
+                (target if isinstance(target, type) else target.__name__, name, value)
+            )
+    raise LabError(UNSEEN_PATCH.format(f"`{name}`"))
+
+
 def _global_name(app: Any) -> str | None:
-    """Where it was made, which was imported before those that import it from there."""
+    """Return "module:name" for the first module that holds the app, which is where it was made."""
     for module_name, module in sys.modules.copy().items():
         if not module_name.startswith(("celery.", "retrylab.", "__m")):
             for name, value in list(getattr(module, "__dict__", {}).items()):
@@ -73,7 +98,7 @@ def _global_name(app: Any) -> str | None:
 
 
 def pickled(settings: Mapping[str, Any]) -> dict[str, bytes]:
-    """Whatever cannot be carried over keeps the value that importing the project gives it."""
+    """Pickle each value that can be. The others keep what importing the project gives them."""
     found = {}
     for name, value in settings.items():
         with contextlib.suppress(Exception):
@@ -100,11 +125,13 @@ def unpack(project: str) -> Any:
     app.conf.changes.update({name: pickle.loads(v) for name, v in contents["changes"].items()})
     for module in contents["modules"]:
         importlib.import_module(module)
+    for target, name, value in map(pickle.loads, contents["patches"]):
+        setattr(importlib.import_module(target) if isinstance(target, str) else target, name, value)
     return app
 
 
 def _leave_the_callers_connections() -> None:
-    """SQLAlchemy would hand a task the socket on which the test is talking to its database."""
+    """Empty SQLAlchemy's pools, or a task would share the test's socket to its database."""
     if engines := sys.modules.get("sqlalchemy.engine"):
         for each in gc.get_objects():
             if issubclass(type(each), engines.Engine):

@@ -1,32 +1,35 @@
 """One call of a crash test's check, as the caller sees it."""
 
+import contextlib
 import json
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from billiard.exceptions import WorkerLostError
-from celery import current_app
 
 from retrylab.draw.timeline import Timeline
 from retrylab.record.describe import describe, shorten, without_secrets
 from retrylab.record.real_time import RealTime
-from retrylab.record.recorder import HEADER, recorder_or_none
 from retrylab.testing.lab import Lab
-from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.crash import Step
 from retrylab.trace.trace import Trace
-from retrylab.worker.crash_steps import PLAN
 
 # A copy that takes this much longer than the whole undisturbed run is taken to wait for a lock.
 LOCK_SECONDS = 0.75
 # Seconds for a run to end, once the check has. One that has failed may be stuck for good.
 _AFTER_A_PASS, _AFTER_A_FAILURE = 10, 2
+_BLOCKED = (
+    "the task tried to connect to {0}. A crash test would repeat that many times, so it was"
+    " refused: patch the call, or name the server in `keep`"
+)
 
 
-class Trial:
+class CrashRun:
+    """One call of the check, with one fault at one step, or with none."""
+
     def __init__(
         self, lab: Lab, fault: str = "", step: Step | None = None, usual: float = 0
     ) -> None:
@@ -50,7 +53,7 @@ class Trial:
     def run(self, check: Callable[[], object]) -> None:
         lab, began = self.lab, RealTime.monotonic()
         told_of_the_loss = False
-        with lab.new_story(self):
+        with lab.reader.from_now_on(), self._as_the_labs_run():
             try:
                 if check() is False:
                     self.broken = "the check returned False"
@@ -65,10 +68,20 @@ class Trial:
         # A check's own words were written with some other fault in mind.
         if self.broken and (loss := _loss(self.trace)):
             self.broken = loss if told_of_the_loss else f"{loss} (the check said: {self.broken})"
-        if self.trace.problem:
+        if blocked := self.trace.of(ev.Blocked):  # whatever the check made of that
+            self.broken = _BLOCKED.format(blocked[0].server)
+        elif self.trace.problem:
             self.broken = " while ".join([*filter(None, [self.broken]), "a task was still running"])
 
-    def attend(self) -> None:
+    @contextlib.contextmanager
+    def _as_the_labs_run(self) -> Iterator[None]:
+        self.lab.crash_run = self
+        try:
+            yield
+        finally:
+            self.lab.crash_run = None
+
+    def on_wait(self) -> None:
         """Let the paused attempt go on, once its copy has done all that it can."""
         lab, self.waited = self.lab, True
         if not (paused := lab.states.interrupted):
@@ -83,10 +96,10 @@ class Trial:
             if RealTime.monotonic() - self._paused_at < self._patience:
                 return
             why = "lets it go on, since the other seems to be waiting for it"
-        lab.record(ev.Synced())
-        lab.record(ev.Released(ev.CRASH_TEST, paused))
-        lab.group.namespace.redis.rpush(self._key("go on"), why)
-        lab.catch_up()
+        lab.recorder.record(ev.Synced())
+        lab.recorder.record(ev.Released(ev.CRASH_TEST, paused))
+        lab.namespace.redis.rpush(self._key("go on"), why)
+        lab.reader.catch_up()
 
     @property
     def was_disturbed(self) -> bool:
@@ -101,19 +114,19 @@ class Trial:
         return self.met_a_limit and any(e.how == "pauses" for e in self.trace.of(ev.Disturbed))
 
     def timeline(self) -> Timeline:
-        return Timeline(with_backend(self.trace, self.lab.backend or current_app.backend))
+        return self.lab.draw(self.trace)
 
     def learnt(self) -> list[Any]:
-        """What `Stepper.hand_in` wrote, for each attempt."""
-        attempts = self.lab.group.namespace.redis.lrange(self._key("steps"), 0, -1)
+        """Return the steps, their count and the source that each attempt has stored."""
+        attempts = self.lab.namespace.redis.lrange(self._key("steps"), 0, -1)
         return [json.loads(attempt) for attempt in attempts]
 
     def _key(self, name: str) -> str:
-        return self.lab.group.namespace.key("crash", self._id, name)
+        return self.lab.namespace.key("crash", self._id, name)
 
 
 def _loss(trace: Trace) -> str | None:
-    """Why the attempt that was killed did not run again, if it did not."""
+    """Return why the attempt that was killed did not run again, if it did not."""
     for attempt in trace.attempts:
         killed = any(event.how == "kills" for event in attempt.of(ev.Disturbed))
         if killed and not any(answer.how == "requeued" for answer in attempt.of(ev.Answered)):
@@ -130,12 +143,3 @@ def _how_it_failed(error: BaseException) -> str:
         return message
     line = without_secrets(traceback.extract_tb(error.__traceback__)[-1].line or "")
     return f"`{message or line}` failed"
-
-
-def stamp_message(headers: Any, **_: Any) -> None:
-    """The plan goes with each message that the check sends, and with all that those lead to."""
-    recorder = recorder_or_none()
-    if recorder and HEADER in headers:
-        trial = recorder.trial if isinstance(recorder, Lab) else None
-        if plan := trial.plan if trial else recorder.stamp.get(PLAN):
-            headers[HEADER][PLAN] = plan

@@ -9,16 +9,16 @@ from contextlib import AbstractContextManager
 from retrylab import limits
 from retrylab.draw.crash import CrashReport, Failure
 from retrylab.errors import LabError
+from retrylab.notices import notice
 from retrylab.record.describe import describe
-from retrylab.record.recorder import recorder_or_none
-from retrylab.servers.notices import notice
-from retrylab.testing.crash_run import Trial
-from retrylab.testing.lab import Lab
+from retrylab.testing.crash_run import CrashRun
+from retrylab.testing.lab import Lab, lab_or_none
 from retrylab.trace.crash import FAULTS, Place, Step
 
 Check = Callable[[], object]
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
+DEFAULT_FAULTS = ("kill", "duplicate")
 _STARTS_AFRESH = "Let it begin by resetting what the task changes, or by making a new order."
 
 
@@ -33,42 +33,52 @@ def _in_a_terminal(what: str, total: int) -> Iterator[Callable[[], None]]:
 show_progress: list[Progress] = [_in_a_terminal]  # a notebook adds its own, and the last is used
 
 
-def crash_test(check: Check, faults: Sequence[str] = ("kill", "duplicate")) -> CrashReport:
+def crash_test(check: Check, faults: Sequence[str] = DEFAULT_FAULTS) -> CrashReport:
     """Call `check` once for each step of the tasks that it sends, and for each fault.
 
     `check` resets what the task changes, sends it, waits for it with `get()` or `timeline()`, and
     asserts. The faults are "kill", "duplicate" and "rival".
     """
-    return search(check, faults, show_progress[-1])
+    if not (lab := lab_or_none()):
+        raise LabError(
+            "crash_test needs a worker: call it inside"
+            ' `with real_worker(app, pool="prefork", concurrency=2):`'
+        )
+    return search(lab, check, faults)
 
 
 def search(
-    check: Check, faults: Sequence[str], progress: Progress, stop_at_first: bool = False
+    lab: Lab,
+    check: Check,
+    faults: Sequence[str],
+    progress: Progress | None = None,
+    stop_at_first: bool = False,
 ) -> CrashReport:
+    """Run a crash test in this lab."""
     faults = list(dict.fromkeys([faults] if isinstance(faults, str) else faults))
-    lab = _ready_lab(check, faults)
+    _prepare(lab, check, faults)
     name = getattr(check, "__name__", "<lambda>").replace("<lambda>", "The check")
     report = CrashReport(name, faults, {}, 0, {})
     # Twice: a check that leaves something behind would blame the first fault for it.
     for finding in ("with no fault, {}.", f"called a second time, {{}}. {_STARTS_AFRESH}"):
-        usual = _try(check, Trial(lab))
+        usual = _try(check, CrashRun(lab))
         if usual.broken:
             report.undisturbed = Failure(None, None, finding.format(usual.broken), usual.timeline())
             return report
     steps = _learn_steps(usual, report)
-    with progress("trials", len(steps) * len(faults)) as advance:
+    with (progress or show_progress[-1])("runs", len(steps) * len(faults)) as advance:
         for step, fault in ((step, fault) for step in steps for fault in faults):
-            trial = _try(check, Trial(lab, fault, step, usual.seconds))
+            run = _try(check, CrashRun(lab, fault, step, usual.seconds))
             advance()
             # A limit that the lab's own pause used up says nothing about the task.
-            counts = trial.was_disturbed and (usual.met_a_limit or not trial.paused_past_a_limit)
+            counts = run.was_disturbed and (usual.met_a_limit or not run.paused_past_a_limit)
             if counts:
-                finding = f"{FAULTS[fault]} {step}, and {trial.broken}"
-                failure = Failure(fault, step, finding, trial.timeline()) if trial.broken else None
+                finding = f"{FAULTS[fault]} {step}, and {run.broken}"
+                failure = Failure(fault, step, finding, run.timeline()) if run.broken else None
                 report.tried[step, fault] = failure
-            if counts and trial.broken and stop_at_first:
+            if counts and run.broken and stop_at_first:
                 break
-            after = _try(check, Trial(lab)) if trial.broken and trial.was_disturbed else trial
+            after = _try(check, CrashRun(lab)) if run.broken and run.was_disturbed else run
             if after.broken:
                 finding = f"after that, with no fault, {after.broken}. {_STARTS_AFRESH}"
                 report.undisturbed = Failure(None, None, finding, after.timeline())
@@ -76,7 +86,8 @@ def search(
     return report
 
 
-def _ready_lab(check: Check, faults: list[str]) -> Lab:
+def _prepare(lab: Lab, check: Check, faults: list[str]) -> None:
+    """Refuse a crash test that cannot run, and leave the worker idle for one that can."""
     if not callable(check) or hasattr(check, "apply_async") or inspect.iscoroutinefunction(check):
         raise LabError(
             "crash_test takes a plain function that sends a task, waits for it and asserts, not"
@@ -85,46 +96,40 @@ def _ready_lab(check: Check, faults: list[str]) -> Lab:
     if not faults or not FAULTS.keys() >= set(faults):
         raise LabError(f"The faults are {', '.join(map(repr, FAULTS))}, not {faults!r}.")
     processes = 1 if faults == ["kill"] else 2
-    in_a_project = f'`with real_worker(app, pool="prefork", concurrency={processes}):`'
-    lab = recorder_or_none()
-    if not isinstance(lab, Lab):
-        raise LabError(f"crash_test needs a worker: call it inside {in_a_project}")
-    if lab.trial:
+    if lab.crash_run:
         raise LabError("A crash test cannot run inside another.")
-    if problem := lab.group.problem():
+    if problem := lab.workers.problem():
         raise LabError(problem)
-    lab.catch_up()
+    lab.reader.catch_up()
     if lab.states.workers.alive != [lab.states.started.worker]:
         raise LabError("crash_test needs the first worker, alone: call `workers.reset()`.")
     if lab.states.started.processes < processes:
-        in_a_notebook = f"`%%worker --concurrency {processes}`"
         raise LabError(
             f"To try {' and '.join(faults)}, crash_test needs a prefork worker with at least"
             f" {'one process' if processes == 1 else 'two processes'}: use"
-            f" {in_a_project if lab.group.namespace.for_project else in_a_notebook}"
+            f" {lab.how_to_get_processes.format(processes)}"
         )
     if lab.states.open_messages:  # they would take a process, and be taken for the check's
         lab.settle(seconds=2)
         _leave_nothing_running(lab)
-    return lab
 
 
-def _try(check: Check, trial: Trial) -> Trial:
+def _try(check: Check, run: CrashRun) -> CrashRun:
     try:
-        trial.run(check)
+        run.run(check)
     finally:
-        _leave_nothing_running(trial.lab)
-    return trial
+        _leave_nothing_running(run.lab)
+    return run
 
 
 def _leave_nothing_running(lab: Lab) -> None:
-    lab.catch_up()
-    if lab.states.open_messages or lab.group.problem():
-        lab.group.restart_worker()
-        lab.catch_up()
+    lab.reader.catch_up()
+    if lab.states.open_messages or lab.workers.problem():
+        lab.workers.restart()
+        lab.reader.catch_up()
 
 
-def _learn_steps(usual: Trial, report: CrashReport) -> list[Step]:
+def _learn_steps(usual: CrashRun, report: CrashReport) -> list[Step]:
     if not usual.trace.attempts:
         raise LabError(f"{report.name} ran no task on the worker: send one with `delay()`.")
     if not usual.waited:

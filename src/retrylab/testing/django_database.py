@@ -9,8 +9,7 @@ from typing import Any
 
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply
-from retrylab.record.recorder import recorder_or_none
-from retrylab.testing.lab import Lab
+from retrylab.testing.lab import lab_or_none
 
 _VARIABLE = "DJANGO_SETTINGS_MODULE"
 
@@ -35,7 +34,7 @@ BARRED = (
 
 
 def _connections() -> list[Any]:
-    """This thread's. There are none without Django, or before it has settings."""
+    """Return this thread's connections. There are none without Django and its settings."""
     conf = sys.modules.get("django.conf")
     if not (conf and conf.settings.configured and "django.db" in sys.modules):
         return []
@@ -43,7 +42,7 @@ def _connections() -> list[Any]:
 
 
 def _is_barred(connection: Any) -> bool:
-    """By `SimpleTestCase`, or by pytest-django in a test without its mark."""
+    """Say whether `SimpleTestCase`, or pytest-django without its mark, forbids this database."""
     blocker = getattr(connection.ensure_connection, "__module__", "")
     return type(connection.connect).__name__ == "_DatabaseFailure" or blocker.startswith(
         "pytest_django"
@@ -73,7 +72,7 @@ def guard(pool: str, undo: ExitStack) -> Callable[[], None]:
             raise LabError(TOO_EARLY)
 
     def connect(original: Function, connection: Any) -> Any:
-        if connection.alias not in in_use() and not isinstance(recorder_or_none(), Lab):
+        if connection.alias not in in_use() and not lab_or_none():
             raise LabError(BARRED.format(connection.alias))
         return original(connection)
 
@@ -85,10 +84,13 @@ def guard(pool: str, undo: ExitStack) -> Callable[[], None]:
 
 
 def close_connections() -> None:
-    """Before a fork. The copy would close them, and that ends them for the caller too."""
+    """Close the connections before a fork, since the copy would close them for the caller too."""
     for connection in _connections():
         if connection.in_atomic_block:
-            raise LabError("A prefork worker cannot start inside `transaction.atomic()`.")
+            raise LabError(
+                "A prefork worker cannot start inside `transaction.atomic()`, nor start again there"
+                " to see a new patch: patch, and enter `real_worker`, outside it."
+            )
         if not _is_barred(connection):
             connection.close()
             if connection.settings_dict["OPTIONS"].get("pool"):
@@ -96,7 +98,7 @@ def close_connections() -> None:
 
 
 def settings_for_another_process() -> dict[str, Any] | None:
-    """All of them as they are now, so that it also keeps a test's e-mail and cache settings."""
+    """Return all of Django's settings as they are now, a test's overrides included."""
     conf = sys.modules.get("django.conf")
     if not (conf and conf.settings.configured):
         return None

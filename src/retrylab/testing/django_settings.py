@@ -9,7 +9,7 @@ import pickle
 from retrylab.testing.app_transfer import opened
 from retrylab.worker.start_request import this_workers_request
 
-_callers = opened(this_workers_request()[1].project or "")["django"]
+_callers = opened(this_workers_request()[1].sources[""])["django"]
 _module = pickle.loads(_callers.pop("SETTINGS_MODULE", pickle.dumps(None)))
 # These first, since to import the project's settings may be to import code that reads them.
 globals().update({name: pickle.loads(value) for name, value in _callers.items()})

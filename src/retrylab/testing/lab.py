@@ -1,24 +1,28 @@
-"""The caller's end of the record: take events out of Redis, and wait for them."""
+"""The caller's object: it records what the caller does, waits for tasks, and draws them."""
 
 import contextlib
-import itertools
 import math
-import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import redis
+from celery import current_app
+from celery.result import EagerResult
 
 from retrylab import limits
-from retrylab.cells.worker_group import WorkerGroup
+from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.record.real_time import RealTime
-from retrylab.record.recorder import Recorder
-from retrylab.servers.connection import REDIS_IS_FULL, explaining_lost_redis
-from retrylab.servers.namespace import is_full
+from retrylab.record.recorder import Recorder, current_recorder, recorder_or_none, recording
+from retrylab.servers.failures import explaining_lost_redis
+from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import StreamSink
+from retrylab.testing.handles import handles_in
 from retrylab.testing.missing import nothing_is_on_its_way
+from retrylab.testing.reader import TraceReader
+from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 from retrylab.trace.trace import Trace
@@ -26,78 +30,102 @@ from retrylab.trace.trace import Trace
 # Long enough for the lab to stop an attempt that never ends, and say so.
 SETTLE_SECONDS = limits.ATTEMPT_SECONDS + 10
 SUSPICIOUS_SECONDS = 1  # of silence from idle workers, before the broker is asked
-TRIM_EVERY = 200  # entries of the stream
-
-readable: list["Lab"] = []  # those in which `timeline` looks, the latest last
 
 
-class Attendant(Protocol):
-    """A crash test's trial, which has work to do while the caller waits."""
+class Workers(Protocol):
+    """A lab's workers: a thread, processes forked from the caller, or those of a runner."""
+
+    def problem(self) -> str | None:
+        """Return why none is running, with the remedy, unless the caller has stopped them."""
+
+    def restart(self) -> None:
+        """End whatever is running or waiting, and start the first worker again."""
+
+
+class Observer(Protocol):
+    """A run of a crash test, which has work to do while the caller waits."""
 
     plan: str
 
-    def attend(self) -> None: ...
+    def on_wait(self) -> None: ...
 
 
 class _CallersSink(StreamSink):
+    def __init__(self, lab: "Lab") -> None:
+        super().__init__(lab.namespace)
+        self.lab = lab
+
     def write(self, scope: str, events: Sequence[ev.Event]) -> None:
         with explaining_lost_redis():
             self.write_or_raise(scope, events)
 
 
-class Lab(Recorder):
-    """A recorder for the caller, which can also read what every strand of its scope recorded."""
+class Lab(ABC):
+    """One caller's namespace, workers and trace."""
 
-    def __init__(self, group: WorkerGroup, scope: str = "") -> None:
-        super().__init__(_CallersSink(group.namespace), scope)
-        self.group = group
-        self.states = MessageStates()
-        self.backend: Any = None  # in place of the current app's, for a task with no handle
+    workers: Workers
+    how_to_get_processes: str  # with {} for their number
+
+    def __init__(self, namespace: Namespace, scope: str = "") -> None:
+        self.namespace = namespace
+        self.recorder = Recorder(_CallersSink(self), scope)
+        self.reader = TraceReader(namespace, scope)
+        self.states = self.reader.states
+        self.app: Any = current_app  # whose backend has the result of a task with no handle
         self.longest_get: float | None = None  # where nobody could interrupt one with no timeout
-        self.trial: Attendant | None = None
-        self._story_begins = self._attempts_before = 0
-        self._stream = group.namespace.key("scope", scope, "trace")
-        self._events: list[ev.Event] = []
-        self._last_id = "0"
+        self.crash_run: Observer | None = None
+        self.has_waited = True  # since whoever cares last cleared this
         self._asked_to_skip_at = ""
-        self._untrimmed = 0
-        self._reading = threading.RLock()
 
-    def catch_up(self) -> None:
-        """What was read once outlives Redis."""
-        with contextlib.suppress(LabError):
-            self._take(block_ms=None)
+    @abstractmethod
+    def before_sending(self, app: Any, task: str) -> None:
+        """Get the worker ready for a task that the caller sends, or refuse it by raising."""
 
-    def read(self, task_ids: Collection[str] | None = None) -> Trace:
-        """The trace so far, of these tasks or of all."""
-        self.catch_up()
-        before = [self.states.started] if self._story_begins else []
-        whole = Trace([*before, *self._events[self._story_begins :]])
-        return whole if task_ids is None else whole.about(task_ids)
+    @abstractmethod
+    def all_tasks(self) -> set[str]:
+        """Return the ids that `timeline()` shows when it is given none."""
 
-    @contextlib.contextmanager
-    def new_story(self, trial: Attendant) -> Iterator[None]:
-        """Within the block, it is as if nothing had been sent before."""
-        self.catch_up()
-        self.trial = trial
-        self._story_begins, self._attempts_before = len(self._events), self.states.attempts
-        try:
-            yield
-        finally:
-            self.trial, self._story_begins, self._attempts_before = None, 0, 0
+    @abstractmethod
+    def unknown_task(self, results: Any, task_id: str, eager: bool, wait: float | None) -> Timeline:
+        """Answer a call of `timeline` for a task that was not sent here."""
 
-    def since_worker_started(self) -> set[str]:
-        """The ids of the tasks that were sent to the current worker."""
-        self.catch_up()
-        latest = itertools.takewhile(
-            lambda event: not isinstance(event, ev.WorkerStarted),
-            self._events[self._story_begins :][::-1],
+    def before_endless_get(self, result: Any) -> None:  # noqa: B027 (a test's worker is there)
+        """Refuse, by raising, a `get()` with no timeout that nothing could end."""
+
+    def timeline(self, *results: Any, wait: float | None = None) -> Timeline:
+        """Wait for these tasks, or for all, and draw them. See `retrylab.timeline`."""
+        if wait is not None and not wait >= 0:
+            raise LabError(f"`wait` is a number of seconds, from 0 up, not {wait!r}.")
+        handles = handles_in(results)
+        if results and not handles:
+            raise LabError("timeline needs a result: pass it what `delay()` returned.")
+        if handles and not self.knows(handles):
+            task_id, handle = next(iter(handles.items()))
+            return self.unknown_task(results, task_id, isinstance(handle, EagerResult), wait)
+        seconds = SETTLE_SECONDS if wait is None else wait
+        awaited_delay = max(limits.LONGEST_AWAITED_DELAY, wait or 0)
+        return self.draw(
+            self.settle(set(handles) or self.all_tasks(), seconds, awaited_delay), handles
         )
-        return {event.task_id for event in latest if isinstance(event, ev.Published)}
+
+    def knows(self, task_ids: Collection[str]) -> bool:
+        """Say whether any of these tasks was sent here."""
+        self.reader.catch_up()
+        return any(map(self.states.knows, task_ids))
+
+    def draw(self, trace: Trace, handles: Mapping[str, Any] | None = None) -> Timeline:
+        """Return the timeline of a trace, with what the result backend says now."""
+        backend = next(filter(None, (handles or {}).values()), self).backend
+        with recording(self.recorder):  # which masks hidden arguments, after a block too
+            return Timeline(with_backend(trace, backend, handles))
+
+    @property
+    def backend(self) -> Any:
+        return self.app.backend
 
     def awaited(self, delay: float = limits.LONGEST_AWAITED_DELAY) -> float:
-        """The longest delay to wait for. None is too long to be skipped."""
-        return math.inf if self.group.namespace.skips_delays else delay
+        """Return the longest delay to wait for. No delay is too long to be skipped."""
+        return math.inf if self.namespace.settings.skips_delays else delay
 
     def wait(
         self,
@@ -108,26 +136,27 @@ class Lab(Recorder):
     ) -> str | None:
         """Wait for a condition. If it never comes, return why. Only here is time skipped.
 
-        With `sync`, what the caller does next is told after all that has been recorded by then.
+        With `sync`, what the caller does next is drawn after all that has been recorded by then.
         """
 
         def done() -> bool:
-            with self._reading:
-                if self.trial:
-                    self.trial.attend()
+            with self.reader.lock:
+                if self.crash_run:
+                    self.crash_run.on_wait()
                 return until(self.states)
 
+        self.has_waited = True
         quiet_since = RealTime.monotonic()
         deadline = quiet_since + seconds
-        self.catch_up()
+        self.reader.catch_up()
         while not done():
             # With much still to run, reading in batches leaves the processor to the worker.
             RealTime.sleep(min(0.05, self.states.open_messages / 2000, seconds))
             try:
-                if skip and seconds and self.group.namespace.skips_delays:
+                if skip and seconds and self.namespace.settings.skips_delays:
                     self._ask_to_skip()
-                quiet = not self._take(block_ms=int(min(0.2, seconds) * 1000) or None)
-                if quiet and (problem := self.group.problem()):
+                quiet = not self.reader.poll(block_ms=int(min(0.2, seconds) * 1000) or None)
+                if quiet and (problem := self.workers.problem()):
                     raise LabError(problem)
                 if not quiet:
                     quiet_since = RealTime.monotonic()
@@ -140,9 +169,9 @@ class Lab(Recorder):
                 late = f"This had not settled after {seconds:g} s. Here is the story so far."
                 return late if seconds else None
         if sync:
-            self._events.append(ev.Synced())
+            self.reader.mark_synced()
         # A worker's death ends a wait, since nothing more can happen.
-        return self.group.problem() if self.has_no_worker else None
+        return self.workers.problem() if self.has_no_worker else None
 
     @property
     def has_no_worker(self) -> bool:
@@ -153,62 +182,55 @@ class Lab(Recorder):
         task_ids: Collection[str] | None = None,
         seconds: float = SETTLE_SECONDS,
         awaited_delay: float = limits.LONGEST_AWAITED_DELAY,
-        most_attempts: float = float("inf"),
+        most_attempts: float = math.inf,
     ) -> Trace:
-        """Wait until nothing more will happen soon, and return the story."""
+        """Wait until nothing more will happen soon, and return the trace."""
         problem = self.wait(
             lambda states: (
-                states.attempts - self._attempts_before > most_attempts
+                self.reader.attempts > most_attempts
                 or states.settled(task_ids, self.awaited(awaited_delay))
             ),
             seconds,
         )
-        story = self.read(task_ids)
-        if problem and self.has_no_worker and not story.unfinished:  # it ended before they did
+        trace = self.reader.read(task_ids)
+        if problem and self.has_no_worker and not trace.unfinished:  # it ended before they did
             problem = None
-        with contextlib.suppress(redis.RedisError):  # the story is whole, even if Redis has gone
-            if not problem and is_full(self.group.namespace.redis):
-                problem = REDIS_IS_FULL
-        return replace(story, problem=problem, awaited_delay=awaited_delay)
+        with contextlib.suppress(redis.RedisError):  # the trace is whole, even if Redis has gone
+            problem = problem or self.namespace.databases.problem()
+        return replace(trace, problem=problem, awaited_delay=awaited_delay)
 
     def _look_for_missing_messages(self) -> None:
-        with self._reading, explaining_lost_redis():
-            # A scope shares its worker with stories that its states knows nothing of.
-            if self.scope or not (expected := self.states.expected):
+        with self.reader.lock, explaining_lost_redis():
+            # A scope shares its worker with others, whose messages it knows nothing of.
+            if self.recorder.scope or not (expected := self.states.expected):
                 return
             brokers, workers = {sent.broker for sent in expected}, len(self.states.workers.reading)
-            if nothing_is_on_its_way(self.group.namespace, brokers, workers) and not self._take(
-                None
-            ):
+            if nothing_is_on_its_way(self.namespace, brokers, workers) and not self.reader.poll():
                 for sent in expected:
-                    self.record(ev.Missed(sent.message))
-                self._take(None)
+                    self.recorder.record(ev.Missed(sent.message))
+                self.reader.poll()
 
     def _ask_to_skip(self) -> None:
-        with self._reading, explaining_lost_redis():
-            if self._asked_to_skip_at != self._last_id and self.states.waits_only_for_time:
-                self._asked_to_skip_at = self._last_id
-                self.group.namespace.order(
+        with self.reader.lock, explaining_lost_redis():
+            if self._asked_to_skip_at != self.reader.last_id and self.states.waits_only_for_time:
+                self._asked_to_skip_at = self.reader.last_id
+                self.namespace.send_control(
                     "skip",
-                    stream=self._stream,
-                    seen=self._last_id,
+                    stream=self.reader.stream,
+                    seen=self.reader.last_id,
                     revoked=list(self.states.revoked),
                     workers=len(self.states.workers.reading),
                 )
 
-    def _take(self, block_ms: int | None) -> bool:
-        client = self.group.namespace.redis
-        with self._reading, explaining_lost_redis():
-            streams = client.xread({self._stream: self._last_id}, block=block_ms)
-            for entry, fields in streams[0][1] if streams else ():
-                clock = int(entry.partition("-")[0]) / 1000
-                events = [ev.from_json(line, clock) for line in fields["events"].split("\n")]
-                self._last_id = entry
-                self._events += events
-                self._untrimmed += 1
-                for event in events:
-                    self.states.add(event)
-            if self._untrimmed > TRIM_EVERY:
-                client.xtrim(self._stream, minid=self._last_id, approximate=False)
-                self._untrimmed = 0
-            return bool(streams)
+
+def lab_or_none() -> Lab | None:
+    """Return the lab whose caller is running. A task or a worker has none."""
+    recorder = recorder_or_none()
+    return getattr(recorder.sink, "lab", None) if recorder and not recorder.strand else None
+
+
+def current_lab(what: str = "use the lab") -> Lab:
+    if lab := lab_or_none():
+        return lab
+    current_recorder()  # outside the lab, this says how to start it
+    raise LabError(f"Only the caller can {what}: use a plain cell.")

@@ -3,74 +3,135 @@
 import contextlib
 import math
 import os
-import uuid
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import redis
 
-from retrylab.errors import LabError
-from retrylab.record.recorder import current_recorder, recording
-from retrylab.servers.addresses import forget_declared_queues
-from retrylab.servers.namespace import URL_VARIABLE
+from retrylab.errors import CellError, LabError
+from retrylab.record.patching import Function, Patch, apply, wrapped
+from retrylab.record.real_time import RealTime
+from retrylab.record.recorder import recording
+from retrylab.servers.apps import forget_declared_queues
+from retrylab.servers.client import URL_VARIABLE
+from retrylab.servers.namespace import Namespace
 from retrylab.testing import app_transfer
-from retrylab.testing.lab import Lab
-from retrylab.testing.project_group import BLOCK_IS_OVER, ProjectGroup
+from retrylab.testing.lab import Lab, lab_or_none
+from retrylab.testing.project_worker import BLOCK_IS_OVER, ProjectWorker
+from retrylab.testing.user_patches import LoadedCode, watch_patches
 from retrylab.worker.process import WorkerProcess
-from retrylab.worker.start_request import StartRequest
+from retrylab.worker.start_request import StartRequest, start_worker
+
+IDLE_SECONDS = 2  # for a task whose result has been read to be over too
+_ENDED = "block ended"
 
 
-class InProcesses:
+class PreforkWorker(ProjectWorker):
+    """It is started again whenever the test has patched something, since it is only a copy."""
+
     def __init__(
-        self, app: Any, group: ProjectGroup, pool: str, concurrency: int, undo: ExitStack
+        self,
+        lab: Lab,
+        check_database: Callable[[], None],
+        pool: str,
+        concurrency: int,
+        undo: ExitStack,
     ) -> None:
-        self._app, self._group = app, group
+        super().__init__(lab, check_database)
         self._options = [f"--pool={pool}", f"--concurrency={concurrency}"]
-        self._death: str | None = None
         self._running = undo.enter_context(ExitStack())
-        group.worker, group.restart = self, self._start
-        self._start()
+        watch_patches(self._on_patch, undo)
+        self.restart()
 
-    def _start(self) -> None:
-        app, namespace = self._app, self._group.namespace
-        self._death = "The worker could not be started again."
-        self._running.close()
-        namespace.discard_messages()
-        namespace.queues.clear()
-        forget_declared_queues(namespace)
-        with app_transfer.packed(app) as (project, environment):
+    def restart(self) -> None:
+        namespace = self._lab.namespace
+        with app_transfer.packed(self._lab.app) as (project, environment):
+            self._death = "The worker could not be started again."
+            self._running.close()
+            namespace.discard_messages()
+            namespace.queues.clear()
+            forget_declared_queues(namespace)
             request = StartRequest(
                 namespace=namespace.id,
-                token=uuid.uuid4().hex,
-                sources={},
+                settings=namespace.settings,
+                loader=f"{__name__}:load_project",
+                sources={"": project},
                 options=self._options,
                 folder=os.getcwd(),
                 # Nobody else can send to this Redis, so pickle is no more of a risk for root.
                 environment={URL_VARIABLE: namespace.url, "C_FORCE_ROOT": "1", **environment},
                 attempt_seconds=math.inf,
-                skips_delays=namespace.skips_delays,
-                on_rabbitmq=namespace.on_rabbitmq,
-                project=project,
             )
-            with recording(None):  # or the copy would take itself for the caller
-                self._process = WorkerProcess(namespace, request, [])
+            if error := start_worker(namespace, request, self._fork, self.problem):
+                raise CellError(error)
+        self._code, self._patched = LoadedCode(), ""
+
+    def _fork(self, request: StartRequest) -> None:
+        with recording(None):  # or the copy would take itself for the caller
+            self._process = WorkerProcess(self._lab.namespace, request, [])
         self._running.callback(self._process.kill)
         self._death = None
-        if error := self._group.await_start(request):
-            raise LabError(error)
 
     def death(self) -> str | None:
         self._death = self._death or self._process.death()
         return self._death
 
+    def _on_patch(self, name: str, applying: bool) -> None:
+        if lab_or_none() is self._lab and not self._death:
+            if applying:
+                self._require_idle(name)
+            self._patched = name
+
+    def before_sending(self) -> None:
+        super().before_sending()
+        # Comparing all code takes some milliseconds, so a burst of tasks is checked once.
+        has_waited, self._lab.has_waited = self._lab.has_waited, False
+        replaced = self._code.replaced() if has_waited and not self._patched else None
+        if replaced and app_transfer.spawns(self._lab.app):
+            raise LabError(app_transfer.UNSEEN_PATCH.format(replaced))
+        if name := self._patched or replaced:
+            self._require_idle(name)
+            self.restart()
+
+    def _require_idle(self, name: str) -> None:
+        lab = self._lab
+        lab.reader.catch_up()
+        if lab.states.open_messages:
+            lab.wait(lambda states: states.settled(None, -1), IDLE_SECONDS, skip=False)
+        if lab.states.open_messages:
+            self.start_no_more()
+            self._death = (
+                f"A prefork worker is a copy of the test's process, and a change to {name} cannot"
+                " reach the tasks that it has already: patch before you send them, or wait for"
+                " them with `timeline()`."
+            )
+            raise LabError(self._death)
+
+    def start_no_more(self) -> None:
+        with contextlib.suppress(redis.RedisError):
+            self._lab.namespace.write("SET", self._lab.namespace.key(_ENDED), "")
+
     def stop(self, patience: float) -> bool:
         if self.death():
             return True
-        lab, namespace = current_recorder(), self._group.namespace
-        assert isinstance(lab, Lab)
-        with contextlib.suppress(redis.RedisError):
-            namespace.order("start no more")
-            namespace.redis.blpop(namespace.key("starts no more"), patience)
-        late = lab.wait(lambda states: not states.running, patience, skip=False)
+        late = self._lab.wait(lambda states: not states.running, patience, skip=False)
         died, self._death = self.death(), self._death or BLOCK_IS_OVER
         return bool(died or not late)
+
+
+def load_project(namespace: Namespace, request: StartRequest) -> Any:
+    """In each of the worker's processes: return the app, whose tasks start only in the block."""
+
+    def start_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        while namespace.redis.exists(namespace.key(_ENDED)):
+            RealTime.sleep(1)  # until the caller kills this process
+        return original(*args, **kwargs)
+
+    def build_tracer(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        tracer = original(*args, **kwargs)
+        return tracer if kwargs.get("eager") else wrapped(tracer, start_task)
+
+    why = "No signal can keep a task from starting"
+    apply([Patch("celery.app.trace:build_tracer", build_tracer, why)], ExitStack())
+    return app_transfer.unpack(request.sources[""])

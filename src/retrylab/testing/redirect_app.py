@@ -1,12 +1,16 @@
-"""Turn an app towards the lab, and put it back as it was."""
+"""Point a project's apps at the lab for one block, and put them back as they were."""
 
 import threading
 from contextlib import ExitStack
 from typing import Any
+from weakref import WeakValueDictionary
 
 from celery import _state
+from celery.backends.redis import RedisBackend
 
-from retrylab.servers import addresses, other_clients
+from retrylab.record.patching import Function, Patch, apply
+from retrylab.record.reading import members_of
+from retrylab.servers import apps, redirection
 from retrylab.servers.namespace import Namespace
 
 # Eager mode would keep messages from the worker. The state file is the real worker's.
@@ -15,17 +19,18 @@ _CONNECTED = ("_pool", "_backend_cache", "_local", "control", "_retrylab_namespa
 
 
 def set_connections_aside(namespace: Namespace, undo: ExitStack) -> None:
-    """Every app's, since a task may send through another than its own."""
+    """Give every app new connections for the block. A task may send through any of them."""
     undo.callback(setattr, namespace, "closed", True)
-    undo.callback(other_clients.give_back, namespace)
-    undo.callback(addresses.drop_subscriptions, namespace)
-    for app in addresses.every_app():
+    undo.callback(redirection.restore_all, namespace)
+    for app in apps.every_app():
         undo.callback(_swap_connections, app, _swap_connections(app))
     undo.callback(_disconnect, namespace)
+    undo.callback(_leave_handles_in_the_lab, namespace, _collect_handles(undo))
 
 
-def borrow(app: Any, undo: ExitStack) -> None:
-    if app not in addresses.every_app():  # it was closed, which Celery lets an app outlive
+def prepare_app(app: Any, undo: ExitStack) -> None:
+    """Make it the current app, with its tasks imported and eager mode off."""
+    if app not in apps.every_app():  # it was closed, which Celery lets an app outlive
         undo.callback(_swap_connections, app, _swap_connections(app))
     undo.callback(_state.set_default_app, _state.default_app)
     undo.callback(setattr, _state._tls, "current_app", _state._tls.current_app)
@@ -38,7 +43,7 @@ def borrow(app: Any, undo: ExitStack) -> None:
 
 
 def override(app: Any, name: str, value: Any, undo: ExitStack) -> None:
-    """Under every spelling, or `CELERY_TASK_ALWAYS_EAGER` would still come first."""
+    """Change a setting under every spelling, or `CELERY_TASK_ALWAYS_EAGER` would come first."""
     changes = app.conf.changes
     for key in dict.fromkeys(app.conf._to_keys(name)):
         if key in changes:
@@ -49,12 +54,12 @@ def override(app: Any, name: str, value: Any, undo: ExitStack) -> None:
 
 
 def _disconnect(namespace: Namespace) -> None:
-    for app in addresses.drop_broker_connections(namespace):
+    for app in apps.close_broker_connections(namespace):
         _swap_connections(app)
 
 
 def _swap_connections(app: Any, others: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Give it these, or none at all, and return those that it had."""
+    """Replace the app's cached connections, with none by default, and return the old ones."""
     had = {name: vars(app).pop(name) for name in _CONNECTED if name in vars(app)}
     others = others or {"_backend_cache": None, "_local": threading.local()}
     producers = others.pop("producers", None)
@@ -62,3 +67,47 @@ def _swap_connections(app: Any, others: dict[str, Any] | None = None) -> dict[st
     if amqp := vars(app).get("amqp"):
         had["producers"], amqp._producer_pool = amqp._producer_pool, producers
     return had
+
+
+def _collect_handles(undo: ExitStack) -> WeakValueDictionary[int, Any]:
+    """Return a mapping that gains each handle that is made, until `undo` is closed."""
+    handles: WeakValueDictionary[int, Any] = WeakValueDictionary()  # equal handles are not one
+
+    def collect(original: Function, handle: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(handle, *args, **kwargs)
+        handles[id(handle)] = handle
+
+    why = "After the block, a handle would reach the project's own servers through its app"
+    kinds = ("AsyncResult", "ResultSet")
+    apply([Patch(f"celery.result:{kind}.__init__", collect, why) for kind in kinds], undo)
+    return handles
+
+
+def _leave_handles_in_the_lab(namespace: Namespace, handles: WeakValueDictionary[int, Any]) -> None:
+    """Give the block's backends and handles a copy of their app that stays in the lab."""
+    backends = apps.backends_of(namespace)
+    for backend in backends:
+        backend.app = _app_in_the_lab(backend, namespace)
+        if isinstance(backend, RedisBackend):
+            # A handle unsubscribes as it goes, perhaps after the lab's Redis has gone.
+            results = backend.result_consumer
+            results.stop()
+            results._pubsub, results.cancel_for = None, lambda task_id: None
+            results.subscribed_to.clear()
+        if results := getattr(backend, "result_consumer", None):
+            results.app = backend.app
+    for handle in list(handles.values()):
+        first = next(members_of(handle), None)
+        if first and first.backend in backends:
+            handle.app = first.backend.app
+
+
+def _app_in_the_lab(backend: Any, namespace: Namespace) -> Any:
+    app = backend.app
+    copy = object.__new__(type(app))
+    bound_to_the_app = ("amqp", "control", "_pool", "AsyncResult", "GroupResult", "ResultSet")
+    vars(copy).update({k: v for k, v in vars(app).items() if k not in bound_to_the_app})
+    copy._backend_cache, copy._retrylab_namespace = backend, namespace
+    copy._local = threading.local()
+    copy._connection = lambda *a, **kw: apps.connect_broker(type(app)._connection, copy, *a, **kw)
+    return copy

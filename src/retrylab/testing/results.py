@@ -29,7 +29,7 @@ def with_backend(trace: Trace, backend: Any, handles: Mapping[str, Any] | None =
 
 
 def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:
-    """Asking would use a reply up. A handle keeps the final one that it reads first."""
+    """Work out what rpc:// has told the caller, since asking would use a reply up."""
     replies = dict.fromkeys(task_ids, Stored("PENDING"))
     for write in trace.of(ev.Wrote):
         last = replies.get(write.task_id)

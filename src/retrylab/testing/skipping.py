@@ -3,16 +3,13 @@
 import functools
 import inspect
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from retrylab.errors import LabError
 from retrylab.record.patching import Function
 from retrylab.record.reading import members_of
 from retrylab.record.real_time import RealTime
-from retrylab.record.recorder import HEADER, recorder_or_none
-from retrylab.servers.sink import namespace_or_none
-from retrylab.testing.lab import SETTLE_SECONDS, Lab
+from retrylab.testing.lab import SETTLE_SECONDS, lab_or_none
 from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 
@@ -21,19 +18,10 @@ LAST_READ_SECONDS = 1  # for a result that is there by now, or never will be
 _RAISING = ("FAILURE", "REVOKED")
 
 
-def stamp_message(headers: Any, body: Any, **_: Any) -> None:
-    """A date in a message is by the real clock, so it ages by what is skipped from now on."""
-    namespace = namespace_or_none()
-    dates = body if isinstance(body, Mapping) else headers  # protocol 1 has them in the body
-    dated = dates.get("eta") or dates.get("expires")
-    if namespace and namespace.skips_delays and dated and HEADER in headers:
-        headers[HEADER]["skipped"] = namespace.skipped()
-
-
 def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Skip until the result is written, and no further. Then `get()` does what it always does."""
-    lab = recorder_or_none()
-    if not (isinstance(lab, Lab) and (lab.group.namespace.skips_delays or lab.trial)):
+    lab = lab_or_none()
+    if not (lab and (lab.namespace.settings.skips_delays or lab.crash_run)):
         return original(result, *args, **kwargs)
     call = inspect.signature(original).bind(result, *args, **kwargs)
     timeout, propagate = call.arguments.get("timeout"), call.arguments.get("propagate", True)
@@ -42,7 +30,7 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
     earlier = set(_earlier_links(result))
 
     def over(states: MessageStates) -> bool:
-        if lab.trial:  # the check must see what every copy did
+        if lab.crash_run:  # the check must see what every copy did
             return states.settled(None, lab.awaited())
         stored = {states.stored.get(task_id) for task_id in task_ids}
         ends_early = not {*stored, *map(states.stored.get, earlier)}.isdisjoint(_RAISING)
@@ -53,15 +41,15 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
         )
 
     # A fault, or a faulty answer to an exercise, may leave it with nothing to wait for.
-    longest = lab.longest_get or (SETTLE_SECONDS if lab.trial else None)
+    longest = lab.longest_get or (SETTLE_SECONDS if lab.crash_run else None)
     timeout = longest if timeout is None else timeout
     began = RealTime.monotonic()
     if task_ids:
-        lab.record(ev.Waiting(sorted(task_ids)))
-    # Outside a trial, other work is still going on, and how far it has got is a race.
-    wait = functools.partial(lab.wait, sync=bool(lab.trial))
-    if (task_ids or lab.trial) and wait(over, math.inf if timeout is None else timeout):
-        if problem := lab.group.problem():
+        lab.recorder.record(ev.Waiting(sorted(task_ids)))
+    # Outside a crash test, other work is still going on, and how far it has got is a race.
+    wait = functools.partial(lab.wait, sync=bool(lab.crash_run))
+    if (task_ids or lab.crash_run) and wait(over, math.inf if timeout is None else timeout):
+        if problem := lab.workers.problem():
             raise LabError(problem)
     elif task_ids and not members[0].backend.is_async:
         # A write is recorded before it is made, and a poll that just misses it sleeps for 0.5 s.
@@ -74,7 +62,7 @@ def skip_in_get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -
 
 
 def _earlier_links(result: Any) -> list[str]:
-    """`get()` on a chain's tail raises the failure of any task before it."""
+    """Return the ids before it in its chain, whose failures its `get()` raises too."""
     parent = getattr(result, "parent", None)
     if parent is None:
         return []

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,38 +18,47 @@ from celery.worker import state
 from kombu.asynchronous import get_event_loop, set_event_loop
 
 from retrylab import limits
-from retrylab.cells.leftovers import disconnect, receiver_in
 from retrylab.errors import LabError
 from retrylab.record.describe import describe
 from retrylab.record.log import copy_log_line
 from retrylab.record.patching import Function, Patch, apply, connect
-from retrylab.record.recorder import Recorder, current_recorder, recorder_or_none, recording
+from retrylab.record.recorder import Recorder, current_recorder, recording
 from retrylab.record.watch import watch_worker
 from retrylab.servers.sink import StreamSink
-from retrylab.testing.lab import Lab
-from retrylab.testing.patches import take_over
-from retrylab.testing.project_group import BLOCK_IS_OVER, ProjectGroup
+from retrylab.testing.lab import Lab, lab_or_none
+from retrylab.testing.project_worker import BLOCK_IS_OVER, ProjectWorker
+from retrylab.testing.receivers import celery_receivers, disconnect, receiver_in
 from retrylab.testing.redirect_app import override
 from retrylab.trace import events as ev
-from retrylab.worker.hooks import announce, attend
+from retrylab.worker.hooks import install_hooks, record_start
+from retrylab.worker.patches import install_patches
 
 # The threads pool does not wake the worker's loop to acknowledge a message.
 WAKE_SECONDS = 0.01
 _LET_THROUGH = logging.INFO - 1  # a level that nobody else would set
 
 
-class InThread:
+class ThreadWorker(ProjectWorker):
     def __init__(
-        self, app: Any, group: ProjectGroup, pool: str, concurrency: int, undo: ExitStack
+        self,
+        lab: Lab,
+        check_database: Callable[[], None],
+        pool: str,
+        concurrency: int,
+        undo: ExitStack,
     ) -> None:
-        self._namespace = group.namespace
+        super().__init__(lab, check_database)
+        app, self._namespace = lab.app, lab.namespace
         self._pool = pool
         self._worker: Any = None
-        self._death: str | None = None
+        self._may_start_tasks = True
         self._stopped = False
         self._ready = threading.Event()
         undo.enter_context(watch_worker(StreamSink(self._namespace)))
-        attend(self._namespace, undo)
+        install_hooks(self._namespace, undo)
+        why = "No signal can keep a task from starting"
+        targets = (f"celery.concurrency.{module}:apply_target" for module in ("solo", "thread"))
+        apply([Patch(target, self._start_task, why) for target in targets], undo)
         connect(signals.task_received, self._note_time_limit, undo)
         _share_the_process(app, undo)
         self._thread = threading.Thread(
@@ -66,7 +76,7 @@ class InThread:
 
     def _run(self, app: Any, concurrency: int) -> None:
         # It holds the patches itself, so that a task that will not stop still cannot dial out.
-        with take_over(), recording(Recorder(StreamSink(self._namespace), strand=ev.WORKER)):
+        with install_patches(), recording(Recorder(StreamSink(self._namespace), strand=ev.WORKER)):
             try:
                 app.set_current()
                 self._worker = app.WorkController(
@@ -97,7 +107,7 @@ class InThread:
         if self._pool == "threads":
             consumer.timer.call_repeatedly(WAKE_SECONDS, lambda: None)
         signals.worker_ready.send(sender=consumer)
-        announce(consumer, self._namespace, [""])
+        record_start(consumer, self._namespace, [""])
         self._ready.set()
 
     def _note_time_limit(self, request: Any, **_: Any) -> None:
@@ -115,8 +125,11 @@ class InThread:
                 )
             )
 
-    def death(self) -> str | None:
-        return self._death
+    def _start_task(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs) if self._may_start_tasks else None
+
+    def start_no_more(self) -> None:
+        self._may_start_tasks = False
 
     def stop(self, patience: float) -> bool:
         if self._stopped:
@@ -124,7 +137,7 @@ class InThread:
         self._stopped, self._death = True, self._death or BLOCK_IS_OVER
         try:
             with contextlib.suppress(redis.RedisError):
-                self._namespace.order("stop")
+                self._namespace.send_control("stop")
             self._thread.join(patience)
         finally:
             if stuck := self._thread.is_alive():
@@ -133,7 +146,7 @@ class InThread:
         return not stuck
 
     def _interrupt(self) -> None:
-        """A thread cannot be killed. This ends it as soon as it next runs a line of Python."""
+        """End the worker's threads as soon as each next runs a line of Python."""
         executor = getattr(getattr(self._worker, "pool", None), "executor", None)
         for thread in [*(executor._threads if executor else ()), self._thread]:
             ident, ending = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(WorkerShutdown)
@@ -143,7 +156,7 @@ class InThread:
 
 
 def _share_the_process(app: Any, undo: ExitStack) -> None:
-    """A worker takes the process for its own. Note what it will change, to change it back."""
+    """Note what a worker changes in its process, so that `undo` changes it back."""
     undo.callback(set_event_loop, get_event_loop())
     set_event_loop(None)
     undo.callback(setattr, billiard.pool, "Lock", billiard.pool.Lock)
@@ -157,24 +170,21 @@ def _share_the_process(app: Any, undo: ExitStack) -> None:
     trace.setup_worker_optimizations(app, "celery@lab")
     undo.callback(trace.reset_worker_optimizations, app)
 
-    for name in signals.__all__:
-        signal = getattr(signals, name)
-        undo.callback(_disconnect_celerys_own, signal, list(signal.receivers))
+    undo.callback(_disconnect_celerys_own, celery_receivers())
     _keep_get_for_the_caller(undo)
     _record_more_than_is_logged(undo)
 
 
-def _disconnect_celerys_own(signal: Any, before: list[Any]) -> None:
-    """As those that close Django's connections around each task."""
-    for entry in list(signal.receivers):
-        if entry not in before and getattr(receiver_in(entry), "__module__", "").startswith(
-            "celery."
-        ):
+def _disconnect_celerys_own(before: list[tuple[Any, Any]]) -> None:
+    """Disconnect what the worker has connected, such as the hooks for Django's connections."""
+    for signal, entry in celery_receivers():
+        module = getattr(receiver_in(entry), "__module__", "")
+        if (signal, entry) not in before and module.startswith("celery."):
             disconnect(signal, entry)
 
 
 def _record_more_than_is_logged(undo: ExitStack) -> None:
-    """The timeline gets Celery's INFO lines. The project's handlers get what they asked for."""
+    """Give the timeline Celery's INFO lines, and the project's handlers what they asked for."""
     celerys = logging.getLogger("celery")
     chosen = celerys.level
     undo.callback(celerys.setLevel, chosen)
@@ -195,11 +205,11 @@ def _record_more_than_is_logged(undo: ExitStack) -> None:
 
 
 def _keep_get_for_the_caller(undo: ExitStack) -> None:
-    """Celery has one switch for the whole process that forbids `get()`. Give each thread one."""
+    """Give each thread its own copy of the switch by which Celery forbids `get()` in a task."""
     switch = threading.local()
 
     def read(_: Function) -> bool:
-        return getattr(switch, "on", not isinstance(recorder_or_none(), Lab))
+        return getattr(switch, "on", not lab_or_none())
 
     def write(_: Function, on: bool) -> None:
         switch.on = on

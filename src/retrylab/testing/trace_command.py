@@ -13,34 +13,39 @@ from typing import Any
 from celery import Celery
 from celery.app.utils import find_app
 
-from retrylab.cells.cell import learners_traceback
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
-from retrylab.testing.real_worker import private_redis, real_worker
-from retrylab.testing.timeline import timeline
+from retrylab.testing.project_lab import ProjectLab, project_lab
+from retrylab.testing.real_worker import running
 from retrylab.trace import events as ev
+from retrylab.worker.tracebacks import users_traceback
 
 _LOOKING_FOR_THE_APP = ("find_app", "symbol_by_name")
 
 
 class _CutShort(Exception):
-    """Carries the story so far."""
+    """The task did not finish. The argument is its timeline so far."""
 
 
 def trace_task(
-    app_name: str, task_name: str, args: str, kwargs: str, html: Path | None, wait: float | None
+    app_name: str,
+    task_name: str,
+    args: str,
+    kwargs: str,
+    html: Path | None,
+    wait: float | None,
+    keep: list[str],
 ) -> int:
-    """Return 0, or 1 if the timeline has problems, or 2 if it is cut short."""
+    """Print a task's timeline. Return 0, or 1 if it has problems, or 2 if it is cut short."""
     call = _parse("--args", args, list, "[7]"), _parse("--kwargs", kwargs, dict, '{"id": 7}')
     if wait is not None and not wait > 0:
         raise LabError(f"--wait is a number of seconds above 0, not {wait:g}.")
     if html and (html.is_dir() or not os.access(html.parent, os.W_OK)):  # before any side effect
         raise LabError(f"--html needs a file in a folder that you can write to, not {html}.")
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # what the project prints as it is imported
-            with private_redis():  # an import may send a task
-                app = _load(app_name)
-            story = _run(app, task_name, call, wait)
+        # As it is imported, the project may print, connect or send a task.
+        with contextlib.redirect_stdout(sys.stderr), project_lab(keep=keep) as lab:
+            story = _run(lab, _load(app_name), task_name, call, wait)
     except _CutShort as stop:
         [story] = stop.args
     print(story)
@@ -80,17 +85,21 @@ def _load(name: str) -> Any:
     return app
 
 
-def _run(app: Any, task_name: str, call: tuple[Any, Any], wait: float | None) -> Timeline:
+def _run(
+    lab: ProjectLab, app: Any, task_name: str, call: tuple[Any, Any], wait: float | None
+) -> Timeline:
     with contextlib.ExitStack() as stack:
         with _explaining("The app's settings or tasks could not be imported"):
-            stack.enter_context(real_worker(app, pool="prefork", concurrency=2))
+            stack.enter_context(running(lab, app, "prefork", 2))
         task = _find_task(app, task_name)
         with _explaining(f"{task_name} could not be sent"):
+            sent_on_import = lab.all_tasks()
             task.apply_async(*call)
+        sent = lab.all_tasks() - sent_on_import
         try:
-            story = timeline(wait=wait)
+            story = lab.timeline(*sent, wait=wait)
         except KeyboardInterrupt:
-            print(timeline(wait=0), file=sys.__stdout__)
+            print(lab.timeline(*sent, wait=0), file=sys.__stdout__)
             raise
         if story.trace.problem:
             raise _CutShort(story)  # which also ends the block without waiting for the task
@@ -120,4 +129,4 @@ def _explaining(what: str) -> Iterator[None]:
     except LabError:
         raise
     except (Exception, SystemExit) as error:
-        raise LabError(f"{what}.\n{learners_traceback(error)}") from None
+        raise LabError(f"{what}.\n{users_traceback(error)}") from None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 AFTER = -1  # the `command` of the moment after a task's last line
+PLAN = "crash"  # in a message's stamp: its run, and the fault with its place and visit, if any
 
 FAULTS = {
     "kill": "the process was killed",

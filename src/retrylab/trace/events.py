@@ -469,6 +469,13 @@ class Disturbed(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Blocked(Event):
+    """A crash test refused a task's connection to another machine."""
+
+    server: str
+
+
+@dataclass(frozen=True, eq=False)
 class Synced(Event):
     """The caller waited for the worker, so its next event comes after every earlier one."""
 

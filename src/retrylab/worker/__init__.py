@@ -1,1 +1,1 @@
-"""What runs on the worker's side of Redis. Nothing here imports Jupyter."""
+"""What runs in a worker: start-up, the clock, control messages and the steps of a crash test."""

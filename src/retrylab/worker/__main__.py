@@ -1,4 +1,4 @@
-"""A worker in a new interpreter, for when forking the runner will not do."""
+"""Run a worker in a new interpreter, where forking will not do."""
 
 import sys
 

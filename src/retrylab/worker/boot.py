@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import pkgutil
 import sys
 import tempfile
 import warnings
@@ -15,25 +16,22 @@ from celery import signals
 from celery.bin.base import CLIContext
 from celery.concurrency.asynpool import AsynPool
 from celery.exceptions import SecurityWarning
+from celery.fixups.django import DjangoFixup
 from celery.worker.pidbox import Pidbox
 from kombu.utils.functional import maybe_list
 
-from retrylab.cells.cell import Cell, learners_traceback, provided_app
 from retrylab.errors import LabError
 from retrylab.limits import WORKER_START_SECONDS
 from retrylab.record.describe import describe, without_secrets
 from retrylab.record.patching import Function, around
-from retrylab.record.recorder import Recorder, recording
 from retrylab.record.watch import watch_worker
-from retrylab.servers.namespace import Namespace, write_anyway
 from retrylab.servers.sink import StreamSink
-from retrylab.testing.app_transfer import unpack
-from retrylab.testing.patches import take_over
-from retrylab.trace import events as ev
-from retrylab.worker.hooks import announce, attend
+from retrylab.worker.hooks import install_hooks, record_start
 from retrylab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
+from retrylab.worker.patches import install_patches
 from retrylab.worker.pidbox import start_when_free
-from retrylab.worker.start_request import StartRequest, this_workers_request
+from retrylab.worker.start_request import this_workers_request
+from retrylab.worker.tracebacks import users_traceback
 
 # Celery checks its pool every 5 s, which is how long a dead process can go unnoticed.
 POOL_CHECK_SECONDS = 0.05
@@ -42,7 +40,7 @@ _app: Any = None
 
 
 def load() -> Any:
-    """Import the requested cells or project, once in each process, and return the app."""
+    """Call the request's loader, once in each process, and return the app."""
     global _app
     if _app is None:
         namespace, request = this_workers_request()
@@ -51,25 +49,23 @@ def load() -> Any:
         sys.dont_write_bytecode = True
         # Celery 5.2 cannot format a failure's traceback on Python 3.11, and would print that.
         logging.raiseExceptions = False
-        take_over()
+        install_patches()
         watch_worker(StreamSink(namespace))
-        _app = (
-            _load_cells(namespace, request) if request.project is None else unpack(request.project)
-        )
+        _app = pkgutil.resolve_name(request.loader)(namespace, request)
     return _app
 
 
-def _load_cells(namespace: Namespace, request: StartRequest) -> Any:
-    sys.path.insert(0, os.getcwd())
-    app = provided_app()
-    for scope, source in request.sources.items():
-        with recording(Recorder(StreamSink(namespace), scope, ev.WORKER)):
-            cell = Cell(source, app).load_for_worker()
-    return cell.app
+def load_in_pool_process() -> None:
+    """Set up a spawned pool process as a forked one is, which inherits it all."""
+    if _app is None:
+        # Celery connects Django's hooks on `worker_init`, which only the main process gets.
+        for fixup in load()._fixups:
+            if isinstance(fixup, DjangoFixup):
+                fixup.worker_fixup.install()
 
 
 class _Reporter(logging.Handler):
-    """Tells the notebook that the worker is ready, or of the error that ended it."""
+    """Tells the caller that the worker is ready, or of the error that ended it."""
 
     def __init__(self) -> None:
         super().__init__(logging.CRITICAL)
@@ -78,9 +74,9 @@ class _Reporter(logging.Handler):
 
     def ready(self, sender: Any, **_: Any) -> None:
         self._is_ready = True
-        self._write("SET", "was ready", "")
-        announce(sender, self._namespace, self._request.sources or [""], self._request.joins)
-        self._write("RPUSH", "reply", "")
+        self._set("was ready", "")
+        record_start(sender, self._namespace, self._request.sources, self._request.joins)
+        self._reply("")
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:  # Celery's "Unrecoverable error"
@@ -91,19 +87,19 @@ class _Reporter(logging.Handler):
 
     def failed(self, error: BaseException) -> None:
         if self._is_ready:
-            self._write("SET", "fatal", describe(error))
+            self._set("fatal", describe(error))
             if isinstance(error, PreconditionFailed):  # RabbitMQ's doing, and not a mishap of ours
-                self._write("SET", "timed out", "")
+                self._set("timed out", "")
         elif isinstance(error, LabError):
-            self._write("RPUSH", "reply", str(error))
+            self._reply(str(error))
         else:
-            self._write(
-                "RPUSH", "reply", f"The worker could not start.\n{learners_traceback(error)}"
-            )
+            self._reply(f"The worker could not start.\n{users_traceback(error)}")
 
-    def _write(self, command: str, name: str, text: str) -> None:
-        key = self._namespace.key(name, self._request.token)
-        write_anyway(self._namespace.redis, [command, key, without_secrets(text)])
+    def _set(self, name: str, text: str) -> None:
+        self._namespace.write("SET", self._request.key(name), text)
+
+    def _reply(self, error: str) -> None:
+        self._namespace.write("RPUSH", self._request.reply, without_secrets(error))
 
 
 def run() -> None:
@@ -115,10 +111,10 @@ def run() -> None:
     around(Pidbox, "start", start_when_free)
     try:
         app = load()
-        attend(this_workers_request()[0], ExitStack())
+        namespace, request = this_workers_request()
+        install_hooks(namespace, ExitStack())
         _prepare_pool(app)
         app.conf.broker_connection_retry_on_startup = True
-        request = this_workers_request()[1]
         hostname = f"--hostname=celery@{request.name}"
         app.worker_main(["worker", hostname, *DEFAULT_OPTIONS, *request.options])
     except SystemExit as stop:

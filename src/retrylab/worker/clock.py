@@ -11,10 +11,10 @@ from celery.worker import state
 from retrylab.record.patching import Function, Patch
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import current_recorder, stamp_in
-from retrylab.servers.namespace import Namespace, write_anyway
+from retrylab.servers.namespace import Namespace
 from retrylab.trace import events as ev
 from retrylab.worker.consumer_timeout import consumer_timeout
-from retrylab.worker.visibility import Scans, age_unacknowledged, is_on_redis
+from retrylab.worker.visibility import Scans, age_unacknowledged
 
 _CONSUMER = "celery.worker.consumer.consumer:Consumer"
 # What the worker's timer calls when a message is due, or a rate limit has a token.
@@ -29,9 +29,9 @@ class Clock:
         self._scans: Scans | None = None
 
     def start(self, consumer: Any) -> None:
-        self._scans = (
-            Scans(consumer, self._namespace, self._ahead) if is_on_redis(consumer) else None
-        )
+        self._scans = None
+        if self._namespace.server_of(consumer).has_visibility_timeout:
+            self._scans = Scans(consumer, self._namespace, self._ahead)
 
     def patches(self) -> list[Patch]:
         held = "No signal says that a message waits for its time, or that this has come"
@@ -74,7 +74,7 @@ class Clock:
     ) -> None:
         """Say how far this worker could skip. The last of the `workers` to say so decides.
 
-        `seen` is the last that the caller had read of the record, when it found all quiet.
+        `seen` is the last entry of the trace that the caller had read, when it found all idle.
         """
         self.catch_up(consumer)
         client = self._namespace.redis
@@ -90,7 +90,7 @@ class Clock:
             consumer.timer.call_after(0.01, self.propose_skip, again)
             return
         scans = self._scans
-        until_scan = scans.until_one_finds_something(self._ahead, until_due) if scans else math.inf
+        until_scan = scans.seconds_to_restore(self._ahead, until_due) if scans else math.inf
         proposal = {
             "worker": self._namespace.worker,
             "seconds": min(until_due, until_scan),
@@ -98,7 +98,7 @@ class Clock:
             "index": scans and scans.index,
         }
         key = self._namespace.key("proposals", seen)
-        write_anyway(client, ["RPUSH", key, json.dumps(proposal)])
+        self._namespace.write("RPUSH", key, json.dumps(proposal))
         proposals = [json.loads(each) for each in client.lrange(key, 0, -1)]
         if len(proposals) == workers and client.delete(key):
             self._skip(consumer, proposals)
@@ -110,14 +110,12 @@ class Clock:
         for database, key in {tuple(each["index"]) for each in proposals if each["index"]}:
             age_unacknowledged(self._namespace, database, key, seconds)
         if nearest["scans"]:
-            write_anyway(
-                self._namespace.redis, ["SET", self._namespace.key("scan", nearest["worker"]), ""]
-            )
+            self._namespace.write("SET", self._namespace.key("scan", nearest["worker"]), "")
         self._namespace.age(seconds)
         current_recorder().record(ev.Skipped(seconds))
         self.catch_up(consumer)
         if proposals[1:]:
-            self._namespace.order("catch up")
+            self._namespace.send_control("catch up")
 
     def catch_up(self, consumer: Any) -> None:
         """Move on by whatever has been skipped since the last time, by any worker."""
@@ -154,7 +152,7 @@ def _bring_forward(timer: Any, held: list[Any], seconds: float) -> None:
 
 
 def _age_dates(request: Any, seconds: float) -> None:
-    """A retry copies `expires` from what the task is told, so that must age too."""
+    """Move a message's ETA and expiry back, also in what the task is told, which a retry copies."""
     for name in ("eta", "expires"):
         if seconds and (date := getattr(request, name)):
             aged = datetime.fromtimestamp(date.timestamp() - seconds, date.tzinfo)

@@ -10,7 +10,7 @@ from retrylab.record.hidden_arguments import reprs_in
 from retrylab.record.patching import Function
 from retrylab.record.recorder import HEADER, Recorder, current_recorder, recording, stamp_in
 from retrylab.trace import events as ev
-from retrylab.worker.crash_steps import PLAN
+from retrylab.trace.crash import PLAN
 
 
 def queue_copy(delivery: str, as_rival: bool) -> None:
@@ -41,7 +41,7 @@ def _send_duplicate(request: Any, recorder: Recorder) -> None:
 
 
 def _send_rival(request: Any, recorder: Recorder) -> None:
-    """As a caller would, so that a guard in the task's `apply_async` has its say."""
+    """Send a new task with the same arguments, through any guard in its own `apply_async`."""
     exchange, key = (request.message.delivery_info[name] for name in ("exchange", "routing_key"))
     options = {"exchange": exchange, "routing_key": key} if exchange else {"queue": key}
     options["serializer"] = registry.type_to_name[request.content_type]
@@ -54,7 +54,7 @@ def _send_rival(request: Any, recorder: Recorder) -> None:
 
 
 def ignore_rate_limit(original: Function, consumer: Any, request: Any, *args: Any) -> Any:
-    """In production a copy may go to another worker, which this one's limit would not hold back."""
+    """Let a crash test's message past the rate limit, as another worker would take it."""
     if PLAN in (stamp_in(request.request_dict) or ()):
         return consumer._limit_move_to_pool(request)
     return original(consumer, request, *args)

@@ -14,13 +14,11 @@ from retrylab.record import source
 from retrylab.record.exceptions import ExceptionWatch
 from retrylab.record.recorder import Recorder, recorder_or_none
 from retrylab.record.uninterrupted import uninterrupted
-from retrylab.servers.namespace import write_anyway
 from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
-from retrylab.trace.crash import AFTER, Place, Step
+from retrylab.trace.crash import AFTER, PLAN, Place, Step
 from retrylab.worker.killing import kill_this_process
 
-PLAN = "crash"  # in a message's stamp: its run, and the fault with its place and visit, if any
 # Where a library sends one command or query. `redis_client` and the site announce their own.
 _COMMANDS = {
     ("redis.client", "execute_command"): "to Redis",
@@ -39,6 +37,8 @@ class _Position:
 
 
 class Stepper(ExceptionWatch):
+    """Follows one attempt statement by statement, and brings about the fault at its step."""
+
     def __init__(self, recorder: Recorder, task_module: str) -> None:
         super().__init__(recorder, task_module)
         self._plan: Any = json.loads(recorder.stamp[PLAN])
@@ -111,16 +111,18 @@ class Stepper(ExceptionWatch):
             recorder.record(ev.Disturbed("kills", f"kills the process {step}"))
             kill_this_process(namespace)
         recorder.record(ev.Disturbed("pauses", f"pauses it {step}"))
-        namespace.order("copy", delivery=recorder.strand, as_rival=self._plan["fault"] == "rival")
+        namespace.send_control(
+            "copy", delivery=recorder.strand, as_rival=self._plan["fault"] == "rival"
+        )
         while not (why := namespace.redis.blpop(self._key("go on"), 1)):
             pass
         recorder.note(ev.Resumed(ev.CRASH_TEST))
         recorder.record(ev.Disturbed("resumes", why[1]))
 
-    def hand_in(self) -> None:
+    def store_steps(self) -> None:
         if not self._target:
             learnt = json.dumps([self._steps, self._visits.total(), self._sources])
-            write_anyway(current_namespace().redis, ["RPUSH", self._key("steps"), learnt])
+            current_namespace().write("RPUSH", self._key("steps"), learnt)
 
     def _key(self, name: str) -> str:
         return current_namespace().key("crash", self._plan["run"], name)
@@ -131,7 +133,7 @@ def _module_of(frame: FrameType) -> str:
 
 
 def _file_of(frame: FrameType) -> str:
-    """By its module, so that two files called tasks.py stay apart, on any machine."""
+    """Return a frame's path from its top package, so that two files called tasks.py stay apart."""
     path = Path(frame.f_code.co_filename)
     depth = _module_of(frame).count(".") + (path.name == "__init__.py")
     return "" if path.name.startswith("<cell") else "/".join(path.parts[-1 - depth :])
@@ -145,11 +147,11 @@ def begin_attempt(task: Any, **_: Any) -> None:
 
 def end_attempt(task: Any, **_: Any) -> None:
     if (stepper := _stepper()) and not task.request.is_eager:
-        stepper.hand_in()
+        stepper.store_steps()
 
 
 def before_command(what: str) -> None:
-    """A request to another system is a step of its own, even in the middle of a line."""
+    """Count a request to another system as a step of its own, even in the middle of a line."""
     if stepper := _stepper():
         stepper.command(what)
 

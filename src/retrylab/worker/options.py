@@ -7,17 +7,19 @@ import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from retrylab.errors import CellError, LabError
 from retrylab.limits import POOL_PROCESSES
+from retrylab.servers.addresses import parse_keep
 
 # macOS does not fork safely, so billiard spawns there. This lets that path be tested elsewhere.
 FORCE_SPAWN = os.environ.get("RETRYLAB_START_METHOD") == "spawn"
 
-# The lab's own two options.
+# The lab's own options.
 SKIP_DELAYS = "--skip-delays"
 JOIN = "--join"
+KEEP = "--keep"
 
 DEFAULT_OPTIONS = (
     "--loglevel=INFO",
@@ -37,6 +39,21 @@ def needs_new_interpreter(options: list[str]) -> bool:
     return green or spawns_children()
 
 
+class Options(NamedTuple):
+    celerys: list[str]
+    keep: tuple[str, ...]
+
+
+def split_options(options: Sequence[str]) -> Options:
+    """Take the lab's own options out from among Celery's."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(KEEP, action="append", nargs="?", const="", default=[])
+    ours, rest = parser.parse_known_args(options)
+    return Options(
+        [each for each in rest if each not in (SKIP_DELAYS, JOIN)], parse_keep(ours.keep)
+    )
+
+
 def parse_options(line: str, app: Any) -> list[str]:
     """Check a %%worker line with Celery's own parser, before the last worker is given up."""
     if not line.strip():
@@ -47,13 +64,13 @@ def parse_options(line: str, app: Any) -> list[str]:
 
     try:
         options = shlex.split(line, comments=True)
-        celerys = [option for option in options if option not in (SKIP_DELAYS, JOIN)]
+        celerys = split_options(options).celerys
         celery = CLIContext(app, no_color=True, workdir=None)
         # Celery 5.2 declares --uid twice, and click warns of it.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             context = worker.make_context("worker", celerys, obj=celery, help_option_names=[])
         _check(context.args, context.params)
-    except (click.ClickException, ValueError, ImportError) as error:
+    except (click.ClickException, ValueError, ImportError, LabError) as error:
         cause = error.format_message() if isinstance(error, click.ClickException) else error
         hint = f" The lab has {SKIP_DELAYS}, with no value." if "skip" in str(cause) else ""
         raise CellError(f"  Cell, line 1\n    %%worker {line}\n{cause}{hint}") from None
@@ -61,7 +78,7 @@ def parse_options(line: str, app: Any) -> list[str]:
 
 
 def name_in(options: Sequence[str]) -> str | None:
-    """Of `--hostname celery@old`, `old@%h` or `old`, that is "old"."""
+    """Return the worker's name: "old" for `--hostname celery@old`, `old@%h` or `old`."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-n", "--hostname")
     if not (hostname := parser.parse_known_args(options)[0].hostname):

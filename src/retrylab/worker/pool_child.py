@@ -1,5 +1,5 @@
-"""Celery imports this in each pool process. A spawned one (macOS) has yet to load the cell."""
+"""Celery imports this in each pool process. A spawned one (macOS) has yet to load the app."""
 
-from retrylab.worker.boot import load
+from retrylab.worker.boot import load_in_pool_process
 
-load()
+load_in_pool_process()

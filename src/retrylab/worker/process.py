@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from retrylab.record.recorder import Recorder
 from retrylab.servers.kill_on_exit import KillOnExit
-from retrylab.servers.namespace import Namespace, write_anyway
+from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import StreamSink
 from retrylab.trace import events as ev
 from retrylab.worker import boot
@@ -26,11 +26,8 @@ class WorkerProcess:
         self._running_since: dict[str, float] = {}
         self._exit_code: int | None = None
         self._was_signalled = False
-        write_anyway(
-            namespace.redis,
-            ["SET", self._key("request"), request.to_json()],
-            ["DEL", namespace.key("running", request.name)],
-        )
+        namespace.write("SET", request.key("request"), request.to_json())
+        namespace.write("DEL", namespace.key("running", request.name))
         self._pid = os.fork()
         if self._pid == 0:
             try:
@@ -41,9 +38,6 @@ class WorkerProcess:
                 os._exit(1)
         self._kill_on_exit: KillOnExit = KillOnExit(self._pid)
 
-    def _key(self, name: str) -> str:
-        return self.namespace.key(name, self.request.token)
-
     def _become_worker(self) -> None:
         os.setsid()
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -51,7 +45,7 @@ class WorkerProcess:
             os.dup2(nowhere, stream)
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         os.environ.update(self.request.environment)
-        os.environ[REQUEST_VARIABLE] = self._key("request")
+        os.environ[REQUEST_VARIABLE] = self.request.key("request")
         time.tzset()
         if needs_new_interpreter(self.request.options):
             python = sys.executable
@@ -72,38 +66,38 @@ class WorkerProcess:
         return self._was_signalled
 
     def death(self) -> str | None:
-        """How the worker ended, if it has."""
+        """Return how the worker ended, if it has."""
         if not self.has_ended:
             return None
         code = self._exit_code or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        if error := self.namespace.redis.get(self._key("fatal")):
+        if error := self.namespace.redis.get(self.request.key("fatal")):
             how = f"died of {error}"
         return f"The worker {how}"
 
     def signal(self, name: str) -> None:
-        """As in a container: SIGKILL ends every process, and other signals go to the main one."""
+        """Send a signal as a container would: SIGKILL to every process, others to the main one."""
         self._was_signalled = True
         if not self.has_ended:
             (os.killpg if name == "SIGKILL" else os.kill)(self._pid, signal.Signals[name])
 
     def report_end(self) -> None:
-        """For one that has ended, and whose other processes have been killed."""
+        """Record how the worker ended, once its other processes have been killed."""
         client, code = self.namespace.redis, self._exit_code or 0
-        is_part_of_the_story = self._was_signalled or client.exists(self._key("timed out"))
+        is_part_of_the_story = self._was_signalled or client.exists(self.request.key("timed out"))
         remedy = "run the cell that starts the worker again"
         self.report("" if is_part_of_the_story else f"{self.death()}: {remedy}.")
         names = {each.value: each.name for each in signal.Signals}  # real-time ones have none
         killed_by = names.get(-code, f"signal {-code}") if code < 0 else ""
-        ended = ev.WorkerEnded(killed_by, client.get(self._key("fatal")) or "")
-        for scope in self.request.sources if client.exists(self._key("was ready")) else ():
+        ended = ev.WorkerEnded(killed_by, client.get(self.request.key("fatal")) or "")
+        for scope in self.request.sources if client.exists(self.request.key("was ready")) else ():
             Recorder(StreamSink(self.namespace), scope, ev.WORKER).record(ended)
 
     def report(self, problem: str) -> None:
-        write_anyway(self.namespace.redis, ["SET", self._key("ended"), problem])
+        self.namespace.write("SET", self.request.key("ended"), problem)
 
     def overrun(self) -> str | None:
-        """The cause and the remedy, if the worker has to be stopped."""
+        """Return the cause and the remedy, if an attempt has run for too long."""
         # Our own monotonic clock, which stands still while a laptop sleeps.
         now = time.monotonic()
         running = self.namespace.redis.hgetall(self.namespace.key("running", self.request.name))

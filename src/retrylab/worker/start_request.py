@@ -1,11 +1,16 @@
-"""What a worker is asked to be, in a message that a notebook sends to the runner."""
+"""The description of a worker to start, which its process reads from Redis."""
 
 import functools
 import json
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from retrylab.servers.namespace import URL_VARIABLE, Namespace, connect
+from retrylab import limits
+from retrylab.errors import LabError
+from retrylab.servers.client import URL_VARIABLE, connect
+from retrylab.servers.namespace import Namespace, Settings
 
 REQUEST_VARIABLE = "RETRYLAB_REQUEST"  # the key at which a worker finds its own
 FIRST_NAME = "lab"
@@ -16,33 +21,52 @@ class StartRequest:
     """Start a worker for this namespace, in place of any that it has, unless it `joins` them."""
 
     namespace: str
-    token: str  # names the keys through which the worker answers
-    sources: dict[str, str]  # by scope
+    settings: Settings
+    loader: str  # "module:function", which takes the namespace and this, and returns the app
+    sources: dict[str, str]  # for the loader, by scope
     options: list[str]
     folder: str
-    environment: dict[str, str]  # to add to the runner's
+    environment: dict[str, str]  # to add to the parent's
     attempt_seconds: float
-    skips_delays: bool = False
-    on_rabbitmq: bool = False
     name: str = FIRST_NAME
     joins: bool = False
-    project: str | None = None  # in place of `sources`: what `project/app_transfer.py` packed
+    reply: str = ""  # the key at which it says that it is ready, or why it is not
+
+    def key(self, name: str) -> str:
+        """Return the key for one fact about this worker, such as how it ended."""
+        return f"{self.reply}:{name}"
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
     @staticmethod
-    def from_json(text: str) -> "StartRequest":
-        return StartRequest(**json.loads(text))
+    def from_fields(settings: dict[str, Any], **fields: Any) -> "StartRequest":
+        return StartRequest(settings=Settings(**settings), **fields)
+
+
+def start_worker(
+    namespace: Namespace,
+    request: StartRequest,
+    start: Callable[[StartRequest], object],
+    problem: Callable[[], str | None],
+) -> str:
+    """Call `start` and wait until the worker is ready. Return its own error, if it had one."""
+    seconds = limits.WORKER_START_SECONDS
+    error = namespace.request(
+        lambda key: start(replace(request, reply=key)), seconds, give_up=problem
+    )
+    if error is None:
+        raise LabError(
+            problem()
+            or f"The worker did not start within {seconds} s: look for code that waits or loops"
+            " outside a task."
+        )
+    return error
 
 
 @functools.cache
 def this_workers_request() -> tuple[Namespace, StartRequest]:
     url = os.environ[URL_VARIABLE]
     with connect(url) as client:
-        request = StartRequest.from_json(client.get(os.environ[REQUEST_VARIABLE]))
-    for_project = request.project is not None
-    namespace = Namespace(
-        url, request.namespace, for_project, request.skips_delays, request.on_rabbitmq, request.name
-    )
-    return namespace, request
+        request = StartRequest.from_fields(**json.loads(client.get(os.environ[REQUEST_VARIABLE])))
+    return Namespace(url, request.namespace, request.settings, request.name), request

@@ -5,15 +5,12 @@ import time
 from typing import Any
 
 from retrylab.record.real_time import RealTime
-from retrylab.servers.namespace import Namespace, connect
-
-
-def is_on_redis(consumer: Any) -> bool:
-    return bool(consumer.connection.transport.driver_type == "redis")
+from retrylab.servers.client import connect
+from retrylab.servers.namespace import Namespace
 
 
 class Scans:
-    """kombu looks for overdue messages on every tenth tick, and may have counted one."""
+    """Works out when kombu will look for overdue messages, which it does on every tenth tick."""
 
     def __init__(self, consumer: Any, namespace: Namespace, ahead: float) -> None:
         self._namespace = namespace
@@ -26,7 +23,7 @@ class Scans:
         key = getattr(channel, "global_keyprefix", "") + channel.unacked_index_key
         self.index = str(consumer.connection.virtual_host), key  # of when each message was taken
 
-    def until_one_finds_something(self, ahead: float, within: float) -> float:
+    def seconds_to_restore(self, ahead: float, within: float) -> float:
         database, key = self.index
         with connect(f"{self._namespace.url}/{database}") as broker:
             oldest = broker.zrange(key, 0, 0, withscores=True)

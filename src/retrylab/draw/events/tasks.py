@@ -76,6 +76,12 @@ def _disturbed(event: ev.Disturbed, *_: object) -> Description:
     return Description(Row(lane_of(event), None, f"the crash test {event.description}", tone))
 
 
+@describes(ev.Blocked)
+def _blocked(event: ev.Blocked, *_: object) -> Description:
+    text = f"the crash test refuses a connection to {event.server}"
+    return Description(Row(lane_of(event), None, text, "bad"))
+
+
 @describes_in_attempt(ev.CalledBack)
 def _called_back(event: ev.CalledBack, *_: object) -> Description:
     way = "eagerly, with no message" if event.eagerly else "as a plain function"

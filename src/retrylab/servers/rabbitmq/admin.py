@@ -21,10 +21,6 @@ NOT_ANSWERING = "The lab's RabbitMQ is not answering: start your worker again."
 class RabbitMQ:
     url: str = field(repr=False)
 
-    @property
-    def password(self) -> str:
-        return urlsplit(self.url).password or ""
-
     def address_of(self, virtual_host: str) -> str:
         return f"amqp://{urlsplit(self.url).netloc}/{virtual_host}"
 
@@ -40,14 +36,14 @@ class RabbitMQ:
         self._ask("DELETE", "vhosts", virtual_host)
 
     def may_deliver_from(self, virtual_host: str) -> bool:
-        """Whether a message waits in a queue that is read, or that passes its messages on."""
+        """Say whether a message waits in a queue that is read, or that passes messages on."""
         parts = urlsplit(self.url)
         address = f"{parts.hostname}:{parts.port}"
         queues = self._ask("GET", "queues", virtual_host) or ()
         # By AMQP, since the management API's counts are off, and would be seconds old.
         try:
             with amqp.Connection(
-                address, parts.username, self.password, virtual_host=virtual_host
+                address, parts.username, parts.password, virtual_host=virtual_host
             ) as connection:
                 channel = connection.channel()
                 for queue in (queue for queue in queues if not queue["exclusive"]):
@@ -59,13 +55,13 @@ class RabbitMQ:
         return False
 
     def delete_queues(self, virtual_host: str) -> None:
-        """Emptying them would not do: the next worker may declare them with other arguments."""
+        """Delete the task queues, which the next worker may declare with other arguments."""
         for queue in self._ask("GET", "queues", virtual_host) or ():
             if not (queue["auto_delete"] or queue["exclusive"]):  # replies are results, and stay
                 self._ask("DELETE", "queues", virtual_host, queue["name"])
 
     def delete_exchanges(self, virtual_host: str) -> None:
-        """The next worker may declare them with another type. Those of `inspect` are transient."""
+        """Delete the durable exchanges, which the next worker may declare with another type."""
         for exchange in self._ask("GET", "exchanges", virtual_host) or ():
             is_built_in = not exchange["name"] or exchange["name"].startswith("amq.")
             if exchange["durable"] and not is_built_in:

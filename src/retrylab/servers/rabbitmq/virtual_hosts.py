@@ -1,0 +1,125 @@
+"""A namespace's virtual hosts, on the configured RabbitMQ, the containers' or a private one."""
+
+import atexit
+import contextlib
+import hashlib
+import math
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from retrylab.errors import LabError
+from retrylab.notices import notice
+from retrylab.servers.addresses import SecretUrl, add_lab_server, host_name
+from retrylab.servers.client import has_listener
+from retrylab.servers.keyspace import Keyspace
+from retrylab.servers.rabbitmq.admin import NOT_ANSWERING, RABBITMQ_VARIABLE, RabbitMQ
+from retrylab.servers.rabbitmq.private import PrivateRabbitMQ
+from retrylab.servers.server import Server
+
+# `retrylab start --docker` listens here, for the key at which to give its server's address.
+WANTED = "retrylab:rabbitmq wanted"
+
+_private = PrivateRabbitMQ()
+_latest: RabbitMQ | None = None
+_starting = threading.Lock()
+atexit.register(_private.stop)
+
+
+class VirtualHosts(Server):
+    name = "rabbitmq"
+    title = "RabbitMQ"
+    schemes = ("amqp", "pyamqp", "librabbitmq")
+    transport = "pyamqp"
+
+    def __init__(self, keys: Keyspace) -> None:
+        super().__init__(keys)
+        self._urls: dict[str, str] = {}
+
+    def admin(self) -> RabbitMQ | None:
+        """Return the server, or None until something has needed it."""
+        if not (url := self._keys.redis.get(self._keys.key(self.name))):
+            return None
+        server = RabbitMQ(os.environ.get(RABBITMQ_VARIABLE) or url)  # a container has its own way
+        add_lab_server(server.url, 5672)
+        return server
+
+    def use(self, server: RabbitMQ) -> None:
+        self._keys.write("SET", self._keys.key(self.name), server.url)
+        self._urls.clear()
+
+    def start(self) -> None:
+        global _latest
+        if self._keys.worker:  # the caller starts the server, and then the worker again
+            self._keys.write("SET", self._keys.key("wanted server"), self.name)
+            raise LabError(
+                "This worker started without RabbitMQ: give its own app an amqp:// broker."
+            )
+        with _starting, notice() as say:
+            if url := os.environ.get(RABBITMQ_VARIABLE):
+                _latest = RabbitMQ(url)
+            if not (_latest and _latest.answers()):
+                if url:
+                    raise LabError(
+                        "The lab's RabbitMQ is not running: start it with"
+                        " `docker compose -f docker/compose.yaml up --wait rabbitmq`."
+                    )
+                say("Starting RabbitMQ, which takes some seconds.")
+                _latest = self._start_container() or _private.start()
+            self.use(_latest)
+
+    def _start_container(self) -> RabbitMQ | None:
+        client = self._keys.redis
+        reply = has_listener(client, WANTED) and self._keys.request(
+            lambda key: client.publish(WANTED, key),
+            math.inf,
+            give_up=lambda: not has_listener(client, WANTED),
+        )
+        if reply and urlsplit(reply).scheme != "amqp":
+            raise LabError(reply)
+        return RabbitMQ(reply) if reply else None
+
+    def problem(self) -> str | None:
+        return NOT_ANSWERING if (server := self.admin()) and not server.answers() else None
+
+    def url_for(self, url: str) -> str:
+        parts = urlsplit(url.partition(";")[0])
+        if parts.path.startswith(f"/{self._keys.id}-"):
+            return url
+        name = f"{host_name(parts.hostname)}:{parts.port or 5672} {unquote(parts.path[1:]) or '/'}"
+        if name not in self._urls:
+            while not (server := self.admin()):
+                self.start()
+            virtual_host = f"{self._keys.id}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+            self._keys.write("SADD", self._keys.key("virtual hosts"), virtual_host)
+            server.add(virtual_host)
+            self._urls[name] = SecretUrl(server.address_of(virtual_host))
+        return self._urls[name]
+
+    def reset_login(self, connection: Any) -> None:
+        connection.ssl, connection.login_method = False, None
+
+    def may_deliver_from(self, broker: str) -> bool:
+        server = self.admin()
+        return bool(server and broker in self._names() and server.may_deliver_from(broker))
+
+    def discard_messages(self) -> None:
+        self._for_each(RabbitMQ.delete_queues)
+        self._for_each(RabbitMQ.delete_exchanges)
+
+    def free(self) -> None:
+        self._for_each(RabbitMQ.remove)
+
+    def socket_of(self, consumer: Any) -> Any:
+        return consumer.connection.connection.sock
+
+    def _names(self) -> set[str]:
+        return set(self._keys.redis.smembers(self._keys.key("virtual hosts")))
+
+    def _for_each(self, act: Callable[[RabbitMQ, str], None]) -> None:
+        if server := self.admin():
+            with contextlib.suppress(LabError):  # it has gone, and they with it
+                for virtual_host in self._names():
+                    act(server, virtual_host)

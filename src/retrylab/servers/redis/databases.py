@@ -1,0 +1,148 @@
+"""A namespace's Redis databases.
+
+Database 0 holds the lab's own keys. The others are lent out one for each address that the user's
+code names, so that its keys look as they do in production.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from retrylab.errors import LabError
+from retrylab.servers.addresses import SecretUrl, host_name
+from retrylab.servers.client import REDIS_IS_FULL, connect, is_full
+from retrylab.servers.keyspace import Keyspace
+from retrylab.servers.server import Server
+
+DATABASES = 4096
+DEFAULT_DATABASE = "localhost:6379/0"
+
+# Unused databases go first, so that a handle that outlives its namespace meets nobody else's keys.
+_LEND = """
+local lent = redis.call('HGET', KEYS[1], ARGV[1])
+if lent then return tonumber(lent) end
+lent = redis.call('INCR', 'retrylab:lent')
+if lent >= tonumber(ARGV[2]) then lent = tonumber(redis.call('LPOP', 'retrylab:returned')) end
+if lent then redis.call('HSET', KEYS[1], ARGV[1], lent) end
+return lent
+"""
+
+# kombu renews its bindings for as long as a worker lives.
+_AGE_KEYS = """
+for _, database in ipairs(redis.call('HVALS', KEYS[1])) do
+  redis.call('SELECT', database)
+  for _, key in ipairs(redis.call('KEYS', '*')) do
+    local left = redis.call('PTTL', key)
+    if left >= 0 and not string.find(key, '_kombu.binding', 1, true) then
+      redis.call('PEXPIRE', key, string.format('%d', left - ARGV[1]))
+    end
+  end
+end
+"""
+
+
+def database_name(parameters: Mapping[str, Any]) -> str:
+    """Return one name for each database, from the arguments of a redis-py connection."""
+    server = f"{host_name(parameters.get('host'))}:{parameters.get('port') or 6379}"
+    return f"{parameters.get('path') or server}/{parameters.get('db') or 0}"
+
+
+class RedisDatabases(Server):
+    name = transport = "redis"
+    title = "Redis"
+    schemes = ("redis", "sentinel", "socket")
+    has_visibility_timeout = True
+
+    def __init__(self, keys: Keyspace) -> None:
+        super().__init__(keys)
+        self._urls: dict[str, str] = {}
+        self._clients: dict[str, Any] = {}
+
+    def start(self) -> None:
+        """Do nothing: a namespace is made on a Redis that is running."""
+
+    def problem(self) -> str | None:
+        return REDIS_IS_FULL if is_full(self._keys.redis) else None
+
+    def url_for(self, url: str) -> str:
+        if self.owns(url):
+            return url
+        parts = urlsplit(url.partition(";")[0])
+        if "socket" in parts.scheme:
+            number = parts.query.partition("virtual_host=")[2].partition("&")[0]
+            return self.url_of(database_name({"path": parts.path, "db": number}))
+        address = {"host": parts.hostname, "port": parts.port, "db": parts.path.strip("/")}
+        return self.url_of(database_name(address))
+
+    def owns(self, url: str) -> bool:
+        """Say whether a URL is that of one of these databases."""
+        return url.startswith(f"{self._keys.url}/") and url.rpartition("/")[2] in self.numbers()
+
+    def url_of(self, name: str) -> str:
+        """Return the URL of the database with this name, borrowing one if there is none yet."""
+        if name not in self._urls:
+            number = self._keys.redis.eval(_LEND, 1, self._keys.key("databases"), name, DATABASES)
+            if number is None:
+                raise LabError("The lab has no Redis database left: shut down some notebooks.")
+            self._urls[name] = SecretUrl(f"{self._keys.url}/{number}")
+        return self._urls[name]
+
+    def client(self, name: str) -> Any:
+        if name not in self._clients:
+            self._clients[name] = connect(self.url_of(name))
+        return self._clients[name]
+
+    def numbers(self) -> list[str]:
+        """Return the number of each database that any process has borrowed."""
+        return list(self._keys.redis.hvals(self._keys.key("databases")))
+
+    def reset_login(self, connection: Any) -> None:
+        connection.ssl, connection.userid, connection.credential_provider = False, None, None
+
+    def age_keys(self, seconds: float) -> None:
+        """Bring each key's expiry nearer, as if so much time had passed."""
+        self._keys.redis.eval(_AGE_KEYS, 1, self._keys.key("databases"), round(seconds * 1000))
+
+    def may_deliver_from(self, broker: str) -> bool:
+        return any(_queues(client) for client in self._each({broker} & {*self.numbers()}))
+
+    def discard_messages(self) -> None:
+        for client in self._each(self.numbers()):
+            if keys := _queues(client) + client.keys("*unacked") + client.keys("*unacked_index"):
+                client.delete(*keys)
+
+    def delete_keys(self) -> None:
+        """Delete all that callers and tasks have stored. The worker's own bindings stay."""
+        for client in self._each(self.numbers()):
+            if keys := [key for key in client.keys("*") if b"_kombu.binding" not in key]:
+                client.delete(*keys)
+
+    def free(self) -> None:
+        numbers = self.numbers()
+        for client in self._each(numbers):
+            client.flushdb()
+        if numbers:
+            self._keys.write("RPUSH", "retrylab:returned", *numbers)
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def socket_of(self, consumer: Any) -> Any:
+        return consumer.task_consumer.channel.client.connection._sock
+
+    def stop_reading(self, consumer: Any) -> None:
+        for client in self._keys.redis.client_list():
+            if (client["cmd"], client["db"]) == ("brpop", str(consumer.connection.virtual_host)):
+                self._keys.redis.client_unblock(client["id"])
+
+    def _each(self, numbers: Iterable[str]) -> Iterator[Any]:
+        for number in numbers:
+            with connect(f"{self._keys.url}/{number}", as_text=False) as client:
+                yield client
+
+
+def _queues(client: Any) -> list[bytes]:
+    """Find the queues by what they hold, since settings can change their names."""
+    heads = {key: client.lindex(key, 0) or b"" for key in client.scan_iter(None, 1000, "list")}
+    return [k for k, head in heads.items() if b'"delivery_tag"' in head and b'"reply_to"' in head]

@@ -1,0 +1,45 @@
+"""What the thread worker and the prefork worker of `real_worker` have in common."""
+
+from collections.abc import Callable
+
+import redis
+
+from retrylab.errors import LabError
+from retrylab.testing.lab import Lab
+
+BLOCK_IS_OVER = "The worker ended with its block: wait for tasks inside `with real_worker(app):`."
+
+
+class ProjectWorker:
+    """By itself, it stands for a worker that has yet to start."""
+
+    def __init__(self, lab: Lab, check_database: Callable[[], None] = lambda: None) -> None:
+        self._lab = lab
+        self._check_database = check_database
+        self._death: str | None = None
+
+    def death(self) -> str | None:
+        """Return why the worker has stopped, if it has."""
+        return self._death
+
+    def problem(self) -> str | None:
+        try:
+            return self._lab.namespace.problem() or self.death()
+        except redis.RedisError:
+            return "The lab's Redis is not answering."
+
+    def before_sending(self) -> None:
+        """Refuse, by raising, a task that the worker could not run as the test expects."""
+        self._check_database()
+        if death := self.death():
+            raise LabError(death)
+
+    def restart(self) -> None:
+        raise LabError('Only a worker with `pool="prefork"` can be started again.')
+
+    def start_no_more(self) -> None:
+        """See to it, at once, that no further task starts."""
+
+    def stop(self, patience: float) -> bool:
+        """Give the running tasks so many seconds, stop, and say whether that was enough."""
+        return True

@@ -1,0 +1,94 @@
+"""Notice what a test patches, since a worker in another process would not see it."""
+
+import contextlib
+import gc
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+
+from retrylab.record.patching import Function, around
+
+# For each class that patches: its methods that apply a patch, and those that remove one.
+_MOCK = {
+    "_patch": (["__enter__"], ["__exit__"]),
+    "_patch_dict": (["_patch_dict"], ["_unpatch_dict"]),
+}
+_PATCHERS = {
+    "unittest.mock": _MOCK,
+    "mock.mock": _MOCK,
+    "_pytest.monkeypatch": {
+        "MonkeyPatch": (["setattr", "delattr", "setitem", "delitem"], ["undo"])
+    },
+    "django.test.utils": {"override_settings": (["enable"], ["disable"])},
+}
+# These replace their own functions as they run.
+_UNWATCHED = {"retrylab", "_pytest", "pytest", "IPython", "ipykernel", *sys.stdlib_module_names}
+
+
+def watch_patches(on_patch: Callable[[str, bool], None], undo: ExitStack) -> None:
+    """Call `on_patch` with a name and whether it is being applied, before each patch changes."""
+    import unittest.mock  # noqa: F401 (a test may import it inside the block)
+
+    def watching(applying: bool) -> Function:
+        def change(original: Function, patcher: Any, /, *args: Any, **kwargs: Any) -> Any:
+            names = [getattr(patcher, "attribute", None), *args[:2]]
+            name = next((f"`{n}`" for n in names if isinstance(n, str)), "the test's settings")
+            on_patch(name, applying)
+            return original(patcher, *args, **kwargs)
+
+        return change
+
+    for module, classes in _PATCHERS.items():
+        for name, (applies, removes) in classes.items():
+            if patcher := getattr(sys.modules.get(module), name, None):
+                for method in (*applies, *removes):
+                    undo.callback(around(patcher, method, watching(method in applies)))
+
+
+def active_patches() -> Iterator[tuple[Any, str]]:
+    """Yield the object and the attribute of each patch that mock or monkeypatch has applied."""
+    for each in gc.get_objects():
+        kind = type(each)
+        if kind.__name__ == "_patch" and kind.__module__ in _PATCHERS:
+            patched = [(each.target, each.attribute)] if hasattr(each, "temp_original") else []
+        elif kind.__name__ == "MonkeyPatch" and kind.__module__ in _PATCHERS:
+            patched = [(target, name) for target, name, _ in each._setattr]
+        else:
+            continue
+        for target, name in patched:
+            home = (
+                target.__name__
+                if isinstance(target, ModuleType)
+                else getattr(target, "__module__", "")
+            )
+            if "pytest" not in str(home).partition(".")[0]:  # pytest patches itself
+                yield target, name
+
+
+class LoadedCode:
+    """A copy of the names in every module and its classes, to find a plain assignment by."""
+
+    def __init__(self) -> None:
+        self._copies: list[tuple[str, Any, dict[str, Any]]] = []
+        for name, module in sys.modules.copy().items():
+            if name.partition(".")[0] not in _UNWATCHED and issubclass(type(module), ModuleType):
+                # Not `vars`, which would wake a lazy module.
+                names = object.__getattribute__(module, "__dict__")
+                self._copies.append((name, names, names.copy()))
+                for value in self._copies[-1][2].values():
+                    if issubclass(type(value), type) and vars(value).get("__module__") == name:
+                        self._copies.append((value.__name__, vars(value), vars(value).copy()))
+
+    def replaced(self) -> str | None:
+        """Return the name of a function or class that has been replaced since, if there is one."""
+        for owner, now, before in self._copies:
+            with contextlib.suppress(RuntimeError):  # another thread is adding a name
+                if all(map(operator.is_, now.values(), before.values())):
+                    continue
+            for name, old in before.items():
+                if callable(old) and now.get(name) is not old:
+                    return f"`{owner}.{name}`"
+        return None
