@@ -34,7 +34,7 @@ def test_doctor_names_what_has_moved(tmp_path, change, complaint):
 def test_a_worker_that_cannot_start_gets_its_own_error_and_a_remedy(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "from celery.worker.worker import WorkController\n"
-        "def fail_expecting(*_, **__): raise RuntimeError('kombu is too old')\n"
+        "def refuse(*_, **__): raise RuntimeError('kombu is too old')\n"
         "WorkController.setup_instance = refuse"
     )
     said = doctor(PYTHONPATH=str(tmp_path)).stderr
