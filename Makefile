@@ -5,7 +5,7 @@ VENV ?= $(if $(CELERY),.venvs/celery-$(CELERY),$(if $(NEWEST),.venvs/newest,.ven
 BIN = $(VENV)/bin
 # Tests often wait for a worker, so two cores have room for four.
 PROCESSES ?= 4
-PYTEST = $(BIN)/python -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
+PYTEST = $(BIN)/python -m pytest -n $(PROCESSES) --dist loadscope --no-loadscope-reorder
 
 PINS = $(if $(NEWEST),,$(if $(CELERY),$(VENV)/constraints.txt,constraints.txt))
 # Nothing is compiled. onetimepass, which the hub needs, is pure Python and has no wheel.
@@ -38,11 +38,11 @@ export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker doctor setup quick test test-slow test-spawn test-notebooks \
-	test-versions test-project test-docker test-matrix lint book record bench soak stand-in constraints
+.PHONY: help learn learn-docker doctor setup quick test test-slow test-situations test-spawn \
+	test-notebooks test-versions test-project test-docker test-matrix lint book record bench soak stand-in constraints
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
 
 learn: $(COURSE) ## Install the course and open it in JupyterLab
 	@$(BIN)/retrylab start $(ARGS)
@@ -65,6 +65,9 @@ test: $(EVERYTHING) ## Those, the worker's tests and the graders, and every stor
 
 test-slow: $(EVERYTHING) ## The rest: browsers, packaging, released copies, stacks and versions
 	$(PYTEST) --tier slow $(ARGS)
+
+test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, and not only in its own
+	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py -k "wrong_ or starter"
 
 test-spawn: $(EVERYTHING) ## Check the stored outputs with spawned processes, as on macOS
 	RETRYLAB_START_METHOD=spawn $(PYTEST) $(NOTEBOOKS)
@@ -148,6 +151,7 @@ $(COURSE): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
+# The other environments run few of their modules, so compiling them all would waste minutes.
 $(EVERYTHING): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
-	$(INSTALL) --compile-bytecode --editable ".[book,dev,hub]"
+	$(INSTALL) $(if $(filter .venv,$(VENV)),--compile-bytecode) --editable ".[book,dev,hub]"
 	@touch $@ $(COURSE)

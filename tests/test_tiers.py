@@ -11,7 +11,7 @@ import tiers
 from lessons import ROOT
 
 
-@pytest.mark.parametrize("pattern", tiers.QUICK + tiers.SLOW + tiers.LONGEST + tiers.SPREAD)
+@pytest.mark.parametrize("pattern", tiers.QUICK + tiers.SLOW + tiers.LONGEST + tiers.APART)
 def test_each_pattern_names_something(pattern):
     path, _, test = pattern.partition("::")
     found = list(ROOT.glob(path))
@@ -47,5 +47,5 @@ def test_only_the_containers_and_the_repairs_are_left_out_of_collection():
 def test_ci_runs_each_target_once(file):
     lines = re.findall(r"(?:^step make|targets:) ([a-z -]+)", (ROOT / file).read_text(), re.M)
     run = [target for target in " ".join(lines).split() if target.startswith("test")]
-    wanted = ["test", "test-docker", "test-matrix", "test-notebooks", "test-slow", "test-spawn"]
-    assert sorted(run) == wanted
+    others = ["docker", "matrix", "notebooks", "situations", "slow", "spawn"]
+    assert sorted(run) == ["test", *(f"test-{name}" for name in others)]

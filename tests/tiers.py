@@ -8,12 +8,14 @@ A pattern is a file, a folder or `file::test`, and may hold `*`.
 from fnmatch import fnmatchcase
 
 import pytest
-from xdist.scheduler import LoadFileScheduling
+from xdist.scheduler import LoadScopeScheduling
 
 QUICK = [
     "tests/audit/test_audit_autoretry.py",
+    "tests/audit/test_audit_command.py",
     "tests/audit/test_audit_following_calls.py",
     "tests/audit/test_audit_handlers.py",
+    "tests/audit/test_audit_in_a_repository.py",
     "tests/audit/test_audit_marks.py",
     "tests/audit/test_audit_retry_calls.py",
     "tests/audit/test_audit_settings.py",
@@ -24,6 +26,7 @@ QUICK = [
     "tests/course/test_questions.py",
     "tests/course/test_released_names.py",
     "tests/hub/test_room.py",
+    "tests/learner/test_working_copy.py",
     "tests/site/test_agendas.py",
     "tests/team/test_course_file.py",
     "tests/test_installs.py",
@@ -36,15 +39,28 @@ SLOW = [
     "tests/learner/test_make_chooses_python.py",
     "tests/test_installs.py::test_the_pins_are_complete_*",
     "tests/test_slim_install.py",
-    # Sites and released copies
+    # Sites, released copies, and the commands for learners and teams
+    "tests/audit/test_audit_in_a_repository.py::test_the_hook_*",
+    "tests/learner/test_corrections.py",
     "tests/learner/test_released_copy.py",
+    "tests/learner/test_retrylab_command.py",
     "tests/site/test_built_site.py",
     "tests/site/test_without_a_browser.py",
+    "tests/team/test_addresses.py",
     "tests/team/test_book.py",
-    # Other stacks and versions
+    "tests/team/test_check.py",
+    "tests/team/test_teaching.py",
+    # Other stacks and versions, and plain workers to compare with
+    "tests/course/test_rabbitmq_claims.py",
+    "tests/plain_worker/test_*::test_the_timeline_says_*",
+    "tests/project/test_your_project_page.py",
     "tests/site/test_cheat_sheet_together.py",
     "tests/test_stacks.py",
     "tests/test_versions.py",
+    # Fault runs and load
+    "tests/cells/test_lifecycle.py::test_ten_notebooks_*",
+    "tests/cells/test_shown_as_it_is.py::test_a_fan_out_of_2000_*",
+    "tests/crash/test_finds_each_fault.py",
     # The lessons again, in other ways than nbval's
     "tests/course/test_every_cell_twice.py",
     "tests/test_checks_can_fail.py",
@@ -53,20 +69,27 @@ SLOW = [
 
 # These start first, in this order, so that no process is left with a long file at the end.
 LONGEST = [
-    "tests/course/test_exercises.py",
-    "tests/site/test_built_site.py",
     "tests/site/test_main_loop.py",
-    "tests/test_stacks.py",
+    "tests/team/test_check.py",
+    "tests/site/test_built_site.py",
+    "tests/crash",
     "tests/plain_worker",
+    "tests/test_s*.py",
+    "tests/learner",
+    "tests/team",
     "tests/cells",
+    "tests/project",
+    "tests/site",
+    "tests/course",
     "notebooks",
 ]
 
-# A file's tests run in one process, where they share fixtures. These files share nothing costly.
-SPREAD = [
+# A file's tests run in one process, where they share fixtures. Each of these may run in any.
+APART = [
     "tests/course/test_every_cell_twice.py",
     "tests/course/test_exercises.py",
-    "tests/test_checks_can_fail.py",
+    "tests/site/test_built_site.py::test_on_a_laptop_*",
+    "tests/site/test_built_site.py::test_on_a_phone_in_dark_*",
 ]
 
 
@@ -114,11 +137,11 @@ def pytest_collection_modifyitems(config, items):
     items[:] = sorted(chosen, key=place)
 
 
-class Scheduling(LoadFileScheduling):
+class Scheduling(LoadScopeScheduling):
     def _split_scope(self, nodeid):
-        return nodeid if matches(nodeid, *SPREAD) else super()._split_scope(nodeid)
+        return nodeid if matches(nodeid, *APART) else super()._split_scope(nodeid)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
-    return Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
+    return Scheduling(config, log) if config.getoption("dist") == "loadscope" else None

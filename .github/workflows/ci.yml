@@ -18,7 +18,8 @@ jobs:
       matrix:
         include:
           - {python: "3.11", targets: lint book test}
-          - {python: "3.11", targets: test-slow test-spawn}
+          - {python: "3.11", targets: test-slow}
+          - {python: "3.11", targets: test-situations test-spawn}
           - {python: "3.11", targets: test-docker}
           - {python: "3.11", targets: test-matrix}
           - {python: "3.15", targets: test-notebooks}

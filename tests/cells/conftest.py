@@ -1,4 +1,5 @@
 import contextlib
+import functools
 
 import pytest
 from kernels import Kernel
@@ -26,6 +27,13 @@ def notebook(folder):
     """One kernel for a whole module: after each mishap, the next cell has to work."""
     with opened(folder) as kernel:
         yield kernel
+
+
+@pytest.fixture(scope="module")
+def notebook_with(folder):
+    """One kernel for each set of environment variables, shared by a module's tests."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda **variables: stack.enter_context(opened(folder, **variables)))
 
 
 @pytest.fixture

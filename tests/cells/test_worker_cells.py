@@ -17,8 +17,8 @@ from cells import ADD, CALL_ADD, SWALLOWING_FETCH
         ("", "spawn"),
     ],
 )
-def test_every_pool_and_start_method_tells_the_same_story(open_notebook, options, method):
-    notebook = open_notebook(RETRYLAB_START_METHOD=method)
+def test_every_pool_and_start_method_tells_the_same_story(notebook_with, options, method):
+    notebook = notebook_with(RETRYLAB_START_METHOD=method)
     notebook.run(f"%%worker {options}\n{SWALLOWING_FETCH}")
     story = notebook.run("site.script('u', 'down', 'ok')\ntimeline(fetch.delay('u'))")
     assert "caught at line 13: except Exception:" in story
@@ -26,8 +26,8 @@ def test_every_pool_and_start_method_tells_the_same_story(open_notebook, options
     assert "SUCCESS 'done': dropped" in story
 
 
-def test_spawn_really_spawns_the_pools_children(open_notebook):
-    notebook = open_notebook(RETRYLAB_START_METHOD="spawn")
+def test_spawn_really_spawns_the_pools_children(notebook_with):
+    notebook = notebook_with(RETRYLAB_START_METHOD="spawn")
     notebook.run(
         "%%worker -c 2\nimport os\nIMPORTED_BY = os.getpid()\n"
         "@app.task\ndef fresh():\n    return os.getpid() == IMPORTED_BY\nfresh.delay()"

@@ -14,6 +14,7 @@ import pytest
 import yaml
 from axe_playwright_python.sync_playwright import Axe
 from bs4 import BeautifulSoup
+from filelock import FileLock
 from lessons import NOTEBOOKS, ROOT
 from playwright.sync_api import Locator, Page, expect
 
@@ -59,11 +60,16 @@ class QuietHandler(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    output = tmp_path_factory.mktemp("book")
+def site(tmp_path_factory, worker_id):
+    base = tmp_path_factory.getbasetemp()
+    output = (base if worker_id == "master" else base.parent) / "book"  # one for all processes
     command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "-W", "--keep-going"]
-    build = subprocess.run([*command, "--path-output", output], capture_output=True, text=True)
-    assert build.returncode == 0, build.stderr
+    with FileLock(f"{output}.lock"):
+        if not (output / "complete").exists():
+            command += ["--all", "--path-output", output]
+            build = subprocess.run(command, capture_output=True, text=True)
+            assert build.returncode == 0, build.stderr
+            (output / "complete").touch()
     handler = functools.partial(QuietHandler, directory=output)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever).start()
