@@ -3,7 +3,6 @@
 import contextlib
 import sqlite3
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from retrylab.draw.description import silent
@@ -13,7 +12,6 @@ from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
 
 
-@dataclass(frozen=True, eq=False)
 class RowMissing(ev.Action):
     """A task looked a page up, and found no row."""
 

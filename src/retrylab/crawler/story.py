@@ -1,14 +1,12 @@
 """The crawler's own events, and the questions that drawing and grading ask of them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.trace import Trace
 
 
-@dataclass(frozen=True, eq=False)
 class AboutUrl(ev.Event):
     url: str
 
@@ -16,26 +14,22 @@ class AboutUrl(ev.Event):
         return [self.url]
 
 
-@dataclass(frozen=True, eq=False)
 class Requested(AboutUrl, ev.Action):
     """The scripted site was asked for a page. `answer` is the step of its script."""
 
     answer: str
 
 
-@dataclass(frozen=True, eq=False)
 class Marked(AboutUrl, ev.Action):
     status: str
 
 
-@dataclass(frozen=True, eq=False)
 class Looked(AboutUrl):
     """The caller asked for a mark or a count. Not drawn, but what follows may depend on it."""
 
     saw: str
 
 
-@dataclass(frozen=True, eq=False)
 class Charged(ev.Action):
     """The payment service was asked for a charge. It makes none for a repeat."""
 
@@ -46,12 +40,10 @@ class Charged(ev.Action):
         return [("order", self.order)]
 
 
-@dataclass(frozen=True, eq=False)
 class PageReleased(ev.Released):
     """The caller let the site answer the requests on `hold`. The barrier is their URL."""
 
 
-@dataclass(frozen=True, eq=False)
 class PageArrived(ev.Resumed):
     """A request that was on `hold` got its page."""
 

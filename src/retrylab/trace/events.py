@@ -6,7 +6,7 @@ import pkgutil
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, dataclass_transform
 
 # A strand is a sequence of events: one of these two, or one delivery of a message to a worker.
 CALLER = ""
@@ -19,15 +19,19 @@ READY_STATES = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
 _QUEUES_READ = object()  # shared data: which queues have a worker
 
 
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
-    """One thing that happened. Two events are equal only if they are the same object."""
+    """One thing that happened. Each subclass is a frozen dataclass that compares by identity."""
 
     strand: str = CALLER
     within: str = ""  # the hook, signal receiver or error callback that was running
     at: float = 0.0
     line: int = 0  # of the task's own function, if that was running
     worker: str = ""  # the name of the worker that recorded it, if its sink knows that
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
 
     def touches(self) -> list[Hashable]:
         """Return the shared data that it touches. Events on the same data keep their order."""
@@ -40,7 +44,6 @@ class Event:
         return json.dumps([f"{kind.__module__}:{kind.__name__}", fields])
 
 
-@dataclass(frozen=True, eq=False)
 class Action(Event):
     """Something that a task can do any number of times. Only so many are recorded."""
 
@@ -48,7 +51,6 @@ class Action(Event):
 # Messages
 
 
-@dataclass(frozen=True, eq=False)
 class Published(Event):
     message: str
     task_id: str
@@ -66,7 +68,6 @@ class Published(Event):
     waits_in_broker: bool = False  # by RabbitMQ's delayed delivery, so that no worker holds it
 
 
-@dataclass(frozen=True, eq=False)
 class Received(Event):
     """A worker took the message. `one_at_a_time` is true of a worker with a pool of one."""
 
@@ -78,12 +79,10 @@ class Received(Event):
         return [self.message]
 
 
-@dataclass(frozen=True, eq=False)
 class Scheduled(Event):
     """The worker has logged a message with a delay, and keeps it until it is due."""
 
 
-@dataclass(frozen=True, eq=False)
 class Due(Event):
     """The message's delay is over. The lab skipped `skipped` seconds of it."""
 
@@ -91,14 +90,12 @@ class Due(Event):
     consumer_timeout: float = 0  # how long RabbitMQ would let it be held, if that is its broker
 
 
-@dataclass(frozen=True, eq=False)
 class Skipped(Event):
     """The lab moved its clock forward by `seconds`."""
 
     seconds: float
 
 
-@dataclass(frozen=True, eq=False)
 class Restored(Event):
     """A message went back on the queue: past its visibility timeout, or as a connection closed."""
 
@@ -110,12 +107,10 @@ class Restored(Event):
         return [self.message]
 
 
-@dataclass(frozen=True, eq=False)
 class Copied(Restored):
     """A crash test put a second copy of a message on the queue."""
 
 
-@dataclass(frozen=True, eq=False)
 class Missed(Event):
     """The caller found that no worker has the message, and that the broker has none to give."""
 
@@ -125,7 +120,6 @@ class Missed(Event):
         return [_QUEUES_READ]
 
 
-@dataclass(frozen=True, eq=False)
 class Answered(Event):
     """The worker told the broker what to do with a message, at another time than its start."""
 
@@ -136,7 +130,6 @@ class Answered(Event):
         return [self.message] if self.how == "requeued" else []
 
 
-@dataclass(frozen=True, eq=False)
 class Revoked(Event):
     """Somebody called `revoke()`."""
 
@@ -149,7 +142,6 @@ class Revoked(Event):
 # The worker
 
 
-@dataclass(frozen=True, eq=False)
 class Consuming(Event):
     """The worker reads these queues from now on."""
 
@@ -160,7 +152,6 @@ class Consuming(Event):
         return [_QUEUES_READ]
 
 
-@dataclass(frozen=True, eq=False)
 class Ready(Consuming):
     """A worker has started. Only the two subclasses are recorded."""
 
@@ -168,24 +159,20 @@ class Ready(Consuming):
     processes: int = 0  # in its pool, if that is prefork
 
 
-@dataclass(frozen=True, eq=False)
 class WorkerStarted(Ready):
     """A fresh worker took over, and whatever the last ones had left was discarded."""
 
 
-@dataclass(frozen=True, eq=False)
 class WorkerJoined(Ready):
     """One more worker started. The others, and the messages, stay."""
 
 
-@dataclass(frozen=True, eq=False)
 class Disconnected(Event):
     """The caller cut a worker's connection to the broker."""
 
     to: str
 
 
-@dataclass(frozen=True, eq=False)
 class Signalled(Event):
     """The caller sent a signal to a worker."""
 
@@ -193,13 +180,11 @@ class Signalled(Event):
     signal: str
 
 
-@dataclass(frozen=True, eq=False)
 class ShuttingDown(Event):
     how: Literal["warm", "soft", "cold"]
     seconds: float = 0  # that a soft shutdown waits
 
 
-@dataclass(frozen=True, eq=False)
 class WorkerEnded(Event):
     """A worker's processes are gone. With no `signal` or `error`, it exited normally."""
 
@@ -207,7 +192,6 @@ class WorkerEnded(Event):
     error: str = ""
 
 
-@dataclass(frozen=True, eq=False)
 class Orphaned(Event):
     """A worker ended before it had finished this delivery. `MessageStates` infers this."""
 
@@ -224,14 +208,12 @@ def worker_concerned(event: Event) -> str:
     return event.to if isinstance(event, Signalled | Disconnected) else event.worker
 
 
-@dataclass(frozen=True, eq=False)
 class Noted(Event):
     """A note on how this run differs from the same one in production."""
 
     text: str
 
 
-@dataclass(frozen=True, eq=False)
 class Started(Event):
     task: str
     acks_late: bool = False
@@ -239,7 +221,6 @@ class Started(Event):
     first_line: int = 0
 
 
-@dataclass(frozen=True, eq=False)
 class Ended(Event):
     """The task, or the hook that it is `within`, returned `value` or let an exception out."""
 
@@ -250,7 +231,6 @@ class Ended(Event):
     is_retry: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class CalledBack(Event):
     """Another task ran in this process, with no message: an error callback, or by `apply()`."""
 
@@ -258,7 +238,6 @@ class CalledBack(Event):
     eagerly: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Intervened(Event):
     """Celery's main process, or the lab, acted on a delivery from outside the task."""
 
@@ -275,7 +254,6 @@ class Intervened(Event):
     description: str
 
 
-@dataclass(frozen=True, eq=False)
 class Finished(Event):
     """The worker has nothing more to do for this delivery."""
 
@@ -283,7 +261,6 @@ class Finished(Event):
 # Exceptions. Within an attempt, `serial` tells them apart.
 
 
-@dataclass(frozen=True, eq=False)
 class Raised(Event):
     serial: int
     exception: str
@@ -294,7 +271,6 @@ class Raised(Event):
     in_cell: bool = False  # so `place` is a line of a notebook's cell, and names no file
 
 
-@dataclass(frozen=True, eq=False)
 class Caught(Event):
     serial: int
     place: str
@@ -302,7 +278,6 @@ class Caught(Event):
     in_library: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Reraised(Event):
     """The handler that last caught this exception has passed it on."""
 
@@ -312,7 +287,6 @@ class Reraised(Event):
 # Results
 
 
-@dataclass(frozen=True, eq=False)
 class Wrote(Event):
     """A write to the result backend, which held `previous_state` and `previous_value`."""
 
@@ -342,7 +316,6 @@ class Wrote(Event):
         return [self.task_id]
 
 
-@dataclass(frozen=True, eq=False)
 class NotStored(Event):
     """This strand's last write for the task raised `error`, or else the backend dropped it."""
 
@@ -350,7 +323,6 @@ class NotStored(Event):
     error: str = ""
 
 
-@dataclass(frozen=True, eq=False)
 class Forgot(Event):
     task_id: str
 
@@ -358,7 +330,6 @@ class Forgot(Event):
         return [self.task_id]
 
 
-@dataclass(frozen=True, eq=False)
 class Reported(Event):
     """A task in a chord's header told the backend that it has finished."""
 
@@ -368,7 +339,6 @@ class Reported(Event):
         return [self.chord]
 
 
-@dataclass(frozen=True, eq=False)
 class Read(Event):
     """A handle read this from the backend. With no `state`, it read some final one."""
 
@@ -377,14 +347,12 @@ class Read(Event):
     value: str = ""
 
 
-@dataclass(frozen=True, eq=False)
 class Waiting(Event):
     """A task, or the caller, entered `get()`."""
 
     task_ids: list[str]
 
 
-@dataclass(frozen=True, eq=False)
 class Got(Event):
     """`get()` ended. `state` is that of the write it read, and empty if it read none."""
 
@@ -404,7 +372,6 @@ class Got(Event):
 # What else a task does
 
 
-@dataclass(frozen=True, eq=False)
 class Command(Action):
     """A command sent through `redis_client`."""
 
@@ -420,14 +387,12 @@ class Command(Action):
         return []
 
 
-@dataclass(frozen=True, eq=False)
 class Logged(Event):
     level: str
     text: str
     printed: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Cut(Event):
     """An attempt's steps or log lines went past the limit. It has a `count` once it has ended."""
 
@@ -436,14 +401,12 @@ class Cut(Event):
     count: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
 class Paused(Event):
     """The attempt waits at `barrier` until the caller releases it."""
 
     barrier: str
 
 
-@dataclass(frozen=True, eq=False)
 class Released(Event):
     barrier: str
     strands: list[str]
@@ -452,7 +415,6 @@ class Released(Event):
         return [self.barrier]
 
 
-@dataclass(frozen=True, eq=False)
 class Resumed(Event):
     barrier: str
 
@@ -460,7 +422,6 @@ class Resumed(Event):
         return [self.barrier]
 
 
-@dataclass(frozen=True, eq=False)
 class Disturbed(Event):
     """A crash test killed, paused or resumed an attempt."""
 
@@ -468,14 +429,12 @@ class Disturbed(Event):
     description: str
 
 
-@dataclass(frozen=True, eq=False)
 class Blocked(Event):
     """A crash test refused a task's connection to another machine."""
 
     server: str
 
 
-@dataclass(frozen=True, eq=False)
 class Synced(Event):
     """The caller waited for the worker, so its next event comes after every earlier one."""
 
