@@ -11,7 +11,7 @@ import pytest
 from lessons import ROOT, Notebook
 
 from retrylab.audit import audit
-from retrylab.course.capstone import HOME, NEWS, the_incident
+from retrylab.course._capstone_grader import HOME, NEWS, the_incident
 from retrylab.crawler import story
 from retrylab.grading.check import check
 from retrylab.grading.experiments import run_experiments

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from retrylab.course import _pytest_run
-from retrylab.course._pytest_run import UnderPytest, endings
+from retrylab.course._pytest_run import UnderPytest
 from retrylab.course.tests_that_lie import catch_it
 from retrylab.grading.check import check
 from retrylab.grading.experiments import run_experiments
@@ -35,12 +35,13 @@ def test_graded_tests_never_dial_another_redis(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as other:
         url = f"redis://127.0.0.1:{other.getsockname()[1]}/0"
         monkeypatch.setenv("CELERY_BROKER_URL", url)
-        situation = UnderPytest("Any", promises=[], tasks="")
-        [run] = run_experiments([situation.experiment(TESTS.format(url=url))])
+        endings = []
+        situation = UnderPytest("Any", tasks="", check=endings.extend)
+        run_experiments([situation.experiment(TESTS.format(url=url))])
         other.setblocking(False)
         with pytest.raises(BlockingIOError):
             other.accept()
-    assert [ending.how for ending in endings(run)] == ["passed"] * 3
+    assert [ending.how for ending in endings] == ["passed"] * 3
 
 
 def test_a_test_that_never_ends_is_told_so(monkeypatch):

@@ -8,12 +8,12 @@ from typing import Any
 from celery import Celery
 
 from retrylab.cells.session import session
+from retrylab.course._site import URL
 from retrylab.crawler import site
 from retrylab.errors import LabError
 from retrylab.limits import WORKER_START_SECONDS
 from retrylab.testing.lab import lab_or_none
 
-URL = "https://example.com/a"
 SLOW_URL = "https://example.com/slow"
 REDIS = "redis://localhost:6379/0"
 

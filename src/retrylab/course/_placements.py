@@ -5,7 +5,7 @@ import textwrap
 import warnings
 from string import Template
 
-from retrylab.course._assemble import with_imports
+from retrylab.course._explorer_code import indented, with_imports
 
 # From Python 3.14, each setting that has this fault on purpose would print a warning.
 warnings.filterwarnings("ignore", "'return' in a 'finally'", SyntaxWarning, r"<cell_\d+>")
@@ -113,14 +113,14 @@ _AFTER_THE_TRY = "if code == 503:\n    $retry\n"
 
 
 def with_handler(place: str, clauses: str, call: str = "self.retry") -> str:
-    """`clauses` ends with the `except` line of the handler that gives up."""
+    """Return the task with these `except` clauses, of which the last gives up."""
     helpers, statements = PLACES[place]
     return _cell(helpers, statements, f"{clauses}\n{_GIVE_UP}", call)
 
 
 def with_suppress(place: str) -> str:
     helpers, block, after = _split(place)
-    statements = f"with suppress(Exception):\n{textwrap.indent(block, '    ')}{after}"
+    statements = f"with suppress(Exception):\n{indented(block)}{after}"
     return _cell(helpers, statements, _NARROW)
 
 
@@ -134,7 +134,7 @@ def with_return_in_finally(place: str) -> str:
 
 
 def _split(place: str) -> tuple[str, str, str]:
-    """The helpers, the `try` statement, and what follows it."""
+    """Return the helpers, the `try` statement, and what follows it."""
     helpers, statements = PLACES[place]
     block = statements.removesuffix(_AFTER_THE_TRY)
     return helpers, block, statements[len(block) :]
@@ -151,7 +151,7 @@ def _cell(
     statements = re.sub(
         r"^( *)\$handler", lambda line: textwrap.indent(handler, line[1]), statements, flags=re.M
     )
-    body = textwrap.indent(Template(statements).substitute(retry=retry) + ending, "    ")
+    body = indented(Template(statements).substitute(retry=retry) + ending)
     helpers = Template(helpers).substitute(retry=retry.replace("self.", "task."))
     return with_imports(
         f"{helpers}@app.task(bind=True, max_retries=2)\ndef fetch(self, url):\n{body}"

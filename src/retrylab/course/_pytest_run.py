@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from retrylab.errors import LabError
-from retrylab.grading.exercise import Situation
-from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.caller import reason_from
+from retrylab.grading.exercise import Promise, Situation
+from retrylab.grading.experiment import Experiment
 from retrylab.limits import ATTEMPTS_PER_CALL
 from retrylab.servers.client import URL_VARIABLE
 from retrylab.servers.redis.databases import DEFAULT_DATABASE
@@ -31,23 +33,25 @@ class Ending:
 
 @dataclass(frozen=True, kw_only=True)
 class UnderPytest(Situation):
+    """Runs the learner's tests on `tasks`, and gives `check` the ending of each."""
+
     tasks: str
+    check: Callable[[Sequence[Ending]], None]
     caller: str = ""
+    promises: Sequence[Promise] = ()
     expects_a_task: bool = False
     most_attempts: int = ATTEMPTS_PER_CALL
 
     def experiment(self, code: str) -> Experiment:
-        caller = f"from {__name__} import run_pytest\nprint(run_pytest({self.tasks!r}, {code!r}))"
+        def test(names: object) -> str | None:
+            return reason_from(self.check, run_pytest(self.tasks, code))
+
         # As in the learner's project, no worker reads the queue unless the test starts one.
-        return Experiment("", caller, "--pool solo --queues unused", settles=False)
+        return Experiment("", "", "--pool solo --queues unused", settles=False, function=test)
 
 
-def endings(run: Run) -> list[Ending]:
-    return [Ending(**ending) for ending in json.loads(run.printed)]
-
-
-def run_pytest(tasks: str, tests: str) -> str:
-    """Run pytest in a project of these two files, and return each test's ending as JSON."""
+def run_pytest(tasks: str, tests: str) -> list[Ending]:
+    """Run pytest in a project of these two files, and return each test's ending."""
     namespace = current_namespace()
     # The learner's own settings could add plugins, or name their real broker.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
@@ -81,4 +85,4 @@ def run_pytest(tasks: str, tests: str) -> str:
             report = json.loads(Path(folder, "endings.json").read_text())
         except (FileNotFoundError, json.JSONDecodeError):
             raise LabError("pytest ended without a report: run the cell again.") from None
-    return json.dumps([e | {"why": why} if e["how"] == "unfinished" else e for e in report])
+    return [Ending(**(e | {"why": why} if e["how"] == "unfinished" else e)) for e in report]

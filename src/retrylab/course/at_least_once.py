@@ -2,14 +2,16 @@
 
 import functools
 
-from retrylab.course._assemble import indented, with_imports
+from retrylab.course._explorer_code import GUARD, task_code
+from retrylab.course._site import BUSY_URL, GONE_URL, OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import story
+from retrylab.crawler import site, status, story
 from retrylab.draw.names import counted
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.trace import events as ev
+from retrylab.grading.steps import situation, step
 
 lesson = Lesson(
     minutes=30,
@@ -148,7 +150,6 @@ check_then_change = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
 _KILLS = {"one kill": '"kill"', "eight kills in a row": '*["kill"] * 8'}
 
@@ -205,10 +206,7 @@ _REJECTING_TASKS = {
         "acks_late=True",
         f"except Retry:\n    raise\n{_BROAD_HANDLER}",
     ),
-    "`acks_late`, guarded by `TaskPredicate`": (
-        "acks_late=True",
-        f"except TaskPredicate:\n    raise\n{_BROAD_HANDLER}",
-    ),
+    "`acks_late`, guarded by `TaskPredicate`": ("acks_late=True", GUARD + _BROAD_HANDLER),
     "`acks_late`, `autoretry_for=(Exception,)`": (
         "acks_late=True, autoretry_for=(Exception,)",
         "",
@@ -235,9 +233,7 @@ except SiteDown:
     raise Reject(requeue=True)
 return "done"
 """
-    if handlers:
-        body = f"try:\n{indented(body)}{handlers}"
-    code = with_imports(f"@app.task({options})\ndef fetch(url):\n{indented(body)}")
+    code = task_code(f"@app.task({options})\ndef fetch(url):", body, handlers)
     # A worker that took b early would run it first, wherever a was put.
     return Experiment(code, _THREE_PAGES, "--prefetch-multiplier 1 --skip-delays")
 
@@ -260,113 +256,78 @@ rejecting = Explorer(
     outcome=_after_the_reject,
 )
 
-OTHER = "https://example.com/b"
-GONE, BUSY = "https://example.com/gone", "https://example.com/busy"
 
-_SETTLE = "settle()"
-
-
-def _order(url: str = URL) -> str:
-    return f"result = crawl.delay({url!r})"
+def _is_billed(caller: Caller, pages: int) -> None:
+    billed = caller["pages_billed"]()
+    require(str(billed) == str(pages), f"pages_billed() is {billed}, and should be {pages}")
 
 
-def _deliver_again(after: int = 0) -> str:
-    """To a worker, this is what a redelivery is: the same task id, with the same count."""
-    return f"crawl.apply_async([{URL!r}], task_id=result.id, countdown={after or None})"
+def _is_done(caller: Caller, order: Order, pages: int = 1) -> None:
+    """Require that the page is fetched and billed, and that each task sent for it is done."""
+    must.fetch(order)
+    _is_billed(caller, pages)
+    must.mark(order, "ok")
+    for stored in order.results:
+        require(str(stored) == "SUCCESS 'done'", f"the backend says {stored}, not SUCCESS 'done'")
 
 
-def _script(url: str, answers: str) -> str:
-    return f"site.script({url!r}, *{answers.split()!r})"
+@step
+def _one_order(caller: Caller, answers: str) -> None:
+    caller["crawl"].delay(Page(URL, answers).script())
+    _is_done(caller, caller.wait_for_all(URL))
 
 
-def _crawl(answers: str, *then: str) -> str:
-    return "\n".join([_script(URL, answers), _order(), *then, _SETTLE, "billed = pages_billed()"])
+def _four_deliveries(caller: Caller) -> None:
+    first = caller.order("crawl", Page(URL).script())
+    # To a worker, this is what a redelivery is: the same task id, with the same count.
+    for countdown in (None, 60, 3000):  # one more than the runs that an order is allowed
+        caller["crawl"].apply_async([URL], task_id=first.task_id, countdown=countdown)
+    _is_done(caller, caller.wait_for_all(URL))
 
 
-def _billed(pages: int, name: str = "billed") -> Promise:
-    def promise(run: Run) -> str | None:
-        billed = run.names.get(name, "not a number")
-        if str(billed) == str(pages):
-            return None
-        return f"pages_billed() is {billed}, and should be {pages}"
-
-    return promise
-
-
-def _orders_are_done(skipping: int = 0) -> Promise:
-    def promise(run: Run) -> str | None:
-        trace = run.trace
-        orders = [sent for sent in trace.tasks.values() if sent.strand == ev.CALLER][skipping:]
-        for stored in (trace.backend[sent.task_id] for sent in orders):
-            if (stored.state, stored.value) != ("SUCCESS", "'done'"):
-                return f"the backend says {stored}, not SUCCESS 'done'"
-        return None
-
-    return promise
+def _five_orders(caller: Caller) -> None:
+    Page(URL).script()
+    for _ in range(3):
+        caller.order("crawl", URL)
+    for url in (URL, OTHER_URL):
+        caller["crawl"].delay(url)
+    _is_done(caller, order := caller.wait_for_all(URL), pages=5)
+    must.mark(order.for_url(OTHER_URL), "ok")
 
 
-def _done(pages: int = 1) -> list[Promise]:
-    return [must.fetched(URL), _billed(pages), must.marked(URL, "ok"), _orders_are_done()]
+def _page_that_always_kills(caller: Caller) -> None:
+    order = caller.order("crawl", Page(URL, "kill").script())
+    asked = site.requests(URL)
+    reason = f"the site was asked {counted(asked, 'time')}, and should be asked 3 times"
+    require(asked == 3, reason)
+    require(status(URL) == "failed", "the URL was never marked failed")
+    _is_billed(caller, 0)
+    must.fail(order, "gave up")
+    _is_done(caller, caller.order("crawl", Page(URL).script()))
 
 
-def _given_up_after_three(run: Run) -> str | None:
-    if (asked := run.names["asked"]) != 3:
-        return f"the site was asked {counted(asked, 'time')}, and should be asked 3 times"
-    return None if run.names.get("mark") == "failed" else "the URL was never marked failed"
+def _refused_pages(caller: Caller) -> None:
+    for page in (Page(URL, "down"), Page(GONE_URL, "gone"), Page(BUSY_URL, "busy")):
+        caller["crawl"].delay(page.script())
+    caller.settle()
+    _is_billed(caller, 0)
 
 
 # After a kill, a repair may rightly wait for a lock to expire.
-_situation = functools.partial(Situation, time_limit=None, most_attempts=24)
+_situation = functools.partial(situation, time_limit=None, most_attempts=24)
 
 safe_to_repeat = Exercise(
     situations=[
-        _situation("Killed twice", _crawl("kill kill ok"), _done()),
+        _situation("Killed twice", _one_order("kill kill ok")),
+        _situation("Delivered four times, over fifty minutes", _four_deliveries),
+        _situation("Five orders for two pages", _five_orders),
         _situation(
-            # That is one more than the runs that an order is allowed.
-            "Delivered four times, over fifty minutes",
-            _crawl("ok", _SETTLE, *map(_deliver_again, (0, 60, 3000))),
-            _done(),
+            "A page that always kills, and a later order", _page_that_always_kills, most_attempts=10
         ),
+        _situation("Pages that the site refuses", _refused_pages, most_attempts=30),
+        _situation("A kill at every step", _one_order("ok"), faults=("kill",)),
         _situation(
-            "Five orders for two pages",
-            _crawl("ok", *[_SETTLE, _order()] * 3, _order(OTHER)),
-            [*_done(5), must.marked(OTHER, "ok")],
-        ),
-        _situation(
-            "A page that always kills, and a later order",
-            _crawl(
-                "kill",
-                _SETTLE,
-                f"asked, mark, before = site.requests({URL!r}), status({URL!r}), pages_billed()",
-                _script(URL, "ok"),
-                _order(),
-            ),
-            [
-                _given_up_after_three,
-                _billed(0, "before"),
-                must.gave_up("'gave up'"),
-                must.fetched(URL),
-                _billed(1),
-                must.marked(URL, "ok"),
-                _orders_are_done(skipping=1),
-            ],
-            most_attempts=10,
-        ),
-        _situation(
-            "Pages that the site refuses",
-            _crawl(
-                "down", _script(GONE, "gone"), _order(GONE), _script(BUSY, "busy"), _order(BUSY)
-            ),
-            [_billed(0)],
-            most_attempts=30,
-        ),
-        _situation("A kill at every step", _crawl("ok"), _done(), faults=("kill",)),
-        _situation(
-            "A second copy at every step",
-            _crawl("ok"),
-            _done(),
-            faults=("duplicate",),
-            most_attempts=40,
+            "A second copy at every step", _one_order("ok"), faults=("duplicate",), most_attempts=40
         ),
     ],
 )

@@ -1,12 +1,15 @@
 """autoretry_for."""
 
-from retrylab.course import _visits as visits
-from retrylab.course._assemble import indented, with_imports
-from retrylab.course._visits import Visit
+import functools
+
+from retrylab.course import _retry_checks as checks
+from retrylab.course._explorer_code import FETCH_AND_MARK, GIVE_UP, GUARD, task_code
+from retrylab.course._site import OTHER_URL, URL, WORTH_RETRYING, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Order
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
 
@@ -76,21 +79,17 @@ guarded = Question(
     ],
 )
 
-URL = "https://example.com/a"
-
 
 def _fetch(*answers: str) -> str:
     script = ", ".join(f'"{answer}"' for answer in answers)
     return f'url = "{URL}"\nsite.script(url, {script})\nfetch.delay(url)\n'
 
 
-_GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
-_GUARD = "except TaskPredicate:\n    raise\n"
 _MARK_AND_RAISE = "except Exception:\n    mark_failed(url)\n    raise\n"
 _HANDLERS = {
     "no handler": "",
-    "`except Exception`": _GIVE_UP,
-    "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
+    "`except Exception`": GIVE_UP,
+    "guarded by `TaskPredicate`": GUARD + GIVE_UP,
     "raises another error": (
         'except Exception as err:\n    raise RuntimeError("could not fetch") from err\n'
     ),
@@ -98,26 +97,19 @@ _HANDLERS = {
     "re-raises `SiteDown` first": "except SiteDown:\n    raise\n" + _MARK_AND_RAISE,
 }
 _SITES = {"down once": ("down", "ok"), "stays down": ("down",), "page is gone": ("gone",)}
-
-
-def _task(clauses: str) -> str:
-    body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
-    if clauses:
-        body = f"try:\n{indented(body)}{clauses}"
-    return with_imports(f"""\
+_AUTORETRY = """\
 @app.task(
     autoretry_for=(SiteDown,),
-    retry_kwargs={{"countdown": 60, "max_retries": 2}},
+    retry_kwargs={"countdown": 60, "max_retries": 2},
 )
-def fetch(url):
-{indented(body)}""")
+def fetch(url):"""
 
 
 def _retries_and_result(run: Run) -> Outcome:
     trace = run.trace
     count = {0: "no retry", 1: "1 retry"}.get(len(trace.retries), f"{len(trace.retries)} retries")
     result = trace.result.value if trace.result.state == "SUCCESS" else trace.result.state
-    if must.not_failed_while_retrying(run):
+    if any(map(story.marked_failed_while_retrying, trace.attempts)):
         return Outcome(f"{count}, marked too soon", "bad")
     not_retried = story.answers(trace, URL) == ["down"]
     if not_retried or result == "'gave up'":
@@ -126,7 +118,8 @@ def _retries_and_result(run: Run) -> Outcome:
 
 
 def _meet_the_site(handler: str, site: str) -> Experiment:
-    return Experiment(_task(_HANDLERS[handler]), _fetch(*_SITES[site]), "--skip-delays")
+    code = task_code(_AUTORETRY, FETCH_AND_MARK, _HANDLERS[handler])
+    return Experiment(code, _fetch(*_SITES[site]), "--skip-delays")
 
 
 handlers = Explorer(
@@ -143,9 +136,9 @@ _RAISES = {
 # What each adds to the decorator, and the clauses that it puts around the body.
 _OBSTACLES = {
     "nothing": ("", ""),
-    "`except Exception`": ("", _GIVE_UP),
-    "guarded by `Retry`": ("", f"except Retry:\n    raise\n{_GIVE_UP}"),
-    "guarded by `TaskPredicate`": ("", _GUARD + _GIVE_UP),
+    "`except Exception`": ("", GIVE_UP),
+    "guarded by `Retry`": ("", f"except Retry:\n    raise\n{GIVE_UP}"),
+    "guarded by `TaskPredicate`": ("", GUARD + GIVE_UP),
     "`autoretry_for=(Exception,)`": (
         '    autoretry_for=(Exception,),\n    retry_kwargs={"countdown": 60},\n',
         "",
@@ -163,12 +156,10 @@ except SiteDown:
 mark_ok(url)
 return "done"
 """
-    if clauses:
-        body = f"try:\n{indented(body)}{clauses}"
     decorator = f"@app.task(\n    bind=True,\n{options})" if options else "@app.task(bind=True)"
-    code = f"{decorator}\ndef fetch(self, url):\n{indented(body)}"
+    code = task_code(f"{decorator}\ndef fetch(self, url):", body, clauses)
     # Attempt 1 tells the whole story, so a retry is left as scheduled.
-    return Experiment(with_imports(code), _fetch("down", "ok"))
+    return Experiment(code, _fetch("down", "ok"))
 
 
 def _what_the_worker_did(run: Run) -> Outcome:
@@ -190,48 +181,43 @@ catch_everything = Explorer(
     share_workers=True,
 )
 
-OTHER = "https://example.com/b"
+
+def _check_page(order: Order, page: Page) -> None:
+    must.not_mark_failed_while_retrying(order)
+    checks.retries_if_worth_it(order, page)
+    checks.waits_at_most(order, 5, after=WORTH_RETRYING)
+    checks.retries_at_most_twice(order)
+    match checks.last_answer(order):
+        case "ok":
+            must.succeed(order)
+        case "gone":
+            must.request(order, at_most=len(page.answers.split()))
+            must.give_up(order, "gave up")
+        case _:
+            must.fail(order)
+            checks.not_left_ok(order)
 
 
-def _promises(visit: Visit) -> list[Promise]:
-    url = visit.url
-    done = [must.marked(url, "ok"), must.result_is("SUCCESS", "'done'")]
-    gone = [
-        must.requested(url, at_most=len(visit.answers)),
-        must.marked(url, "failed"),
-        must.gave_up("'gave up'"),
-    ]
-    return [
-        must.not_failed_while_retrying,
-        *visits.retries(visit),
-        visits.waits_at_most(5, url, after=["down", "busy"]),
-        visits.retries_at_most_twice,
-        visits.ends(url, fetched=done, gone=gone, ran_out=[must.gave_up()]),
-    ]
-
-
-def _situation(name: str, *pages: tuple[str, list[str]]) -> Situation:
-    # The site asks for no more than the promised five seconds, so a repair may do as it asks.
-    scripted = [Visit(url, answers, retry_after=3) for url, answers in pages]
-    return visits.in_turn(name, "fetch", scripted, _promises)
-
+_pages = functools.partial(checks.each_page, "fetch", _check_page)
+# The site asks for no more than the promised five seconds, so a repair may do as it asks.
+_page = functools.partial(Page, retry_after=3)
 
 let_it_out = Exercise(
     situations=[
-        _situation("A healthy site", (URL, ["ok"])),
-        _situation("One outage", (URL, ["down", "ok"])),
-        _situation("A rate limit", (URL, ["busy", "ok"]), (OTHER, ["down", "busy", "ok"])),
-        _situation(
+        _pages("A healthy site", _page(URL)),
+        _pages("One outage", _page(URL, "down ok")),
+        _pages("A rate limit", _page(URL, "busy ok"), _page(OTHER_URL, "down busy ok")),
+        _pages(
             "A page that is gone, at once or after an outage",
-            (URL, ["gone"]),
-            (OTHER, ["down", "gone"]),
-            (URL, ["ok"]),
+            _page(URL, "gone"),
+            _page(OTHER_URL, "down gone"),
+            _page(URL),
         ),
-        _situation(
+        _pages(
             "A site that stays down or busy",
-            (URL, ["down"]),
-            (OTHER, ["busy"]),
-            (URL, ["busy", "down", "busy"]),
+            _page(URL, "down"),
+            _page(OTHER_URL, "busy"),
+            _page(URL, "busy down busy"),
         ),
     ],
 )

@@ -1,14 +1,15 @@
 """Three ways to call retry."""
 
-import textwrap
+import functools
 
-from retrylab.course import _visits as visits
-from retrylab.course._assemble import with_imports
-from retrylab.course._visits import Visit
+from retrylab.course import _retry_checks as checks
+from retrylab.course._explorer_code import GUARD, task_code
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Order, require
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
 
@@ -118,16 +119,13 @@ under_a_guard = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
 _CALLS = ["5", "timeout=5", "countdown=5", "err", "delay=5", '"5"', '["new"]']
 _GIVE_UP = '    mark_failed(url)\n    return "broken"\n'
 _HANDLERS = {
     "no handler": "",
     "bare `except:`": f"except:\n{_GIVE_UP}",
-    "guarded `except Exception`": (
-        f"except TaskPredicate:\n    raise\nexcept Exception:\n{_GIVE_UP}"
-    ),
+    "guarded `except Exception`": f"{GUARD}except Exception:\n{_GIVE_UP}",
 }
 
 
@@ -140,11 +138,9 @@ except RateLimited as err:
 mark_ok(url)
 return "alive"
 """
-    if clauses := _HANDLERS[handler]:
-        body = f"try:\n{textwrap.indent(body, '    ')}{clauses}"
-    code = f"@app.task(bind=True)\ndef check(self, url):\n{textwrap.indent(body, '    ')}"
+    code = task_code("@app.task(bind=True)\ndef check(self, url):", body, _HANDLERS[handler])
     caller = f'url = "{URL}"\nsite.script(url, "busy", "ok")\ncheck.delay(url)\n'
-    return Experiment(with_imports(code), caller, awaited_delay=0)
+    return Experiment(code, caller, awaited_delay=0)
 
 
 def _what_was_sent(run: Run) -> Outcome:
@@ -174,72 +170,58 @@ explorer = Explorer(
     share_workers=True,
 )
 
-OTHER = "https://example.com/b"
+
+def _check_link(order: Order, page: Page) -> None:
+    if "gone" in page.answers:
+        must.not_mark_failed_while_retrying(order)
+    else:
+        require("failed" not in order.marks, "a working link was marked failed")
+    checks.retries_if_worth_it(order, page)
+    checks.waits_as_asked(order, page)
+    checks.waits_at_most(order, 5, after=["down"])
+    checks.retries_at_most_twice(order)
+    match checks.last_answer(order):
+        case "ok":
+            must.succeed(order, "alive")
+        case "gone":
+            must.request(order, at_most=len(page.answers.split()))
+            must.give_up(order, "broken")
+        case _:
+            marks = " and ".join(order.marks)
+            require(not marks, f"the link was marked {marks}, though the site never said so")
+            must.fail(order)
 
 
-def _promises(visit: Visit) -> list[Promise]:
-    url = visit.url
-
-    def never_marked(run: Run) -> str | None:
-        marks = story.marks(run.trace, url)
-        return f"the link was marked {marks[0]}, though the site never said so" if marks else None
-
-    alive = [must.marked(url, "ok"), must.result_is("SUCCESS", "'alive'")]
-    broken = [
-        must.requested(url, at_most=len(visit.answers)),
-        must.marked(url, "failed"),
-        must.gave_up("'broken'"),
-    ]
-    not_broken = visits.never_marked_failed(url, "a working link was marked failed")
-    return [
-        *([must.not_failed_while_retrying] if "gone" in visit.answers else [not_broken]),
-        *visits.retries(visit),
-        visits.waits_as_asked(visit),
-        visits.waits_at_most(5, url, after=["down"]),
-        visits.retries_at_most_twice,
-        visits.ends(url, fetched=alive, gone=broken, ran_out=[never_marked, must.gave_up()]),
-    ]
-
-
-def _cannot_tell(visit: Visit) -> list[Promise]:
-    def no_verdict(run: Run) -> str | None:
-        result = run.trace.result
-        if result.state == "SUCCESS" and result.value in ("'alive'", "'broken'"):
-            return f"the request raised a ValueError, and the result is {result.value}"
-        return None
-
+def _check_unexpected_error(order: Order, page: Page) -> None:
     reason = "the request raised a ValueError, not NotFound, and the link was marked failed"
-    return [
-        visits.never_marked_failed(visit.url, reason),
-        visits.not_left_ok(visit.url),
-        no_verdict,
-        visits.retries_at_most_twice,
-    ]
+    require("failed" not in order.marks, reason)
+    checks.not_left_ok(order)
+    decided = str(order.stored) in ("SUCCESS 'alive'", "SUCCESS 'broken'")
+    require(not decided, f"the request raised a ValueError, and the result is {order.stored.value}")
+    checks.retries_at_most_twice(order)
 
 
-def _check(name: str, *links: Visit) -> Situation:
-    return visits.in_turn(name, "check", links, _promises)
-
-
-_UNEXPECTED_ERROR = Visit(URL, ["garbled"])
+_links = functools.partial(checks.each_page, "check", _check_link)
 
 name_the_delay = Exercise(
     situations=[
-        _check("A working link", Visit(URL, ["ok"])),
-        _check("A rate limit", Visit(URL, ["busy", "ok"], retry_after=30)),
-        _check("An outage", Visit(URL, ["down", "ok"]), Visit(OTHER, ["down", "busy", "ok"])),
-        _check(
+        _links("A working link", Page(URL)),
+        _links("A rate limit", Page(URL, "busy ok", retry_after=30)),
+        _links("An outage", Page(URL, "down ok"), Page(OTHER_URL, "down busy ok")),
+        _links(
             "A broken link, at once or after an outage",
-            Visit(URL, ["gone"]),
-            Visit(OTHER, ["down", "gone"]),
-            Visit(URL, ["ok"]),
+            Page(URL, "gone"),
+            Page(OTHER_URL, "down gone"),
+            Page(URL),
         ),
-        _check(
+        _links(
             "A site that stays busy or down",
-            Visit(URL, ["busy"]),
-            Visit(OTHER, ["down"]),
-            Visit(URL, ["busy", "down", "busy"], retry_after=60),
+            Page(URL, "busy"),
+            Page(OTHER_URL, "down"),
+            Page(URL, "busy down busy", retry_after=60),
         ),
-        visits.in_turn("An unexpected error", "check", [_UNEXPECTED_ERROR], _cannot_tell),
+        checks.each_page(
+            "check", _check_unexpected_error, "An unexpected error", Page(URL, "garbled")
+        ),
     ],
 )

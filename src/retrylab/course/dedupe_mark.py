@@ -1,14 +1,18 @@
 """The dedupe mark."""
 
 import math
+from collections.abc import Sequence
 
-from retrylab.course._assemble import indented, with_imports
+from retrylab.course import _retry_checks as checks
+from retrylab.course._explorer_code import GIVE_UP, indented, task_code
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import story
+from retrylab.crawler import site, story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, adding_to_reasons, require
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.testing.lab import current_lab
+from retrylab.grading.steps import situation, step
 from retrylab.worker.options import SKIP_DELAYS
 
 lesson = Lesson(
@@ -105,15 +109,13 @@ what_the_claim_does = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
-
-def _pages_given(run: Run, url: str = URL) -> int:
-    return sum(answer in must.PAGE_GIVEN for answer in story.answers(run.trace, url))
+def _pages_given(answers: Sequence[str]) -> int:
+    return sum(answer in must.PAGE_GIVEN for answer in answers)
 
 
 def _fetch(check: str, before_retry: str = "", after_work: str = "") -> str:
-    """The body of the explorer's task, with the lines that handle its mark."""
+    """Return the body of the explorer's task, with the lines that handle its mark."""
     lines = [
         f"{check}:",
         '    return "skipped"',
@@ -144,7 +146,6 @@ _MARKS = {
     ),
 }
 _SWALLOWED = "a swallowed retry"
-_BROAD_HANDLER = 'except Exception:\n    mark_failed(url)\n    return "gave up"'
 
 _DOWN_ONCE = """\
 site.script(url, "down", "ok")
@@ -178,19 +179,17 @@ _TROUBLES = {
 
 
 def _experiment(mark: str, trouble: str) -> Experiment:
-    body = _MARKS[mark]
-    if trouble == _SWALLOWED:
-        body = f"try:\n{indented(body)}\n{_BROAD_HANDLER}"
-    code = f"@app.task(bind=True, max_retries=2)\ndef fetch(self, url):\n{indented(body)}\n"
+    head = "@app.task(bind=True, max_retries=2)\ndef fetch(self, url):"
+    code = task_code(head, f"{_MARKS[mark]}\n", GIVE_UP if trouble == _SWALLOWED else "")
     caller, options = _TROUBLES[trouble]
-    return Experiment(with_imports(code), f'url = "{URL}"\n{caller}', options)
+    return Experiment(code, f'url = "{URL}"\n{caller}', options)
 
 
 def _outcome(run: Run) -> Outcome:
-    marks = story.marks(run.trace, URL)
-    if not _pages_given(run):
+    marks, fetches = story.marks(run.trace, URL), _pages_given(story.answers(run.trace, URL))
+    if not fetches:
         return Outcome("failed for good" if "failed" in marks else "never fetched", "bad")
-    if _pages_given(run) > 1:
+    if fetches > 1:
         return Outcome("fetched twice", "open")
     if run.trace.result.value != "'fetched'":
         return Outcome("fetched, wrong result", "bad")
@@ -205,139 +204,124 @@ marks_and_troubles = Explorer(
 )
 
 
-OTHER = "https://example.com/b"
+def _send(caller: Caller, url: str = URL, after: int | None = None) -> None:
+    caller["crawl"].apply_async([url], countdown=after)
 
 
-def _fetched_once(url: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        page = "the page" if url == URL else "the other page"
-        count = _pages_given(run, url)
-        if count != 1:
-            return f"{page} was {'fetched more than once' if count else 'never fetched'}"
-        return must.marked(url, "ok")(run)
-
-    return promise
+def _is_fetched_once(order: Order) -> None:
+    page = "the page" if order.url == URL else "the other page"
+    count = _pages_given(order.answers)
+    require(count == 1, f"{page} was {'fetched more than once' if count else 'never fetched'}")
+    must.mark(order, "ok")
 
 
-def _one_task_fetches(url: str, gave_up: int = 0) -> Promise:
-    """The first `gave_up` tasks do that. Which of the rest wins is the repair's own business."""
-
-    def promise(run: Run) -> str | None:
-        tasks = [task_id for task_id, sent in run.trace.tasks.items() if url in sent.arguments]
-        results = [run.trace.backend[task_id] for task_id in tasks]
-        for stored in results[:gave_up]:
-            if not must.is_giving_up(stored, "'gave up'"):
-                return f"the backend says {stored} of the task whose retries ran out"
-        found = [str(stored) for stored in results[gave_up:]]
-        wanted = ["SUCCESS 'fetched'", *["SUCCESS 'skipped'"] * (len(found) - 1)]
-        if sorted(found) == wanted:
-            return None
-        return f"the backend says {' and '.join(found)}, not {' and '.join(wanted)}"
-
-    return promise
+def _tasks_for(order: Order) -> list[str]:
+    return [task_id for task_id, sent in order.trace.tasks.items() if order.url in sent.arguments]
 
 
-def _later_task_fetches(run: Run) -> str | None:
-    return (
-        None if _pages_given(run) else "the site came back, and a new task did not fetch the page"
-    )
+def _one_task_fetches(order: Order, skipping: int = 0) -> None:
+    """Require that any one task fetches the page and the rest skip, after the first `skipping`."""
+    _is_fetched_once(order)
+    found = [str(order.trace.backend[task_id]) for task_id in _tasks_for(order)[skipping:]]
+    wanted = ["SUCCESS 'fetched'", *["SUCCESS 'skipped'"] * (len(found) - 1)]
+    reason = f"the backend says {' and '.join(found)}, not {' and '.join(wanted)}"
+    require(sorted(found) == wanted, reason)
 
 
-def _ok_if_fetched(run: Run) -> str | None:
-    """Left marked failed, a fetched page would be skipped by every task that came to try again."""
-    return _fetched_once(URL)(run) if _pages_given(run) else None
+def _has_retried(order: Order) -> None:
+    must.not_mark_failed_while_retrying(order)
+    must.not_swallow_a_retry(order)
+    must.retry(order)
 
 
-def _gave_up_when_its_retries_ran_out(run: Run) -> str | None:
-    first = next(task_id for task_id, sent in run.trace.tasks.items() if URL in sent.arguments)
-    attempts = 1 + sum(retry.task_id == first for retry in run.trace.retries)
-    last = 2 if run.names["max_retries"] == 1 else 3
-    if "failed" not in story.marks(run.trace, URL):
-        return "the URL was never marked failed"
-    if attempts != last:
-        return f"the task gave up on attempt {attempts}, not on attempt {last}"
-    return None
+def _one_failure(caller: Caller) -> None:
+    _send(caller, Page(URL, "down ok").script())
+    _has_retried(order := caller.wait_for_all(URL))
+    _one_task_fetches(order)
 
 
-def let_the_rival_run() -> None:
-    """For a caller. A rival may wait for the held task's lock, so it need not finish."""
-    lab = current_lab()
-    lab.wait(lambda states: states.attempts > 1 or states.settled(None, math.inf))
-    lab.wait(lambda states: states.settled(None, math.inf), seconds=1.5)
+def _duplicates_after_the_fetch(caller: Caller) -> None:
+    _send(caller, Page(URL).script())
+    caller.settle()
+    _send(caller)
+    _send(caller, after=240)
+    _one_task_fetches(caller.wait_for_all(URL))
 
 
-def _script(*answers: str) -> str:
-    return f"site.script({URL!r}, *{answers!r})\n"
+def _rival_in_a_slow_fetch(caller: Caller) -> None:
+    _send(caller, Page(URL, "hold ok").script())
+    site.wait_until_held(URL)
+    _send(caller, after=30)
+    # The rival may wait for the held task's lock, so it has to start, and need not finish.
+    caller.lab.wait(lambda states: states.attempts > 1 or states.settled(None, math.inf))
+    caller.lab.wait(lambda states: states.settled(None, math.inf), seconds=1.5)
+    site.release(URL)
+    _one_task_fetches(caller.wait_for_all(URL))
 
 
-def _send(url: str = URL, after: int = 0) -> str:
-    return f"crawl.apply_async([{url!r}], countdown={after or None})\n"
+def _rival_in_the_countdown(caller: Caller) -> None:
+    # Another page keeps the worker busy, so that the rival is in the queue ahead of any retry.
+    _send(caller, Page(OTHER_URL, "hold").script())
+    site.wait_until_held(OTHER_URL)
+    _send(caller, Page(URL, "down ok").script())
+    _send(caller)
+    site.release(OTHER_URL)
+    _has_retried(order := caller.wait_for_all(URL))
+    _one_task_fetches(order)
+    _is_fetched_once(order.for_url(OTHER_URL))
 
 
-_SETTLE = "settle()\n"
-# Another page keeps the worker busy, so that the rival is in the queue ahead of any retry.
-_SEND_TWO_AT_ONCE = f"""\
-site.script({OTHER!r}, "hold")
-{_send(OTHER)}site.wait_until_held({OTHER!r})
-{_send()}{_send()}site.release({OTHER!r})
-"""
-_DOWN_FOR_EVERY_ATTEMPT = f"""\
-outage = ["down"] * (2 if crawl.max_retries == 1 else 3)
-site.script({URL!r}, *outage, "ok")
-"""
-_RETRIES_PROPERLY = [must.not_failed_while_retrying, must.no_retry_swallowed, must.retried]
-_ONCE = [_fetched_once(URL), _one_task_fetches(URL)]
+def _new_tasks_after_an_outage(caller: Caller) -> None:
+    caller.order("crawl", Page(OTHER_URL, "down ok").script())
+    failed = caller.order("crawl", Page(URL, "down").script())
+    _send(caller, Page(URL).script())
+    _send(caller, OTHER_URL)
+    _has_retried(order := caller.wait_for_all(URL))
+    require("failed" in order.marks, "the URL was never marked failed")
+    attempts, last = 1 + len(failed.waits), 1 + checks.allowed_retries(caller["crawl"])
+    require(attempts == last, f"the task gave up on attempt {attempts}, not on attempt {last}")
+    reason = "the site came back, and a new task did not fetch the page"
+    require(must.was_fetched(order), reason)
+    _one_task_fetches(order, skipping=1)
+    _one_task_fetches(order.for_url(OTHER_URL))
+    with adding_to_reasons("for the task whose retries ran out, "):
+        must.fail(failed, "gave up")
+
+
+@step
+def _with_a_rival(caller: Caller, answers: str) -> None:
+    _send(caller, Page(URL, answers).script())
+    _one_task_fetches(caller.wait_for_all(URL))
+
+
+def _giving_up_with_a_rival(caller: Caller) -> None:
+    outage = "down " * (1 + checks.allowed_retries(caller["crawl"]))
+    _send(caller, Page(URL, f"{outage} ok").script())
+    # Left marked failed, a fetched page would be skipped by every task that came to try again.
+    if must.was_fetched(order := caller.wait_for_all(URL)):
+        _is_fetched_once(order)
 
 
 fetch_once = Exercise(
     situations=[
-        Situation("One failure", _script("down", "ok") + _send(), [*_RETRIES_PROPERLY, *_ONCE]),
-        Situation(
+        situation("One failure", _one_failure),
+        situation(
             "Duplicates after the fetch, at once and four minutes later",
-            _script("ok") + _send() + _SETTLE + _send() + _send(after=240),
-            _ONCE,
+            _duplicates_after_the_fetch,
         ),
-        Situation(
+        situation(
             "A rival half a minute into a slow fetch",
-            f"{_script('hold', 'ok')}{_send()}site.wait_until_held({URL!r})\n"
-            f"from {__name__} import let_the_rival_run\n"
-            f"{_send(after=30)}let_the_rival_run()\nsite.release({URL!r})",
-            _ONCE,
+            _rival_in_a_slow_fetch,
             options="--concurrency 2",
         ),
-        Situation(
-            "A rival during the countdown",
-            _script("down", "ok") + _SEND_TWO_AT_ONCE,
-            [*_RETRIES_PROPERLY, *_ONCE, _fetched_once(OTHER)],
-        ),
-        Situation(
+        situation("A rival during the countdown", _rival_in_the_countdown),
+        situation(
             "New tasks for two pages, after a long outage of one",
-            f"max_retries = crawl.max_retries or 0\n{_script('down')}"
-            + f"site.script({OTHER!r}, 'down', 'ok')\n"
-            + _SETTLE.join([_send(OTHER), _send(), _script("ok") + _send() + _send(OTHER)]),
-            [
-                *_RETRIES_PROPERLY,
-                _gave_up_when_its_retries_ran_out,
-                _later_task_fetches,
-                _fetched_once(URL),
-                _one_task_fetches(URL, gave_up=1),
-                _fetched_once(OTHER),
-                _one_task_fetches(OTHER),
-            ],
+            _new_tasks_after_an_outage,
             most_attempts=20,
         ),
-        Situation("A rival at every step", _script("ok") + _send(), _ONCE, faults=("rival",)),
-        Situation(
-            "A rival at every step of a retry",
-            _script("down", "ok") + _send(),
-            _ONCE,
-            faults=("rival",),
-        ),
-        Situation(
-            "A rival at every step of giving up",
-            _DOWN_FOR_EVERY_ATTEMPT + _send(),
-            [_ok_if_fetched],
-            faults=("rival",),
-        ),
+        situation("A rival at every step", _with_a_rival("ok"), faults=("rival",)),
+        situation("A rival at every step of a retry", _with_a_rival("down ok"), faults=("rival",)),
+        situation("A rival at every step of giving up", _giving_up_with_a_rival, faults=("rival",)),
     ],
 )

@@ -1,11 +1,16 @@
 """A deploy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from retrylab.cells.workers import workers
+from retrylab.course._site import BUSY_URL, GARBLED_URL, GONE_URL, OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.crawler import site
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -114,8 +119,6 @@ old_messages = Question(
     ],
 )
 
-URL, OTHER = "https://example.com/a", "https://example.com/b"
-
 _SHUTDOWNS = {
     "warm": 'workers.signal("SIGTERM")\nsite.release(slow)',
     "warm, then SIGKILL": 'workers.signal("SIGTERM")\nworkers.signal("SIGKILL")',
@@ -131,12 +134,12 @@ site.wait_until_held(slow)
     "prefetched": f"""\
 keep_busy.delay(slow)
 site.wait_until_held(slow)
-result = crawl.delay("{OTHER}")
+result = crawl.delay("{OTHER_URL}")
 workers.wait_until_taken(result)
 """,
     "waiting to retry": f"""\
-site.script("{OTHER}", "down", "ok")
-result = crawl.delay("{OTHER}")
+site.script("{OTHER_URL}", "down", "ok")
+result = crawl.delay("{OTHER_URL}")
 keep_busy.delay(slow)
 site.wait_until_held(slow)
 workers.wait_until_taken(result)
@@ -192,118 +195,95 @@ shutdowns = Explorer(
     outcome=_fate,
 )
 
-GONE, BUSY = "https://example.com/gone", "https://example.com/busy"
-GARBLED = "https://example.com/garbled"
+# Sends an order for a URL, as one release does.
+_Release = Callable[[Caller, str], object]
 
 
-def _script(url: str, answers: str) -> str:
-    return f"site.script({url!r}, *{answers.split()!r})"
+def _new(caller: Caller, url: str) -> None:
+    caller["crawl"].delay("acme", url)
 
 
-def _new(url: str = URL) -> str:
-    return f"crawl.delay('acme', {url!r})"
+def _old(caller: Caller, url: str, **options: int) -> None:
+    """Send the message that the old release's `fetch.delay(url)` sends."""
+    caller["app"].send_task("crawler.fetch", [url], **options)
 
 
-def _old(url: str = URL, options: str = "") -> str:
-    """The message that the old release's `fetch.delay(url)` sends."""
-    return f"app.send_task('crawler.fetch', [{url!r}], {options})"
-
-
-def _lines(*lines: str) -> str:
-    return "\n".join(lines)
-
-
-def _orders_end(*endings: str) -> Promise:
-    """What the backend says under each id that the caller holds starts like this."""
-
-    def promise(run: Run) -> str | None:
-        orders = [sent for sent in run.trace.tasks.values() if sent.strand == ev.CALLER]
-        if len(orders) != len(endings):
-            return f"{len(orders)} orders were sent to the queue, not {len(endings)}"
-        for sent, ending in zip(orders, endings, strict=True):
-            if not (stored := str(run.trace.backend[sent.task_id])).startswith(ending):
-                return f"the backend says {stored}, not {ending}"
-        return None
-
-    return promise
+def _orders_end(caller: Caller, *endings: str) -> Order:
+    """Wait for the orders, and require that their results begin with these texts."""
+    order = caller.wait_for_all(URL)
+    sent = len(order.results)
+    require(sent == len(endings), f"{sent} orders were sent to the queue, not {len(endings)}")
+    for stored, ending in zip(order.results, endings, strict=True):
+        require(str(stored).startswith(ending), f"the backend says {stored}, not {ending}")
+    return order
 
 
 def _done(url: str, customer: str) -> str:
     return f"SUCCESS '{url} for {customer}'"
 
 
-def _retries_wait_a_minute(run: Run) -> str | None:
-    for attempt in run.trace.attempts:
+def _is_requested(order: Order, times: Mapping[str, int]) -> None:
+    for url, count in times.items():
+        must.request(order.for_url(url), count, count)
+
+
+def _retries_wait_a_minute(order: Order) -> None:
+    for attempt in order.trace.attempts:
         for retry in attempt.retries_sent:
-            if round(retry.delay) != 60:
-                return f"a retry waited {retry.delay:g} s, and should wait 60 s"
-    return None
+            reason = f"a retry waited {retry.delay:g} s, and should wait 60 s"
+            require(round(retry.delay) == 60, reason)
 
 
-def _asked(url: str, times: int) -> Promise:
-    return must.requested(url, times, times)
+def _new_orders(caller: Caller) -> None:
+    _new(caller, Page(URL, "down ok").script())
+    caller["crawl"].delay(url=OTHER_URL, customer="zeta")
+    order = _orders_end(caller, _done(URL, "acme"), _done(OTHER_URL, "zeta"))
+    _is_requested(order, {URL: 2, OTHER_URL: 1})
 
 
-def _killed(name: str, order: str, customer: str) -> Situation:
-    caller = _lines(
-        _script(URL, "hold ok"),
-        order,
-        f"site.wait_until_held({URL!r})",
-        "workers.signal('SIGKILL')",
-        "workers.start('next')",
-    )
-    # A time limit would run while the request is on hold.
-    return Situation(name, caller, [_orders_end(_done(URL, customer))], time_limit=None)
+def _old_orders(caller: Caller) -> None:
+    _old(caller, Page(URL, "down ok").script())
+    caller["app"].send_task("crawler.fetch", kwargs={"url": OTHER_URL})
+    order = _orders_end(caller, _done(URL, "unknown"), _done(OTHER_URL, "unknown"))
+    _is_requested(order, {URL: 2, OTHER_URL: 1})
 
 
-def _refused(name: str, order: Callable[[str], str]) -> Situation:
-    answers = {URL: "down", GONE: "gone", BUSY: "busy", GARBLED: "garbled"}
+def _old_retry(caller: Caller) -> None:
+    _old(caller, Page(URL, "down").script(), retries=2, countdown=60)
+    _is_requested(order := _orders_end(caller, "FAILURE SiteDown"), {URL: 2})
+    _retries_wait_a_minute(order)
+
+
+@step
+def _refused(caller: Caller, send: _Release) -> None:
+    answers = {URL: "down", GONE_URL: "gone", BUSY_URL: "busy", GARBLED_URL: "garbled"}
+    for url, answer in answers.items():
+        send(caller, Page(url, answer).script())
     errors = ("SiteDown", "NotFound", "RateLimited", "ValueError")
-    return Situation(
-        name,
-        _lines(*(_lines(_script(url, answer), order(url)) for url, answer in answers.items())),
-        [
-            _orders_end(*(f"FAILURE {error}" for error in errors)),
-            _asked(URL, 4),
-            *(_asked(url, 1) for url in (GONE, BUSY, GARBLED)),
-            _retries_wait_a_minute,
-        ],
-        most_attempts=24,
-    )
+    order = _orders_end(caller, *(f"FAILURE {error}" for error in errors))
+    _is_requested(order, dict.fromkeys(answers, 1) | {URL: 4})
+    _retries_wait_a_minute(order)
+
+
+def _killed(name: str, send: _Release, customer: str) -> Situation:
+    def kill(caller: Caller) -> None:
+        send(caller, Page(URL, "hold ok").script())
+        site.wait_until_held(URL)
+        workers.signal("SIGKILL")
+        workers.start("next")
+        _orders_end(caller, _done(URL, customer))
+
+    return situation(name, kill, time_limit=None)  # a limit would run while the page is on hold
 
 
 both_releases = Exercise(
     situations=[
-        Situation(
-            "New orders",
-            _lines(_script(URL, "down ok"), _new(), f"crawl.delay(url={OTHER!r}, customer='zeta')"),
-            [
-                _orders_end(_done(URL, "acme"), _done(OTHER, "zeta")),
-                _asked(URL, 2),
-                _asked(OTHER, 1),
-            ],
-        ),
-        Situation(
-            "Old orders, by position and by keyword",
-            _lines(
-                _script(URL, "down ok"),
-                _old(),
-                f"app.send_task('crawler.fetch', kwargs={{'url': {OTHER!r}}})",
-            ),
-            [
-                _orders_end(_done(URL, "unknown"), _done(OTHER, "unknown")),
-                _asked(URL, 2),
-                _asked(OTHER, 1),
-            ],
-        ),
-        Situation(
-            "An old order's second retry, and a site that stays down",
-            _lines(_script(URL, "down"), _old(URL, "retries=2, countdown=60")),
-            [_orders_end("FAILURE SiteDown"), _asked(URL, 2), _retries_wait_a_minute],
-        ),
-        _refused("New orders that the site refuses", _new),
-        _refused("Old orders that the site refuses", _old),
-        _killed("The worker is killed during a new order", _new(), "acme"),
-        _killed("The worker is killed during an old order", _old(), "unknown"),
+        situation("New orders", _new_orders),
+        situation("Old orders, by position and by keyword", _old_orders),
+        situation("An old order's second retry, and a site that stays down", _old_retry),
+        situation("New orders that the site refuses", _refused(_new), most_attempts=24),
+        situation("Old orders that the site refuses", _refused(_old), most_attempts=24),
+        _killed("The worker is killed during a new order", _new, "acme"),
+        _killed("The worker is killed during an old order", _old, "unknown"),
     ],
 )

@@ -1,10 +1,15 @@
 """Your first result."""
 
-from retrylab.course import _orders as orders
+from celery.backends.base import DisabledBackend
+from celery.backends.redis import RedisBackend
+from celery.backends.rpc import RPCBackend
+
+from retrylab.course._site import ERRORS, LONGER_URL, SIZES, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise
-from retrylab.grading.experiment import Run
+from retrylab.grading.caller import Caller, require
+from retrylab.grading.exercise import Exercise
+from retrylab.grading.steps import about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -81,9 +86,6 @@ where_it_raises = Question(
     ],
 )
 
-URL = "https://example.com/a"
-LONGER_URL = "https://example.com/about"
-
 _RAISED = {
     "gone": "NotFound: 404 Not Found",
     "down": "SiteDown: 503 Service Unavailable",
@@ -92,39 +94,38 @@ _RAISED = {
 }
 
 
-def _outcome_is_in_redis(run: Run) -> str | None:
-    if run.names["backend"] == "rpc":
-        return "rpc:// sends the outcome to one caller, and does not store it in Redis"
-    if run.names["backend"] == "other":
-        return "the outcome went to another kind of result backend, and not to Redis"
-    if not any(write.stored for write in run.trace.of(ev.Wrote)):
-        return "the task ran, but its outcome was not stored in Redis"
-    return None
-
-
-def _measure(url: str, answer: str, about: str, *promises: Promise) -> orders.Order:
-    always = [_outcome_is_in_redis]
-    send = f"page_size.delay({url!r}).id"
-    return orders.Order(orders.script(url, answer), send, [*always, *promises], about)
-
-
-def _fetches(url: str, size: int, about: str = "") -> orders.Order:
-    return _measure(url, "ok", about, must.fetched(url), must.result_is("SUCCESS", str(size)))
-
-
-def _fails(error: str, about: str = "") -> orders.Order:
-    return _measure(URL, error, about, must.result_is("FAILURE", _RAISED[error]))
+@step
+def _measure(caller: Caller, url: str, answer: str = "ok") -> None:
+    order = caller.order("page_size", Page(url, answer).script())
+    require(
+        not isinstance(caller.backend, RPCBackend),
+        "rpc:// sends the outcome to one caller, and does not store it in Redis",
+    )
+    require(
+        isinstance(caller.backend, RedisBackend | DisabledBackend),
+        "the outcome went to another kind of result backend, and not to Redis",
+    )
+    is_stored = any(write.stored for write in order.trace.of(ev.Wrote))
+    require(is_stored, "the task ran, but its outcome was not stored in Redis")
+    if answer == "ok":
+        must.fetch(order)
+        must.end_in(order, "SUCCESS", str(SIZES[url]))
+    else:
+        must.end_in(order, "FAILURE", _RAISED[answer])
 
 
 bring_it_back = Exercise(
     situations=[
-        orders.in_turn("A page", _fetches(URL, 33)),
-        orders.in_turn("A longer page", _fetches(LONGER_URL, 37)),
-        orders.in_turn(
-            "A page that is gone", _fails("gone"), _fetches(URL, 33, "a page that has come back")
+        situation("A page", _measure(URL)),
+        situation("A longer page", _measure(LONGER_URL)),
+        situation(
+            "A page that is gone",
+            _measure(URL, "gone"),
+            about("a page that has come back", _measure(URL)),
         ),
-        orders.in_turn(
-            "Other errors", *(_fails(e, what) for e, what in orders.ERRORS.items() if e != "gone")
+        situation(
+            "Other errors",
+            *(about(ERRORS[error], _measure(URL, error)) for error in ("down", "busy", "garbled")),
         ),
     ],
 )

@@ -1,9 +1,9 @@
 """Write one from nothing."""
 
-from retrylab.course import _whole_task as scenarios
-from retrylab.course._customer import situation
+from retrylab.course._from_nothing_grader import whole_task
 from retrylab.course.model import Choice, Lesson, Question
-from retrylab.grading.exercise import Exercise
+
+__all__ = ["whole_task"]
 
 lesson = Lesson(
     minutes=30,
@@ -60,30 +60,6 @@ clicked_twice = Question(
             "Each call of `delay` makes a new task id, and so a new key.",
             shows=r"charges: 2\b",
             right=True,
-        ),
-    ],
-)
-
-whole_task = Exercise(
-    situations=[
-        situation("1. The result", scenarios.a_healthy_site, is_first=True),
-        situation("2. Narrow errors", scenarios.errors_that_last),
-        situation("3. Backoff with jitter", scenarios.an_outage, most_attempts=100),
-        situation("4. Retry-After", scenarios.a_busy_site, most_attempts=16),
-        situation("5. A request timeout", scenarios.a_site_that_hangs),
-        situation("6. A real FAILURE", scenarios.retries_that_run_out, most_attempts=24),
-        situation("6. In a chain", scenarios.a_chain, most_attempts=16),
-        situation("7. One bill", scenarios.repeats, most_attempts=32),
-        situation(
-            "7. A second copy at every step",
-            scenarios.one_order,
-            faults=("duplicate", "rival"),
-            most_attempts=40,
-        ),
-        situation("8. A killed process", scenarios.kills, most_attempts=32),
-        situation("8. A deploy", scenarios.a_deploy, most_attempts=24),
-        situation(
-            "8. A kill at every step", scenarios.one_order, faults=("kill",), most_attempts=24
         ),
     ],
 )

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from retrylab.course import _orders as orders
 from retrylab.course import _placements as placements
-from retrylab.course import _retrying as retrying
+from retrylab.course import _retry_checks as checks
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, first_broken
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
     minutes=20,
@@ -113,7 +115,6 @@ another_exception = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
 _DOWN_ONCE = f"""\
 url = "{URL}"
@@ -136,7 +137,7 @@ _CALLS = {"`self.retry()`": "self.retry", "`raise self.retry()`": "raise self.re
 
 
 def _first_attempt(code: str, caller: str = _DOWN_ONCE) -> Experiment:
-    """To skip the countdown, each of the 84 settings would need a worker of its own."""
+    """Run attempt 1 only. To skip the countdown, each setting would need a worker of its own."""
     return Experiment(code, caller, awaited_delay=0)
 
 
@@ -181,79 +182,79 @@ other_catchers = Explorer(
     share_workers=True,
 )
 
-OTHER_URL = "https://example.com/b"
+
+def _crawl(caller: Caller, page: str, icon: str, url: str = URL) -> tuple[Order, Order]:
+    """Crawl a page and an icon that answer like this, and return the order as each saw it."""
+    icon_url = Page(f"{url}/icon.png", icon).script()
+    order = caller.order("crawl", Page(url, page).script())
+    checks.lets_retry_through(order)
+    return order, order.for_url(icon_url)
 
 
-def _icon_of(url: str) -> str:
-    return f"{url}/icon.png"
+@step
+def _gets_both(caller: Caller, page: str, icon: str, url: str = URL) -> None:
+    order, its_icon = _crawl(caller, page, icon, url)
+    if outages := f"{page} {icon}".count("down"):
+        must.retry(order)
+    if outages <= checks.allowed_retries(caller["crawl"]):
+        require(must.was_fetched(its_icon), "the icon was never fetched")
+        must.succeed(order)
 
 
-def _crawl(
-    page: list[str], icon: list[str], promises: list[Promise], about: str = "", url: str = URL
-) -> orders.Order:
-    scripts = orders.script(url, *page) + orders.script(_icon_of(url), *icon)
-    return orders.Order(scripts, f"crawl.delay({url!r}).id", [*retrying.ALWAYS, *promises], about)
+@step
+def _does_without_the_icon(caller: Caller, icon: str) -> None:
+    order, _ = _crawl(caller, "ok", icon)
+    must.succeed(order)
 
 
-def _done(url: str = URL) -> list[Promise]:
-    return [must.fetched(url), must.marked(url, "ok"), must.result_is("SUCCESS", "'done'")]
+@step
+def _gives_up(caller: Caller, page: str) -> None:
+    order, _ = _crawl(caller, page, "ok")
+    if page == "down":
+        _used_its_retries(caller, order)
+    must.give_up(order)
+    if page == "gone":
+        must.request(order, at_most=1)
 
 
-def _has_both(url: str = URL) -> list[Promise]:
-    def icon_fetched(run: Run) -> str | None:
-        return "the icon was never fetched" if must.fetched(_icon_of(url))(run) else None
-
-    return [icon_fetched, *_done(url)]
+def _retries_the_icon(caller: Caller) -> None:
+    _, icon = _crawl(caller, "ok", "down")
+    _used_its_retries(caller, icon)  # no promise says how this one ends
 
 
-def _uses_its_retries(url: str) -> list[Promise]:
-    def promise(run: Run) -> str | None:
-        requests = retrying.budget(run) + 1
-        return must.requested(url, at_least=requests, at_most=requests)(run)
-
-    return [must.retried, promise]
-
-
-def _given_two_retries(promises: list[Promise]) -> Promise:
-    return lambda run: first_broken(promises, run) if retrying.budget(run) == 2 else None
-
-
-_RECOVERS = [must.retried, *_has_both()]
-_FAILS = [must.marked(URL, "failed"), must.gave_up()]
+def _used_its_retries(caller: Caller, order: Order) -> None:
+    requests = checks.allowed_retries(caller["crawl"]) + 1
+    must.retry(order)
+    must.request(order, requests, requests)
 
 
 clear_the_way = Exercise(
     situations=[
-        orders.in_turn("A healthy site", _crawl(["ok"], ["ok"], _has_both())),
-        orders.in_turn("The page is down once", _crawl(["down", "ok"], ["ok"], _RECOVERS)),
-        orders.in_turn(
+        situation("A healthy site", _gets_both("ok", "ok")),
+        situation("The page is down once", _gets_both("down ok", "ok")),
+        situation(
             "The icon is down once",
-            _crawl(["ok"], ["down", "ok"], _RECOVERS),
-            _crawl(
-                ["down", "ok"],
-                ["down", "ok"],
-                [must.retried, _given_two_retries(_has_both(OTHER_URL))],
-                "another page, which is down once too",
-                OTHER_URL,
+            _gets_both("ok", "down ok"),
+            about(
+                "another page, which is down once too", _gets_both("down ok", "down ok", OTHER_URL)
             ),
         ),
-        orders.in_turn(
+        situation(
             "The icon is gone",
-            _crawl(["ok"], ["gone"], _done()),
-            _crawl(["ok"], ["down", "gone"], _done(), "an icon that is down and then gone"),
+            _does_without_the_icon("gone"),
+            about("an icon that is down and then gone", _does_without_the_icon("down gone")),
         ),
-        orders.in_turn(
+        situation(
             "The page is gone",
-            _crawl(["gone"], ["ok"], [*_FAILS, must.requested(URL, at_most=1)]),
-            _crawl(["down", "gone"], ["ok"], _FAILS, "a page that is down and then gone"),
-            _crawl(["ok"], ["ok"], _has_both(), "a page that has come back"),
+            _gives_up("gone"),
+            about("a page that is down and then gone", _gives_up("down gone")),
+            about("a page that has come back", _gets_both("ok", "ok")),
         ),
-        orders.in_turn(
+        situation(
             "The page or the icon stays down",
-            _crawl(["down"], ["ok"], [*_uses_its_retries(URL), *_FAILS], "the page"),
-            # No promise says how this one ends.
-            _crawl(["ok"], ["down"], _uses_its_retries(_icon_of(URL)), "the icon"),
-            _crawl(["down", "ok"], ["ok"], _RECOVERS, "a later order for the same page"),
+            about("the page", _gives_up("down")),
+            about("the icon", _retries_the_icon),
+            about("a later order for the same page", _gets_both("down ok", "ok")),
         ),
     ],
 )

@@ -1,18 +1,30 @@
 """I never get a result."""
 
 import contextlib
-import json
-import sqlite3
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from retrylab.course._incidents import URL, incident, live_incident
-from retrylab.course._pages import RowMissing, committed_urls, new_database, url_of
+from retrylab.course._incidents import incident, live_incident
+from retrylab.course._pages_database import RowMissing, committed_urls, new_database, url_of
+from retrylab.course._site import (
+    FOURTH_URL,
+    OTHER_URL,
+    THIRD_URL,
+    URL,
+    listed,
+)
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
+from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import (
+    Caller,
+    adding_to_reasons,
+    require,
+)
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Run
+from retrylab.grading.steps import situation
 
 __all__ = ["incident", "live_incident", "new_database", "url_of"]
 
@@ -128,84 +140,61 @@ get_across_databases = Question(
     ],
 )
 
-_B, _C, _D = (f"https://example.com/{name}" for name in "bcd")
+
+def _each_task_found_its_row(run: Run) -> None:
+    require(not run.trace.of(RowMissing), "a task looked for its row, and found none")
 
 
-def _submit_in_turn(
-    submit: Callable[[sqlite3.Connection, list[str]], object],
-    settle: Callable[[], None],
-    batches: Sequence[list[str]],
-) -> str:
-    """Run as the caller, and return the URLs that were committed, as JSON."""
-    with new_database(before_commit=settle) as db:
+def _submit_in_turn(caller: Caller, batches: Sequence[list[str]]) -> list[str]:
+    """Submit each batch with its commit held up, and return the URLs that were committed."""
+    submit = caller["submit"]
+    with new_database(before_commit=caller.settle) as db:
         for batch in batches:
             urls = [*committed_urls(), *batch]
             repeats = len(set(urls)) < len(urls)
             # It may refuse such a batch with an error of its own.
             with contextlib.suppress(Exception) if repeats else contextlib.nullcontext():
                 submit(db, list(batch))
-            settle()
-        return json.dumps(committed_urls())
+            caller.settle()
+        return committed_urls()
 
 
-def _committed(*allowed: list[str]) -> Promise:
-    """The rows are those of one of these lists."""
-
-    def promise(run: Run) -> str | None:
-        found = json.loads(run.printed)
-        if any(Counter(found) == Counter(urls) for urls in allowed):
-            return None
-        return f"the committed rows are {_listed(found)}, and should be {_listed(allowed[0])}"
-
-    return promise
-
-
-def _listed(urls: list[str]) -> str:
-    return f"[{', '.join(story.short_url(str(url)) for url in urls)}]"
-
-
-def _each_task_found_its_row(run: Run) -> str | None:
-    return "a task looked for its row, and found none" if run.trace.of(RowMissing) else None
-
-
-def _nothing_sent(run: Run) -> str | None:
-    return "a task was sent for a row that was rolled back" if run.trace.tasks else None
-
-
-def _each_row_is_crawled_once(run: Run) -> str | None:
-    committed = json.loads(run.printed)
-    for url in committed:
-        for promise in (must.fetched(url), must.requested(url, at_most=1), must.marked(url, "ok")):
-            if broken := promise(run):
-                return f"for {story.short_url(url)}, {broken}"
-    if any(request.url not in committed for request in run.trace.of(story.Requested)):
-        return "a page was fetched that has no committed row"
-    return None
-
-
-def _situation(name: str, batches: list[list[str]], *allowed: list[str]) -> Situation:
+def _situation(name: str, batches: Sequence[list[str]], *allowed: list[str]) -> Situation:
+    """Return a situation after which the rows must be those of one of the `allowed` lists."""
     has_rows = any(allowed)
-    return Situation(
-        name,
-        f"from {__name__} import _submit_in_turn\n"
-        f"print(_submit_in_turn(submit, settle, {batches!r}))",
-        [_committed(*allowed), _each_row_is_crawled_once if has_rows else _nothing_sent],
-        causes=[_each_task_found_its_row] if has_rows else [],
-        most_attempts=20,
-        expects_a_task=has_rows,
-    )
 
+    def submit(caller: Caller) -> None:
+        rows = _submit_in_turn(caller, batches)
+        require(
+            any(Counter(rows) == Counter(urls) for urls in allowed),
+            f"the committed rows are {listed(rows)}, and should be {listed(allowed[0])}",
+        )
+        order = caller.wait_for_all(URL)
+        require(rows or not order.trace.tasks, "a task was sent for a row that was rolled back")
+        for page in map(order.for_url, rows):
+            with adding_to_reasons(f"for {short_url(page.url)}, "):
+                must.fetch(page)
+                must.request(page, at_most=1)
+                must.mark(page, "ok")
+        requested = {request.url for request in order.trace.of(story.Requested)}
+        require(requested.issubset(rows), "a page was fetched that has no committed row")
+
+    causes = [_each_task_found_its_row] if has_rows else []
+    return situation(name, submit, causes=causes, most_attempts=20, expects_a_task=has_rows)
+
+
+_A, _B, _C, _D = URL, OTHER_URL, THIRD_URL, FOURTH_URL
 
 commit_first = Exercise(
     situations=[
-        _situation("Two pages, and a slow commit", [[URL, _B]], [URL, _B]),
-        _situation("A batch that is rolled back", [[URL, _B, URL]], []),
-        _situation("A good batch after a bad one", [[URL, _B, _B], [_C, _D]], [_C, _D]),
+        _situation("Two pages, and a slow commit", [[_A, _B]], [_A, _B]),
+        _situation("A batch that is rolled back", [[_A, _B, _A]], []),
+        _situation("A good batch after a bad one", [[_A, _B, _B], [_C, _D]], [_C, _D]),
         _situation(
             "Three batches, the last with a URL from the first",
-            [[URL], [_B], [_C, URL, _D]],
-            [URL, _B],
-            [URL, _B, _C, _D],  # to pass over the row that is there already is "all", too
+            [[_A], [_B], [_C, _A, _D]],
+            [_A, _B],
+            [_A, _B, _C, _D],  # to pass over the row that is there already is "all", too
         ),
     ],
 )

@@ -1,15 +1,16 @@
 """On RabbitMQ."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Sequence
 
+from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.draw.names import counted, seconds
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import situation
 from retrylab.trace import events as ev
-from retrylab.trace.trace import Trace
 
 lesson = Lesson(
     minutes=25,
@@ -148,7 +149,6 @@ who_can_read = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
 _WAITS = {"2.5 hours": 9000, "4 hours": 14400}
 _ONE_COUNTDOWN, _RAISED, _HOPS = "one countdown", "a timeout of 3 hours", "hops of 20 minutes"
@@ -204,82 +204,74 @@ long_waits = Explorer(
     outcome=_after_the_wait,
 )
 
-OTHER, THIRD = "https://example.com/b", "https://example.com/c"
 LONGEST_COUNTDOWN = 20 * 60
 MOST_LATENESS = 60
 
 
-def _order(answers: str, retry_after: int = 1, url: str = URL) -> str:
-    script = f"site.script({url!r}, *{answers.split()!r}, retry_after={retry_after})"
-    return f"{script}\ncrawl.delay({url!r})\n"
+def _short_countdowns(run: Run) -> None:
+    longest = max((sent.delay for sent in run.trace.of(ev.Published)), default=0)
+    reason = f"a message had a countdown of {seconds(longest)}, which is over 20 minutes"
+    require(longest <= LONGEST_COUNTDOWN, reason)
 
 
-def _orders(trace: Trace) -> list[str]:
-    return [sent.task_id for sent in trace.tasks.values() if sent.strand == ev.CALLER]
-
-
-def _waits_after_requests(trace: Trace) -> list[int]:
-    """For each request, the countdowns from then until the next, or until the order's end."""
+def _waits_after_requests(order: Order) -> list[int]:
+    """Return, for each request, the sum of the countdowns until the next, or until the end."""
     waits: list[float] = []
-    for attempt in trace.attempts:
+    for attempt in order.trace.attempts:
         if waits:
             waits[-1] += attempt.message.delay
         waits += [0 for _ in attempt.of(story.Requested)]
     return [round(wait) for wait in waits]
 
 
-def _short_countdowns(run: Run) -> str | None:
-    longest = max((sent.delay for sent in run.trace.of(ev.Published)), default=0)
-    if longest > LONGEST_COUNTDOWN:
-        return f"a message had a countdown of {seconds(longest)}, which is over 20 minutes"
-    return None
-
-
-def _faults(trace: Trace, requests: int, retry_after: int, ending: str) -> Iterator[str]:
-    waits = _waits_after_requests(trace)
+def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
+    waits, asked = _waits_after_requests(order), page.retry_after
     for wait in waits[:-1][: requests - 1]:
-        if not retry_after <= wait <= retry_after + MOST_LATENESS:
-            yield f"the site asked for {seconds(retry_after)}, and the task waited {seconds(wait)}"
-    if len(waits) != requests:
-        yield f"the site got {counted(len(waits), 'request')}, and should get {requests}"
-    if waits and waits[-1]:
-        yield f"the task waited {seconds(waits[-1])} after its last request"
-    if not str(trace.result).startswith(ending):
-        yield f"the backend says {trace.result}, not {ending}"
+        reason = f"the site asked for {seconds(asked)}, and the task waited {seconds(wait)}"
+        require(asked <= wait <= asked + MOST_LATENESS, reason)
+    reason = f"the site got {counted(len(waits), 'request')}, and should get {requests}"
+    require(len(waits) == requests, reason)
+    require(not waits[-1], f"the task waited {seconds(waits[-1])} after its last request")
+    require(str(order.stored).startswith(ending), f"the backend says {order.stored}, not {ending}")
 
 
-def _went(order: int, requests: int, retry_after: int, ending: str = "SUCCESS 'done'") -> Promise:
-    def promise(run: Run) -> str | None:
-        orders = _orders(run.trace)
-        if order >= len(orders):
-            return "no task was sent to the queue"
-        return next(_faults(run.trace.about([orders[order]]), requests, retry_after, ending), None)
+def _situation(name: str, *rounds: Sequence[tuple[Page, int, str]]) -> Situation:
+    """Return a situation that crawls each round's pages side by side.
 
-    return promise
+    Each page comes with the number of requests that it should get, and the start of its result.
+    """
+
+    def crawl(caller: Caller) -> None:
+        done = []
+        for pages in rounds:
+            sent = [(caller["crawl"].delay(each[0].script()).id, each) for each in pages]
+            done += [(caller.wait_for(each[0].url, task_id), each) for task_id, each in sent]
+        for order, expected in done:
+            _check_order(order, *expected)
+
+    return situation(name, crawl, most_attempts=40, causes=[_short_countdowns])
 
 
-_situation = functools.partial(Situation, most_attempts=40, causes=[_short_countdowns])
+_DONE = "SUCCESS 'done'"
 
 wait_in_hops = Exercise(
     situations=[
-        _situation("Two waits of 90 minutes", _order("busy busy ok", 5400), [_went(0, 3, 5400)]),
+        _situation("Two waits of 90 minutes", [(Page(URL, "busy busy ok", 5400), 3, _DONE)]),
         _situation(
             "Two pages at once, with waits of 90 seconds and 25 minutes",
-            _order("busy ok", 90) + _order("busy ok", 1500, OTHER),
-            [_went(0, 2, 90), _went(1, 2, 1500)],
+            [(Page(URL, "busy ok", 90), 2, _DONE), (Page(OTHER_URL, "busy ok", 1500), 2, _DONE)],
         ),
         _situation(
             "A page that is always busy, and a later order",
-            _order("busy", 1300) + "settle()\n" + _order("busy ok", 2400),
-            [_went(0, 3, 1300, "FAILURE RateLimited"), _went(1, 2, 2400)],
+            [(Page(URL, "busy", 1300), 3, "FAILURE RateLimited")],
+            [(Page(URL, "busy ok", 2400), 2, _DONE)],
         ),
         _situation(
             "Other errors",
-            _order("down ok") + _order("busy gone", 1300, OTHER) + _order("garbled ok", url=THIRD),
             [
-                _went(0, 1, 0, "FAILURE SiteDown"),
-                _went(1, 2, 1300, "FAILURE NotFound"),
-                _went(2, 1, 0, "FAILURE ValueError"),
+                (Page(URL, "down ok"), 1, "FAILURE SiteDown"),
+                (Page(OTHER_URL, "busy gone", 1300), 2, "FAILURE NotFound"),
+                (Page(THIRD_URL, "garbled ok"), 1, "FAILURE ValueError"),
             ],
         ),
     ],

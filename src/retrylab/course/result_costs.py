@@ -1,11 +1,15 @@
 """What results cost."""
 
-from retrylab.course import _orders as orders
+import time
+
+from celery.backends.redis import RedisBackend
+
+from retrylab.course._site import ERRORS, LONGER_URL, SIZES, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
-from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise
-from retrylab.grading.experiment import Run
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise
+from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
     minutes=15,
@@ -107,85 +111,67 @@ ignored_in_a_chain = Question(
     ],
 )
 
-URL = "https://example.com/a"
-LONGER_URL = "https://example.com/about"
-
 SHORTEST_TTL = 600
 LONGEST_TTL = 3600
 
 
-def _nothing_is_stored(run: Run) -> str | None:
-    kept = (run.trace.backend[task_id].state for task_id in run.trace.tasks)
-    return None if set(kept) <= {"PENDING", ""} else "it left a result that nobody reads"
+def _nothing_is_stored(order: Order) -> None:
+    states = {order.trace.backend[task_id].state for task_id in order.trace.tasks}
+    require(states <= {"PENDING", ""}, "it left a result that nobody reads")
 
 
-def _backend_expires_results(run: Run) -> str | None:
-    if run.names["backend"] == "other":
-        return "this result backend does not expire a result by itself, as Redis does"
-    return orders.readable_by_id(run)
+@step
+def _leaves_only_a_mark(caller: Caller, url: str) -> None:
+    order = caller.order("fetch", Page(url).script())
+    must.fetch(order)
+    must.mark(order, "ok")
+    _nothing_is_stored(order)
 
 
-def _expires_in_time(run: Run) -> str | None:
-    if run.names["ttl_ms"] == -1:
-        return "the result never expires"
-    left = run.names["ttl_ms"] / 1000
-    if left > LONGEST_TTL:
-        return "the result is kept for more than an hour"
-    # The TTL had been running when it was read, though for no longer than the order took.
-    if left + run.names["seconds_taken"] < SHORTEST_TTL:
-        return "the result is kept for less than ten minutes"
-    return None
+def _a_retry_leaves_nothing(caller: Caller) -> None:
+    # No retry is asked for. But where errors are stored, so is RETRY, and nothing replaces it.
+    order = caller.order("fetch", Page(URL, "down ok").script())
+    if must.was_fetched(order):
+        _nothing_is_stored(order)
 
 
-def _not_marked_ok(run: Run) -> str | None:
-    marked = story.marks(run.trace, URL)[-1:] == ["ok"]
-    return "the URL is marked ok, and was never fetched" if marked else None
-
-
-def _leaves_only_a_mark(url: str) -> list[Promise]:
-    return [must.fetched(url), must.marked(url, "ok"), _nothing_is_stored]
-
-
-def _is_kept(state: str, value: str | None = None) -> list[Promise]:
-    return [_backend_expires_results, must.result_is(state, value), _expires_in_time]
-
-
-def _a_retry_leaves_nothing(run: Run) -> str | None:
-    """No retry is asked for. But where errors are stored, so is RETRY, and nothing replaces it."""
-    return None if must.fetched(URL)(run) else _nothing_is_stored(run)
-
-
-def _order(
-    task: str, url: str, answers: list[str], promises: list[Promise], about: str = ""
-) -> orders.Order:
-    send = f"{task}.delay({url!r}).id"
-    return orders.Order(orders.script(url, *answers), send, promises, about)
-
-
-def _size(url: str, size: int, about: str = "") -> orders.Order:
-    promises = [must.fetched(url), *_is_kept("SUCCESS", str(size))]
-    return _order("page_size", url, ["ok"], promises, about)
+@step
+def _keeps_its_result(caller: Caller, task: str, url: str, answer: str = "ok") -> None:
+    began = time.monotonic()
+    order, backend = caller.order(task, Page(url, answer).script()), caller.backend
+    if answer == "ok":
+        must.fetch(order)
+    must.keep_results_by_id(caller)
+    reason = "this result backend does not expire a result by itself, as Redis does"
+    require(isinstance(backend, RedisBackend), reason)
+    if answer == "ok":
+        must.end_in(order, "SUCCESS", str(SIZES[url]))
+    else:
+        must.end_in(order, "FAILURE")
+    ttl_ms = backend.client.pttl(backend.get_key_for_task(order.task_id))
+    require(ttl_ms != -1, "the result never expires")
+    require(ttl_ms / 1000 <= LONGEST_TTL, "the result is kept for more than an hour")
+    # The TTL has been running, though for no longer than the order took.
+    longest = ttl_ms / 1000 + time.monotonic() - began
+    require(longest >= SHORTEST_TTL, "the result is kept for less than ten minutes")
+    if task == "fetch":
+        require(order.marks[-1:] != ["ok"], "the URL is marked ok, and was never fetched")
 
 
 keep_what_is_read = Exercise(
     situations=[
-        orders.in_turn(
-            "A fetch that succeeds", _order("fetch", URL, ["ok"], _leaves_only_a_mark(URL))
-        ),
-        orders.in_turn(
+        situation("A fetch that succeeds", _leaves_only_a_mark(URL)),
+        situation(
             "A fetch that fails",
-            *(
-                _order("fetch", URL, [error], [*_is_kept("FAILURE"), _not_marked_ok], what)
-                for error, what in orders.ERRORS.items()
-            ),
-            _order("fetch", URL, ["down", "ok"], [_a_retry_leaves_nothing], "a fetch that retried"),
-            _order("fetch", LONGER_URL, ["ok"], _leaves_only_a_mark(LONGER_URL), "a later fetch"),
+            *(about(ERRORS[error], _keeps_its_result("fetch", URL, error)) for error in ERRORS),
+            about("a fetch that retried", _a_retry_leaves_nothing),
+            about("a later fetch", _leaves_only_a_mark(LONGER_URL)),
         ),
-        orders.in_turn(
+        situation(
             "The dashboard asks for a size",
-            _size(URL, 33),
-            _order("page_size", URL, ["gone"], _is_kept("FAILURE"), orders.ERRORS["gone"]),
-            _size(LONGER_URL, 37, "a longer page"),
+            _keeps_its_result("page_size", URL),
+            about(ERRORS["gone"], _keeps_its_result("page_size", URL, "gone")),
+            about("a longer page", _keeps_its_result("page_size", LONGER_URL)),
         ),
     ],
 )

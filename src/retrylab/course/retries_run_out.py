@@ -1,11 +1,18 @@
 """When the retries run out."""
 
+import functools
+from collections.abc import Mapping
+
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import story
+from retrylab.crawler import site, story
+from retrylab.crawler.story import short_url
 from retrylab.draw.names import counted
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import situation
 
 lesson = Lesson(
     minutes=25,
@@ -110,8 +117,6 @@ hand_made_failure = Question(
     ],
 )
 
-URL, OTHER = "https://example.com/a", "https://example.com/b"
-
 _OPTIONS = {
     "`max_retries` alone": [],
     "`autoretry_for=(ConnectionError,)`": ["autoretry_for=(ConnectionError,)"],
@@ -157,105 +162,89 @@ does_it_retry = Explorer(
 )
 
 
-def _order(answers: str, url: str = URL, by_keyword: bool = False) -> str:
-    argument = f"url={url!r}" if by_keyword else repr(url)
-    script = f"site.script({url!r}, *{answers.split()!r})"
-    return f"{script}\nresult = crawl.delay({argument})\nsettle()\n"
+def _replay(caller: Caller, answer: str) -> dict[str, int]:
+    """Call `replay` with both pages answering like this, and count the requests for each."""
+    urls = [Page(url, answer).script() for url in (URL, OTHER_URL)]
+    caller["replay"]()
+    caller.settle()
+    return {url: site.requests(url) for url in urls}
 
 
-def _replay(answer: str, note: str) -> str:
-    """Afterwards, the name `note` says how often each URL was requested."""
-    scripts = "".join(f"site.script({url!r}, {answer!r})\n" for url in (URL, OTHER))
-    counts = f"site.requests({URL!r}), site.requests({OTHER!r})"
-    return f"{scripts}replay()\nsettle()\n{note}_a, {note}_b = {counts}\n"
+def _was_requested(requests: Mapping[str, int], a: int, b: int, when: str) -> None:
+    for (url, asked), due in zip(requests.items(), (a, b), strict=True):
+        reason = f"{when}, {short_url(url)} was requested {counted(asked, 'time')}, not {due}"
+        require(asked == due, reason)
 
 
-def _situation(name: str, caller: str, *promises: Promise) -> Situation:
-    counted_alerts = f'{caller}alerts = redis_client.llen("alerts")'
-    always = [must.no_retry_swallowed, must.one_retry_at_a_time]
-    return Situation(name, counted_alerts, [*always, *promises], most_attempts=48)
+def _alerts(caller: Caller, due: int) -> None:
+    raised = caller["redis_client"].llen("alerts")
+    require(raised == due, f"it raised {counted(raised, 'alert')}, not {due}")
 
 
-def _alerts(due: int) -> Promise:
-    def promise(run: Run) -> str | None:
-        raised = run.names["alerts"]
-        return None if raised == due else f"it raised {counted(raised, 'alert')}, not {due}"
-
-    return promise
+def _fails_with(order: Order, error: str) -> None:
+    stored = order.stored
+    require(stored.state, f"the result {stored}")
+    require(must.is_failure(stored, error), f"the backend says {stored}, not FAILURE {error}")
 
 
-def _not_retried(run: Run) -> str | None:
-    return "it retried, which cannot help" if run.trace.retries else None
+def _back_for_the_last_attempt(caller: Caller) -> None:
+    caller.order("crawl", Page(URL, "down busy ok", retry_after=1).script())
+    requests = _replay(caller, "ok")
+    must.retry(order := caller.wait_for_all(URL))
+    must.end_in(order, "SUCCESS", repr(f"The page at {URL}"))
+    _alerts(caller, 0)
+    _was_requested(requests, 0, 0, "in a replay with nothing to do")
 
 
-def _fails_with(error: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        stored = run.trace.result
-        if (stored.state, stored.value.partition(":")[0]) == ("FAILURE", error):
-            return None
-        if not stored.state:
-            return f"the result {stored}"
-        return f"the backend says {stored}, not FAILURE {error}"
-
-    return promise
+def _stays_down(caller: Caller) -> None:
+    order = caller.order("crawl", Page(URL, "down").script())
+    must.request(order, 3, 3)
+    _fails_with(order, "SiteDown")
+    _alerts(caller, 1)
 
 
-def _replayed(note: str, a: int, b: int, when: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        for page, due in {"a": a, "b": b}.items():
-            if (asked := run.names[f"{note}_{page}"]) != due:
-                return (
-                    f"{when}, example.com/{page} was requested {counted(asked, 'time')}, not {due}"
-                )
-        return None
-
-    return promise
+def _gone_and_delivered_twice(caller: Caller) -> None:
+    first = caller.order("crawl", Page(URL, "gone").script())
+    caller["crawl"].apply_async([URL], task_id=first.task_id)
+    order = caller.wait_for_all(URL)
+    require(not order.trace.retries, "it retried, which cannot help")
+    must.request(order, 1, 2)
+    _fails_with(order, "NotFound")
+    _alerts(caller, 1)
 
 
-_DELIVER_AGAIN = f"crawl.apply_async([{URL!r}], task_id=result.id)\nsettle()\n"
+def _killed(caller: Caller) -> None:
+    caller.order("crawl", Page(URL, "kill ok").script())
+    requests = _replay(caller, "ok")
+    _alerts(caller, 1)
+    _was_requested(requests, 1, 0, "in the replay")
+
+
+def _replayed_three_times(caller: Caller) -> None:
+    for _ in range(2):
+        caller.order("crawl", Page(URL, "garbled").script())
+    caller["crawl"].delay(url=Page(OTHER_URL, "down").script())
+    caller.settle()
+    _was_requested(_replay(caller, "down"), 6, 3, "in a replay with the site still down")
+    _was_requested(_replay(caller, "ok"), 2, 1, "in the next replay")
+    _was_requested(_replay(caller, "ok"), 0, 0, "in a replay after all had succeeded")
+    _alerts(caller, 6)
+
+
+_situation = functools.partial(
+    situation, promises=[must.not_swallow_a_retry, must.send_one_retry_at_a_time], most_attempts=48
+)
 
 alert_and_replay = Exercise(
     situations=[
+        _situation("A site that is back for the last attempt", _back_for_the_last_attempt),
+        _situation("A site that stays down", _stays_down),
         _situation(
-            "A site that is back for the last attempt",
-            _order("down busy ok") + _replay("ok", "first"),
-            must.retried,
-            must.result_is("SUCCESS", repr(f"The page at {URL}")),
-            _alerts(0),
-            _replayed("first", 0, 0, "in a replay with nothing to do"),
+            "A page that is gone, in a message that is delivered twice", _gone_and_delivered_twice
         ),
+        _situation("A killed process", _killed),
         _situation(
-            "A site that stays down",
-            _order("down"),
-            must.requested(URL, 3, 3),
-            _fails_with("SiteDown"),
-            _alerts(1),
-        ),
-        _situation(
-            "A page that is gone, in a message that is delivered twice",
-            _order("gone") + _DELIVER_AGAIN,
-            _not_retried,
-            must.requested(URL, 1, 2),
-            _fails_with("NotFound"),
-            _alerts(1),
-        ),
-        _situation(
-            "A killed process",
-            _order("kill ok") + _replay("ok", "first"),
-            _alerts(1),
-            _replayed("first", 1, 0, "in the replay"),
-        ),
-        _situation(
-            "Three failed orders for two pages, replayed three times",
-            _order("garbled") * 2
-            + _order("down", OTHER, by_keyword=True)
-            + _replay("down", "first")
-            + _replay("ok", "second")
-            + _replay("ok", "third"),
-            _replayed("first", 6, 3, "in a replay with the site still down"),
-            _replayed("second", 2, 1, "in the next replay"),
-            _replayed("third", 0, 0, "in a replay after all had succeeded"),
-            _alerts(6),
+            "Three failed orders for two pages, replayed three times", _replayed_three_times
         ),
     ],
 )

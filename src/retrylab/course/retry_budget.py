@@ -1,14 +1,16 @@
 """The retry budget."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
+from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation, first_broken
+from retrylab.grading.caller import Caller, Order, adding_to_reasons, require
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import Step, about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -96,7 +98,6 @@ how_many_attempts = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
 _CALLS = {
     "`retry()`": "countdown=30",
@@ -160,104 +161,89 @@ ways_to_give_up = Explorer(
     outcome=_how_it_gave_up,
 )
 
-OTHER_URL = "https://example.com/b"
 _DELAYS = (30, 60, 120, 240, 300)
 
 
-def _crawl(*answers: str, url: str = URL) -> str:
-    return f"site.script({url!r}, *{answers!r})\ncrawl.delay({url!r})\n"
-
-
-def _keeps_to_the_schedule(run: Run) -> str | None:
+def _keeps_to_the_schedule(run: Run) -> None:
     failures: Counter[str] = Counter()
     for attempt in run.trace.attempts:
         answers = [request.answer for request in attempt.of(story.Requested)]
         sent = attempt.retries_sent
-        if "gone" in answers and sent:
-            return "it retried a page that is gone"
+        require(not ("gone" in answers and sent), "it retried a page that is gone")
         if "down" not in answers or not attempt.of(ev.Finished):
             continue
         failures[attempt.message.task_id] += 1
         number = failures[attempt.message.task_id]
         if number > len(_DELAYS):
-            if sent:
-                return "it retried a sixth time"
-        elif not sent:
-            return f"attempt {number} sent no retry"
+            require(not sent, "it retried a sixth time")
+            continue
+        require(sent, f"attempt {number} sent no retry")
+        wait, due = sent[0].delay, _DELAYS[number - 1]
         # A delay given as `eta` is measured, and so a little short.
-        elif abs(sent[0].delay - (expected := _DELAYS[number - 1])) >= 1:
-            return f"retry {number} waits {sent[0].delay:g} s, and should wait {expected} s"
-    return None
+        require(abs(wait - due) < 1, f"retry {number} waits {wait:g} s, and should wait {due} s")
 
 
-def _ok_only_once_fetched(run: Run) -> str | None:
+def _marks_ok_only_once_fetched(caller: Caller) -> None:
     fetched = set()
-    for event in run.trace.of(story.AboutUrl):
+    for event in caller.wait_for_all(URL).trace.of(story.AboutUrl):
         if isinstance(event, story.Requested) and event.answer == "ok":
             fetched.add(event.url)
-        elif isinstance(event, story.Marked) and event.status == "ok" and event.url not in fetched:
-            return "the URL was marked ok before its page was fetched"
-    return None
+        elif isinstance(event, story.Marked) and event.status == "ok":
+            require(event.url in fetched, "the URL was marked ok before its page was fetched")
 
 
-_DONE = [must.fetched(URL), must.marked(URL, "ok"), must.result_is("SUCCESS", "'done'")]
+def _gave_up(order: Order, requests: int) -> None:
+    must.request(order, requests, requests)
+    must.give_up(order, "gave up")
 
 
-def _gives_up(requests: int, url: str = URL) -> list[Promise]:
-    return [
-        must.requested(url, at_least=requests, at_most=requests),
-        must.marked(url, "failed"),
-        must.gave_up("'gave up'"),
-    ]
+@step
+def _succeeds(caller: Caller, answers: str) -> None:
+    must.succeed(caller.order("crawl", Page(URL, answers).script()))
 
 
-def _done_if_fetched(run: Run) -> str | None:
-    return None if must.fetched(URL)(run) else first_broken(_DONE, run)
+@step
+def _gives_up(caller: Caller, answers: str, requests: int) -> None:
+    _gave_up(caller.order("crawl", Page(URL, answers).script()), requests)
 
 
-def _order(index: int, name: str, promises: Sequence[Promise]) -> Promise:
-    """Promises about one of the tasks that the caller sent."""
-
-    def promise(run: Run) -> str | None:
-        orders = [id_ for id_, sent in run.trace.tasks.items() if sent.strand == ev.CALLER]
-        if index >= len(orders):
-            return f"for {name}, no task was sent to the queue"
-        broken = first_broken(promises, replace(run, trace=run.trace.about([orders[index]])))
-        return broken and f"for {name}, {broken}"
-
-    return promise
+def _busy_site(caller: Caller) -> None:
+    order = caller.order("crawl", Page(URL, "busy ok").script())
+    if must.was_fetched(order):  # no promise says whether to retry this one
+        must.succeed(order)
 
 
-def _situation(name: str, caller: str, promises: Sequence[Promise]) -> Situation:
-    return Situation(
+def _two_pages_at_once(caller: Caller) -> None:
+    requests = {Page(URL, "down").script(): 6, Page(OTHER_URL, "down gone").script(): 2}
+    sent = {url: caller["crawl"].delay(url) for url in requests}
+    for url, result in sent.items():
+        with adding_to_reasons(f"for {short_url(url)}, "):
+            _gave_up(caller.wait_for(url, result.id), requests[url])
+
+
+def _situation(name: str, *steps: Step) -> Situation:
+    return situation(
         name,
-        caller,
-        [must.not_failed_while_retrying, must.no_retry_swallowed, *promises, _ok_only_once_fetched],
-        causes=[must.one_retry_at_a_time, _keeps_to_the_schedule],
+        *steps,
+        _marks_ok_only_once_fetched,
+        promises=[must.not_mark_failed_while_retrying, must.not_swallow_a_retry],
+        causes=[must.send_one_retry_at_a_time, _keeps_to_the_schedule],
         most_attempts=20,
     )
 
 
 spend_it_well = Exercise(
     situations=[
-        _situation("A healthy site", _crawl("ok"), _DONE),
-        _situation("One failure", _crawl("down", "ok"), _DONE),
-        _situation("A site that is back for the sixth attempt", _crawl(*["down"] * 5, "ok"), _DONE),
-        _situation("A site that stays down", _crawl("down"), _gives_up(6)),
-        _situation("A page that is gone", _crawl("gone"), _gives_up(1)),
-        # No promise says whether to retry this one.
-        _situation("A busy site", _crawl("busy", "ok"), [_done_if_fetched]),
+        _situation("A healthy site", _succeeds("ok")),
+        _situation("One failure", _succeeds("down ok")),
+        _situation("A site that is back for the sixth attempt", _succeeds("down " * 5 + "ok")),
+        _situation("A site that stays down", _gives_up("down", requests=6)),
+        _situation("A page that is gone", _gives_up("gone", requests=1)),
+        _situation("A busy site", _busy_site),
         _situation(
             "Two pages at once, and one of them again later",
-            _crawl("down")
-            + _crawl("down", "gone", url=OTHER_URL)
-            + "settle()\n"
-            + _crawl("down", "ok"),
-            [
-                _order(0, story.short_url(URL), _gives_up(6)),
-                _order(1, story.short_url(OTHER_URL), _gives_up(2, OTHER_URL)),
-                _order(2, f"the later crawl of {story.short_url(URL)}", _DONE),
-            ],
+            _two_pages_at_once,
+            about(f"the later crawl of {short_url(URL)}", _succeeds("down ok")),
         ),
     ],
 )

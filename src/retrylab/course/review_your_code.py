@@ -1,10 +1,13 @@
 """Review your own code. The package under review is `notebooks/newscrawler`."""
 
-from retrylab.course import _visits as visits
-from retrylab.course._visits import Visit
+import functools
+
+from retrylab.course import _retry_checks as checks
+from retrylab.course._site import Page
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Order, require
+from retrylab.grading.exercise import Exercise
 
 lesson = Lesson(
     minutes=20,
@@ -69,54 +72,44 @@ out_of_retries = Question(
     ],
 )
 
-URL, OTHER = "https://example.com/feed", "https://example.com/news/feed"
+FEED, OTHER_FEED = "https://example.com/feed", "https://example.com/news/feed"
 
 
-def _feed(url: str, *answers: str, retry_after: float = 120) -> Visit:
-    return Visit(url, answers, retry_after, links=[url.replace("feed", "a")])
+def _feed(url: str, answers: str, retry_after: float = 120) -> Page:
+    return Page(url, answers, retry_after, links=[url.replace("feed", "a")])
 
 
-def _promises(visit: Visit) -> list[Promise]:
-    url = visit.url
-    fetches = [
-        visits.never_marked_failed(url, "the URL was marked failed before the feed was fetched"),
-        must.marked(url, "ok"),
-        must.result_is("SUCCESS", repr(visit.links)),
-    ]
-    gives_up = [must.marked(url, "failed"), must.gave_up("[]")]
-    return [
-        must.not_failed_while_retrying,
-        *visits.retries(visit),
-        visits.waits_as_asked(visit),
-        visits.retries_at_most_twice,
-        visits.ends(url, fetched=fetches, gone=gives_up, ran_out=gives_up),
-    ]
+def _check_feed(order: Order, feed: Page) -> None:
+    must.not_mark_failed_while_retrying(order)
+    checks.retries_if_worth_it(order, feed)
+    checks.waits_as_asked(order, feed)
+    checks.retries_at_most_twice(order)
+    if checks.last_answer(order) == "ok":
+        reason = "the URL was marked failed before the feed was fetched"
+        require("failed" not in order.marks, reason)
+        must.succeed(order, feed.links)
+    else:
+        must.give_up(order, [])
 
 
-def _fetch(name: str, *feeds: Visit) -> Situation:
-    return visits.in_turn(name, "fetch_feed", feeds, _promises)
-
+_feeds = functools.partial(checks.each_page, "fetch_feed", _check_feed)
 
 act_on_the_findings = Exercise(
     situations=[
-        _fetch("A healthy site", _feed(URL, "ok")),
-        _fetch(
-            "A rate limit",
-            _feed(URL, "busy", "ok"),
-            _feed(OTHER, "busy", "busy", "ok", retry_after=30),
-        ),
-        _fetch("One failure", _feed(URL, "down", "ok")),
-        _fetch(
+        _feeds("A healthy site", _feed(FEED, "ok")),
+        _feeds("A rate limit", _feed(FEED, "busy ok"), _feed(OTHER_FEED, "busy busy ok", 30)),
+        _feeds("One failure", _feed(FEED, "down ok")),
+        _feeds(
             "A feed that is gone",
-            _feed(URL, "gone"),
-            _feed(OTHER, "busy", "gone"),
-            _feed(URL, "ok"),
+            _feed(FEED, "gone"),
+            _feed(OTHER_FEED, "busy gone"),
+            _feed(FEED, "ok"),
         ),
-        _fetch(
+        _feeds(
             "A site that never recovers",
-            _feed(URL, "down"),
-            _feed(OTHER, "busy"),
-            _feed(URL, "down", "busy", retry_after=60),
+            _feed(FEED, "down"),
+            _feed(OTHER_FEED, "busy"),
+            _feed(FEED, "down busy", retry_after=60),
         ),
     ],
 )

@@ -1,6 +1,6 @@
 """States, and what PENDING means."""
 
-from retrylab.course._job_status import outlive_the_result
+from retrylab.course._states_grader import outlive_the_result
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading.experiment import Experiment, Run
 

@@ -1,14 +1,13 @@
 """The swallowed retry."""
 
-from collections.abc import Sequence
-
-from retrylab.course import _orders as orders
-from retrylab.course import _retrying as retrying
+from retrylab.course import _retry_checks as checks
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, first_broken
-from retrylab.grading.experiment import Run
+from retrylab.grading.caller import Caller, require
+from retrylab.grading.exercise import Exercise
+from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
     minutes=15,
@@ -101,57 +100,47 @@ only_ignore = Question(
     ],
 )
 
-URL = "https://example.com/a"
-OTHER_URL = "https://example.com/b"
 
-
-def _never_marked_failed(run: Run) -> str | None:
-    if any(mark.status == "failed" for mark in run.trace.of(story.Marked)):
-        return "the URL was marked failed, though it was not gone and retries were left"
-    return None
-
-
-def _crawl(url: str, *answers: str, about: str = "") -> orders.Order:
-    def kept(run: Run) -> str | None:
-        return first_broken(_promises(url, answers[: retrying.budget(run) + 1]), run)
-
-    return orders.Order(orders.script(url, *answers), f"crawl.delay({url!r}).id", [kept], about)
-
-
-def _promises(url: str, answers: Sequence[str]) -> list[Promise]:
-    """Each answer should be asked for once, and the last one decides how it ends."""
-    promises: list[Promise] = [*retrying.ALWAYS]
-    if len(answers) > 1:
-        promises.append(must.retried)
-    asked = must.requested(url, at_least=len(answers), at_most=len(answers))
-    if answers[-1] == "ok":
-        promises += [must.fetched(url), asked, must.marked(url, "ok"), _never_marked_failed]
-        promises += [must.result_is("SUCCESS", "'done'")]
+@step
+def _crawl(caller: Caller, url: str, answers: str) -> None:
+    """Require one request for each answer that the task's retries reach, and the last's ending."""
+    order = caller.order("crawl", Page(url, answers).script())
+    reached = answers.split()[: checks.allowed_retries(caller["crawl"]) + 1]
+    checks.lets_retry_through(order)
+    if len(reached) > 1:
+        must.retry(order)
+    if reached[-1] == "ok":
+        must.fetch(order)
+    must.request(order, len(reached), len(reached))
+    if reached[-1] == "ok":
+        must.succeed(order)
+        too_soon = any(mark.status == "failed" for mark in order.trace.of(story.Marked))
+        reason = "the URL was marked failed, though it was not gone and retries were left"
+        require(not too_soon, reason)
     else:
-        promises += [asked, must.marked(url, "failed"), must.gave_up("'gave up'")]
-    return promises
+        must.give_up(order, "gave up")
 
 
 let_it_through = Exercise(
     situations=[
-        orders.in_turn("A healthy site", _crawl(URL, "ok")),
-        orders.in_turn("One failure", _crawl(URL, "down", "ok")),
-        orders.in_turn(
+        situation("A healthy site", _crawl(URL, "ok")),
+        situation("One failure", _crawl(URL, "down ok")),
+        situation(
             "A rate limit",
-            _crawl(URL, "busy", "ok"),
-            _crawl(OTHER_URL, "down", "busy", "ok", about="a page that needs both retries"),
+            _crawl(URL, "busy ok"),
+            about("a page that needs both retries", _crawl(OTHER_URL, "down busy ok")),
         ),
-        orders.in_turn(
+        situation(
             "A page that is gone",
             _crawl(URL, "gone"),
-            _crawl(OTHER_URL, "down", "gone", about="a page that is down and then gone"),
-            _crawl(URL, "ok", about="a page that has come back"),
+            about("a page that is down and then gone", _crawl(OTHER_URL, "down gone")),
+            about("a page that has come back", _crawl(URL, "ok")),
         ),
-        orders.in_turn(
+        situation(
             "A site that stays down",
-            _crawl(URL, "down", "down", "down"),
-            _crawl(OTHER_URL, "busy", "busy", "busy", about="a rate limit that never lifts"),
-            _crawl(URL, "down", "ok", about="a later order for the same page"),
+            _crawl(URL, "down down down"),
+            about("a rate limit that never lifts", _crawl(OTHER_URL, "busy busy busy")),
+            about("a later order for the same page", _crawl(URL, "down ok")),
         ),
     ],
 )

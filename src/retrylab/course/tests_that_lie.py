@@ -1,9 +1,11 @@
 """Tests that lie."""
 
 import re
+from collections.abc import Callable, Sequence
 
-from retrylab.course._pytest_run import UnderPytest, endings
+from retrylab.course._pytest_run import Ending, UnderPytest
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
+from retrylab.grading.caller import BrokenPromise, require
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
 
@@ -217,44 +219,35 @@ def crawl(self, url):
 """
 
 
-def _tests_ran(run: Run) -> str | None:
-    for ending in endings(run):
-        if ending.how == "error":
-            return f"pytest reports an error in `{ending.test}`, with `{ending.why}`"
-        if ending.how == "unfinished":
-            return f"`{ending.test}` {ending.why}"
-    return None if endings(run) else "no test ran: pytest runs functions named `test_...`"
+def _tests_ran(endings: Sequence[Ending]) -> None:
+    for ending in endings:
+        reason = f"pytest reports an error in `{ending.test}`, with `{ending.why}`"
+        require(ending.how != "error", reason)
+        require(ending.how != "unfinished", f"`{ending.test}` {ending.why}")
+    require(endings, "no test ran: pytest runs functions named `test_...`")
 
 
-def _tests_pass(run: Run) -> str | None:
-    for ending in endings(run):
-        if ending.how == "failed":
-            return f"`{ending.test}` fails on correct code, with `{ending.why}`"
-    return None
+def _tests_pass(endings: Sequence[Ending]) -> None:
+    _tests_ran(endings)
+    for ending in endings:
+        reason = f"`{ending.test}` fails on correct code, with `{ending.why}`"
+        require(ending.how != "failed", reason)
 
 
-def _a_test_fails(run: Run) -> str | None:
-    if any(ending.how == "failed" for ending in endings(run)):
-        return None
-    return _tests_ran(run) or "your test passes, and would let this fault through"
+def _a_test_fails(endings: Sequence[Ending]) -> None:
+    if not any(ending.how == "failed" for ending in endings):
+        _tests_ran(endings)
+        raise BrokenPromise("your test passes, and would let this fault through")
+
+
+def _situation(name: str, delay: str, check: Callable[[Sequence[Ending]], None]) -> UnderPytest:
+    return UnderPytest(name, tasks=_TASKS_PY.format(delay=delay), check=check)
 
 
 catch_it = Exercise(
     situations=[
-        UnderPytest(
-            "Accepts the correct task",
-            promises=[_tests_ran, _tests_pass],
-            tasks=_TASKS_PY.format(delay="countdown=err.retry_after"),
-        ),
-        UnderPytest(
-            "Catches a retry that comes too late",
-            promises=[_a_test_fails],
-            tasks=_TASKS_PY.format(delay="timeout=err.retry_after"),
-        ),
-        UnderPytest(
-            "Catches a retry that comes too soon",
-            promises=[_a_test_fails],
-            tasks=_TASKS_PY.format(delay="countdown=0"),
-        ),
+        _situation("Accepts the correct task", "countdown=err.retry_after", _tests_pass),
+        _situation("Catches a retry that comes too late", "timeout=err.retry_after", _a_test_fails),
+        _situation("Catches a retry that comes too soon", "countdown=0", _a_test_fails),
     ],
 )

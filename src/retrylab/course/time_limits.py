@@ -1,13 +1,17 @@
 """Time limits."""
 
-from retrylab.course import _visits as visits
-from retrylab.course._assemble import indented, with_imports
-from retrylab.course._visits import Visit
+import functools
+
+from retrylab.course import _retry_checks as checks
+from retrylab.course._explorer_code import FETCH_AND_MARK, GIVE_UP, GUARD, task_code
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import situation
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -100,14 +104,11 @@ slow_finally = Question(
     ],
 )
 
-URL = "https://example.com/a"
 
-_GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
-_GUARD = "except TaskPredicate:\n    raise\n"
 _HANDLERS = {
     "no handler": "",
-    "`except Exception`": _GIVE_UP,
-    "guarded by `TaskPredicate`": _GUARD + _GIVE_UP,
+    "`except Exception`": GIVE_UP,
+    "guarded by `TaskPredicate`": GUARD + GIVE_UP,
     "re-raises the soft limit": "except SoftTimeLimitExceeded:\n    mark_failed(url)\n    raise\n",
 }
 _LIMITS = {"a soft limit": "soft_time_limit", "a hard limit": "time_limit"}
@@ -124,13 +125,11 @@ print("mark:  ", status(url))
 
 
 def _fetch_slow_page(pool: str, handler: str, limit: str) -> Experiment:
-    body = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
-    if clauses := _HANDLERS[handler]:
-        body = f"try:\n{indented(body)}{clauses}"
-    code = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):\n{indented(body)}"
+    head = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):"
+    code = task_code(head, FETCH_AND_MARK, _HANDLERS[handler])
     # A slot for each setting that shares the pool's worker, so that they wait side by side.
     slots = len(_HANDLERS) * len(_LIMITS)
-    return Experiment(with_imports(code), _SLOW_PAGE, f"--pool {pool} --concurrency {slots}")
+    return Experiment(code, _SLOW_PAGE, f"--pool {pool} --concurrency {slots}")
 
 
 def _fate_of_the_limit(run: Run) -> Outcome:
@@ -156,66 +155,49 @@ explorer = Explorer(
     timeline=False,  # how much a killed process gets to record depends on the machine's load
 )
 
-OTHER = "https://example.com/b"
 _SLOW_SECONDS = 4
 
 
-def _promises(visit: Visit) -> list[Promise]:
-    done = [must.marked(visit.url, "ok"), must.result_is("SUCCESS", "'done'")]
-    gone = [must.marked(visit.url, "failed"), must.gave_up("'gave up'")]
-    return [
-        must.not_failed_while_retrying,
-        *visits.retries(visit),
-        visits.ends(visit.url, fetched=done, gone=gone, ran_out=[]),
-    ]
+def _check_page(order: Order, page: Page) -> None:
+    must.not_mark_failed_while_retrying(order)
+    checks.retries_if_worth_it(order, page)
+    match checks.last_answer(order):
+        case "ok":
+            must.succeed(order)
+        case "gone":
+            must.give_up(order, "gave up")
+        case _:
+            checks.not_left_ok(order)
 
 
-def _crawl(name: str, *pages: Visit) -> Situation:
-    return visits.in_turn(name, "crawl", pages, _promises)
+def _slow_page(name: str, pool: str, outages: int = 0) -> Situation:
+    """Return a situation in which a limit, or the request's own `timeout`, must stop a request."""
+
+    def crawl(caller: Caller) -> None:
+        # It answers in the end, so that a repair that retries it does not wait for each limit.
+        page = Page(URL, "down " * outages + "slow ok", seconds=_SLOW_SECONDS)
+        order = caller.order("crawl", page.script())
+        timed_out = any(raised.exception == "TimedOut" for raised in order.trace.of(ev.Raised))
+        why = ": its TimedOut is a kind of SiteDown" if timed_out else ""
+        require(len(order.trace.retries) <= outages, f"the slow page was retried{why}")
+        must.request(order, outages + 1, outages + 1)
+        reason = f"the page takes {_SLOW_SECONDS} s, and nothing stopped the request"
+        require(order.marks[-1:] != ["ok"], reason)
+        must.end_in(order, "FAILURE")
+        must.mark(order, "failed")
+
+    return situation(name, crawl, options=f"--pool {pool}", time_limit=None)
 
 
-def _stopped_in_time(run: Run) -> str | None:
-    if "ok" in story.marks(run.trace, URL)[-1:]:
-        return f"the page takes {_SLOW_SECONDS} s, and nothing stopped the request"
-    return None
-
-
-def _slow_page(name: str, pool: str, *first: str) -> Situation:
-    """A limit may stop the request, or its own `timeout` may."""
-
-    def not_retried(run: Run) -> str | None:
-        if len(run.trace.retries) <= len(first):
-            return None
-        if any(raised.exception == "TimedOut" for raised in run.trace.of(ev.Raised)):
-            return "the slow page was retried: its TimedOut is a kind of SiteDown"
-        return "the slow page was retried"
-
-    # It answers in the end, so that a repair that retries it does not wait for each limit again.
-    visit = Visit(URL, [*first, "slow", "ok"], seconds=_SLOW_SECONDS)
-    promises = [
-        not_retried,
-        must.requested(URL, at_least=len(first) + 1, at_most=len(first) + 1),
-        _stopped_in_time,
-        must.result_is("FAILURE"),
-        must.marked(URL, "failed"),
-    ]
-    return Situation(
-        name, f"{visit.script}\ncrawl.delay({URL!r})", promises, f"--pool {pool}", time_limit=None
-    )
-
+_pages = functools.partial(checks.each_page, "crawl", _check_page)
 
 on_both_pools = Exercise(
     situations=[
-        _crawl("A healthy site", Visit(URL, ["ok"])),
-        _crawl("An outage", Visit(URL, ["down", "ok"]), Visit(OTHER, [*["down"] * 3, "ok"])),
-        _crawl(
-            "A page that is gone",
-            Visit(URL, ["gone"]),
-            Visit(OTHER, ["down", "gone"]),
-            Visit(URL, ["ok"]),
-        ),
+        _pages("A healthy site", Page(URL)),
+        _pages("An outage", Page(URL, "down ok"), Page(OTHER_URL, "down down down ok")),
+        _pages("A page that is gone", Page(URL, "gone"), Page(OTHER_URL, "down gone"), Page(URL)),
         _slow_page("A slow page, on prefork", "prefork"),
         _slow_page("A slow page, on gevent", "gevent"),
-        _slow_page("An outage and then a slow page, on gevent", "gevent", "down"),
+        _slow_page("An outage and then a slow page, on gevent", "gevent", outages=1),
     ],
 )

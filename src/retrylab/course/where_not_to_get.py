@@ -1,13 +1,16 @@
 """Where not to call get()."""
 
-import json
-from dataclasses import replace
+import contextvars
+import threading
 
-from retrylab.course import _orders as orders
+from retrylab.course._site import ERRORS, LONGER_URL, SIZES, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
-from retrylab.crawler import story
-from retrylab.grading.exercise import Exercise, Promise, Situation
-from retrylab.grading.experiment import Run
+from retrylab.crawler import site, story
+from retrylab.crawler.story import short_url
+from retrylab.grading import promises as must
+from retrylab.grading.caller import NOTHING_SENT, Caller, Order, require
+from retrylab.grading.exercise import Exercise
+from retrylab.grading.steps import about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -109,110 +112,77 @@ get_in_a_task = Question(
     ],
 )
 
-URL = "https://example.com/a"
-LONGER_URL = "https://example.com/about"
-SIZES = {URL: 33, LONGER_URL: 37}
+_PATIENCE = 5  # seconds
 
-# A `start` that waits for the held page would never return, so the site gives in after a while.
-_START_WHILE_HELD = f"""
-import contextvars, threading
 
-def give_in():
-    global start_waited
-    start_waited = True
-    site.release({URL!r})
+def _nobody_waits(order: Order, start_waited: bool = False) -> None:
+    task_waited = any(attempt.of(ev.Waiting) for attempt in order.trace.attempts)
+    require(not task_waited, "a task called get()")
+    start_waited |= order.caller_waited
+    require(not start_waited, "start() waited for the work before it returned")
+    require(order.trace.of(story.Requested), "no task asked the site for the page")
 
-earlier = orders.place(lambda: start({LONGER_URL!r}), settle)
-if orders.left_to_the_worker({LONGER_URL!r}):
-    site.script({URL!r}, "hold", "ok")
-    patience = threading.Timer({Situation.time_limit}, contextvars.copy_context().run, [give_in])
-    patience.start()
+
+def _start(caller: Caller, url: str, answer: str) -> Order:
+    """Call `start`, and require an id that a client can poll."""
+    order = caller.order_with(Page(url, answer).script(), lambda: caller.call("start", url))
+    require(order.trace.tasks, NOTHING_SENT)
+    _nobody_waits(order)
+    require(order.task_id, "start() did not return an id, as a string")
+    must.keep_results_by_id(caller)
+    return order
+
+
+@step
+def _measures(caller: Caller, url: str) -> None:
+    order, size = _start(caller, url, "ok"), str(SIZES[url])
+    is_found = (order.stored.state, order.stored.value) == ("SUCCESS", size)
+    require(is_found, f"the id's result is {order.stored}, not SUCCESS {size}")
+    fetching = [attempt for attempt in order.trace.attempts if attempt.of(story.Requested)]
+    returned = [attempt.ending.value for attempt in fetching if attempt.ending]
+    are_separate = size not in returned and len(fetching) < len(order.trace.attempts)
+    require(are_separate, "one task did both the fetching and the measuring")
+
+
+@step
+def _fails(caller: Caller, error: str) -> None:
+    stored = _start(caller, URL, error).stored
+    require(stored.state == "FAILURE", f"the id's result is {stored}, not FAILURE")
+
+
+def _two_pages_with_one_held(caller: Caller) -> None:
+    _start(caller, LONGER_URL, "ok")
+    Page(URL, "hold ok").script()
+    start_waited = threading.Event()
+
+    def release_the_page() -> None:
+        start_waited.set()
+        site.release(URL)
+
+    # A `start` that waits for the held page would never return.
+    timer = threading.Timer(_PATIENCE, contextvars.copy_context().run, [release_the_page])
+    timer.start()
     try:
-        first = start({URL!r})
-        second = start({LONGER_URL!r})
+        jobs = {url: caller.call("start", url) for url in (URL, LONGER_URL)}
     finally:
-        patience.cancel()
-        site.wait_until_held({URL!r})
-        site.release({URL!r})
-    settle()
-    first_found, second_found = (str(orders.look_up(str(job))) for job in (first, second))
-"""
-
-
-def _no_task_waits(run: Run) -> str | None:
-    waited = any(attempt.of(ev.Waiting) for attempt in run.trace.attempts)
-    return "a task called get()" if waited else None
-
-
-def _start_does_not_wait(run: Run) -> str | None:
-    if orders.caller_waited(run.trace) or "start_waited" in run.names:
-        return "start() waited for the work before it returned"
-    return None
-
-
-def _a_task_fetches(run: Run) -> str | None:
-    return None if run.trace.of(story.Requested) else "no task asked the site for the page"
-
-
-def _separate_tasks(size: int) -> Promise:
-    def promise(run: Run) -> str | None:
-        fetching = [attempt for attempt in run.trace.attempts if attempt.of(story.Requested)]
-        returned = [attempt.ending.value for attempt in fetching if attempt.ending]
-        if str(size) in returned or len(fetching) == len(run.trace.attempts):
-            return "one task did both the fetching and the measuring"
-        return None
-
-    return promise
-
-
-def _returns_an_id(run: Run) -> str | None:
-    return None if run.names["job"] else "start() did not return an id, as a string"
-
-
-def _polling_finds(state: str, value: str = "") -> Promise:
-    def promise(run: Run) -> str | None:
-        found = run.trace.backend[run.names["job"]]
-        if found.state == state and value in ("", found.value):
-            return None
-        return f"the id's result is {found}, not {state} {value}".strip()
-
-    return promise
-
-
-def _each_has_its_own_result(run: Run) -> str | None:
-    earlier = replace(run, names=json.loads(run.names["earlier"]))
-    if reason := _returns_an_id(earlier) or orders.readable_by_id(earlier):
-        return reason
-    for name, url in (("first_found", URL), ("second_found", LONGER_URL)):
-        found, expected = run.names[name], f"SUCCESS {SIZES[url]}"
-        if found != expected:
-            page = story.short_url(url)
-            return f"with two pages under way, the result for {page} is {found}, not {expected}"
-    return None
-
-
-_NOBODY_WAITS = [_no_task_waits, _start_does_not_wait, _a_task_fetches]
-
-
-def _start(url: str, answer: str, about: str = "") -> orders.Order:
-    promises: list[Promise] = [*_NOBODY_WAITS, _returns_an_id, orders.readable_by_id]
-    if answer == "ok":
-        promises += [_polling_finds("SUCCESS", str(SIZES[url])), _separate_tasks(SIZES[url])]
-    else:
-        promises += [_polling_finds("FAILURE")]
-    return orders.Order(orders.script(url, answer), f"start({url!r})", promises, about)
+        timer.cancel()
+        site.wait_until_held(URL)
+        site.release(URL)
+    _nobody_waits(caller.wait_for_all(URL), start_waited.is_set())
+    for url, job in jobs.items():
+        found, expected = str(caller.look_up(str(job))), f"SUCCESS {SIZES[url]}"
+        reason = f"the result for {short_url(url)} is {found}, not {expected}"
+        require(found == expected, f"with two pages under way, {reason}")
 
 
 nobody_waits = Exercise(
     situations=[
-        orders.in_turn("A page", _start(LONGER_URL, "ok")),
-        orders.situation(
-            "A slow site", _START_WHILE_HELD, [*_NOBODY_WAITS, _each_has_its_own_result], orders=3
-        ),
-        orders.in_turn(
+        situation("A page", _measures(LONGER_URL)),
+        situation("A slow site", _two_pages_with_one_held, most_attempts=24),
+        situation(
             "A page that cannot be fetched",
-            *(_start(URL, error, orders.ERRORS[error]) for error in ("gone", "down", "busy")),
-            _start(URL, "ok", "a page that has come back"),
+            *(about(ERRORS[error], _fails(error)) for error in ("gone", "down", "busy")),
+            about("a page that has come back", _measures(URL)),
         ),
     ],
 )

@@ -1,20 +1,34 @@
 """Retries inside workflows."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from celery.backends.base import DisabledBackend
 from celery.result import AsyncResult
-from celery.states import FAILURE
 
 from retrylab.cells.redis_client import unrecorded_client
+from retrylab.course._site import (
+    OTHER_URL,
+    THIRD_URL,
+    URL,
+    Page,
+)
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import site, status, story
+from retrylab.crawler import status, story
+from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.exercise import Exercise, Promise, Situation
+from retrylab.grading.caller import (
+    Caller,
+    Order,
+    adding_to_reasons,
+    require,
+)
+from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
+from retrylab.grading.steps import situation
 from retrylab.trace import events as ev
+from retrylab.trace.trace import Trace
 
 lesson = Lesson(
     minutes=25,
@@ -118,7 +132,6 @@ the_tail = Question(
     ],
 )
 
-URL = "https://example.com/a"
 SEARCH = "https://search.example.com"
 
 _WORKFLOWS = {
@@ -200,31 +213,6 @@ when_callbacks_fire = Explorer(
     outcome=_whether_it_fired,
 )
 
-OTHER_URL, THIRD_URL = "https://example.com/b", "https://example.com/c"
-
-Pages = Mapping[str, Sequence[str]]  # the site's answers, for URLs that are crawled side by side
-
-
-def _crawl_in_turn(
-    crawl: Callable[[str], object], settle: Callable[[], None], rounds: Sequence[Pages]
-) -> str:
-    """Run as the caller, and return what it saw as JSON."""
-    handles, first_marks = {}, {}
-    for pages in rounds:
-        for url, answers in pages.items():
-            site.script(url, *answers)
-            handles[url] = crawl(url)
-            first_marks[url] = status(url)  # the trace has no mark that the caller makes
-        settle()
-    client = unrecorded_client()
-    is_list = client.type("index") in ("list", "none")
-    pages_seen = {
-        url: {"state": _state_of(handle), "first mark": first_marks[url], "mark": status(url)}
-        for url, handle in handles.items()
-    }
-    index = client.lrange("index", 0, -1) if is_list else None
-    return json.dumps({"index": index, "pages": pages_seen})
-
 
 def _state_of(handle: object) -> str:
     if not isinstance(handle, AsyncResult):
@@ -235,108 +223,91 @@ def _state_of(handle: object) -> str:
     return str(handle.state)
 
 
-def _went_well(run: Run, url: str) -> bool:
-    return "ok" in story.answers(run.trace, url) and run.names["search_answer"] == "ok"
-
-
-def _index_holds_the_pages(run: Run) -> str | None:
-    seen = json.loads(run.printed)
-    if seen["index"] is None:
-        return "`index` is not a Redis list"
-    texts = [f"The page at {url}" for url in seen["pages"] if _went_well(run, url)]
-    held = sorted(seen["index"]) if len(seen["pages"]) > 1 else seen["index"]  # in any order
-    if held == sorted(texts):
-        return None
+def _index_holds(urls: Sequence[str], in_any_order: bool) -> None:
+    client = unrecorded_client()
+    require(client.type("index") in ("list", "none"), "`index` is not a Redis list")
+    held, texts = client.lrange("index", 0, -1), [f"The page at {url}" for url in urls]
+    if in_any_order:
+        held.sort()
     should = {0: "be empty", 1: "hold the page once"}.get(len(texts), f"hold {texts}")
-    return f"the index holds {held}, and should {should}"
+    require(held == sorted(texts), f"the index holds {held}, and should {should}")
 
 
-def _two_tasks(run: Run) -> str | None:
-    for attempt in run.trace.attempts:
-        urls = {request.url for request in attempt.of(story.Requested)}
-        if SEARCH in urls and len(urls) > 1:
-            return "one task both fetched and indexed the page"
-    return None
-
-
-def _retries_rightly(run: Run, url: str) -> str | None:
-    answers = story.answers(run.trace, url)
-    if "gone" in answers[:-1]:
-        return "it retried a page that is gone"
+def _retries_rightly(trace: Trace, url: str) -> None:
+    answers = story.answers(trace, url)
+    require("gone" not in answers[:-1], "it retried a page that is gone")
     if "down" in answers:
-        for attempt in run.trace.attempts:
-            if sum(request.url == url for request in attempt.of(story.Requested)) > 1:
-                return "one attempt asked the site again: a retry should go through the queue"
-        if answers == ["down"]:
-            return "the site was down, and no retry asked it again"
-        if len(answers) > 3:
-            return "it retried more than twice"
-    return None
+        for attempt in trace.attempts:
+            asked = sum(request.url == url for request in attempt.of(story.Requested))
+            reason = "one attempt asked the site again: a retry should go through the queue"
+            require(asked <= 1, reason)
+        require(answers != ["down"], "the site was down, and no retry asked it again")
+        require(len(answers) <= 3, "it retried more than twice")
 
 
-def _ends_rightly(run: Run, url: str) -> str | None:
-    seen = json.loads(run.printed)["pages"][url]
-    answers = story.answers(run.trace, url)
-    if not answers:
-        return "the page was never fetched"
-    well = _went_well(run, url)
-    right, wrong = ("ok", "failed") if well else ("failed", "ok")
-    if wrong in (*story.marks(run.trace, url), seen["first mark"], seen["mark"]):
-        return f"the URL was marked {wrong}"
-    if answers[-1] == "busy":  # no promise says how this one ends
-        return None
-    if seen["mark"] != right:
-        return f"the URL was never marked {right}"
-    if well:
-        return "the page was indexed, and the workflow failed" if seen["state"] == FAILURE else None
-    if seen["state"] != FAILURE:
-        return f"the workflow's state is {seen['state']}, not FAILURE"
-    return None
+def _ends_rightly(order: Order, indexed: bool, state: str, first_mark: str | None) -> None:
+    require(order.answers, "the page was never fetched")
+    mark = status(order.url)
+    right, wrong = ("ok", "failed") if indexed else ("failed", "ok")
+    require(wrong not in (*order.marks, first_mark, mark), f"the URL was marked {wrong}")
+    if order.answers[-1] == "busy":  # no promise says how this one ends
+        return
+    require(mark == right, f"the URL was never marked {right}")
+    if indexed:
+        require(state != "FAILURE", "the page was indexed, and the workflow failed")
+    else:
+        require(state == "FAILURE", f"the workflow's state is {state}, not FAILURE")
 
 
-def _situation(name: str, *rounds: Pages, search: str = "ok") -> Situation:
+def _situation(name: str, *rounds: Mapping[str, str], search: str = "ok") -> Situation:
+    """Return a situation that crawls each round's URLs side by side, with these answers."""
     urls = [url for pages in rounds for url in pages]
 
-    def for_each_url(check: Callable[[Run, str], str | None]) -> Promise:
-        def promise(run: Run) -> str | None:
-            for url in urls:
-                if broken := check(run, url):
-                    return f"for {story.short_url(url)}, {broken}" if urls[1:] else broken
-            return None
+    def naming(url: str) -> contextlib.AbstractContextManager[None]:
+        return adding_to_reasons(f"for {short_url(url)}, " if urls[1:] else "")
 
-        return promise
+    def each_retries_rightly(run: Run) -> None:
+        for url in urls:
+            with naming(url):
+                _retries_rightly(run.trace, url)
 
-    caller = f"""\
-from {__name__} import _crawl_in_turn, site
-search_answer = {search!r}
-site.script({SEARCH!r}, search_answer)
-print(_crawl_in_turn(crawl, settle, {rounds!r}))
-"""
-    promises = [
-        _index_holds_the_pages,
-        must.no_retry_swallowed,
-        must.not_failed_while_retrying,
-        _two_tasks,
-        for_each_url(_ends_rightly),
-    ]
+    def crawl(caller: Caller) -> None:
+        Page(SEARCH, search).script()
+        handles, first_marks = {}, {}
+        for pages in rounds:
+            for url, answers in pages.items():
+                handles[url] = caller["crawl"](Page(url, answers).script())
+                first_marks[url] = status(url)  # the trace has no mark that the caller makes
+            order = caller.wait_for_all(URL)
+        states = {url: _state_of(handle) for url, handle in handles.items()}
+        indexed = [url for url in urls if "ok" in order.for_url(url).answers and search == "ok"]
+        _index_holds(indexed, in_any_order=len(urls) > 1)
+        must.not_swallow_a_retry(order)
+        must.not_mark_failed_while_retrying(order)
+        for attempt in order.trace.attempts:
+            asked = {request.url for request in attempt.of(story.Requested)}
+            does_both = SEARCH in asked and len(asked) > 1
+            require(not does_both, "one task both fetched and indexed the page")
+        for url in urls:
+            with naming(url):
+                _ends_rightly(order.for_url(url), url in indexed, states[url], first_marks[url])
+
     # No promise limits the retries of `index`.
-    return Situation(
-        name, caller, promises, causes=[for_each_url(_retries_rightly)], most_attempts=40
-    )
+    return situation(name, crawl, causes=[each_retries_rightly], most_attempts=40)
 
 
 stop_the_chain = Exercise(
     situations=[
-        _situation("A healthy site", {URL: ["ok"]}),
-        _situation("One failure", {URL: ["down", "ok"]}),
-        _situation("A page that is gone", {URL: ["gone"]}),
-        _situation("A site that stays down", {URL: ["down"]}),
-        _situation("A search service that is down", {URL: ["ok"]}, search="down"),
-        _situation("A busy site", {URL: ["busy", "ok"]}),
+        _situation("A healthy site", {URL: "ok"}),
+        _situation("One failure", {URL: "down ok"}),
+        _situation("A page that is gone", {URL: "gone"}),
+        _situation("A site that stays down", {URL: "down"}),
+        _situation("A search service that is down", {URL: "ok"}, search="down"),
+        _situation("A busy site", {URL: "busy ok"}),
         _situation(
             "Two pages at once, and a third later",
-            {URL: ["down", "gone"], OTHER_URL: ["ok"]},
-            {THIRD_URL: ["down", "down", "ok"]},
+            {URL: "down gone", OTHER_URL: "ok"},
+            {THIRD_URL: "down down ok"},
         ),
     ],
 )

@@ -91,8 +91,7 @@ class Caller:
 
     def __init__(self, names: Mapping[str, Any]) -> None:
         self.names = names
-        lab = current_lab()
-        self.lab = lab
+        self.lab = current_lab()
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.names:
@@ -123,6 +122,10 @@ class Caller:
         """Return the id of every task that has been sent so far."""
         return {message.task_id for message in self.lab.reader.read().messages.values()}
 
+    def look_up(self, task_id: str) -> Stored:
+        """Return what the backend holds under this id."""
+        return read_entry(self.backend, task_id).stored
+
     def order(self, task: str, url: str) -> Order:
         """Send the cell's task with `delay(url)`, and wait for its end."""
         order = self.order_with(url, lambda: self[task].delay(url).id)
@@ -136,23 +139,22 @@ class Caller:
         returned = send()
         self.settle()
         trace = self.lab.reader.read(self.sent_ids() - earlier)
-        return self._look_up(url, trace, returned if isinstance(returned, str) else "")
+        return self._order_from(url, trace, returned if isinstance(returned, str) else "")
 
     def wait_for(self, url: str, task_id: str) -> Order:
         """Wait until the worker is idle, and return one task, with those that it sent."""
         self.settle()
         trace = self.lab.reader.read([task_id])
         require(trace.tasks, NOTHING_SENT)
-        return self._look_up(url, trace, task_id)
+        return self._order_from(url, trace, task_id)
 
     def wait_for_all(self, url: str) -> Order:
         """Wait until the worker is idle, and return every task, under the id of the first."""
         self.settle()
         trace = self.lab.reader.read()
-        return self._look_up(url, trace, next(iter(trace.tasks), ""))
+        return self._order_from(url, trace, next(iter(trace.tasks), ""))
 
-    def _look_up(self, url: str, trace: Trace, task_id: str) -> Order:
+    def _order_from(self, url: str, trace: Trace, task_id: str) -> Order:
         # Read now, since the skipped delays of a later order would expire the result.
         trace = with_backend(trace, self.backend)
-        stored = trace.backend.get(task_id) or read_entry(self.backend, task_id).stored
-        return Order(url, trace, task_id, stored)
+        return Order(url, trace, task_id, trace.backend.get(task_id) or self.look_up(task_id))

@@ -1,103 +1,107 @@
-"""Promises that more than one exercise makes."""
+"""Checks that several exercises make. Import this as `must`: each raises `BrokenPromise`."""
+
+from celery.backends.base import DisabledBackend
+from celery.backends.rpc import RPCBackend
 
 from retrylab.crawler import story
-from retrylab.grading.exercise import Promise
+from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.experiment import Run
 from retrylab.trace.trace import Stored
 
-PAGE_GIVEN = {"ok", "slow", "hold"}
-_SLIPS = {"AttributeError", "NameError", "TypeError", "UnboundLocalError"}
+PAGE_GIVEN = {"ok", "slow", "hold"}  # the site's answers that return the page
+ETA_LEEWAY = 0.5  # seconds between working out an `eta` and sending it
+_BUGS = {"AttributeError", "NameError", "TypeError", "UnboundLocalError"}
 
 
-def fetched(url: str) -> Promise:
-    def promise(run: Run) -> str | None:
-        return (
-            None
-            if PAGE_GIVEN & set(story.answers(run.trace, url))
-            else "the page was never fetched"
-        )
-
-    return promise
+def fetch(order: Order) -> None:
+    require(was_fetched(order), "the page was never fetched")
 
 
-def marked(url: str, status: str) -> Promise:
-    """The URL's last mark is `status`."""
-
-    def promise(run: Run) -> str | None:
-        marks = story.marks(run.trace, url)
-        if not marks:
-            return f"the URL was never marked {status}"
-        return None if marks[-1] == status else f"the URL ended up marked {marks[-1]}"
-
-    return promise
+def was_fetched(order: Order) -> bool:
+    return not PAGE_GIVEN.isdisjoint(order.answers)
 
 
-def requested(url: str, at_least: int = 1, at_most: int | None = None) -> Promise:
-    def promise(run: Run) -> str | None:
-        count = len(story.answers(run.trace, url))
-        asked = f"the site was asked {_times(count)}"
-        if count < at_least:
-            return f"{asked}, and should be asked at least {_times(at_least)}"
-        if at_most is not None and count > at_most:
-            return f"{asked}, and should be asked at most {_times(at_most)}"
-        return None
-
-    return promise
+def mark(order: Order, status: str) -> None:
+    """Require that the URL's last mark is `status`."""
+    require(order.marks, f"the URL was never marked {status}")
+    require(order.marks[-1] == status, f"the URL ended up marked {order.marks[-1]}")
 
 
-def result_is(state: str, value: str | None = None) -> Promise:
-    """The backend's word on the first task sent. `value` is a repr, or an exception's text."""
-
-    def promise(run: Run) -> str | None:
-        stored = run.trace.result
-        if stored.state == state and value in (None, stored.value):
-            return None
-        return f"{_says(stored)}, not {state} {value or ''}".strip()
-
-    return promise
+def request(order: Order, at_least: int = 1, at_most: int | None = None) -> None:
+    """Require that the number of requests for the URL is within these bounds."""
+    count = len(order.answers)
+    asked = f"the site was asked {_times(count)}, and should be asked"
+    require(count >= at_least, f"{asked} at least {_times(at_least)}")
+    if at_most is not None:
+        require(count <= at_most, f"{asked} at most {_times(at_most)}")
 
 
-def is_giving_up(stored: Stored, *values: str) -> bool:
-    """A FAILURE, or a SUCCESS with one of these reprs. A slip in the code is neither."""
-    if stored.state == "FAILURE":
-        return stored.value.partition(":")[0] not in _SLIPS
-    return stored.state == "SUCCESS" and stored.value in values
+def end_in(order: Order, state: str, value: str | None = None) -> None:
+    """Require this result. `value` is a repr, or an exception's text."""
+    holds = order.stored.state == state and value in (None, order.stored.value)
+    require(holds, f"{_says(order.stored)}, not {state} {value or ''}".strip())
 
 
-def gave_up(*values: str) -> Promise:
-    """The first task sent ended as a FAILURE, or else returned one of these reprs."""
-
-    def promise(run: Run) -> str | None:
-        if is_giving_up(run.trace.result, *values):
-            return None
-        wanted = " or ".join(["FAILURE with the site's error", *(f"SUCCESS {v}" for v in values)])
-        return f"{_says(run.trace.result)}, not {wanted}"
-
-    return promise
+def succeed(order: Order, returning: object = "done") -> None:
+    """Require that the page is fetched and marked ok, and that the task returns this."""
+    fetch(order)
+    mark(order, "ok")
+    end_in(order, "SUCCESS", repr(returning))
 
 
-def retried(run: Run) -> str | None:
-    return None if run.trace.retries else "no retry was sent to the queue"
+def fail(order: Order, *or_returning: object) -> None:
+    """Require a FAILURE, unless the task returns one of these values."""
+    values = [repr(value) for value in or_returning]
+    returned = order.stored.state == "SUCCESS" and order.stored.value in values
+    wanted = " or ".join(["FAILURE with the site's error", *(f"SUCCESS {v}" for v in values)])
+    require(is_failure(order.stored) or returned, f"{_says(order.stored)}, not {wanted}")
 
 
-def not_failed_while_retrying(run: Run) -> str | None:
-    if any(map(story.marked_failed_while_retrying, run.trace.attempts)):
-        return "the URL was marked failed while a retry was on its way"
-    return None
+def give_up(order: Order, *or_returning: object) -> None:
+    """Require that the URL is marked failed, and that the task ends as `fail` requires."""
+    mark(order, "failed")
+    fail(order, *or_returning)
 
 
-def no_retry_swallowed(run: Run) -> str | None:
-    """`Ignore` is no ending: it stores nothing, and leaves the result to the retry."""
+def is_failure(stored: Stored, error: str | None = None) -> bool:
+    """Whether it is a FAILURE with this error, or by default with any but a bug in the task."""
+    raised = stored.value.partition(":")[0]
+    return stored.state == "FAILURE" and (raised == error if error else raised not in _BUGS)
+
+
+def keep_results_by_id(caller: Caller) -> None:
+    """Require a result backend in which any process can look an id up."""
+    reason = "rpc:// sends a result to the sender only, so nobody else can read it by its id"
+    require(not isinstance(caller.backend, RPCBackend), reason)
+    reason = "the app has no result backend, so nothing can be looked up"
+    require(not isinstance(caller.backend, DisabledBackend), reason)
+
+
+def retry(order: Order) -> None:
+    require(order.trace.retries, "no retry was sent to the queue")
+
+
+def not_mark_failed_while_retrying(run: Run | Order) -> None:
+    too_soon = any(map(story.marked_failed_while_retrying, run.trace.attempts))
+    require(not too_soon, "the URL was marked failed while a retry was on its way")
+
+
+def not_swallow_a_retry(run: Run | Order) -> None:
+    """Require that an attempt which sends a retry ends in `Retry`, or in `Ignore`."""
     for attempt in run.trace.attempts:
-        ending = attempt.ending
-        if attempt.went_on_after_retry and ending and ending.exception != "Ignore":
-            return f"an attempt sent a retry, and then {ending.how} {ending.value}"
-    return None
+        if attempt.went_on_after_retry and (ending := attempt.ending):
+            reason = f"an attempt sent a retry, and then {ending.how} {ending.value}"
+            require(ending.exception == "Ignore", reason)  # which stores nothing
 
 
-def one_retry_at_a_time(run: Run) -> str | None:
+def send_one_retry_at_a_time(run: Run | Order) -> None:
     most = max((len(attempt.retries_sent) for attempt in run.trace.attempts), default=0)
-    return f"one attempt sent {most} retries" if most > 1 else None
+    require(most <= 1, f"one attempt sent {most} retries")
+
+
+def is_about(wait: float, asked: float) -> bool:
+    """Whether a retry waits as long as the site asked, with at most a margin or jitter on top."""
+    return asked - ETA_LEEWAY <= wait <= 1.25 * asked + 5
 
 
 def _says(stored: Stored) -> str:

@@ -3,6 +3,10 @@
 import re
 import textwrap
 
+GUARD = "except TaskPredicate:\n    raise\n"
+GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
+FETCH_AND_MARK = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
+
 _NAMES = {
     "contextlib": "suppress",
     "celery.exceptions": "Ignore Reject Retry SoftTimeLimitExceeded TaskPredicate",
@@ -14,8 +18,15 @@ def indented(code: str) -> str:
     return textwrap.indent(code, "    ")
 
 
+def task_code(head: str, body: str, handlers: str = "") -> str:
+    """Return a cell with one task. Any `except` clauses in `handlers` cover its whole body."""
+    if handlers:
+        body = f"try:\n{indented(body)}{handlers}"
+    return with_imports(f"{head}\n{indented(body)}")
+
+
 def with_imports(code: str) -> str:
-    """Add the imports that it needs, and no others to distract from it."""
+    """Add the imports that the code needs, and no others to distract from it."""
     words = set(re.findall(r"\w+", code))
     lines = [
         f"from {module} import {', '.join(used)}\n"
