@@ -5,16 +5,14 @@ The repairs are the diffs that the notebook shows to a learner who is stuck.
 
 import functools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 from lessons import ROOT, Notebook
 
 from retrylab.audit import audit
-from retrylab.course._capstone_grader import HOME, NEWS, the_incident
-from retrylab.crawler import story
+from retrylab.course.capstone import the_incident
 from retrylab.grading.check import check
-from retrylab.grading.experiments import run_experiments
 from retrylab.grading.grade import Result
 from retrylab.learner.chapter import EXERCISE
 from retrylab.team.cells import magic_body, shown_solution
@@ -149,20 +147,6 @@ def test_the_five_repairs_pass_and_make_the_shown_solution():
 def test_the_other_repair_that_the_fourth_entry_offers_passes():
     code = repaired([0, 1, 2, 4]).replace(", exc=err", "")
     assert verdict_on(code).result is Result.PASSED
-
-
-def test_a_crawl_that_outlasts_its_claims_needs_the_lasting_mark():
-    """No graded night is this long, since the solution of release 0.1.0 has only the claim."""
-    caller = f"""\
-site.script({HOME!r}, "busy", "ok", links=[{NEWS!r}], retry_after=2000)
-site.script({NEWS!r}, "busy", "ok", links=[{HOME!r}], retry_after=2000)
-crawl.delay({HOME!r})
-"""
-    night = replace(the_incident.situations[0], caller=caller)
-    solution = shown_solution(NOTEBOOK.cells, INDEX)
-    codes = [solution, solution.replace(" or status(url)", "")]
-    runs = run_experiments([night.experiment(code) for code in codes])
-    assert [story.answers(run.trace, HOME).count("ok") for run in runs] == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,19 @@ OUTDATED = [
     if name.endswith(".ipynb") and originals[name] != LATEST.get(name)
 ]
 
+# The solutions of 0.1.0 that the lessons now call wrong, and part of each one's verdict.
+GAVE_UP = "SUCCESS 'gave up', not FAILURE"
+NOW_WRONG = {
+    "swallowed-retry/let-it-through": GAVE_UP,
+    "dedupe-mark/fetch-once": "a year later. the page was fetched more than once",
+    "autoretry/let-it-out": GAVE_UP,
+    "time-limits/on-both-pools": GAVE_UP,
+    "review-your-code/act-on-the-findings": "SUCCESS [], not FAILURE",
+    "capstone/the-incident": "long pauses. example.com/ was fetched more than once",
+    "retry-budget/spend-it-well": GAVE_UP,
+    "at-least-once/safe-to-repeat": GAVE_UP,
+}
+
 
 @pytest.fixture(params=VERSIONS)
 def copy(request, tmp_path):
@@ -111,7 +124,7 @@ def test_a_solved_outside_any_copy_says_that_it_was_not_saved(tmp_path):
 
 
 @pytest.mark.parametrize(("version", "name"), OUTDATED)
-def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(
+def test_every_cell_runs_its_questions_hold_and_its_shown_solution_gets_its_verdict(
     tmp_path, version, name
 ):
     copy = unpack(f"copy-{version}", tmp_path)
@@ -136,6 +149,9 @@ def test_every_cell_runs_its_questions_hold_and_its_shown_solution_is_accepted(
             shown = output_text(lesson.cells[index].outputs).strip()
             if course.was_dropped(called):
                 assert f"run `retrylab fresh {lesson.slug}`" in shown
+            elif pattern == EXERCISE and version == "0.1.0" and called in NOW_WRONG:
+                assert shown.startswith("Not yet")
+                assert NOW_WRONG[called] in shown
             elif pattern == EXERCISE:
                 assert shown.startswith("Solved")
             elif pattern == QUESTION:

@@ -12,7 +12,7 @@ def crawl(self, url):
         return "done"
     if redis_client.hincrby("starts", self.request.id) >= 4:
         mark_failed(url)
-        return "gave up"
+        raise RuntimeError("this page kills the process that reads it")
     site.get(url)
     mark_ok(url)
     redis_client.set(bill, url)

@@ -12,7 +12,7 @@ def pages_billed():
 @app.task(bind=True, max_retries=2, acks_late=True, reject_on_worker_lost=True)
 def crawl(self, url):
     if self.request.retries > 2:
-        return "gave up"
+        raise RuntimeError("this page kills the process that reads it")
     site.get(url)
     redis_client.sadd("billed", self.request.id)
     mark_ok(url)

@@ -16,7 +16,7 @@ def crawl(self, url):
         return "done"
     if redis_client.incr(f"runs:{order}") > 3:
         mark_failed(url)
-        return "gave up"
+        raise RuntimeError("this page kills the process that reads it")
     site.get(url)
     mark_ok(url)
     once = "if redis.call('SET', KEYS[1], 1, 'NX', 'EX', 300) then redis.call('INCR', KEYS[2]) end"

@@ -13,7 +13,7 @@ def pages_billed():
 def crawl(self, url):
     if redis_client.incr(f"runs:{self.request.id}") > 3:
         mark_failed(url)
-        return "gave up"
+        raise RuntimeError("this page kills the process that reads it")
     site.get(url)
     redis_client.incr("billed")
     mark_ok(url)

@@ -11,6 +11,6 @@ def fetch(self, url):
         raise self.retry(exc=err)
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise
     mark_ok(url)
     return "done"

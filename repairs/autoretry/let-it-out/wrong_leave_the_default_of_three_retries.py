@@ -20,6 +20,6 @@ def download(url):
 def fetch(url):
     if download(url) is None:
         mark_failed(url)
-        return "gave up"
+        raise NotFound(url)
     mark_ok(url)
     return "done"

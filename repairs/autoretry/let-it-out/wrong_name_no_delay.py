@@ -18,4 +18,4 @@ def fetch(url):
         raise
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise

@@ -13,6 +13,6 @@ def crawl(self, url):
             self.retry(exc=err, countdown=0.2)
         mark_failed(url)
         redis_client.srem("seen", url)
-        return "gave up"
+        raise
     mark_ok(url)
     return "fetched"

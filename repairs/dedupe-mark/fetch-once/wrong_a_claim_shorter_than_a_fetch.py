@@ -17,7 +17,7 @@ def crawl(self, url):
             raise self.retry(exc=err, countdown=30)
         mark_failed(url)
         redis_client.delete(url)
-        return "gave up"
+        raise
     mark_ok(url)
     redis_client.persist(url)
     return "fetched"

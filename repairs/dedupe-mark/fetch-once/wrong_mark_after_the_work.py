@@ -15,7 +15,7 @@ def crawl(self, url):
         if self.request.retries < self.max_retries:
             self.retry(exc=err, countdown=0.2)
         mark_failed(url)
-        return "gave up"
+        raise
     redis_client.sadd("seen", url)
     mark_ok(url)
     return "fetched"

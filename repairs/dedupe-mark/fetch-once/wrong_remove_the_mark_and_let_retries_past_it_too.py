@@ -17,6 +17,6 @@ def crawl(self, url):
             self.retry(exc=err, countdown=0.2)
         redis_client.srem("seen", url)
         mark_failed(url)
-        return "gave up"
+        raise
     mark_ok(url)
     return "fetched"

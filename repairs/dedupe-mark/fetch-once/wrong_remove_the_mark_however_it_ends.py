@@ -17,7 +17,7 @@ def crawl(self, url):
             self.retry(exc=err, countdown=0.2)
         redis_client.srem("seen", url)
         mark_failed(url)
-        return "gave up"
+        raise
     redis_client.srem("seen", url)
     mark_ok(url)
     return "fetched"

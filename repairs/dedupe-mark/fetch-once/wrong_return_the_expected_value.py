@@ -15,6 +15,6 @@ def crawl(self, url):
         if self.request.retries < self.max_retries:
             self.retry(exc=err, countdown=0.2)
         mark_failed(url)
-        return "gave up"
+        raise
     mark_ok(url)
     return "fetched"

@@ -16,6 +16,6 @@ def crawl(self, url):
         if isinstance(err, SiteDown) and self.request.retries < self.max_retries:
             raise
         mark_failed(url)
-        return "gave up"
+        raise
     mark_ok(url)
     return "done"

@@ -5,11 +5,6 @@ Situation: A site that is back for the sixth attempt
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     delay = 30 * 2**self.request.retries
@@ -17,8 +12,12 @@ def crawl(self, url):
     try:
         site.get(url)
     except NotFound:
-        return give_up(url)
+        mark_failed(url)
+        raise
     except SiteDown:
-        return give_up(url) if spent else self.retry(countdown=delay)
+        if spent:
+            mark_failed(url)
+            raise
+        self.retry(countdown=delay)
     mark_ok(url)
     return "done"

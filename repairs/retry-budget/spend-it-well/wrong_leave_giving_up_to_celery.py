@@ -5,18 +5,14 @@ Situation: A site that stays down
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     delay = min(30 * 2**self.request.retries, 300)
     try:
         site.get(url)
     except NotFound:
-        return give_up(url)
+        mark_failed(url)
+        raise
     except SiteDown as err:
         self.retry(exc=err, countdown=delay)
     mark_ok(url)

@@ -5,11 +5,6 @@ Situation: A busy site
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     try:
@@ -18,10 +13,12 @@ def crawl(self, url):
         mark_failed(url)
         self.retry(exc=err, countdown=err.retry_after)
     except NotFound:
-        return give_up(url)
+        mark_failed(url)
+        raise
     except SiteDown as err:
         if self.request.retries >= self.max_retries:
-            return give_up(url)
+            mark_failed(url)
+            raise
         self.retry(exc=err, countdown=min(30 * 2**self.request.retries, 300))
     mark_ok(url)
     return "done"

@@ -5,20 +5,17 @@ Situation: A page that is gone
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     mark_ok(url)
     try:
         site.get(url)
     except NotFound:
-        return give_up(url)
+        mark_failed(url)
+        raise
     except SiteDown as err:
         if self.request.retries >= self.max_retries:
-            return give_up(url)
+            mark_failed(url)
+            raise
         self.retry(exc=err, countdown=min(30 * 2**self.request.retries, 300))
     return "done"

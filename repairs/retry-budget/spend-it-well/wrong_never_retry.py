@@ -5,16 +5,12 @@ Situation: A site that is back for the sixth attempt
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     try:
         site.get(url)
     except (NotFound, SiteDown):
-        return give_up(url)
+        mark_failed(url)
+        raise
     mark_ok(url)
     return "done"

@@ -5,11 +5,6 @@ Situation: A page that is gone
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     delay = min(30 * 2**self.request.retries, 300)
@@ -19,6 +14,9 @@ def crawl(self, url):
     except NotFound:
         self.retry(countdown=delay)
     except SiteDown:
-        return give_up(url) if spent else self.retry(countdown=delay)
+        if spent:
+            mark_failed(url)
+            raise
+        self.retry(countdown=delay)
     mark_ok(url)
     return "done"

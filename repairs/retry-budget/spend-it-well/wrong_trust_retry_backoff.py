@@ -5,19 +5,18 @@ Situation: One failure
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
-def give_up(url):
-    mark_failed(url)
-    return "gave up"
-
-
 @app.task(bind=True, max_retries=5, retry_backoff=30)
 def crawl(self, url):
     spent = self.request.retries >= 5
     try:
         site.get(url)
     except NotFound:
-        return give_up(url)
+        mark_failed(url)
+        raise
     except SiteDown as err:
-        return give_up(url) if spent else self.retry(exc=err)
+        if spent:
+            mark_failed(url)
+            raise
+        self.retry(exc=err)
     mark_ok(url)
     return "done"

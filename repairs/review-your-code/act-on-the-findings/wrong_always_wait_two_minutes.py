@@ -17,6 +17,7 @@ def failures_recorded(url):
         raise
     except Exception:
         mark_failed(url)
+        raise
 
 
 @app.task(bind=True, max_retries=2)
@@ -28,4 +29,3 @@ def fetch_feed(self, url):
             raise self.retry(exc=err, countdown=120) from err
         mark_ok(url)
         return feed.links
-    return []

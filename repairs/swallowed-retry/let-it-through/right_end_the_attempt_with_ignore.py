@@ -21,4 +21,4 @@ def crawl(self, url):
         raise Ignore()
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise

@@ -8,7 +8,7 @@ def crawl(self, url):
     except FetchError as err:
         if isinstance(err, NotFound) or self.request.retries == self.max_retries:
             mark_failed(url)
-            return "gave up"
+            raise
         raise self.retry(countdown=getattr(err, "retry_after", 0.2))
     mark_ok(url)
     return "done"

@@ -25,4 +25,4 @@ def crawl(self, url):
         raise
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise

@@ -12,4 +12,4 @@ def crawl(self, url):
         return "done"
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise

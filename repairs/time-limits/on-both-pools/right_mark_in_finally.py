@@ -1,4 +1,4 @@
-from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 
 
 @app.task(bind=True, max_retries=2, soft_time_limit=1, time_limit=2)
@@ -11,8 +11,6 @@ def crawl(self, url):
     except SiteDown as err:
         mark = None
         raise self.retry(exc=err, countdown=0.2)
-    except NotFound:
-        return "gave up"
     finally:
         if mark:
             mark(url)

@@ -23,4 +23,4 @@ def crawl(self, url):
         raise
     except Exception:
         mark_failed(url)
-        return "gave up"
+        raise

@@ -16,7 +16,7 @@ def crawl(self, url):
         return "done"
     except NotFound:
         mark_failed(url)
-        return "gave up"
+        raise
     except BaseException:
         mark_failed(url)
         raise

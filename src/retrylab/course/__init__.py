@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 
 def find(name: str, kind: type[T], modules: Path | None = None) -> T:
+    """Return the question, explorer or exercise that a notebook calls "lesson/name"."""
     slug = name.replace("_", "-").partition("/")[0]
     # Ours too: a copy may hold a lesson of ours that has the name of one of the team's.
     known = defined(slug, kind) | defined(slug, kind, modules)
@@ -29,7 +30,7 @@ def find(name: str, kind: type[T], modules: Path | None = None) -> T:
 
 
 def defined(slug: str, kind: type[T], modules: Path | None = None) -> dict[str, T]:
-    """Each thing of that kind in the lesson's module, by the name that a notebook gives it."""
+    """Return each object of this class in a lesson's module, by its name in notebooks."""
     stem = slug.replace("-", "_")
     if modules and (own := modules / f"{stem}.py").is_file():
         module = _load(own, own.read_bytes())
@@ -64,7 +65,7 @@ def _load(path: Path, source: bytes) -> ModuleType:
 
 
 def fault_in(module: Path, error: Exception) -> str:
-    """One sentence on an exception that came from a lesson's module."""
+    """Describe an exception from a lesson's module in one sentence, with its line."""
     frames = traceback.extract_tb(error.__traceback__)
     line = next((each.lineno for each in reversed(frames) if each.filename == str(module)), None)
     text = str(error)

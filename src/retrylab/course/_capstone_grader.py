@@ -49,7 +49,7 @@ def _waits_as_asked(crawl: Order, page: Page) -> None:
 
 
 def _has_requests_left(answers: Sequence[str]) -> bool:
-    """Whether a page that has given these answers should be asked again."""
+    """Return whether a page that has given these answers should be asked again."""
     return not answers or (answers[-1] in WORTH_RETRYING and len(answers) < REQUESTS_PER_PAGE)
 
 
@@ -171,6 +171,11 @@ the_incident = Exercise(
             "A second crawl during a long pause",
             Page(NEWS, "busy busy ok", retry_after=_LONG_PAUSE),
             second_crawl_after=2 * _LONG_PAUSE - 60,
+        ),
+        # A link back to the home page turns up after an hour and a half.
+        _night(
+            "A night of long pauses",
+            *(Page(url, "busy busy ok", retry_after=_LONG_PAUSE) for url in (HOME, NEWS, TODAY)),
         ),
         # Its error is no FetchError. No promise forbids another try, so one would succeed.
         situation("A page that cannot be decoded", _crawl(Page(HOME, "garbled ok"))),

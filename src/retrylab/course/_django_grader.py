@@ -94,18 +94,18 @@ def _request(caller: Caller, url: str, commits: bool = True) -> None:
     """Call `submit` as a view would under ATOMIC_REQUESTS."""
     from django.db import transaction
 
-    earlier = caller.sent_ids()
+    earlier, before_commit = caller.sent_ids(), set()
 
     def view() -> str:
         with transaction.atomic():
             task_id = str(caller["submit"](url))
-            if commits:
-                require(caller.sent_ids() == earlier, "the task was sent before the commit")
+            before_commit.update(caller.sent_ids() - earlier)
             transaction.set_rollback(not commits)
         return task_id
 
     order = caller.order_with(Page(url, links=LINKS).script(), view)
     if commits:
+        require(not before_commit, "the task was sent before the commit")
         require(order.trace.tasks, "no task was sent")
         require(order.task_id in order.trace.tasks, "submit did not return the id of a new task")
         _is_saved(_only_row(url))

@@ -26,6 +26,10 @@ ORDERS_TO_GROW = 14
 BEYOND_LINEAR = 150  # the last wait, were 30 s added each time
 
 
+def _script(url: str, answers: str, **options: Any) -> str:
+    return Page(url, answers, links=LINKS, **options).script()
+
+
 def _new_name(caller: Caller) -> str:
     """Return the name of an order that the situation has not sent yet."""
     return f"order-{len(caller.sent_ids()) + 1}"
@@ -33,7 +37,7 @@ def _new_name(caller: Caller) -> str:
 
 def _order(caller: Caller, answers: str, name: str = "", retry_after: Any = 120) -> Order:
     """Place an order for a page that answers like this, and wait for its end."""
-    Page(URL, answers, retry_after, links=LINKS).script()
+    _script(URL, answers, retry_after=retry_after)
     return caller.wait_for(URL, caller["crawl"].delay(name or _new_name(caller), URL).id)
 
 
@@ -63,9 +67,8 @@ def _is_retried(order: Order, times: int, when: str) -> None:
 
 def _is_charged(name: str, times: int, when: str) -> None:
     charges = billing.charges(name)
-    require(
-        charges == times, f"{when}, the order was charged {counted(charges, 'time')}, not {times}"
-    )
+    charged = counted(charges, "time")
+    require(charges == times, f"{when}, the order was charged {charged}, not {times}")
 
 
 def _backs_off(order: Order, when: str) -> None:
@@ -120,17 +123,14 @@ def a_busy_site(caller: Caller) -> None:
         when = f"with a `retry_after` of {asked!r}"
         _is_retried(order := _order(caller, "busy ok", retry_after=asked), 1, when)
         [wait], due = order.waits, min(int(asked), LONGEST_WAIT)
-        require(
-            must.is_about(wait, due),
-            f"{when}, the retry waits {wait:.0f} s, not {due} s",
-        )
+        require(must.is_as_asked(wait, due), f"{when}, the retry waits {wait:.0f} s, not {due} s")
 
 
 def a_site_that_hangs(caller: Caller) -> None:
     # A slow page comes first, since a request with no timeout would never return from a hang.
     for answer, timeout in {"slow": 0.1, "hang": 0.2}.items():
         when = f"with `timeout={timeout}`"
-        Page(URL, f"{answer} ok", seconds=0.15, links=LINKS).script()
+        _script(URL, f"{answer} ok", seconds=0.15)
         sent = caller["crawl"].delay(_new_name(caller), URL, timeout=timeout)
         order = caller.wait_for(URL, sent.id)
         require(
@@ -156,12 +156,9 @@ def retries_that_run_out(caller: Caller) -> None:
 def a_chain(caller: Caller) -> None:
     for answers, runs in {"down ok": 1, "gone": 0}.items():
         when = f"after a `crawl` whose page was {answers.replace(' ', ', then ')}"
-        first = caller["crawl"].si(
-            name := _new_name(caller), Page(URL, answers, links=LINKS).script()
-        )
-        tail = (
-            first | caller["crawl"].si(f"{name}b", Page(OTHER_URL, links=LINKS).script())
-        ).delay()
+        crawl, name = caller["crawl"], _new_name(caller)
+        head = crawl.si(name, _script(URL, answers))
+        tail = (head | crawl.si(f"{name}b", _script(OTHER_URL, "ok"))).delay()
         caller.settle()
         ran = site.requests(OTHER_URL)
         require(ran == runs, f"{when}, the next task ran {counted(ran, 'time')}, not {runs}")
@@ -220,8 +217,8 @@ def kills(caller: Caller) -> None:
 
 
 def a_deploy(caller: Caller) -> None:
-    waiting = caller["crawl"].delay("order-1", Page(URL, "busy ok", links=LINKS).script())
-    running = caller["crawl"].delay("order-2", Page(OTHER_URL, "hold ok", links=LINKS).script())
+    waiting = caller["crawl"].delay("order-1", _script(URL, "busy ok"))
+    running = caller["crawl"].delay("order-2", _script(OTHER_URL, "hold ok"))
     site.wait_until_held(OTHER_URL)
     workers.signal("SIGKILL")
     workers.wait_until_gone()

@@ -37,19 +37,19 @@ def crawl(url):
 
 
 @dataclass(frozen=True)
-class _Setup:
+class _Incident:
     worker: str
     # What `delay()` would add to the message, from the task's decorator.
     sent_with: dict[str, Any] = field(default_factory=dict)
 
 
-_SETUPS = [
-    _Setup(deployment()),
-    _Setup(deployment(settings='name="crawl", queue="crawling"'), {"queue": "crawling"}),
-    _Setup(deployment(settings='name="crawl", ignore_result=True'), {"ignore_result": True}),
-    _Setup(deployment(settings='name="crawler.tasks.crawl"')),
-    _Setup(deployment(backend="redis://localhost:6379/1")),
-    _Setup(deployment(backend=None)),
+_INCIDENTS = [
+    _Incident(deployment()),
+    _Incident(deployment(settings='name="crawl", queue="crawling"'), {"queue": "crawling"}),
+    _Incident(deployment(settings='name="crawl", ignore_result=True'), {"ignore_result": True}),
+    _Incident(deployment(settings='name="crawler.tasks.crawl"')),
+    _Incident(deployment(backend="redis://localhost:6379/1")),
+    _Incident(deployment(backend=None)),
 ]
 
 
@@ -67,9 +67,9 @@ def incident(number: int, web: Any) -> Ticket:
 
     In number 0 nothing is wrong.
     """
-    if not isinstance(number, int) or number not in range(len(_SETUPS)):
-        raise LabError(f"There is no incident {number!r}: choose from 0 to {len(_SETUPS) - 1}.")
-    setup = _SETUPS[number]
+    if not isinstance(number, int) or number not in range(len(_INCIDENTS)):
+        raise LabError(f"There is no incident {number!r}: choose from 0 to {len(_INCIDENTS) - 1}.")
+    setup = _INCIDENTS[number]
     _deploy(setup.worker, web)
     task_id = web.send_task("crawl", [URL], **setup.sent_with).id
     _settle(task_id)
@@ -78,7 +78,7 @@ def incident(number: int, web: Any) -> Ticket:
 
 @contextlib.contextmanager
 def live_incident(web: Any) -> Iterator[Ticket]:
-    """Like `incident`, but it lasts only for the block."""
+    """Keep a task waiting behind another until the block ends, and yield its ticket."""
     worker = deployment()
     _deploy(worker, web)
     site.script(SLOW_URL, "hold")

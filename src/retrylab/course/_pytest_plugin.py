@@ -24,7 +24,7 @@ from retrylab.worker.patches import install_patches
 
 _REPORT = Path("endings.json").absolute()
 _endings: list[dict[str, str]] = []
-_handed_over: set[Lab] = set()
+_copied: set[Lab] = set()
 
 
 @functools.cache
@@ -67,13 +67,13 @@ def pytest_exception_interact(node: pytest.Item, call: pytest.CallInfo[Any]) -> 
 
 
 def pytest_runtest_logfinish() -> None:
-    if (lab := ProjectLab.latest) and lab not in _handed_over:
-        _handed_over.add(lab)
-        _hand_over(lab)
+    if (lab := ProjectLab.latest) and lab not in _copied:
+        _copied.add(lab)
+        _copy_to_the_grader(lab)
 
 
-def _hand_over(lab: Lab) -> None:
-    """`real_worker` has a namespace of its own. Copy its story to ours, for the verdict to show."""
+def _copy_to_the_grader(lab: Lab) -> None:
+    """Copy the events and results of a `real_worker` to the grader, for the verdict to show."""
     trace = lab.reader.read()
     to_monotonic = time.monotonic() - time.time()
     events = [replace(event, at=event.at + to_monotonic) for event in trace.recorded]
@@ -90,6 +90,6 @@ def pytest_sessionfinish() -> None:
 
 
 def _report(running: str | None) -> None:
-    """As it goes, since a test may hang or end the process."""
+    """Write the endings so far to the report, in case a test hangs or ends the process."""
     unfinished = [{"test": running, "how": "unfinished", "why": ""}] if running else []
     _REPORT.write_text(json.dumps(_endings + unfinished))

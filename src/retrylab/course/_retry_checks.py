@@ -82,7 +82,7 @@ def waits_as_asked(order: Order, page: Page) -> None:
         reason = (
             f"the site asked for {page.retry_after:g} s, and the retry waits {_rounded(wait)} s"
         )
-        require(must.is_about(wait, page.retry_after), reason)
+        require(must.is_as_asked(wait, page.retry_after), reason)
 
 
 def waits_at_most(order: Order, seconds: float, after: Collection[str]) -> None:

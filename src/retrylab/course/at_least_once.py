@@ -268,7 +268,7 @@ def _is_done(caller: Caller, order: Order, pages: int = 1) -> None:
     _is_billed(caller, pages)
     must.mark(order, "ok")
     for stored in order.results:
-        require(str(stored) == "SUCCESS 'done'", f"the backend says {stored}, not SUCCESS 'done'")
+        must.begin_with(stored, "SUCCESS 'done'")
 
 
 @step
@@ -302,7 +302,7 @@ def _page_that_always_kills(caller: Caller) -> None:
     require(asked == 3, reason)
     require(status(URL) == "failed", "the URL was never marked failed")
     _is_billed(caller, 0)
-    must.fail(order, "gave up")
+    require(must.is_failure(order.stored), f"the backend says {order.stored}, not FAILURE")
     _is_done(caller, caller.order("crawl", Page(URL).script()))
 
 

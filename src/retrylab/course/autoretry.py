@@ -192,7 +192,7 @@ def _check_page(order: Order, page: Page) -> None:
             must.succeed(order)
         case "gone":
             must.request(order, at_most=len(page.answers.split()))
-            must.give_up(order, "gave up")
+            must.give_up(order)
         case _:
             must.fail(order)
             checks.not_left_ok(order)
@@ -209,8 +209,8 @@ let_it_out = Exercise(
         _pages("A rate limit", _page(URL, "busy ok"), _page(OTHER_URL, "down busy ok")),
         _pages(
             "A page that is gone, at once or after an outage",
-            _page(URL, "gone"),
             _page(OTHER_URL, "down gone"),
+            _page(URL, "gone"),
             _page(URL),
         ),
         _pages(

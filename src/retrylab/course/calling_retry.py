@@ -185,7 +185,9 @@ def _check_link(order: Order, page: Page) -> None:
             must.succeed(order, "alive")
         case "gone":
             must.request(order, at_most=len(page.answers.split()))
-            must.give_up(order, "broken")
+            must.mark(order, "failed")
+            if not must.is_failure(order.stored):
+                must.end_in(order, "SUCCESS", "'broken'")
         case _:
             marks = " and ".join(order.marks)
             require(not marks, f"the link was marked {marks}, though the site never said so")

@@ -248,6 +248,14 @@ def _duplicates_after_the_fetch(caller: Caller) -> None:
     _one_task_fetches(caller.wait_for_all(URL))
 
 
+def _duplicate_after_a_year(caller: Caller) -> None:
+    caller.order("crawl", Page(URL).script())
+    caller.age_keys(365 * 24 * 60 * 60)  # which expires the first task's result too
+    later = caller.order("crawl", URL)
+    _is_fetched_once(caller.wait_for_all(URL))
+    must.end_in(later, "SUCCESS", "'skipped'")
+
+
 def _rival_in_a_slow_fetch(caller: Caller) -> None:
     _send(caller, Page(URL, "hold ok").script())
     site.wait_until_held(URL)
@@ -285,7 +293,7 @@ def _new_tasks_after_an_outage(caller: Caller) -> None:
     _one_task_fetches(order, skipping=1)
     _one_task_fetches(order.for_url(OTHER_URL))
     with adding_to_reasons("for the task whose retries ran out, "):
-        must.fail(failed, "gave up")
+        must.fail(failed)
 
 
 @step
@@ -309,6 +317,7 @@ fetch_once = Exercise(
             "Duplicates after the fetch, at once and four minutes later",
             _duplicates_after_the_fetch,
         ),
+        situation("A duplicate a year later", _duplicate_after_a_year),
         situation(
             "A rival half a minute into a slow fetch",
             _rival_in_a_slow_fetch,

@@ -214,7 +214,7 @@ def _orders_end(caller: Caller, *endings: str) -> Order:
     sent = len(order.results)
     require(sent == len(endings), f"{sent} orders were sent to the queue, not {len(endings)}")
     for stored, ending in zip(order.results, endings, strict=True):
-        require(str(stored).startswith(ending), f"the backend says {stored}, not {ending}")
+        must.begin_with(stored, ending)
     return order
 
 

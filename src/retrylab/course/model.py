@@ -16,7 +16,7 @@ Tone = Literal["good", "bad", "open", "plain"]
 
 @dataclass(frozen=True, kw_only=True)
 class Lesson:
-    """For the workshop and the symptom index. Each module has one, named `lesson`."""
+    """A lesson's length, facilitator's notes and symptoms. Each module has one, named `lesson`."""
 
     minutes: int  # an estimate, with the exercise
     show_live: str = ""

@@ -6,22 +6,12 @@ from collections.abc import Sequence
 
 from retrylab.course._incidents import incident, live_incident
 from retrylab.course._pages_database import RowMissing, committed_urls, new_database, url_of
-from retrylab.course._site import (
-    FOURTH_URL,
-    OTHER_URL,
-    THIRD_URL,
-    URL,
-    listed,
-)
+from retrylab.course._site import FOURTH_URL, OTHER_URL, THIRD_URL, URL, listed
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.caller import (
-    Caller,
-    adding_to_reasons,
-    require,
-)
+from retrylab.grading.caller import Caller, adding_to_reasons, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Run
 from retrylab.grading.steps import situation

@@ -6,6 +6,7 @@ from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.draw.names import counted, seconds
+from retrylab.grading import promises as must
 from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
@@ -232,7 +233,7 @@ def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
     reason = f"the site got {counted(len(waits), 'request')}, and should get {requests}"
     require(len(waits) == requests, reason)
     require(not waits[-1], f"the task waited {seconds(waits[-1])} after its last request")
-    require(str(order.stored).startswith(ending), f"the backend says {order.stored}, not {ending}")
+    must.begin_with(order.stored, ending)
 
 
 def _situation(name: str, *rounds: Sequence[tuple[Page, int, str]]) -> Situation:

@@ -194,7 +194,7 @@ def _marks_ok_only_once_fetched(caller: Caller) -> None:
 
 def _gave_up(order: Order, requests: int) -> None:
     must.request(order, requests, requests)
-    must.give_up(order, "gave up")
+    must.give_up(order)
 
 
 @step

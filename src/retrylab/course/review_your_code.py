@@ -89,7 +89,7 @@ def _check_feed(order: Order, feed: Page) -> None:
         require("failed" not in order.marks, reason)
         must.succeed(order, feed.links)
     else:
-        must.give_up(order, [])
+        must.give_up(order)
 
 
 _feeds = functools.partial(checks.each_page, "fetch_feed", _check_feed)
@@ -101,8 +101,8 @@ act_on_the_findings = Exercise(
         _feeds("One failure", _feed(FEED, "down ok")),
         _feeds(
             "A feed that is gone",
-            _feed(FEED, "gone"),
             _feed(OTHER_FEED, "busy gone"),
+            _feed(FEED, "gone"),
             _feed(FEED, "ok"),
         ),
         _feeds(

@@ -118,7 +118,7 @@ def _crawl(caller: Caller, url: str, answers: str) -> None:
         reason = "the URL was marked failed, though it was not gone and retries were left"
         require(not too_soon, reason)
     else:
-        must.give_up(order, "gave up")
+        must.give_up(order)
 
 
 let_it_through = Exercise(
@@ -132,8 +132,8 @@ let_it_through = Exercise(
         ),
         situation(
             "A page that is gone",
-            _crawl(URL, "gone"),
             about("a page that is down and then gone", _crawl(OTHER_URL, "down gone")),
+            _crawl(URL, "gone"),
             about("a page that has come back", _crawl(URL, "ok")),
         ),
         situation(

@@ -165,7 +165,7 @@ def _check_page(order: Order, page: Page) -> None:
         case "ok":
             must.succeed(order)
         case "gone":
-            must.give_up(order, "gave up")
+            must.give_up(order)
         case _:
             checks.not_left_ok(order)
 
@@ -195,9 +195,9 @@ on_both_pools = Exercise(
     situations=[
         _pages("A healthy site", Page(URL)),
         _pages("An outage", Page(URL, "down ok"), Page(OTHER_URL, "down down down ok")),
-        _pages("A page that is gone", Page(URL, "gone"), Page(OTHER_URL, "down gone"), Page(URL)),
         _slow_page("A slow page, on prefork", "prefork"),
         _slow_page("A slow page, on gevent", "gevent"),
         _slow_page("An outage and then a slow page, on gevent", "gevent", outages=1),
+        _pages("A page that is gone", Page(URL, "gone"), Page(OTHER_URL, "down gone"), Page(URL)),
     ],
 )

@@ -8,22 +8,12 @@ from celery.backends.base import DisabledBackend
 from celery.result import AsyncResult
 
 from retrylab.cells.redis_client import unrecorded_client
-from retrylab.course._site import (
-    OTHER_URL,
-    THIRD_URL,
-    URL,
-    Page,
-)
+from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import status, story
 from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
-from retrylab.grading.caller import (
-    Caller,
-    Order,
-    adding_to_reasons,
-    require,
-)
+from retrylab.grading.caller import Caller, Order, adding_to_reasons, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import situation
@@ -142,7 +132,7 @@ _WORKFLOWS = {
 
 
 @dataclass(frozen=True)
-class _Mishap:
+class _Failure:
     """The parts of the experiment's source that a row of the grid decides."""
 
     page: str
@@ -151,33 +141,33 @@ class _Mishap:
     limit: str = ""
 
 
-_MISHAPS = {
-    "`fetch` raises": _Mishap('"gone"'),
-    "`index` raises": _Mishap('"ok"', search='"down"'),
-    "`fetch` retries, then succeeds": _Mishap('"down", "ok"'),
-    "`fetch` runs out of retries": _Mishap('"down"'),
-    "`fetch` hits its hard time limit": _Mishap('"hang"', limit=", time_limit=1"),
-    "`fetch` is killed": _Mishap('"kill"'),
-    "`fetch` returns `'gave up'`": _Mishap('"gone"', when_gone='return "gave up"'),
+_FAILURES = {
+    "`fetch` raises": _Failure('"gone"'),
+    "`index` raises": _Failure('"ok"', search='"down"'),
+    "`fetch` retries, then succeeds": _Failure('"down", "ok"'),
+    "`fetch` runs out of retries": _Failure('"down"'),
+    "`fetch` hits its hard time limit": _Failure('"hang"', limit=", time_limit=1"),
+    "`fetch` is killed": _Failure('"kill"'),
+    "`fetch` returns `'gave up'`": _Failure('"gone"', when_gone='return "gave up"'),
 }
 
 
 def _attach(what_happens: str, place: str) -> Experiment:
-    mishap = _MISHAPS[what_happens]
+    failure = _FAILURES[what_happens]
     code = f"""\
 from celery import chain
 from retrylab.crawler import NotFound, SiteDown, site
 
 search = "{SEARCH}"
 
-@app.task(bind=True, max_retries=1{mishap.limit})
+@app.task(bind=True, max_retries=1{failure.limit})
 def fetch(self, url):
     try:
         return site.get(url).text
     except SiteDown as err:
         self.retry(exc=err, countdown=30)
     except NotFound:
-        {mishap.when_gone}
+        {failure.when_gone}
 
 @app.task
 def index(text):
@@ -190,8 +180,8 @@ def alert(request, exc, traceback):
 """
     caller = f"""\
 url = "{URL}"
-site.script(url, {mishap.page})
-site.script(search, {mishap.search})
+site.script(url, {failure.page})
+site.script(search, {failure.search})
 {_WORKFLOWS[place]}.delay()"""
     return Experiment(code, caller, "--skip-delays")
 
@@ -208,7 +198,7 @@ def _whether_it_fired(run: Run) -> Outcome:
 
 
 when_callbacks_fire = Explorer(
-    toggles={"What happens": list(_MISHAPS), "The callback is on": list(_WORKFLOWS)},
+    toggles={"What happens": list(_FAILURES), "The callback is on": list(_WORKFLOWS)},
     experiment=_attach,
     outcome=_whether_it_fired,
 )

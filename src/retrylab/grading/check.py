@@ -1,4 +1,4 @@
-"""Run an exercise's situations, and hand the runs to the grader."""
+"""Run an exercise's situations, and grade the runs."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,7 @@ from retrylab.grading.grade import Case, Result, Verdict, grade
 
 
 def check(exercise: Exercise, code: str, on_done: Callable[[], None] = lambda: None) -> Verdict:
+    """Grade a cell. `on_done` is called as each situation ends."""
     experiments = [situation.experiment(code) for situation in exercise.situations]
     try:
         return grade(exercise, run_experiments(experiments, on_done=on_done))

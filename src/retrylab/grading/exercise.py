@@ -8,19 +8,14 @@ from retrylab.grading.caller import NOTHING_SENT, Caller, reason_from
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 from retrylab.trace import events as ev
-from retrylab.trace.trace import Trace
 from retrylab.worker.options import SKIP_DELAYS
 
 # Says how it was broken by returning a reason, or by raising `BrokenPromise`.
 Promise = Callable[[Run], str | None]
 
 
-def first_broken(promises: Sequence[Promise], run: Run) -> str | None:
+def _first_broken(promises: Sequence[Promise], run: Run) -> str | None:
     return next(filter(None, (reason_from(promise, run) for promise in promises)), None)
-
-
-def was_stuck(trace: Trace) -> bool:
-    return any(event.kind == "hard limit" for event in trace.of(ev.Intervened))
 
 
 @dataclass(frozen=True)
@@ -73,11 +68,12 @@ class Situation:
 
     def broken(self, run: Run) -> str | None:
         """Return the first thing that is wrong with this run, or None."""
-        if self.time_limit and was_stuck(run.trace):
+        was_stuck = any(event.kind == "hard limit" for event in run.trace.of(ev.Intervened))
+        if self.time_limit and was_stuck:
             return (
                 "an attempt held its process until a time limit ended it: it must not wait or loop"
             )
-        if cause := first_broken(self.causes, run):
+        if cause := _first_broken(self.causes, run):
             return cause
         if len(run.trace.attempts) > self.most_attempts:
             return f"it was still going after {self.most_attempts} attempts"
@@ -87,7 +83,7 @@ class Situation:
             return f"calling your task raised {run.error}"
         if self.expects_a_task and not run.trace.tasks:
             return NOTHING_SENT
-        return first_broken(self.promises, run) or run.broken_promise
+        return _first_broken(self.promises, run) or run.broken_promise
 
 
 @dataclass(frozen=True)

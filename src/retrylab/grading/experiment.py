@@ -11,6 +11,8 @@ from retrylab.trace.trace import Trace
 
 @dataclass(frozen=True)
 class Experiment:
+    """A cell for a worker, and a caller that sends it tasks."""
+
     code: str  # the body of a %%worker cell
     caller: str  # sees that cell's names, all of retrylab.crawler, `workers` and settle()
     options: str = ""  # for `celery worker`
@@ -31,6 +33,8 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Run:
+    """What happened in an experiment."""
+
     experiment: Experiment
     trace: Trace
     printed: str  # by the caller

@@ -1,4 +1,4 @@
-"""Refuse a wrong value where a lesson's module gives it, so that the error has its line."""
+"""Validate the fields of what a lesson's module defines, so that an error names its line."""
 
 import inspect
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from retrylab.errors import LabError
 
 
 def expect(owner: object, field: str, holds: bool, expected: str) -> None:
+    """Raise a `LabError` that says what the field must be, unless `holds`."""
     if not holds:
         raise LabError(f"The {type(owner).__name__}'s `{field}` must be {expected}.")
 

@@ -42,6 +42,11 @@ def end_in(order: Order, state: str, value: str | None = None) -> None:
     require(holds, f"{_says(order.stored)}, not {state} {value or ''}".strip())
 
 
+def begin_with(stored: Stored, ending: str) -> None:
+    """Require a result whose state and value begin with this text."""
+    require(str(stored).startswith(ending), f"the backend says {stored}, not {ending}")
+
+
 def succeed(order: Order, returning: object = "done") -> None:
     """Require that the page is fetched and marked ok, and that the task returns this."""
     fetch(order)
@@ -49,22 +54,18 @@ def succeed(order: Order, returning: object = "done") -> None:
     end_in(order, "SUCCESS", repr(returning))
 
 
-def fail(order: Order, *or_returning: object) -> None:
-    """Require a FAILURE, unless the task returns one of these values."""
-    values = [repr(value) for value in or_returning]
-    returned = order.stored.state == "SUCCESS" and order.stored.value in values
-    wanted = " or ".join(["FAILURE with the site's error", *(f"SUCCESS {v}" for v in values)])
-    require(is_failure(order.stored) or returned, f"{_says(order.stored)}, not {wanted}")
+def fail(order: Order) -> None:
+    require(is_failure(order.stored), f"{_says(order.stored)}, not FAILURE with the site's error")
 
 
-def give_up(order: Order, *or_returning: object) -> None:
-    """Require that the URL is marked failed, and that the task ends as `fail` requires."""
+def give_up(order: Order) -> None:
+    """Require that the URL is marked failed, and that the task fails."""
     mark(order, "failed")
-    fail(order, *or_returning)
+    fail(order)
 
 
 def is_failure(stored: Stored, error: str | None = None) -> bool:
-    """Whether it is a FAILURE with this error, or by default with any but a bug in the task."""
+    """Return whether it is a FAILURE with this error, or by default with any but a bug."""
     raised = stored.value.partition(":")[0]
     return stored.state == "FAILURE" and (raised == error if error else raised not in _BUGS)
 
@@ -99,8 +100,8 @@ def send_one_retry_at_a_time(run: Run | Order) -> None:
     require(most <= 1, f"one attempt sent {most} retries")
 
 
-def is_about(wait: float, asked: float) -> bool:
-    """Whether a retry waits as long as the site asked, with at most a margin or jitter on top."""
+def is_as_asked(wait: float, asked: float) -> bool:
+    """Return whether a wait is what the site asked for, plus at most a margin or jitter."""
     return asked - ETA_LEEWAY <= wait <= 1.25 * asked + 5
 
 

@@ -1,3 +1,7 @@
+"""Breaks: SUCCESS 'gave up', not FAILURE
+Situation: A site that stays down
+"""
+
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 

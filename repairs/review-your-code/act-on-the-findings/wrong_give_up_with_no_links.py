@@ -1,3 +1,7 @@
+"""Breaks: SUCCESS [], not FAILURE
+Situation: A feed that is gone
+"""
+
 from contextlib import contextmanager
 
 from celery.exceptions import TaskPredicate

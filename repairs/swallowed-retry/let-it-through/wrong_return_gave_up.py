@@ -1,3 +1,7 @@
+"""Breaks: SUCCESS 'gave up', not FAILURE
+Situation: A page that is gone
+"""
+
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 

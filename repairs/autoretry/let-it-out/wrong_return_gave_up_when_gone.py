@@ -1,3 +1,7 @@
+"""Breaks: SUCCESS 'gave up', not FAILURE
+Situation: A page that is gone, at once or after an outage
+"""
+
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 
 

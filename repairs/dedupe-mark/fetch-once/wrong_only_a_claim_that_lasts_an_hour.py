@@ -1,0 +1,23 @@
+"""Breaks: the page was fetched more than once
+Situation: A duplicate a year later
+"""
+
+from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
+
+
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    claim = f"claim:{url}"
+    redis_client.set(claim, self.request.id, nx=True, ex=3600)
+    if redis_client.get(claim) != self.request.id:
+        return "skipped"
+    try:
+        site.get(url)
+    except SiteDown as err:
+        if self.request.retries < self.max_retries:
+            self.retry(exc=err, countdown=60)
+        mark_failed(url)
+        redis_client.delete(claim)
+        raise
+    mark_ok(url)
+    return "fetched"
