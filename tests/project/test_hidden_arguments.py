@@ -151,7 +151,8 @@ SENDERS = {
 
 
 @pytest.mark.parametrize("options", POOLS, ids=str)
-def test_no_text_or_file_has_a_hidden_value(options, tmp_path):
+def test_no_text_or_file_has_a_hidden_value(options, tmp_path, monkeypatch):
+    monkeypatch.setattr(trace, "LOG_RECEIVED", "received %(args)s")  # in the main process
     # Each has a value of its own, so that none is masked only because another hid it.
     secrets = {name: f"sesame{index}x" for index, name in enumerate(SENDERS)}
     with real_worker(app, **options):
@@ -244,6 +245,22 @@ def test_the_note_on_a_failing_test_and_a_crash_report_have_no_hidden_value():
     assert SECRET not in f"{report!r} {report._repr_html_()} {failure.value.__notes__}"
 
 
+@task
+def claim(self, value):
+    return self.backend.client.setnx("claimed", value) and value
+
+
+def test_a_crash_tests_rival_hides_what_the_first_task_hid(tmp_path):
+    def check():
+        app.backend.client.delete("claimed")
+        assert claim.apply_async([SECRET], **HIDE).get(timeout=20)
+
+    with real_worker(app, pool="prefork", concurrency=2):
+        [failure, *_] = crash_test(check, ["rival"]).failures
+    assert repr(failure.timeline).count("claim(<password>)") == 3  # the title, and each message
+    assert SECRET not in everything(failure.timeline, tmp_path)
+
+
 CELL = """\
 %%worker --pool gevent --concurrency 2
 from retrylab.crawler import billing, mark_ok, site
@@ -295,7 +312,7 @@ KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBg\nkqhkiG9w0BAQEF\n-----END KEY-----"
         ("it's\té", repr(ValueError(repr("it's\té"))), "ValueError('\"#\"')"),
         ("it's\té", json.dumps("it's\té"), '"#"'),
         (KEY, KEY.splitlines()[1], "#"),
-        ("abcdefghij" * 20, saferepr(["abcdefghij" * 20], 50), "['#']"),
+        ("abcdefghij" * 20, saferepr("abcdefghij" * 20, 50), "'#'"),
         ("abcdefghijklmnopqrstuvwxyz", "assert 'abcdefghij...vwxyz' == 1", "assert '#' == 1"),
         ("https://example.com/secret", "https://example.com/a...", "https://example.com/a..."),
     ],

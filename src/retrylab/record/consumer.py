@@ -23,7 +23,7 @@ from retrylab.record.recorder import (
     recording,
     stamp_in,
 )
-from retrylab.record.sending import parts_of, published, stamp_reprs
+from retrylab.record.sending import MAY_HOLD_HIDDEN, parts_of, published, stamp_reprs
 from retrylab.trace import events as ev
 
 _CALLBACKS = ("on_success", "on_failure", "on_timeout", "revoked", "_announce_revoked", "cancel")
@@ -55,7 +55,8 @@ def create_task_handler(original: Function, consumer: Any, *args: Any, **kwargs:
 def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     if not (worker := recorder_or_none()) or message.headers is None:
         return handle(message)
-    worker.fetch_hidden()
+    if HEADER not in message.headers or MAY_HOLD_HIDDEN in message.headers[HEADER]:
+        worker.fetch_hidden()
     if HEADER not in message.headers and not _record_unwatched_sender(worker, consumer, message):
         return handle(message)
     # A message can be delivered more than once, and each delivery is a strand of its own.

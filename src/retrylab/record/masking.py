@@ -30,6 +30,9 @@ class Masker:
     def __contains__(self, value: str) -> bool:
         return value in self._spellings
 
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
+
     def add(self, values: Iterable[str]) -> None:
         for spelling in (each for value in values for each in _spellings(value)):
             if len(spelling) >= SHORTEST and spelling not in self._spellings:
@@ -40,7 +43,7 @@ class Masker:
 
     def mask(self, text: str, limit: int | None = None) -> str:
         """Return `text` with each value masked. With `limit`, only so many characters are safe."""
-        if not self._spellings:
+        if not self:
             return text
         masked, at = "", 0
         while at < len(text) and (limit is None or len(masked) <= limit):

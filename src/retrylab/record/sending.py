@@ -26,6 +26,7 @@ from retrylab.record.uninterrupted import untraced
 from retrylab.trace import events as ev
 
 CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
+MAY_HOLD_HIDDEN = "hidden"  # in a stamp: the sender knew of hidden arguments
 _DELAYING = "celery_delayed_"  # the exchanges of native delayed delivery
 
 
@@ -81,6 +82,8 @@ def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **n
         sending.reprs = reprs_in(recorder.stamp) | sending.reprs
     hide_in_signatures(recorder, body)
     stamp_reprs(recorder, sending.reprs, headers, body)
+    if recorder.hidden:
+        headers[HEADER][MAY_HOLD_HIDDEN] = "yes"
 
 
 def after_publish(headers: Any, body: Any, **_: Any) -> None:
@@ -136,7 +139,7 @@ def parts_of(headers: Mapping[str, Any], body: Any) -> tuple[Mapping[str, Any], 
 def stamp_reprs(recorder: Recorder, reprs: Reprs, headers: Any, body: Any) -> None:
     """Hide what `reprs` stand in for, and put them in the stamp for the worker and any retry."""
     if reprs and HEADER in headers:
-        headers[HEADER] |= {**reprs, "of": _task_and_id(headers, body)}
+        headers[HEADER] |= {**reprs, MAY_HOLD_HIDDEN: "yes", "of": _task_and_id(headers, body)}
         hide_arguments(recorder, reprs, *parts_of(headers, body)[1:3])
 
 
