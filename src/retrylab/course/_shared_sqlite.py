@@ -53,7 +53,8 @@ class Connection(sqlite3.Connection):
     """One transaction writes at a time, and others can read until it commits, as in SQLite."""
 
     def __init__(self, database: str, timeout: float = BUSY_SECONDS, **options: Any) -> None:
-        super().__init__(f"{Path(database).as_uri()}?nolock=1", **options | {"uri": True})
+        options["uri"] = True
+        super().__init__(f"{Path(database).as_uri()}?nolock=1", **options)
         self._writer, self._file = Lock("writer", timeout), Lock("file", timeout)
         self.execute("PRAGMA journal_mode = MEMORY")
         self.execute("PRAGMA synchronous = OFF")  # nothing here has to last
