@@ -1,6 +1,8 @@
 """A port stays free for the server that it was chosen for, which may take seconds to start."""
 
+import contextlib
 import socket
+import subprocess
 
 import nbformat
 import pytest
@@ -19,6 +21,21 @@ def test_no_other_program_is_given_one(reuse):
             other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, reuse)
             other.bind(("127.0.0.1", 0))
             assert other.getsockname()[1] not in chosen
+
+
+def test_a_process_that_another_thread_starts_meanwhile_does_not_keep_one(monkeypatch):
+    accept = socket.socket.accept
+    with contextlib.ExitStack() as children:
+
+        def start_a_child_first(listener):
+            child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+            children.enter_context(child)
+            return accept(listener)
+
+        monkeypatch.setattr(socket.socket, "accept", start_a_child_first)
+        [port] = free_ports(1)
+        with socket.create_server(("127.0.0.1", port)) as server:
+            assert server.getsockname()[1] == port
 
 
 def test_a_recording_kernel_has_such_ports(tmp_path, monkeypatch):

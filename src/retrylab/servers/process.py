@@ -25,9 +25,14 @@ def _reserve_port() -> int:
     # The end that hangs up first leaves its port in TIME_WAIT. The system then gives that port
     # to nobody by chance, and a server that asks for it with SO_REUSEADDR still gets it.
     with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket() as caller:
-        caller.connect(listener.getsockname())
-        listener.accept()[0].close()
-        return int(listener.getsockname()[1])
+        address = listener.getsockname()
+        caller.connect(address)
+        with listener.accept()[0] as accepted:
+            accepted.shutdown(socket.SHUT_RDWR)
+        # Closing is not enough: a process that another thread has just forked has a copy of each.
+        with suppress(OSError):  # macOS refuses to shut a listener down
+            listener.shutdown(socket.SHUT_RDWR)
+        return int(address[1])
 
 
 class Process:
