@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -73,9 +73,17 @@ def resolve(target: Target, preferred: dict[str, str], options: Sequence[str]) -
 def resolve_everywhere(
     preferred: Callable[[Target], dict[str, str]],
 ) -> dict[Target, dict[str, str]]:
-    with ThreadPoolExecutor(4) as threads:
-        results = threads.map(lambda target: resolve(target, preferred(target), ()), TARGETS)
-        return dict(zip(TARGETS, results, strict=True))
+    """Resolve for each target. The index is asked only where uv's cache cannot keep every pin."""
+
+    def from_cache_or_index(target: Target) -> dict[str, str]:
+        wanted = preferred(target)
+        with suppress(subprocess.CalledProcessError):
+            cached = resolve(target, wanted, ["--offline", "--quiet"])
+            if cached.items() <= wanted.items():
+                return cached
+        return resolve(target, wanted, ())
+
+    return {target: from_cache_or_index(target) for target in TARGETS}
 
 
 def by_fewest_markers(versions: dict[Target, str]) -> dict[tuple[tuple[str, str], ...], str]:

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 from pin import TARGETS, pins_for
 from platformdirs import user_cache_path
 
-from retrylab.learner.shipped import SHIPPED_FILES
+from retrylab.learner.shipped import SHIPPED_FILES, SHIPPED_FOLDERS
 
 VENV = ".venvs/celery-5.2.7"
 
@@ -73,7 +73,7 @@ def clone(tmp_path):
     folder.mkdir()
     for name in ("Makefile", *SHIPPED_FILES):
         shutil.copy(ROOT / name, folder)
-    for name in ("book", "docker", "notebooks", "src", "tools"):
+    for name in (*SHIPPED_FOLDERS, "src", "tools"):
         (folder / name).symlink_to(ROOT / name)
     return folder
 
