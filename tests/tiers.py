@@ -20,13 +20,13 @@ QUICK = [
     "tests/audit/test_audit_retry_calls.py",
     "tests/audit/test_audit_settings.py",
     "tests/audit/test_audit_waiting.py",
-    "tests/course/test_dedupe_solution.py",  # on a real worker
     "tests/course/test_lesson_shape.py",
     "tests/course/test_nothing_is_missing.py",
     "tests/course/test_questions.py",
     "tests/course/test_released_names.py",
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
+    "tests/project/test_real_worker.py::test_a_production_backoff_*",  # on a real worker
     "tests/site/test_agendas.py",
     "tests/team/test_course_file.py",
     "tests/test_installs.py",
