@@ -57,7 +57,8 @@ SLOW = [
     "tests/site/test_cheat_sheet_together.py",
     "tests/test_stacks.py",
     "tests/test_versions.py",
-    # Fault runs and load
+    # Fault runs and load. A right repair runs every situation, crash tests included.
+    "tests/course/test_exercises.py::test_a_right_repair_passes",
     "tests/cells/test_lifecycle.py::test_ten_notebooks_*",
     "tests/cells/test_shown_as_it_is.py::test_a_fan_out_of_2000_*",
     "tests/crash/test_finds_each_fault.py",

@@ -34,8 +34,26 @@ def process_for_django():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer.exercise}/{answer.name}")
-def test_it_gets_its_verdict(answer):
+def each_of(chosen):
+    return pytest.mark.parametrize("answer", chosen, ids=lambda a: f"{a.exercise}/{a.name}")
+
+
+@each_of([answer for answer in ANSWERS if answer.name == "solution"])
+def test_the_shown_solution_passes(answer):
+    assert_its_verdict(answer)
+
+
+@each_of([answer for answer in ANSWERS if answer.passes and answer.name != "solution"])
+def test_a_right_repair_passes(answer):
+    assert_its_verdict(answer)
+
+
+@each_of([answer for answer in ANSWERS if not answer.passes])
+def test_it_fails_for_the_intended_reason(answer):
+    assert_its_verdict(answer)
+
+
+def assert_its_verdict(answer):
     if os.environ.get("EVERY_SITUATION"):
         answer = replace(answer, situation="")
     if answer.exercise.startswith("django/"):
