@@ -49,7 +49,7 @@ class ContainerLab:
                         client.rpush(want["data"], self._start_rabbitmq())
 
     def _start_rabbitmq(self) -> str:
-        """Return its address, or why it did not start."""
+        """Start RabbitMQ, and return its address or why it did not start."""
         try:
             self.compose("up", "--no-build", "--no-deps", "--wait", "rabbitmq")
             amqp, admin = (self.compose("port", "rabbitmq", p).strip() for p in ("5672", "15672"))
@@ -92,7 +92,7 @@ class ContainerLab:
 
 @contextmanager
 def container_lab(folder: Path) -> Iterator[ContainerLab]:
-    """A healthy lab whose worker sees `folder`. Its containers are removed afterwards."""
+    """Start a lab whose worker sees `folder`, and remove its containers after the block."""
     require_docker()
     lab = ContainerLab(f"retrylab-{secrets.token_hex(4)}", folder, build_image(), free_port())
     # This waits for its input to close, which happens even if we are killed outright.
@@ -169,7 +169,7 @@ def _lay_out_checkout(context: Path) -> None:
 
 
 def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
-    """The command's output, or LabError with Docker's last line as `{reason}` in `failure`."""
+    """Return a command's output, or raise `failure` with Docker's last line as its `{reason}`."""
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )

@@ -85,7 +85,7 @@ def _jupyter_command(folder: Path, browser: bool) -> list[str]:
 
 
 def _terminal_options() -> list[str]:
-    """With no TTY, JupyterLab would open login shells, whose profile may reset our PATH."""
+    """Name a plain shell if there is no TTY, since a login shell's profile may reset our PATH."""
     if sys.stdout.isatty():
         return []
     shell = shlex.quote(os.environ.get("SHELL") or "/bin/sh")
