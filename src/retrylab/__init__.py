@@ -51,7 +51,7 @@ __all__ = list(_MODULES if HAS_COURSE else _OF_THE_LAB)
 
 
 class CourseNotInstalled(LabError, ImportError):
-    """Something of the course's was asked of retrylab-slim."""
+    """Raised by retrylab-slim for a name or a command that only the full course has."""
 
 
 def require_course(what: str) -> None:

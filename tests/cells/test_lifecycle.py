@@ -1,5 +1,6 @@
 """The lab's processes: private, recoverable, and gone when their notebook is."""
 
+import contextlib
 import signal
 import time
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ import psutil
 import pytest
 import redis
 from cells import ADD, CALL_ADD, SWALLOWING_FETCH
+from kernels import Kernel
 
 from retrylab.cells.local_servers import LocalServers
 from retrylab.servers.client import URL_VARIABLE, connect
@@ -182,3 +184,12 @@ def test_cells_and_experiments_leave_no_sockets_open(open_notebook):
             notebook.run(cell)
         open_files.append(kernel_process(notebook).num_fds())
     assert open_files[-1] - open_files[1] < 10  # one leak a round would make ten
+
+
+def test_the_largest_explorer_runs_under_the_limit_of_open_files_that_macos_sets(folder):
+    with contextlib.closing(Kernel(folder)) as kernel:
+        kernel.run(
+            "from resource import *\nsetrlimit(RLIMIT_NOFILE, (256, getrlimit(RLIMIT_NOFILE)[1]))"
+        )
+        kernel.run("%load_ext retrylab\nfrom retrylab import explore")
+        assert "swallowed" in kernel.run("explore('handler-placement/explorer')")

@@ -27,7 +27,7 @@ def slowly(*args, execute=redis.Redis.execute_command, main=os.getpid(), **optio
 def stall(**_):
     if redis_client.exists("runs"):
         with redis_client.pubsub() as orders:
-            orders.psubscribe("retrylab:*:orders")
+            orders.psubscribe("retrylab:*:control")
             next(order for order in orders.listen() if "answer" in str(order["data"]))
         redis.Redis.execute_command = slowly
 """

@@ -4,6 +4,7 @@ import ast
 import os
 import signal
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -56,7 +57,7 @@ def test_the_settings_stay_and_it_listens_on_loopback_with_a_secret_password(lab
     assert lab.run(CALL_ADD) == "5"
     assert "rabbit.example.com" in lab.run("app.conf.broker_url")
     assert lab.run("app.connection().connect().server_properties['product']") == "'RabbitMQ'"
-    password = ast.literal_eval(lab.run(f"{SERVER}.password"))
+    password = urlsplit(ast.literal_eval(lab.run(f"{SERVER}.url"))).password
     assert len(password) == 32
     assert password not in lab.run("app.connection(), timeline()")
     listening = [

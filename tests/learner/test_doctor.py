@@ -46,3 +46,11 @@ def test_a_new_redis_starts_under_a_locale_that_is_not_installed():
     # With none on PATH, the lab uses conda-forge's, which is newer than 7.4.
     done = doctor(PATH="/nowhere", LANG="xx_XX.UTF-8", LC_ALL="xx_XX.UTF-8", RETRYLAB_REDIS_URL="")
     assert done.returncode == 0, done.stderr
+
+
+def test_an_environment_with_both_distributions_is_reported(tmp_path):
+    (tmp_path / "retrylab_slim-0.2.0.dist-info").mkdir()
+    (tmp_path / "retrylab_slim-0.2.0.dist-info/METADATA").write_text("Name: retrylab-slim\n")
+    done = doctor(PYTHONPATH=str(tmp_path))
+    assert done.returncode == 1
+    assert "has both retrylab and retrylab-slim" in done.stderr

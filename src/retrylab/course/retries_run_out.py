@@ -127,8 +127,9 @@ _OPTIONS = {
         "dont_autoretry_for=(NotFound,)",
     ],
 }
+_CACHE_DOWN = "The cache is down"
 _TROUBLES = {
-    "The cache is down": 'redis.from_url("unix:///no/such").get(url)',
+    _CACHE_DOWN: 'redis.from_url("unix:///no/such").get(url)',
     "The page is gone": "site.get(url)",
 }
 
@@ -145,7 +146,8 @@ def fetch(url):
     {_TROUBLES[trouble]}
 """
     caller = f'url = "{URL}"\nsite.script(url, "gone")\nfetch.delay(url)'
-    return Experiment(code, caller, "--skip-delays")
+    keep = " --keep /no/such" if trouble == _CACHE_DOWN else ""  # or the lab's Redis would answer
+    return Experiment(code, caller, f"--skip-delays{keep}")
 
 
 def _was_it_retried(run: Run) -> Outcome:

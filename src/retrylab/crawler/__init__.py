@@ -140,7 +140,7 @@ class Site:
 
     @explaining_lost_redis()
     def requests(self, url: str) -> int:
-        """How many times `url` has been asked for since it was scripted."""
+        """Count the requests for `url` since it was scripted."""
         count = int(current_namespace().redis.hget(scope_key("requests"), url) or 0)
         _record_look(url, f"{count} requests")
         return count
@@ -182,7 +182,7 @@ def mark_failed(url: str) -> None:
 
 @explaining_lost_redis()
 def status(url: str) -> str | None:
-    """The URL's latest mark: `ok`, `failed` or None."""
+    """Return the URL's latest mark: `ok`, `failed` or None."""
     before_command("reading the mark")
     mark: str | None = unrecorded_client().hget("status", url)
     _record_look(url, str(mark))
@@ -201,7 +201,7 @@ def _masked(url: str) -> str:
 
 @explaining_lost_redis()
 def _held_at(url: str, paused: dict[str, str]) -> list[str]:
-    """The strands that wait for `url`. Their gates do not tell apart two URLs that are masked."""
+    """Return the strands that wait for `url`, even if it is masked in the trace."""
     urls = current_namespace().redis.hgetall(scope_key("held")) if paused else {}
     return [s for s, gate in paused.items() if gate != ev.CRASH_TEST and urls.get(s) == str(url)]
 

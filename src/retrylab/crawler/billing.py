@@ -26,7 +26,7 @@ def charge(order: str | int, key: str | int | None = None) -> None:
 
 @explaining_lost_redis()
 def charges(order: str | int) -> int:
-    """How many times the order has been charged."""
+    """Count the order's charges."""
     before_command("reading the charges")
     paid_for: list[str] = unrecorded_client().hvals(_CHARGES)
     return paid_for.count(str(order))

@@ -49,7 +49,7 @@ class PageArrived(ev.Resumed):
 
 
 def answers(trace: Trace, url: str) -> list[str]:
-    """What the site answered to each request for `url`."""
+    """Return what the site answered to each request for `url`."""
     return [request.answer for request in trace.of(Requested) if request.url == url]
 
 
@@ -58,7 +58,7 @@ def marks(trace: Trace, url: str) -> list[str]:
 
 
 def marked_failed_while_retrying(attempt: Attempt) -> list[str]:
-    """The URLs that this attempt gave up on, though it had sent a retry or went on to send one."""
+    """Return the URLs that this attempt marked failed, if it also sent a retry."""
     failed = [mark.url for mark in attempt.of(Marked) if mark.status == "failed"]
     return failed if attempt.retries_sent else []
 

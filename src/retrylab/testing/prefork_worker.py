@@ -28,7 +28,7 @@ _ENDED = "block ended"
 
 
 class PreforkWorker(ProjectWorker):
-    """It is started again whenever the test has patched something, since it is only a copy."""
+    """Runs the tasks in a copy of the test's process, and makes a new copy after each patch."""
 
     def __init__(
         self,
@@ -85,9 +85,9 @@ class PreforkWorker(ProjectWorker):
 
     def before_sending(self) -> None:
         super().before_sending()
-        # Comparing all code takes some milliseconds, so a burst of tasks is checked once.
+        # Comparing every library takes some milliseconds, so a burst of tasks does that once.
         has_waited, self._lab.has_waited = self._lab.has_waited, False
-        replaced = self._code.replaced() if has_waited and not self._patched else None
+        replaced = None if self._patched else self._code.replaced(in_libraries_too=has_waited)
         if replaced and app_transfer.spawns(self._lab.app):
             raise LabError(app_transfer.UNSEEN_PATCH.format(replaced))
         if name := self._patched or replaced:

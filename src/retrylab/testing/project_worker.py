@@ -11,7 +11,7 @@ BLOCK_IS_OVER = "The worker ended with its block: wait for tasks inside `with re
 
 
 class ProjectWorker:
-    """By itself, it stands for a worker that has yet to start."""
+    """The base class of both. A lab has a plain one until its worker starts."""
 
     def __init__(self, lab: Lab, check_database: Callable[[], None] = lambda: None) -> None:
         self._lab = lab
@@ -38,7 +38,7 @@ class ProjectWorker:
         raise LabError('Only a worker with `pool="prefork"` can be started again.')
 
     def start_no_more(self) -> None:
-        """See to it, at once, that no further task starts."""
+        """Keep any further task from starting, at once."""
 
     def stop(self, patience: float) -> bool:
         """Give the running tasks so many seconds, stop, and say whether that was enough."""

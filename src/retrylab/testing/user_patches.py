@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from retrylab.record.patching import Function, around
+from retrylab.record.source import is_own_file
 
 # For each class that patches: its methods that apply a patch, and those that remove one.
 _MOCK = {
@@ -24,6 +26,7 @@ _PATCHERS = {
     },
     "django.test.utils": {"override_settings": (["enable"], ["disable"])},
 }
+_TEST_RUNNERS = ("pytest", "_pytest", "django.test.")  # whose own patches a worker does not need
 # These replace their own functions as they run.
 _UNWATCHED = {"retrylab", "_pytest", "pytest", "IPython", "ipykernel", *sys.stdlib_module_names}
 
@@ -59,32 +62,34 @@ def active_patches() -> Iterator[tuple[Any, str]]:
         else:
             continue
         for target, name in patched:
-            home = (
-                target.__name__
-                if isinstance(target, ModuleType)
-                else getattr(target, "__module__", "")
-            )
-            if "pytest" not in str(home).partition(".")[0]:  # pytest patches itself
+            owners = (target, inspect.getattr_static(target, name, None))
+            if not any(_module_of(owner).startswith(_TEST_RUNNERS) for owner in owners):
                 yield target, name
+
+
+def _module_of(value: object) -> str:
+    return str(getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", ""))
 
 
 class LoadedCode:
     """A copy of the names in every module and its classes, to find a plain assignment by."""
 
     def __init__(self) -> None:
-        self._copies: list[tuple[str, Any, dict[str, Any]]] = []
+        self._own: list[tuple[str, Any, dict[str, Any]]] = []
+        self._installed: list[tuple[str, Any, dict[str, Any]]] = []
         for name, module in sys.modules.copy().items():
-            if name.partition(".")[0] not in _UNWATCHED and issubclass(type(module), ModuleType):
-                # Not `vars`, which would wake a lazy module.
-                names = object.__getattribute__(module, "__dict__")
-                self._copies.append((name, names, names.copy()))
-                for value in self._copies[-1][2].values():
-                    if issubclass(type(value), type) and vars(value).get("__module__") == name:
-                        self._copies.append((value.__name__, vars(value), vars(value).copy()))
+            if name.partition(".")[0] in _UNWATCHED or not issubclass(type(module), ModuleType):
+                continue
+            names = object.__getattribute__(module, "__dict__")  # `vars` would wake a lazy module
+            copies = self._own if is_own_file(str(names.get("__file__"))) else self._installed
+            copies.append((name, names, before := names.copy()))
+            for value in before.values():
+                if issubclass(type(value), type) and vars(value).get("__module__") == name:
+                    copies.append((value.__name__, vars(value), vars(value).copy()))
 
-    def replaced(self) -> str | None:
+    def replaced(self, in_libraries_too: bool) -> str | None:
         """Return the name of a function or class that has been replaced since, if there is one."""
-        for owner, now, before in self._copies:
+        for owner, now, before in [*self._own, *(self._installed if in_libraries_too else ())]:
             with contextlib.suppress(RuntimeError):  # another thread is adding a name
                 if all(map(operator.is_, now.values(), before.values())):
                     continue
