@@ -29,6 +29,7 @@ from retrylab.record.recorder import recording
 from retrylab.testing.crash_test import search
 from retrylab.testing.lab import Lab
 from retrylab.testing.results import with_backend
+from retrylab.trace import events as ev
 from retrylab.trace.crash import FAULTS
 from retrylab.trace.trace import Trace
 from retrylab.worker.options import SKIP_DELAYS
@@ -136,7 +137,15 @@ def _crash_test(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
 
 def _call(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     def story_after(seconds: float) -> Trace:
-        return lab.settle(None, seconds, experiment.awaited_delay, experiment.most_attempts)
+        # Replacing a killed process takes seconds where it is spawned, so each gives more time.
+        kills = 0
+        while True:
+            trace = lab.settle(None, seconds, experiment.awaited_delay, experiment.most_attempts)
+            if not trace.problem:
+                return trace
+            earlier, kills = kills, sum(each.kind == "lost" for each in trace.of(ev.Intervened))
+            if kills == earlier:
+                return trace
 
     def settle() -> None:
         if problem := story_after(experiment.seconds).problem:
