@@ -67,7 +67,7 @@ test-slow: $(EVERYTHING) ## The rest: browsers, packaging, released copies, stac
 	$(PYTEST) --tier slow $(ARGS)
 
 test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, and not only in its own
-	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py -k "wrong_ or starter"
+	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason
 
 test-spawn: $(EVERYTHING) ## Check the stored outputs with spawned processes, as on macOS
 	RETRYLAB_START_METHOD=spawn $(PYTEST) $(NOTEBOOKS)

@@ -2,12 +2,22 @@
 
 import contextlib
 import os
+from itertools import groupby
 
 import nbformat
 from jupyter_client import KernelManager
 
 from retrylab.team.cells import output_text
 from retrylab.team.recording import reserved_ports
+
+
+def joined_streams(outputs):
+    """Join neighbouring pieces of one stream, which the kernel splits by the clock."""
+    for stream, pieces in groupby(outputs, lambda output: output.get("name")):
+        if stream:
+            yield {"output_type": "stream", "text": "".join(piece.text for piece in pieces)}
+        else:
+            yield from pieces
 
 
 class Kernel:
@@ -37,7 +47,7 @@ class Kernel:
         outputs = self.outputs(source)
         errors = [output.traceback for output in outputs if output.output_type == "error"]
         assert not errors, "\n".join(errors[0])
-        return output_text(outputs).strip()
+        return output_text(joined_streams(outputs)).strip()
 
     def error(self, source):
         """The traceback that a cell shows. The cell must raise."""

@@ -51,6 +51,8 @@ SLOW = [
     "tests/team/test_check.py",
     "tests/team/test_teaching.py",
     # Other stacks and versions, and plain workers to compare with
+    "tests/cells/test_rabbitmq.py",
+    "tests/cells/test_result_backends.py",
     "tests/course/test_rabbitmq_claims.py",
     "tests/plain_worker/test_*::test_the_timeline_says_*",
     "tests/project/test_your_project_page.py",
@@ -59,7 +61,7 @@ SLOW = [
     "tests/test_versions.py",
     # Fault runs and load. A right repair runs every situation, crash tests included.
     "tests/course/test_exercises.py::test_a_right_repair_passes",
-    "tests/cells/test_lifecycle.py::test_ten_notebooks_*",
+    "tests/cells/test_lifecycle.py",
     "tests/cells/test_shown_as_it_is.py::test_a_fan_out_of_2000_*",
     "tests/crash/test_finds_each_fault.py",
     # The lessons again, in other ways than nbval's
