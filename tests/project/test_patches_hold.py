@@ -93,6 +93,12 @@ def test_a_patch_inside_a_prefork_block_takes_effect(unpatched, monkeypatch, how
         assert (lab.timeline().attempts, lab.timeline().problems) == (2, [])
 
 
+def test_any_change_before_the_first_task_takes_effect():
+    with patch(f"{__name__}.gateway") as stub, real_worker(app, pool="prefork"):
+        stub.charge.return_value = "configured"
+        assert charge.delay().get(timeout=30) == "configured"
+
+
 def test_a_variable_takes_effect_and_so_does_the_end_of_a_patch():
     with real_worker(app, pool="prefork"):
         with patch.dict(os.environ, SUFFIX="!"):
@@ -134,6 +140,8 @@ TASKS = """\
 from celery import Celery
 app = Celery(broker="redis://", backend="redis://")
 
+CONFIG = {"live": True}
+
 def gateway():
     return "real"
 
@@ -159,6 +167,15 @@ def test_a_mock_is_refused():
         with patch("tasks.gateway"), real_worker(tasks.app, pool="prefork"):
             pass
 
+@pytest.mark.parametrize("how", ["patch.dict", "setitem"])
+def test_a_patched_dictionary_is_refused(how, monkeypatch):
+    monkeypatch.setenv("CARRIED", "over")
+    if how == "setitem":
+        monkeypatch.setitem(tasks.CONFIG, "live", False)
+    with pytest.raises(LabError, match="the patch of `live`"), patch.dict(tasks.CONFIG, live=False):
+        with real_worker(tasks.app, pool="prefork"):
+            pass
+
 def test_an_assignment_is_refused():
     with pytest.raises(LabError, match="the patch of `tasks.gateway`"):
         with real_worker(tasks.app, pool="prefork"):
@@ -169,4 +186,4 @@ def test_an_assignment_is_refused():
 
 def test_a_spawned_worker_gets_a_patch_or_refuses_it(tmp_path):
     write(tmp_path, {"tasks.py": TASKS, "test_tasks.py": SPAWNED})
-    assert "3 passed" in passes(tmp_path, "python -m pytest -q", **SPAWN)
+    assert "5 passed" in passes(tmp_path, "python -m pytest -q", **SPAWN)

@@ -206,7 +206,9 @@ def test_what_keep_names(entry, host, port, kept):
     assert is_kept(parse_keep(entry), host, port) is kept
 
 
-@pytest.mark.parametrize("entry", ["", "*", "a:b", "a:1,b:2", 6379, ("a", 1), "redis://:pw@:x"])
+@pytest.mark.parametrize(
+    "entry", ["", "*", "6379", "10.0.0.0/8", "a:b", "a:1,b:2", 6379, ("a", 1), "redis://:pw@:x"]
+)
 def test_keep_refuses_what_is_no_server(entry):
     with pytest.raises(LabError, match="takes servers such as") as error:
         parse_keep([entry])

@@ -4,7 +4,8 @@ import pytest
 from projects import SPAWN, make_django_project, passes, run, write
 
 HEAD = """\
-import os, pytest
+import contextlib, os, pytest
+from django.db import transaction
 from django.core import mail
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
 from django_celery_results.models import TaskResult
@@ -46,6 +47,18 @@ def setting(name):
 @pytest.mark.parametrize("again", range(2))
 def test_committed(again):
     charges()
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("how", ["a cursor", "a transaction", "a commit"])
+def test_the_first_send_comes_from(how):
+    with real_worker(app, pool=POOL):
+        Order.objects.bulk_create([Order() for _ in range(3)])
+        for _ in Order.objects.iterator(1) if how == "a cursor" else range(3):
+            with contextlib.nullcontext() if how == "a cursor" else transaction.atomic():
+                send = setting.delay_on_commit if how == "a commit" else setting.delay
+                send("DEBUG")
+        Order.objects.count()
+        assert timeline().attempts == 3
 
 @pytest.mark.django_db
 def test_in_a_transaction():
@@ -117,6 +130,10 @@ def test_settings_that_cannot_reach_a_spawned_worker_are_refused(project):
     write(project, {"odd.py": odd})
     command = PYTEST.replace("mysite.settings", "odd") + "committed"
     assert "DATABASES cannot be pickled" in run(project, command, **WORKERS["spawned"])[1]
+
+
+def test_a_prefork_worker_leaves_the_tests_connection_working(project):
+    assert "3 passed" in passes(project, PYTEST + "first_send", **PREFORK)
 
 
 def test_one_tests_ban_does_not_outlast_it(project):

@@ -57,7 +57,8 @@ def _parse_server(server: object) -> str:
         else:
             if not parts.netloc and parts.path.startswith("/"):
                 return parts.path
-            if host and not set(host) & set("*,; "):
+            is_range = parts.path and not (parts.scheme or port)
+            if host and not (is_range or host.isdigit() or set(host) & set("*,; ")):
                 return f"{host_name(host)}:{port or ''}"
     raise LabError(
         f'`keep` takes servers such as "cache.test:6379", a host for all its ports, a URL or the'

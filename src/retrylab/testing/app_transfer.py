@@ -71,7 +71,11 @@ def _for_new_interpreter(app: Any) -> tuple[str, dict[str, str]]:
         "app": name,
         "modules": modules,
         "changes": pickled(app.conf.changes),
-        "patches": [_packed_patch(target, name) for target, name in active_patches()],
+        "patches": [
+            _packed_patch(target, name)
+            for target, name in active_patches()
+            if not any(target is carried for carried in (os.environ, app.conf, app.conf.changes))
+        ],
         "django": django and pickled(django),
     }
     return base64.b64encode(pickle.dumps(project)).decode(), environment

@@ -1,5 +1,6 @@
 """Under Django, the worker uses the database that the caller does, or refuses to run."""
 
+import gc
 import os
 import sys
 import threading
@@ -81,6 +82,15 @@ def guard(pool: str, undo: ExitStack) -> Callable[[], None]:
         target = "django.db.backends.base.base:BaseDatabaseWrapper.connect"
         apply([Patch(target, connect, "A test is barred from a database only in its thread")], undo)
     return check
+
+
+def is_in_use() -> bool:
+    """Say whether this thread has a transaction or a cursor open, which a fork would end."""
+    connected = [each for each in _connections() if each.connection is not None]
+    cursor = connected and sys.modules["django.db.backends.utils"].CursorWrapper
+    return any(each.in_atomic_block for each in connected) or bool(
+        cursor and any(issubclass(type(each), cursor) for each in gc.get_objects())
+    )
 
 
 def close_connections() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -16,7 +17,7 @@ from retrylab.record.recorder import recording
 from retrylab.servers.apps import forget_declared_queues
 from retrylab.servers.client import URL_VARIABLE
 from retrylab.servers.namespace import Namespace
-from retrylab.testing import app_transfer
+from retrylab.testing import app_transfer, django_database
 from retrylab.testing.lab import Lab, lab_or_none
 from retrylab.testing.project_worker import BLOCK_IS_OVER, ProjectWorker
 from retrylab.testing.user_patches import LoadedCode, watch_patches
@@ -41,15 +42,20 @@ class PreforkWorker(ProjectWorker):
         super().__init__(lab, check_database)
         self._options = [f"--pool={pool}", f"--concurrency={concurrency}"]
         self._running = undo.enter_context(ExitStack())
+        self._tests_thread, self._checking = threading.current_thread(), threading.RLock()
         watch_patches(self._on_patch, undo)
         self.restart()
 
     def restart(self) -> None:
+        self._start(discard_messages=True)
+
+    def _start(self, discard_messages: bool = False) -> None:
         namespace = self._lab.namespace
         with app_transfer.packed(self._lab.app) as (project, environment):
             self._death = "The worker could not be started again."
             self._running.close()
-            namespace.discard_messages()
+            if discard_messages:
+                namespace.discard_messages()
             namespace.queues.clear()
             forget_declared_queues(namespace)
             request = StartRequest(
@@ -84,15 +90,27 @@ class PreforkWorker(ProjectWorker):
             self._patched = name
 
     def before_sending(self) -> None:
-        super().before_sending()
-        # Comparing every library takes some milliseconds, so a burst of tasks does that once.
-        has_waited, self._lab.has_waited = self._lab.has_waited, False
-        replaced = None if self._patched else self._code.replaced(in_libraries_too=has_waited)
-        if replaced and app_transfer.spawns(self._lab.app):
-            raise LabError(app_transfer.UNSEEN_PATCH.format(replaced))
-        if name := self._patched or replaced:
-            self._require_idle(name)
-            self.restart()
+        with self._checking:
+            super().before_sending()
+            # Comparing every library takes some milliseconds, so a burst of tasks does that once.
+            has_waited, self._lab.has_waited = self._lab.has_waited, False
+            is_first, self.may_be_stale = self.may_be_stale, False
+            replaced = None if self._patched else self._code.replaced(in_libraries_too=has_waited)
+            if replaced and app_transfer.spawns(self._lab.app):
+                raise LabError(app_transfer.UNSEEN_PATCH.format(replaced))
+            if name := self._patched or replaced:
+                self._require_idle(name)
+                self._start()
+            elif is_first and self._can_copy_again():  # for changes that nothing can notice
+                self._start()
+
+    def _can_copy_again(self) -> bool:
+        self._lab.reader.catch_up()
+        return threading.current_thread() is self._tests_thread and not (
+            app_transfer.spawns(self._lab.app)
+            or self._lab.states.messages
+            or django_database.is_in_use()
+        )
 
     def _require_idle(self, name: str) -> None:
         lab = self._lab

@@ -17,6 +17,7 @@ class ProjectWorker:
         self._lab = lab
         self._check_database = check_database
         self._death: str | None = None
+        self.may_be_stale = False  # a test has run code of its own since the worker started
 
     def death(self) -> str | None:
         """Return why the worker has stopped, if it has."""

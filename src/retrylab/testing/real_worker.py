@@ -44,6 +44,7 @@ def real_worker(
     pool = pool or ("solo" if concurrency == 1 else "threads")
     _check_arguments(app, pool, concurrency)
     with project_lab(skip_delays, broker, keep) as lab, running(lab, app, pool, concurrency):
+        lab.workers.may_be_stale = True
         yield lab
 
 

@@ -52,19 +52,26 @@ def watch_patches(on_patch: Callable[[str, bool], None], undo: ExitStack) -> Non
 
 
 def active_patches() -> Iterator[tuple[Any, str]]:
-    """Yield the object and the attribute of each patch that mock or monkeypatch has applied."""
+    """Yield the object and the attribute or key of each patch that mock or monkeypatch holds."""
     for each in gc.get_objects():
         kind = type(each)
         if kind.__name__ == "_patch" and kind.__module__ in _PATCHERS:
             patched = [(each.target, each.attribute)] if hasattr(each, "temp_original") else []
+        elif kind.__name__ == "_patch_dict" and kind.__module__ in _PATCHERS:
+            now, before = each.in_dict, each._original
+            keys = () if before is None else [*each.values, *(before if each.clear else ())]
+            # It does not say whether it has ended, so look for its values.
+            patched = [
+                (now, k) for k in keys if now.get(k) is each.values.get(k) is not before.get(k)
+            ]
         elif kind.__name__ == "MonkeyPatch" and kind.__module__ in _PATCHERS:
-            patched = [(target, name) for target, name, _ in each._setattr]
+            patched = [(target, name) for target, name, _ in [*each._setattr, *each._setitem]]
         else:
             continue
         for target, name in patched:
-            owners = (target, inspect.getattr_static(target, name, None))
+            owners = (target, inspect.getattr_static(target, str(name), None))
             if not any(_module_of(owner).startswith(_TEST_RUNNERS) for owner in owners):
-                yield target, name
+                yield target, str(name)
 
 
 def _module_of(value: object) -> str:
