@@ -21,7 +21,7 @@ def test_in_a_network_namespace(tmp_path):
     done = subprocess.run(
         [*ISOLATED, f'{SET_UP}; exec "$0" -m pytest -q', sys.executable],
         cwd=tmp_path,
-        env=environment,
+        env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
     )

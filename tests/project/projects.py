@@ -9,6 +9,7 @@ from pathlib import Path
 PAGE = (Path(__file__).parents[2] / "book/your-project.md").read_text()
 # Each snippet on that page begins with its file's name.
 SNIPPETS = dict(re.findall(r"```python\n# (\S+\.py)\n(.*?)```", PAGE, re.DOTALL))
+UNUSED_PLUGINS = "-p no:hypothesispytest -p no:nbval"  # which take seconds to load
 SPAWN = {"RETRYLAB_START_METHOD": "spawn"}
 
 DJANGO = {
@@ -64,7 +65,7 @@ def run(folder, command, **environment):
         command,
         shell=True,
         cwd=folder,
-        env=inherited | {"PATH": path} | environment,
+        env=inherited | {"PATH": path, "PYTEST_ADDOPTS": UNUSED_PLUGINS} | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
