@@ -159,7 +159,7 @@ BY_BROKER = {
         RETURNS,
         caller=script(
             "result = crawl.apply_async(countdown=6)",
-            "current_recorder().settle(seconds=60)",
+            "current_lab().settle(seconds=60)",
             "print('runs' if workers.running() else 'worker exits', result.state, sep=', ')",
         ),
         options=ALONE,

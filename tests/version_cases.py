@@ -19,11 +19,11 @@ from contextlib import suppress
 from celery.exceptions import TimeoutError
 from celery.result import ResultSet
 from retrylab.record.describe import describe
-from retrylab.record.recorder import current_recorder
+from retrylab.testing.lab import current_lab
 
 def trace():
     settle()
-    return current_recorder().read()
+    return current_lab().reader.read()
 
 def stored(result):
     settle()

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from contextlib import ExitStack, chdir
-from importlib.resources import files
 from pathlib import Path
 
 from retrylab.cells.local_servers import current_runner
@@ -11,12 +10,12 @@ from retrylab.grading.experiment import Experiment
 from retrylab.grading.experiments import run_experiments
 from retrylab.learner.containers import container_lab
 from retrylab.servers.client import URL_VARIABLE
-from retrylab.testing.doctor import check_trace, explaining_failed_start
+from retrylab.testing.doctor import TASK, check_trace, explaining_failed_start
 
 
 def examine(docker: bool) -> str:
     """Describe the worker that answered, or raise LabError."""
-    code = files("retrylab.testing").joinpath("doctor_task.py").read_text("utf-8")
+    code = TASK.read_text("utf-8")
     with ExitStack() as stack:
         if docker:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retrylab-")))

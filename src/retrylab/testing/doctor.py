@@ -1,13 +1,19 @@
 """Send one task through a real worker, to learn whether the lab can run here."""
 
 import contextlib
+import importlib
+import sys
+import tempfile
 from collections.abc import Iterator
 from importlib.metadata import distributions, version
+from pathlib import Path
 
 from retrylab.errors import CellError, LabError
 from retrylab.testing.real_worker import real_worker
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
+
+TASK = Path(__file__).with_name("doctor_task.py")
 
 
 def refuse_both_distributions() -> None:
@@ -20,13 +26,16 @@ def refuse_both_distributions() -> None:
 
 def examine() -> str:
     """Run the task under `real_worker`. Describe the worker, or raise LabError."""
-    from retrylab.testing.doctor_task import add, app
-
     with contextlib.ExitStack() as block:
+        # As a user's module, since the lab follows no exception through its own package.
+        folder = block.enter_context(tempfile.TemporaryDirectory(prefix="retrylab-"))
+        Path(folder, "retrylab_doctor.py").write_bytes(TASK.read_bytes())
+        sys.path.insert(0, folder)
+        module = importlib.import_module("retrylab_doctor")
         with explaining_failed_start():
-            lab = block.enter_context(real_worker(app, pool="prefork", skip_delays=False))
+            lab = block.enter_context(real_worker(module.app, pool="prefork", skip_delays=False))
         with contextlib.suppress(Exception):  # the trace says what went wrong
-            add.delay(2, 3).get(timeout=10)
+            module.add.delay(2, 3).get(timeout=10)
         check_trace(lab.timeline().trace, version("celery"), "pip install celery==…")
     return f"Your worker runs in a private process on this machine, on Celery {version('celery')}."
 
