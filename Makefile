@@ -69,6 +69,8 @@ test-slow: $(EVERYTHING) ## The rest: browsers, packaging, released copies, stac
 test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, and not only in its own
 	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason
 
+# Each worker starts new interpreters, which leaves no room for four notebooks at once.
+test-spawn: PROCESSES = 2
 test-spawn: $(EVERYTHING) ## Check the stored outputs with spawned processes, as on macOS
 	RETRYLAB_START_METHOD=spawn $(PYTEST) $(NOTEBOOKS)
 

@@ -15,6 +15,7 @@ from amqp.exceptions import PreconditionFailed
 from celery import signals
 from celery.bin.base import CLIContext
 from celery.concurrency.asynpool import AsynPool
+from celery.concurrency.prefork import TaskPool
 from celery.exceptions import SecurityWarning
 from celery.fixups.django import DjangoFixup
 from celery.worker.pidbox import Pidbox
@@ -51,6 +52,8 @@ def load() -> Any:
         logging.raiseExceptions = False
         install_patches()
         watch_worker(StreamSink(namespace))
+        if spawns_children():
+            signals.worker_process_init.connect(_report_loaded)
         _app = pkgutil.resolve_name(request.loader)(namespace, request)
     return _app
 
@@ -64,6 +67,11 @@ def load_in_pool_process() -> None:
                 fixup.worker_fixup.install()
 
 
+def _report_loaded(**_: Any) -> None:
+    namespace, request = this_workers_request()
+    namespace.write("RPUSH", request.key("loaded"), "")
+
+
 class _Reporter(logging.Handler):
     """Tells the caller that the worker is ready, or of the error that ended it."""
 
@@ -72,7 +80,12 @@ class _Reporter(logging.Handler):
         self._namespace, self._request = this_workers_request()
         self._is_ready = False
 
-    def ready(self, sender: Any, **_: Any) -> None:
+    def ready(self, sender: Any, **named: Any) -> None:
+        if spawns_children() and isinstance(sender.pool, TaskPool):
+            # Celery does not wait for them, so their imports would use up a caller's timeout.
+            for _ in range(sender.pool.num_processes):
+                while not self._namespace.redis.blpop(self._request.key("loaded"), 1):
+                    pass
         self._is_ready = True
         self._set("was ready", "")
         record_start(sender, self._namespace, self._request.sources, self._request.joins)

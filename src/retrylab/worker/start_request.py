@@ -11,6 +11,7 @@ from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.servers.client import URL_VARIABLE, connect
 from retrylab.servers.namespace import Namespace, Settings
+from retrylab.worker.options import spawns_children
 
 REQUEST_VARIABLE = "RETRYLAB_REQUEST"  # the key at which a worker finds its own
 FIRST_NAME = "lab"
@@ -51,7 +52,7 @@ def start_worker(
     problem: Callable[[], str | None],
 ) -> str:
     """Call `start` and wait until the worker is ready. Return its own error, if it had one."""
-    seconds = limits.WORKER_START_SECONDS
+    seconds = limits.WORKER_START_SECONDS * (3 if spawns_children() else 1)  # each process imports
     error = namespace.request(
         lambda key: start(replace(request, reply=key)), seconds, give_up=problem
     )
