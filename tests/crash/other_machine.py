@@ -112,7 +112,13 @@ def test_a_receiver_that_the_main_process_runs_after_a_kill_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("how", "keep"), [("urllib", [f"{HOST}:{PORT}"]), ("urllib", [HOST]), ("loopback", [])]
+    ("how", "keep"),
+    [
+        ("urllib", [f"{HOST}:{PORT}"]),
+        ("urllib", [HOST]),
+        ("loopback", []),
+        ("loopback", ["/run/redis.sock"]),
+    ],
 )
 def test_loopback_and_a_kept_server_are_reached(how, keep):
     assert report_on(how, keep=keep)

@@ -83,7 +83,8 @@ def _is_allowed(host: str, port: int) -> bool:
     if any(is_kept(keep, name, port) for name in (host, _names.get(host, host))):
         return True
     allowed = [(name, number) for name, number, _ in list(lab_servers)]
-    allowed += [(name, int(n) if n else port) for name, _, n in (k.rpartition(":") for k in keep)]
+    hosts = (server.rpartition(":") for server in keep if not server.startswith("/"))
+    allowed += [(name, int(number) if number else port) for name, _, number in hosts]
     addresses = _addresses_of(host)
     return bool(addresses) and all(
         address.is_loopback
