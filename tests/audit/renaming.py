@@ -10,6 +10,7 @@ PYTHON = """
     contextlib contextmanager suppress functools partial wraps multiprocessing Pool os remove
     environ getenv datetime timedelta total_seconds now uuid uuid4 append with_traceback decode
     setdefault logging getLogger info exception py time fromtimestamp UTC pop update
+    asyncio gather return_exceptions create_task TaskGroup ftplib FTP json
 """
 CELERY = """
     celery Celery Task shared_task current_task task_cls task_annotations exceptions Retry Ignore
@@ -17,7 +18,7 @@ CELERY = """
     default_retry_delay retry_backoff retry_backoff_max retry_jitter retry_kwargs delay apply
     apply_async send_task s AsyncResult allow_join_result group wait join timeout propagate
     disable_sync_subtasks autodiscover_tasks task_retry_on_worker_lost task_failure connect
-    on_retry on_failure after_return
+    on_retry on_failure after_return TimeLimitExceeded WorkerLostError billiard
 """
 OTHERS = """
     get set add nx ex setnx sadd srem sismember exists delete expire objects filter huey RedisHuey

@@ -34,6 +34,9 @@ def task(body, listed="Flaky"):
         f"problem = Flaky(url)\n{FETCH}except Exception:{DEFEATED}\n    pass",
         f"with lock(url):\n    try:\n        pay()\n    except Exception:{DEFEATED}\n        pass",
         f"start()\n{FETCH}    parse()\n    store()\nexcept Exception:{DEFEATED}\n    pass",
+        f"start()\n{FETCH}except Exception:{DEFEATED}\n    return\nparse()\nstore()",
+        f"start()\n{FETCH}except Flaky:{DEFEATED}\n    pass\nelse:\n    parse()\n    store()",
+        f"import ftplib\nsite = ftplib.FTP()\n{FETCH}except Exception:{DEFEATED}\n    return",
         f"try:\n    get_page(url)\nexcept Exception:{DEFEATED}\n    pass",
     ],
 )
@@ -53,6 +56,9 @@ def test_defeated(check, body):
         f"{FETCH}except ValueError:\n    pass",
         "site.get(url)\ntry:\n    notify(url)\nexcept Exception:\n    pass",
         "page = site.get(url)\ntry:\n    a(b(page))\n    c()\nexcept Exception:\n    pass",
+        "site.get(url)\ntry:\n    notify(url)\nexcept Exception:\n    return\ntidy()",
+        "page = site.get(url)\ntry:\n    page.json()\nexcept Exception:\n    return\na()\nb()",
+        "try:\n    warm_up()\nexcept Exception:\n    pass\nsite.get(url)\nstore()\nnotify()",
         "if site.get(url):\n    try:\n        notify(url)\n    except Exception:\n        pass",
         "try:\n    os.remove(url)\nexcept Exception:\n    pass\nsite.get(url)",
         "try:\n    site.get(url)\nfinally:\n    with suppress(Exception):\n        site.quit()",
@@ -102,6 +108,7 @@ def test_the_handler_is_in_a_decorator(check):
     [
         ("class Policy(app.Task):\n    autoretry_for = (OSError,)", "app.task(base=Policy)"),
         ("Policy = {'autoretry_for': (OSError,)}", "app.task(**Policy)"),
+        ("Policy = dict(autoretry_for=(OSError,))", "app.task(**Policy)"),
         ("Policy: dict = {'autoretry_for': (OSError,)}", "app.task(**Policy)"),
         ("from root import Root\nclass Policy(Root): ...", "app.task(base=Policy)"),
         ("def Policy(f):\n    return app.task(autoretry_for=(OSError,))(f)", "Policy"),

@@ -12,7 +12,7 @@ import pytest
 
 import retrylab.audit
 from retrylab.audit import audit
-from retrylab.audit.rules import ALL_RULES
+from retrylab.audit.rules import RULES
 from retrylab.audit.source.module import MAX_BYTES, MAX_NESTING
 
 FAULTY = """\
@@ -36,8 +36,33 @@ def test_a_finding_reads_like_a_compilers(write, run):
         "    repair: Catch only the errors you expect, or put `except TaskPredicate: raise` first.",
         '    lesson: "The swallowed retry", notebooks/05-swallowed-retry.ipynb',
         "",
-        "1 finding in 1 file.",
+        "1 finding in 1 file. Recognised 1 task.",
     ]
+
+
+def test_it_counts_the_tasks_of_the_audited_files_however_they_are_made(write):
+    makers = """
+        from celery import Celery, Task, shared_task
+        app = Celery()
+        job = app.task(bind=True)
+        def queued(function):
+            return shared_task(function)
+        class Base(Task):
+            pass
+        @app.task
+        def elsewhere(): ...
+    """
+    files = {
+        "pyproject.toml": "",
+        "makers.py": makers,
+        "shop/plain.py": "from celery import shared_task\n@shared_task\ndef a(): ...\ndef b(): ...",
+        "shop/alias.py": "from makers import job\n@job\ndef a(self): ...",
+        "shop/wrapper.py": "from makers import queued\n@queued\ndef a(): ...",
+        "shop/subclass.py": "from makers import Base\nclass A(Base):\n    def run(self): ...",
+        "shop/foreign.py": "from huey import Huey\nhuey = Huey()\n@huey.task()\ndef a(): ...",
+    }
+    folder = write(files)
+    assert [audit([path]).task_count for path in (folder, folder / "shop")] == [5, 4]
 
 
 def test_json(write, run):
@@ -54,7 +79,7 @@ def test_json(write, run):
 
 def test_clean(write, run):
     write({"empty.py": ""})
-    assert run(".") == (0, "0 findings in 1 file.\n", "")
+    assert run(".") == (0, "0 findings in 1 file. Recognised 0 tasks.\n", "")
     assert run(".", "--format", "json") == (0, "[]\n", "")
 
 
@@ -84,7 +109,7 @@ def test_the_audit_imports_none_of_the_lab():
 
 def test_the_reference_page_covers_every_rule():
     page = (Path(__file__).parents[2] / "book" / "audit.md").read_text(encoding="utf-8")
-    assert [r.name for r in ALL_RULES if f"`{r.name}`" not in page or r.notebook not in page] == []
+    assert [r.name for r in RULES if f"`{r.name}`" not in page or r.notebook not in page] == []
 
 
 @pytest.mark.parametrize(

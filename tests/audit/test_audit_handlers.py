@@ -159,3 +159,73 @@ def test_one_finding_for_a_handler_names_every_retry(check):
 def test_only_the_first_handler_on_the_way_out_is_blamed(check):
     inner = f"try:\n    {RETRY}\nexcept Exception:{SWALLOWED}\n    pass"
     check(task(f"try:\n{indent(inner, '    ')}\nexcept Exception:\n    pass"))
+
+
+DEAD = "  # expect: dead-handler"
+SPENT = "MaxRetriesExceededError"
+
+
+def out_of_retries(body, clause=SPENT, expect="", outer="OSError"):
+    inner = f"try:\n{indent(body, '    ')}\nexcept {clause}:{expect}\n    mark_failed(url)"
+    return task(f"try:\n    site.get(url)\nexcept {outer} as err:\n{indent(inner, '    ')}")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        out_of_retries("self.retry(exc=err)", expect=DEAD),
+        out_of_retries("raise self.retry(exc=err)", f"self.{SPENT}", DEAD, outer="Exception"),
+        out_of_retries("self.retry(exc=KeyError(url))", f"(errors.{SPENT},)", DEAD),
+        out_of_retries("again(self, err)", expect=DEAD) + "\ndef again(t, e): t.retry(exc=e)",
+        out_of_retries("self.retry(countdown=1)"),
+        out_of_retries("self.retry(exc=None)"),
+        out_of_retries("self.retry(exc=err if url else None)"),
+        out_of_retries(f"self.retry(exc={SPENT}(url))"),
+        out_of_retries("self.retry(exc=err)", outer=SPENT),
+        out_of_retries("self.retry(exc=err)", f"({SPENT}, OSError)"),
+        out_of_retries("if url:\n    self.retry(exc=err)\nback_off(self)"),
+        out_of_retries(f"if url:\n    self.retry(exc=err)\nraise {SPENT}"),
+        out_of_retries("again(self)") + "\ndef again(t, e=None): t.retry(exc=e)",
+    ],
+)
+def test_a_handler_for_retries_that_run_out(check, source):
+    check(source)
+
+
+COROUTINES = """\
+import asyncio
+
+async def fetch(task):
+    raise task.retry()
+
+@app.task(bind=True)
+def crawl(self):
+    asyncio.run(fetch_all(self))
+
+async def fetch_all(task):
+"""
+KEPT = "return_exceptions=True)"
+GROUP = "async with asyncio.TaskGroup() as group:{}\n    group.create_task(fetch(task))"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"await asyncio.gather(fetch(task), {KEPT}{SWALLOWED}",
+        f"await asyncio.gather(*(fetch(task) for _ in 'ab'), {KEPT}{SWALLOWED}",
+        f"jobs = [asyncio.create_task(fetch(task))]\nawait asyncio.gather(*jobs, {KEPT}{SWALLOWED}",
+        f"jobs = []\njobs.append(fetch(task))\nawait asyncio.gather(*jobs, {KEPT}{SWALLOWED}",
+        f"if any(await asyncio.gather(fetch(task), {KEPT}):{SWALLOWED}\n    raise KeyError()",
+        GROUP.format(SWALLOWED),
+        "await asyncio.gather(fetch(task))",
+        "await asyncio.gather(fetch(task), return_exceptions=False)",
+        f"await asyncio.gather(store(await fetch(task)), {KEPT}",
+        f"for page in await asyncio.gather(fetch(task), {KEPT}:\n    if page:\n        raise page",
+        f"pages = await asyncio.gather(fetch(task), {KEPT}\nraise [p for p in pages if p][0]",
+        f"await fetch(task)\n{GROUP.format('').replace('fetch(task)', 'store()')}",
+        f"try:\n{indent(GROUP.format(''), '    ')}\n"
+        "except* Exception as e:\n    raise e.exceptions[0]",
+    ],
+)
+def test_a_retry_in_a_coroutine(check, body):
+    check(COROUTINES + indent(body, "    "))

@@ -80,7 +80,7 @@ def test_a_home_folder_is_not_a_project(write, monkeypatch):
 
 def test_the_rest_of_the_project_is_not_reported(write, run):
     write({**APP, "ok.py": "", "broken.py": TYPO + "(", "old.py": "# retrylab: ignore[x]"})
-    assert run("ok.py") == (0, "0 findings in 1 file.\n", "")
+    assert run("ok.py") == (0, "0 findings in 1 file. Recognised 0 tasks.\n", "")
 
 
 def test_a_broken_file_that_is_imported_is_reported(write, run):
@@ -173,14 +173,18 @@ def test_the_nearest_table_governs_a_file(write, found):
 def test_an_excluded_file_is_read_if_named_unless_that_is_forced(write, run):
     write({"old/jobs/poll.py": TYPO, "pyproject.toml": '[tool.retrylab]\nexclude = ["old"]'})
     assert run("old/jobs/poll.py")[0] == 1
-    assert run("--force-exclude", "old/jobs/poll.py") == (0, "0 findings in 0 files.\n", "")
+    assert run("--force-exclude", "old/jobs/poll.py") == (
+        0,
+        "0 findings in 0 files. Recognised 0 tasks.\n",
+        "",
+    )
 
 
 def test_a_folder_whose_files_are_all_excluded_is_not_called_empty(write, run):
     write({"old/jobs/poll.py": TYPO, "pyproject.toml": '[tool.retrylab]\nexclude = ["old/*"]'})
     status, _, errors = run("old")
     assert (status, errors) == (2, "old: error: every Python file in it is excluded\n")
-    assert run("--force-exclude", "old") == (0, "0 findings in 0 files.\n", "")
+    assert run("--force-exclude", "old") == (0, "0 findings in 0 files. Recognised 0 tasks.\n", "")
 
 
 @pytest.mark.parametrize(

@@ -177,3 +177,27 @@ def test_a_task_inherits_from_the_apps_base(check, member, call, rule):
 def test_a_retry_in_a_signals_receiver(check, receiver, expect):
     head = "from celery.signals import task_failure\ndef again(sender, **_): sender.retry()\n"
     check({"signals.py": head + receiver, "tasks.py": task("max_retries=5", expect=expect)})
+
+
+HARD = "from celery.exceptions import SoftTimeLimitExceeded, TimeLimitExceeded"
+LISTS_HARD = "autoretry_for=(OSError, TimeLimitExceeded)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        task(LISTS_HARD, expect=IGNORED, above=HARD),
+        task(
+            "autoretry_for=[e.WorkerLostError]",
+            expect=IGNORED,
+            above="import billiard.exceptions as e",
+        ),
+        task("base=B", above=f"{HARD}\nclass B(Task):\n    {LISTS_HARD}{IGNORED}"),
+        task("autoretry_for=(SoftTimeLimitExceeded,)", above=HARD),
+        task(LISTS_HARD, above="from judge import TimeLimitExceeded"),
+        task(LISTS_HARD, "check()", above=f"{HARD}\ndef check():\n    raise TimeLimitExceeded"),
+        task(LISTS_HARD, "with allow_join_result(): other.delay().get()", above=HARD),
+    ],
+)
+def test_autoretry_for_an_error_that_only_the_main_process_raises(check, source):
+    check(source)

@@ -13,13 +13,16 @@ import pytest
 
 from retrylab import real_worker, timeline
 from retrylab.audit import audit
-from retrylab.audit.rules import ALL_RULES
+from retrylab.audit.rules import RULES
+from retrylab.trace import events as ev
 
 HEAD = """\
+import asyncio, ftplib, os, time
 from contextlib import suppress
 from datetime import datetime, timedelta, UTC
 from celery import Task
-from celery.exceptions import Ignore, TaskPredicate
+from celery.exceptions import Ignore, SoftTimeLimitExceeded, TaskPredicate
+from celery.exceptions import TimeLimitExceeded, WorkerLostError
 from judged import app, response, store
 
 class Quiet(Task):
@@ -35,6 +38,9 @@ class Tidy(Task):
 
 def work():
     raise OSError("down")
+
+async def again(task):
+    task.retry(countdown=5)
 
 @app.task
 def add():
@@ -114,6 +120,10 @@ RETRY = "try:\n    self.retry(countdown=5)\n"
 GUARD = ("except Exception:", "except TaskPredicate:\n        raise\n    except Exception:")
 NARROW = ("except Exception:", "except OSError:")
 SET_MARK = "if not store().set('{}' + __name__, 1, nx=True):"
+GIVES_UP = (
+    "try:\n    work()\nexcept OSError as err:\n    try:\n        self.retry(exc=err, countdown=5)\n"
+    f"    except self.{SPENT}:\n        return 'gave up'"
+)
 TD = "timedelta(seconds=5)"
 KEYWORD, POSITIONAL, TYPE = "unknown-keyword", "positional-argument", "wrong-type"
 
@@ -162,6 +172,15 @@ CASES = [
     Case("swallowed-retry", f"max_retries=1, base=Quiet, {AUTO}", "work()", "ends in SUCCESS",
          "returns returns [180]", "Catch only the errors you expect",
          ("except Exception:", "except KeyError:"), "Retry OSError [180]"),
+    stopped("async def main():\n    await asyncio.gather(again(self), return_exceptions=True)\n"
+            "asyncio.run(main())", "ends in SUCCESS", "returns returns [5]",
+            "Leave `return_exceptions=True` out", (", return_exceptions=True", "")),
+    stopped("async def main():\n    async with asyncio.TaskGroup() as group:\n"
+            "        group.create_task(again(self))\nasyncio.run(main())",
+            "the task failed", "ExceptionGroup ExceptionGroup [5]", "call retry() outside it",
+            ("again(self))\n    asyncio.run(main())",
+             "asyncio.to_thread(work))\n    try:\n        asyncio.run(main())\n"
+             "    except ExceptionGroup:\n        self.retry(countdown=5)")),
     Case("double-retry", "max_retries=2", f"{RETRY}except Exception:\n    self.retry(countdown=5)",
          "can double with every retry", f"{'Retry ' * 3}{f'{SPENT} ' * 4}[5, 5, 5, 5, 5, 5]",
          "`except TaskPredicate: raise` first",
@@ -170,6 +189,8 @@ CASES = [
 
     defeated("try:\n    work()\nexcept Exception:\n    return 'failed'", "a bare `raise`",
              ("return 'failed'", "raise")),
+    defeated("server = ftplib.FTP()\ntry:\n    work()\nexcept Exception:\n    return 'down'\n"
+             "server.login()", "a bare `raise`", ("return 'down'", "raise")),
     defeated("with suppress(OSError):\n    work()", "outside the `with` block",
              ("with suppress(OSError):\n        work()", "work()")),
     defeated("try:\n    work()\nfinally:\n    return", "out of `finally`",
@@ -208,6 +229,21 @@ CASES = [
     setting(f"{STEADY}, retry_backoff=2, retry_kwargs={{'countdown': 9}}", "`countdown` has no",
             "Retry OSError [2]", "set `retry_backoff` to the first delay",
             ("2, retry_kwargs={'countdown': 9}", "9"), "Retry OSError [9]"),
+    setting("time_limit=1, autoretry_for=(TimeLimitExceeded,)", "fails with no retry",
+            "TimeLimitExceeded []", "list SoftTimeLimitExceeded",
+            ("time_limit=1, autoretry_for=(", "soft_time_limit=1, autoretry_for=(Soft"),
+            "Retry SoftTimeLimitExceeded [180]", body="time.sleep(60)"),
+    setting("autoretry_for=(WorkerLostError,)", "fails with no retry", "WorkerLostError []",
+            "set `acks_late` and `reject_on_worker_lost`",
+            ("max_retries=1, autoretry_for=(WorkerLostError,)",
+             "acks_late=True, reject_on_worker_lost=True"),
+            "WorkerLostError returns []",
+            body="if store().incr(__name__) == 1:\n    os.kill(os.getpid(), 9)"),
+
+    *(Case("dead-handler", "max_retries=1", GIVES_UP, "never runs", "Retry OSError [5]", repair,
+           edit, "Retry returns [5]")
+      for repair, edit in [("leave `exc=` out", ("exc=err, ", "")),
+                           ("Catch the error that you pass", (f"self.{SPENT}", "OSError"))]),
 
     Case("get-in-task", "", "return add.delay().get()", "raises RuntimeError", "RuntimeError []",
          "joined by a chain", ("return add.delay().get()", "(add.si() | add.si()).delay()"),
@@ -238,11 +274,18 @@ def versions(tmp_path_factory):
             }
 
 
+def ending_of(attempt):
+    for kind, error in {"hard limit": "TimeLimitExceeded", "lost": "WorkerLostError"}.items():
+        if any(stop.kind == kind for stop in attempt.of(ev.Intervened)):
+            return error
+    return attempt.ending.exception or "returns"
+
+
 def assert_runs_as(job, expected):
     result = job.delay()
     story = timeline(result)
     attempts = [a for a in story.trace.attempts if a.message.task_id == result.id]
-    endings = " ".join(attempt.ending.exception or "returns" for attempt in attempts)
+    endings = " ".join(map(ending_of, attempts))
     delays = ", ".join(f"{delay:g}" for delay in story.delays)
     pattern = expected.replace("[", r"\[").replace("*", ".+")
     assert re.fullmatch(pattern, f"{endings} [{delays}]"), story
@@ -262,4 +305,4 @@ def test_the_message_comes_true_and_the_repair_works(versions, case):
 
 
 def test_every_rule_is_put_to_the_worker():
-    assert {case.rule for case in CASES} == {rule.name for rule in ALL_RULES}
+    assert {case.rule for case in CASES} == {rule.name for rule in RULES}

@@ -77,6 +77,11 @@ def mark_before_work(trace):
     )
 
 
+def dead_handler(trace):
+    """The retries ran out, and nothing marked the page. Only for tasks with such a handler."""
+    return not trace.of(story.Marked)
+
+
 ANY_RETRY = [swallowed_retry, double_retry, positional_argument, unknown_keyword, mark_before_work]
 
 # A rule with no judge for an explorer must find nothing in it.
@@ -127,6 +132,8 @@ def faults_by_code(name):
     for run in run_experiments(experiments, course.find(name, Explorer).share_workers):
         assert not run.trace.problem
         judges = JUDGES.get(name, ANY_RETRY)
+        if "except MaxRetriesExceededError" in run.experiment.code:
+            judges = [*judges, dead_handler]
         faults[run.experiment.code] |= {rule_of(judge) for judge in judges if judge(run.trace)}
     return faults
 
@@ -161,4 +168,8 @@ def test_every_rule_about_retries_was_put_to_the_worker():
     happened = {
         rule for name in COVERED for rules in faults_by_code(name).values() for rule in rules
     }
-    assert happened == {rule.name for rule in RULES} - {"get-in-task"}
+    assert happened == {rule.name for rule in RULES} - {
+        "get-in-task",
+        "ignored-setting",
+        "wrong-type",
+    }

@@ -1,4 +1,4 @@
-"""The capstone's five faults hide one another, and the audit cannot see the last two.
+"""The capstone's five faults hide one another, and the audit cannot see the last.
 
 The repairs are the diffs that the notebook shows to a learner who is stuck.
 """
@@ -153,14 +153,14 @@ def test_the_other_repair_that_the_fourth_entry_offers_passes():
     ("repairs", "rules"),
     [
         (0, {"positional-argument"}),
-        (1, {"swallowed-retry", "mark-before-work"}),
-        (2, {"mark-before-work"}),
-        (3, set()),
+        (1, {"swallowed-retry", "mark-before-work", "dead-handler"}),
+        (2, {"mark-before-work", "dead-handler"}),
+        (3, {"dead-handler"}),
         (4, set()),
         (5, set()),
     ],
 )
-def test_the_audit_finds_three_faults_and_calls_the_rest_clean(repairs, rules, tmp_path):
+def test_the_audit_finds_four_faults_and_calls_the_rest_clean(repairs, rules, tmp_path):
     path = tmp_path / "incident.py"
     path.write_text(repaired(range(repairs)))
     report = audit([path])

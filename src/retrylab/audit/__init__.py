@@ -39,7 +39,7 @@ def audit(
 
     # A file that was asked for by name is never called clean without being parsed.
     starts = {*project.files_with[Hint.ENTRY_POINT], *(() if force_exclude else by_name)}
-    found = findings_from(project, sorted(starts))
+    found, tasks = findings_from(project, sorted(starts))
     commented = map(project.module, project.files_with[Hint.COMMENT])
     ignores = [ignore for module in commented for ignore in ignores_in(module.path, module.text)]
     for problem in list(project.problems):
@@ -58,7 +58,8 @@ def audit(
         if _concerns(finding, audited, by_name, project)
         and settings.wants(finding.rule, finding.path)
     ]
-    return Report(sorted(wanted), sorted(set(problems)), len(files))
+    task_count = sum(path in audited for path, _ in tasks)
+    return Report(sorted(wanted), sorted(set(problems)), len(files), task_count)
 
 
 def _concerns(finding: Finding, audited: set[str], by_name: set[str], project: Project) -> bool:

@@ -46,10 +46,8 @@ def run(args: argparse.Namespace) -> int:
     finally:
         gc.freeze()
         gc.enable()
-    encoding = sys.stdout.encoding or "utf-8"
-    text = _FORMATS[args.format](report).encode(encoding, "backslashreplace").decode(encoding)
     try:
-        print(text, end="", flush=True)
+        print(_FORMATS[args.format](report), end="", flush=True)
     except BrokenPipeError:  # as under `| head`; Python would flush once more as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for problem in report.problems:
@@ -114,6 +112,7 @@ def _annotation(message: str, **properties: object) -> str:
 
 def _summary(report: Report) -> str:
     summary = f"{_count(len(report.findings), 'finding')} in {_count(report.file_count, 'file')}."
+    summary += f" Recognised {_count(report.task_count, 'task')}."
     if report.problems:
         summary += f" Incomplete: {_count(len(report.problems), 'path')} could not be audited."
     return summary

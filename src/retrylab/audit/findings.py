@@ -3,13 +3,14 @@
 import ast
 import gc
 import multiprocessing
+import signal
 import sys
 import threading
 from dataclasses import replace
 
 from .model import Model
 from .report import Finding, Related
-from .rules import ALL_RULES
+from .rules import RULES
 from .rules.rule import Fault, Rule
 from .source import syntax
 from .source.project import Project
@@ -18,50 +19,60 @@ from .source.project import Project
 MAX_PARSED_CHARACTERS = 2_000_000
 STARTS_WORTH_A_FORK = 40
 
+Search = tuple[list[Finding], set[tuple[str, int]]]  # with the path and line of each task
 
-def findings_from(project: Project, starts: list[str]) -> list[Finding]:
+
+def findings_from(project: Project, starts: list[str]) -> Search:
     """Run every rule from each of `starts`, and merge findings with the same place and repair."""
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     search = _search_in_halves if can_fork and len(starts) >= STARTS_WORTH_A_FORK else _search
+    findings, tasks = search(project, starts, starts)
     merged: dict[tuple[str, int, str, str], Finding] = {}
-    for found in search(project, starts):
+    for found in findings:
         key = (found.path, found.line, found.rule, found.repair)
         first = merged.get(key, found)
         merged[key] = replace(first, related=(*dict.fromkeys(first.related + found.related),))
-    return list(merged.values())
+    return list(merged.values()), tasks
 
 
-def _search_in_halves(project: Project, starts: list[str]) -> list[Finding]:
+def _search_in_halves(project: Project, paths: list[str], starts: list[str]) -> Search:
     """Search half of the files in a forked process, and half in this one."""
-    first, second = starts[::2], starts[1::2]  # neighbours cost about the same
+    first, second = paths[::2], paths[1::2]  # neighbours cost about the same
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(
-        target=lambda: sender.send((_search(project, second), project.problems)), daemon=True
-    )
+
+    def search_second_half() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C prints no traceback here
+        sender.send((_search(project, second, starts), project.problems))
+
+    child = context.Process(target=search_second_half, daemon=True)
     child.start()
     sender.close()
-    found = _search(project, first)
+    found, tasks = _search(project, first, starts)
     try:
-        rest, problems = receiver.recv()
+        (rest, more_tasks), problems = receiver.recv()
     except EOFError:  # the child was killed
-        rest, problems = _search(project, second), []
+        (rest, more_tasks), problems = _search(project, second, starts), []
     child.join()
     project.problems += problems
-    return [*found, *rest]
+    return found + rest, tasks | more_tasks
 
 
-def _search(project: Project, starts: list[str]) -> list[Finding]:
+def _search(project: Project, paths: list[str], starts: list[str]) -> Search:
+    """Search these of the starts, and any other file that makes tasks through one of them."""
     found: list[Finding] = []
-    model = Model(project)
-    for path in starts:
+    tasks = set()
+    model, pending = Model(project), list(paths)
+    for path in pending:
         if project.parsed_characters > MAX_PARSED_CHARACTERS:
             project.forget_modules()
             model = Model(project)
             gc.collect()
-        model.start_from(project.module(path))
-        found += [_located(rule, fault) for rule in ALL_RULES for fault in rule.check(model)]
-    return found
+        model.start_from(module := project.module(path))
+        found += [_located(rule, fault) for rule in RULES for fault in rule.check(model)]
+        tasks |= {(path, task.lineno) for task in filter(model.tasks.is_task, module.functions)}
+        pending += sorted(model.tasks.files_using_makers(module).difference(starts, pending))
+    return found, tasks
 
 
 def _located(rule: Rule, fault: Fault) -> Finding:

@@ -45,6 +45,9 @@ _ABOUT_RETRIES = {
 }
 _ABOUT_TASKS = {
     Hint.MAKES_A_TASK: re.compile(rb"task\b(?:(?<=\.task)|(?<=shared_task))"),
+    Hint.ENTRY_POINT: re.compile(  # it declares a task
+        rb"ask(?:(?<=shared_task)|(?<=periodic_task)|(?<=\.task)[ \t]*[(\r\n#]|(?<=Task)\):)"
+    ),
     Hint.SETS_TASK_BASE: re.compile(rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)"),
     Hint.CURRENT_TASK: re.compile(rb"current_(?:worker_)?task"),
     Hint.TASK_SIGNAL: re.compile(rb"task_(?:failure|prerun|postrun|success)\b"),

@@ -36,6 +36,7 @@ class Report:
     findings: list[Finding]
     problems: list[Problem]
     file_count: int
+    task_count: int
 
     @property
     def exit_status(self) -> int:

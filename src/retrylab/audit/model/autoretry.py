@@ -29,11 +29,8 @@ def autoretry_for(tasks: Tasks, task: Def) -> ast.AST | None:
 
 def _option_providers(module: Module) -> Iterator[ast.AST]:
     """Yield the top-level classes, wrappers and dicts that may give other tasks the option."""
-    lines = module.text.split("\n")
-    for statement in module.tree.body:
-        # A function's lineno is that of its `def`, so its own decorators do not count.
-        if any(OPTION in line for line in lines[statement.lineno - 1 : statement.end_lineno]):
-            if isinstance(statement, Def | ast.ClassDef):
-                yield statement
-            elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-                yield statement.value
+    for statement in module.statements_with(OPTION):
+        if isinstance(statement, Def | ast.ClassDef):
+            yield statement
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            yield statement.value

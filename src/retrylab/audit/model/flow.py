@@ -9,7 +9,8 @@ from ..source import syntax
 from ..source.syntax import Arguments, Def, Try, With
 from .branches import Branches, truth
 from .call_graph import CallGraph
-from .exceptions import ExceptionClass, Kind, classes_named
+from .coroutines import gathers_around, wraps_in_a_group
+from .exceptions import RETRY, ExceptionClass, Kind, classes_named
 from .retry_call import raises_retry
 
 MAX_HELPER_DEPTH = 4
@@ -34,7 +35,7 @@ class Outcome(Enum):
 class Catch:
     """Code that catches an exception, and its possible outcomes."""
 
-    node: ast.AST  # an `except` clause, a context manager, or a jump out of `finally`
+    node: ast.AST  # an `except` clause, a context manager, a jump out of `finally`, or gather()
     outcomes: dict[Outcome, ast.AST]  # all that may become of the exception, each with what does it
     inspected: bool = False  # a branch depends on the exception in a way that cannot be decided
 
@@ -57,6 +58,8 @@ class Flow:
         self, node: ast.AST, kind: Kind, arguments: Arguments, depth: int = 0
     ) -> Iterator[Catch]:
         """Yield what would catch an exception raised at `node`, innermost first."""
+        for gather in gathers_around(self.call_graph.uses, node) if kind is RETRY else ():
+            yield Catch(gather, {Outcome.SWALLOWED: gather})
         for block, child in syntax.enclosing(node):
             if isinstance(block, Try):
                 if child in block.body:
@@ -94,6 +97,8 @@ class Flow:
     def _context_manager(
         self, manager: ast.expr, kind: Kind, arguments: Arguments, depth: int
     ) -> Iterator[Catch]:
+        if kind is RETRY and wraps_in_a_group(self.call_graph.uses, manager):
+            yield Catch(manager, {Outcome.REPLACED: manager})
         wrapper = self.call_graph.context_wrapper(manager)
         for point in wrapper.points:
             yield from self.catches(point, kind, wrapper.arguments, depth + 1)
@@ -155,6 +160,8 @@ class _HandlerReader:
         match node:
             case ast.Call(ast.Attribute(value, "with_traceback")):
                 return self.is_caught(value)
+            case ast.Subscript(ast.Attribute(group, "exceptions")):
+                return self.is_caught(group)
             case ast.Name():
                 copied = (v for v in syntax.assigned_values(node) if isinstance(v, ast.Name))
                 return any(self.caught.intersection(syntax.bindings_of(n)) for n in [node, *copied])

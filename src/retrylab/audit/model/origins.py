@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from ..reachable import reachable
 from ..source import syntax
 from ..source.module import Module
 from ..source.project import Project
@@ -55,6 +56,15 @@ class Origins:
     def helpers(self, call: ast.Call) -> list[Def]:
         """Return the project's functions that a call may run, other than lambdas."""
         return [origin for origin in self.of(call.func) if isinstance(origin, Def)]
+
+    def run_by(self, block: Iterable[ast.AST]) -> Iterator[ast.AST]:
+        """Yield the nodes of a block, and those of every helper that it leads to."""
+
+        def in_helpers(node: ast.AST) -> Iterator[ast.AST]:
+            helpers = self.helpers(node) if isinstance(node, ast.Call) else []
+            return syntax.executed(statement for helper in helpers for statement in helper.body)
+
+        return reachable(syntax.executed(block), in_helpers)
 
     def calls_behind(self, value: ast.AST) -> list[ast.Call]:
         """Return the calls that may have produced a value."""
@@ -121,7 +131,7 @@ class Origins:
             case ast.Subscript(slice=ast.Slice()):
                 return [node, *self.of(node.value)]
             case ast.Subscript():
-                return [node, *self._elements(node.value)]
+                return [node, *self.elements(node.value)]
             case ast.BoolOp():
                 return self.of_all(node.values)
             case ast.IfExp():
@@ -142,7 +152,7 @@ class Origins:
             case ast.withitem():
                 return self.of(statement.context_expr)
             case ast.For() | ast.comprehension():
-                return self._elements(statement.iter) or [target]
+                return self.elements(statement.iter) or [target]
             case ast.Tuple(elts=targets):
                 match syntax.parent(statement):
                     case ast.Assign(value=ast.Tuple(elts=values)) if len(values) == len(targets):
@@ -151,7 +161,8 @@ class Origins:
                         )
         return [target]
 
-    def _elements(self, container: ast.expr) -> list[Origin]:
+    def elements(self, container: ast.expr) -> list[Origin]:
+        """Return the origins of the items in a list, a comprehension or the like."""
         items: list[ast.expr] = []
         for origin in self.of(container):
             if isinstance(origin, ast.List | ast.Tuple | ast.Set):

@@ -39,7 +39,7 @@ class Uses:
     def places(self, definition: ast.AST, as_class: bool = False) -> Iterable[Place]:
         """Return each file that may use a definition, and the name that it would use."""
         path = syntax.module_of(definition).path
-        name = syntax.last_name(definition) or _assigned_name(definition)
+        name = _assigned_name(definition) or syntax.last_name(definition)
         if name and isinstance(next(syntax.scopes(definition)), ast.Module):
             return places_for(self.project, path, name, as_class)
         return [(path, name)]

@@ -2,6 +2,7 @@
 
 from . import (
     autoretry_defeated,
+    dead_handler,
     double_retry,
     get_in_task,
     ignored_setting,
@@ -12,7 +13,6 @@ from . import (
     wrong_type,
 )
 
-# What a task does.
 RULES = (
     swallowed_retry.RULE,
     double_retry.RULE,
@@ -21,10 +21,10 @@ RULES = (
     autoretry_defeated.RULE,
     mark_before_work.RULE,
     get_in_task.RULE,
+    dead_handler.RULE,
+    ignored_setting.RULE,
+    wrong_type.RULE,
 )
-# What Celery makes of a value that it is given.
-VALUE_RULES = (ignored_setting.RULE, wrong_type.RULE)
-ALL_RULES = RULES + VALUE_RULES
 
 UNUSED_IGNORE = "unused-ignore"
-RULE_NAMES = (*(rule.name for rule in ALL_RULES), UNUSED_IGNORE)
+RULE_NAMES = (*(rule.name for rule in RULES), UNUSED_IGNORE)

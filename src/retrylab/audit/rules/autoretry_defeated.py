@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..model import Model
 from ..model.exceptions import BROAD, Kind, classes_named, kind_of, short_name
 from ..model.flow import MAX_HELPER_DEPTH, Catch, Outcome
-from ..model.work import work_in
+from ..model.work import source_of, work_in
 from ..source import syntax
 from ..source.syntax import Arguments, Def, Loop, Try, With
 from .rule import Fault, Rule, describe
@@ -57,7 +57,11 @@ class _Search:
     def _outweighs(self, handler: ast.AST, covered: list[ast.Call], rest: list[ast.Call]) -> bool:
         if _tries_again(handler, covered):
             return False
-        lead = len(set(map(syntax.statement_of, covered)))
+        # A handler that ends the task also gives up the work after it. Decoding a response that
+        # has already arrived raises no error that is worth a retry.
+        only_decodes = all(syntax.last_name(call) == "json" for call in covered)
+        given_up = [call for call in rest if _skipped_by(handler, call) and not only_decodes]
+        lead = len(set(map(syntax.statement_of, covered + given_up)))
         counted = set()
         for call in rest:
             statement = syntax.statement_of(call)
@@ -69,7 +73,9 @@ class _Search:
         return lead > 0
 
     def _only_prepares(self, call: ast.Call) -> bool:
-        """Whether a call only creates one of the project's objects, or runs no work."""
+        """Whether a call only creates an object, or runs no work."""
+        if not call.args and source_of(call).rpartition(".")[2][:1].isupper():
+            return True  # a library's client, which has not been told where to connect
         callees = self.model.origins.of(call.func)
         return bool(callees) and all(
             isinstance(f, ast.ClassDef) or (isinstance(f, Def) and not work_in(f.body))

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from ..model import Model
 from ..model.autoretry import autoretry_for
+from ..model.exceptions import classes_named, short_name
+from ..source import syntax
 from ..source.syntax import Def
 from .rule import Fault, Rule
 
@@ -12,9 +14,19 @@ DEFAULT_BACKOFF_MAX = 600
 _FOR_ANY_RETRY = ("max_retries", "default_retry_delay")
 _FOR_BACKOFF = ("retry_backoff_max", "retry_jitter")
 _FOR_AUTORETRY = ("retry_backoff", *_FOR_BACKOFF, "retry_kwargs")
+# What the worker's main process raises about a task, and what to do in place of listing it.
+_RAISED_OUTSIDE = {
+    "TimeLimitExceeded": "Set `soft_time_limit`, and list SoftTimeLimitExceeded in its place.",
+    "WorkerLostError": "Remove it. To run the task again, set `acks_late` and "
+    "`reject_on_worker_lost`.",
+}
+# Waiting for another task raises that task's error.
+_ALLOWS_A_WAIT = {"allow_join_result", "disable_sync_subtasks"}
 
 
 def check(model: Model) -> Iterator[Fault]:
+    for task, option in model.autoretry_tasks:
+        yield from _never_raised(model, task, option)
     for task in model.module.functions:
         for decorator in task.decorator_list:
             written = _settings(decorator)
@@ -24,6 +36,25 @@ def check(model: Model) -> Iterator[Fault]:
             for message, repair in judge(model, task, written):
                 if not model.indirect_uses.may_set_options(task):
                     yield Fault(decorator, message, repair)
+
+
+def _never_raised(model: Model, task: Def, option: ast.AST) -> Iterator[Fault]:
+    """Yield a fault for each class in autoretry_for that the task's own process never sees."""
+    for cls in classes_named(model.origins, option, {}):
+        name = short_name(cls)
+        if name not in _RAISED_OUTSIDE or cls not in (name, f"billiard.exceptions.{name}"):
+            continue
+        nodes = list(model.origins.run_by(task.body))
+        words = {
+            node.arg if isinstance(node, ast.keyword) else syntax.last_name(node) for node in nodes
+        }
+        if words.isdisjoint({name, *_ALLOWS_A_WAIT}):
+            yield Fault(
+                next((d for d in task.decorator_list if syntax.contains(d, option)), option),
+                f"{name} in autoretry_for has no effect. It is raised in the worker's main process,"
+                " and never in the task, which fails with no retry.",
+                _RAISED_OUTSIDE[name],
+            )
 
 
 def _settings(decorator: ast.expr) -> list[str]:

@@ -49,7 +49,9 @@ def describe(catch: ast.AST) -> str:
         return f"`except{star} {ast.unparse(catch.type)}`" if catch.type else "a bare `except`"
     if isinstance(catch, ast.stmt):
         return f"`{type(catch).__name__.lower()}` in `finally`"
-    return f"`with {ast.unparse(catch)}`"
+    if isinstance(syntax.parent(catch), ast.withitem):
+        return f"`with {ast.unparse(catch)}`"
+    return "`gather(return_exceptions=True)`"
 
 
 def as_argument(model: Model, keyword: str, value: ast.expr, held: Type | None) -> str:

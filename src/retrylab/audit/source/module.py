@@ -2,10 +2,12 @@
 
 import ast
 import os
+import re
 import stat
 import sys
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 MAX_BYTES = 4_000_000
@@ -80,6 +82,13 @@ class Module:
         self.functions: list[ast.FunctionDef | ast.AsyncFunctionDef] = []
         vars(self.tree).update(parent=None, module=self)
         self._index(self.tree, self.tree, 0)
+
+    def statements_with(self, pattern: str) -> Iterator[ast.stmt]:
+        """Yield the top-level statements whose text matches. Their decorators do not count."""
+        lines = self.text.split("\n")
+        for statement in self.tree.body:
+            if re.search(pattern, "\n".join(lines[statement.lineno - 1 : statement.end_lineno])):
+                yield statement
 
     def _index(self, node: Any, scope: ast.AST, depth: int) -> None:
         """Link each node under this one to its parent, and index the names that it reads and binds.
