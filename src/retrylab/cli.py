@@ -1,6 +1,7 @@
 """The `retrylab` command. Each subcommand imports its own code, so the audit loads no lab."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ COURSE_COMMANDS = (*LEARNER_COMMANDS, *TEAM_COMMANDS)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error is
     args = _parser().parse_args(arguments)
     try:
         if args.command in COURSE_COMMANDS:

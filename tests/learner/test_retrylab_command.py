@@ -166,3 +166,18 @@ def test_native_windows_is_pointed_elsewhere(monkeypatch, capsys, command):
         windows.setattr(sys, "platform", "win32")
         assert main([command]) == 1
     assert "WSL, or wholly in Docker Compose" in capsys.readouterr().err
+
+
+def test_commands_print_and_save_in_an_ascii_locale(tmp_path):
+    course = 'title = "Café"\n[[parts]]\ntitle = "A"\nlessons = ["states"]'
+    (tmp_path / "course.toml").write_text(course, "utf-8")
+    tasks = "@app.task(bind=True)\ndef tâche(self):\n    self.retry(délai=1)"
+    (tmp_path / "tasks.py").write_text(tasks, "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for arguments, said in [
+        (["copy", "mine", "--course", "."], r"Caf\xe9"),
+        (["audit", "tasks.py"], r"d\xe9lai"),
+    ]:
+        done = retrylab(*arguments, cwd=tmp_path, **ascii_only)
+        assert (done.stderr, said in done.stdout) == ("", True)
+    assert "# Café" in (tmp_path / "mine/00-contents.md").read_text("utf-8")

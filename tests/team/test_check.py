@@ -1,12 +1,15 @@
 """`retrylab check` records a lesson on a real worker, and says in a sentence what is missing."""
 
 import operator
+import os
 import re
 import shutil
+import signal
+import subprocess
 
 import nbformat
 import pytest
-from editions import MODULE, NOTEBOOK, REPAIRS, choose, edit, retrylab
+from editions import MODULE, NOTEBOOK, REPAIRS, RETRYLAB, choose, edit, retrylab
 from lessons import ROOT
 
 import retrylab as package
@@ -190,6 +193,29 @@ def test_a_save_during_the_check_is_not_overwritten(edition):
     only_this_code(edition, f"open({str(edition / NOTEBOOK)!r}, 'a').write(' ')")
     assert "saved during the check" in retrylab("check", edition).stdout
     assert (edition / NOTEBOOK).read_text().endswith(" ")
+
+
+def test_ctrl_c_ends_it_quietly_and_stores_nothing(edition, tmp_path):
+    os.mkfifo(running := tmp_path / "running")
+    only_this_code(edition, f"import time\nopen({str(running)!r}, 'w').close()\ntime.sleep(100)")
+    before = (edition / NOTEBOOK).read_bytes()
+    with subprocess.Popen(
+        [RETRYLAB, "check", edition],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as check:
+        running.read_bytes()
+        check.send_signal(signal.SIGINT)
+        assert (check.communicate(timeout=60)[1], check.returncode) == (b"", 130)
+    assert (edition / NOTEBOOK).read_bytes() == before
+
+
+def test_a_notebook_in_a_subfolder_is_said_to_stay_behind(edition, capsys):
+    choose(edition, "states")
+    (edition / "notebooks/drafts").mkdir()
+    shutil.copy(edition / NOTEBOOK, edition / "notebooks/drafts/idea.ipynb")
+    assert main(["check", str(edition)]) == 0
+    assert "learners do not get notebooks/drafts/idea.ipynb" in capsys.readouterr().out
 
 
 def test_an_agenda_that_overruns_is_a_problem(edition, capsys):

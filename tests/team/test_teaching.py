@@ -64,10 +64,11 @@ def test_each_lesson_leads_to_the_contents_which_have_the_editions_order(copy):
     assert listed == [FIRST, SWALLOWED, OWN]
 
 
-def test_litter_and_what_git_ignores_reach_no_learner(edition, say):
+def test_litter_drafts_and_what_git_ignores_reach_no_learner(edition, say):
     git(edition, "init")
     (edition / ".gitignore").write_text("password.txt\nmine/")
-    for name in ("password.txt", "Thumbs.db", "services.py~"):
+    (edition / "notebooks/drafts").mkdir()
+    for name in ("password.txt", "Thumbs.db", "services.py~", "idea.ipynb", "drafts/idea.ipynb"):
         (edition / "notebooks" / name).write_text("private")
     say("copy", edition / "mine", "--course", edition)
     files = [path for path in edition.glob("mine/**/*") if path.is_file()]

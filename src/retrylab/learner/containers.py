@@ -171,7 +171,7 @@ def _lay_out_checkout(context: Path) -> None:
 def _run(command: list[str], failure: str, environment: dict[str, str] | None = None) -> str:
     """Return a command's output, or raise `failure` with Docker's last line as its `{reason}`."""
     done = subprocess.run(
-        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )
     if done.returncode != 0:
         reason = done.stderr.strip().rpartition("\n")[2].strip()

@@ -38,7 +38,7 @@ def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
 
 
 def files_in(notebooks: Path) -> list[Path]:
-    """List the supporting files: all but lessons, junk, and what git ignores, such as secrets."""
+    """List the supporting files: all but notebooks, junk and what git ignores, such as secrets."""
     # Ours, and a snapshot that is ignored whole, may lie in a repository that is not about them.
     is_ours = notebooks == NOTEBOOKS
     unwanted = set() if is_ours else ignored(notebooks.parent, COURSE_FILE, notebooks.name)
@@ -49,7 +49,7 @@ def files_in(notebooks: Path) -> list[Path]:
         for path in sorted(notebooks.rglob("*"))
         if path.is_file()
         and path not in unwanted
-        and not (path.parent == notebooks and path.suffix == ".ipynb")
+        and path.suffix != ".ipynb"
         and not any(map(JUNK.fullmatch, path.relative_to(notebooks).parts))
     ]
 

@@ -136,10 +136,13 @@ def _advice_on_the_whole(syllabus: Syllabus) -> Iterator[str]:
                 "to spare. Ours keep a tenth."
             )
     listed = {lesson.path for lesson in syllabus.lessons}
-    for path in sorted(syllabus.notebooks.glob("[!.]*")):
+    for path in sorted(syllabus.notebooks.rglob("*")):
+        name = path.relative_to(syllabus.folder).as_posix()
+        if "/." in name:
+            continue
         if path.suffix == ".ipynb" and path not in listed:
-            yield f"No part lists {slug_of(path)}, so learners do not get notebooks/{path.name}."
+            yield f"No part lists {slug_of(path)}, so learners do not get {name}."
         elif path.is_symlink() and path.is_dir():
-            yield f"notebooks/{path.name} is a link to a folder, which learners do not get."
+            yield f"{name} is a link to a folder, which learners do not get."
     exercises = [name for lesson in syllabus.own_lessons for name in lesson.exercises]
     yield from unused_files(syllabus.repairs, exercises)

@@ -1,5 +1,6 @@
 """Run a notebook on a real worker, and make its outputs fit to store."""
 
+import asyncio
 import configparser
 import copy
 import json
@@ -54,7 +55,8 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
         on_cell_execute=lambda cell, cell_index: started.append(cell),
     )
     try:
-        client.execute(stdout=DEVNULL, stderr=DEVNULL)  # a cell's own text is in its outputs
+        with asyncio.Runner(loop_factory=_LoopWithoutSignals) as runner:
+            runner.run(_execute(client))
     except CellExecutionError as error:
         if error.ename == LabError.__name__:
             raise LabError(f"{named(started[-1])} fails: {error.evalue}") from error
@@ -70,6 +72,22 @@ def run(stored: Any, folder: Path, afterwards: Sequence[str] = ()) -> tuple[Any,
     del notebook.cells[len(stored.cells) :]
     _tidy(notebook)
     return notebook, extra
+
+
+class _LoopWithoutSignals(asyncio.SelectorEventLoop):
+    """Leaves Ctrl-C to the runner. nbclient would end the kernel, and go on as if it had died."""
+
+    def add_signal_handler(self, sig: int, callback: object, *args: object) -> None:
+        pass
+
+
+async def _execute(client: NotebookClient) -> None:
+    try:
+        # A cell's own text is in its outputs.
+        await client.async_execute(stdout=DEVNULL, stderr=DEVNULL)
+    finally:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # which nbclient has turned into DeadKernelError
 
 
 def reserved_ports() -> dict[str, Any]:

@@ -31,7 +31,7 @@ def build_site(syllabus: Syllabus) -> list[str]:
             [sys.executable, "-P", "-c", JUPYTER_BOOK, "build", "-q", source],
             env=os.environ | {"RETRYLAB_COURSE": str(syllabus.folder), "NO_COLOR": "1"},
             capture_output=True,
-            text=True,
+            errors="backslashreplace",
         )
         said = re.sub(r"\x1b\[[\d;]*m", "", done.stderr).replace(f"{source}{os.sep}", "")
         if done.returncode:
