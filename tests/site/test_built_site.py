@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 import pytest
 import yaml
-from axe_playwright_python.sync_playwright import Axe
+from accessibility import serious_violations
 from bs4 import BeautifulSoup
 from filelock import FileLock
 from lessons import NOTEBOOKS, ROOT
@@ -122,11 +122,6 @@ UNFOLD = """async () => {
     await document.fonts.ready;
 }"""
 
-# The theme adds these a moment after the layout changes.
-SCROLLING_BOXES_ARE_TAB_STOPS = """() => [
-    ...document.querySelectorAll("article :is(pre, .pst-scrollable-table-container)")
-].every(box => box.scrollWidth <= box.clientWidth || box.tabIndex === 0)"""
-
 TOO_WIDE = """() => [...document.querySelectorAll("article *")]
     .filter(part => !part.parentElement.closest("pre, .rl-scroll, .pst-scrollable-table-container"))
     .filter(part => part.getBoundingClientRect().right > innerWidth
@@ -138,23 +133,6 @@ TOLD_BY_COLOUR_ALONE = """() => [...document.querySelectorAll(".rl :is(.good, .b
     .filter(toned => !toned.textContent.trim()
         || !/[✓✗…]/.test(getComputedStyle(toned, "::before").content + toned.textContent[0]))
     .map(toned => toned.outerHTML.slice(0, 120))"""
-
-
-AXE_OPTIONS = {
-    "resultTypes": ["violations"],
-    "preload": False,  # axe would fetch the style sheets again, which fails without a server
-    "rules": {"region": {"enabled": False}},  # slow, and never more than moderate
-}
-
-
-def serious_violations(page):
-    page.wait_for_function(SCROLLING_BOXES_ARE_TAB_STOPS)
-    return [
-        f"{violation['id']}: {node['html'][:150]} {node['failureSummary']}"
-        for violation in Axe().run(page, options=AXE_OPTIONS).response["violations"]
-        if violation["impact"] in ("serious", "critical")
-        for node in violation["nodes"][:3]
-    ]
 
 
 @pytest.mark.parametrize("name", [*PAGES, "search"])
@@ -175,6 +153,8 @@ def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
     seen = visit(site.address(name, served=False), PHONE, color_scheme="dark")
     page = seen.page
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    if name in LESSONS:
+        assert_no_table_is_cut_off_or_cramped(page)
     page.evaluate(UNFOLD)
     assert serious_violations(page) == []
     page.add_style_tag(content=".rl-panel { --panel: block !important }")  # every setting at once
@@ -185,9 +165,7 @@ def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
     assert [url for url in seen.requests if not url.startswith(site.folder.as_uri())] == []
 
 
-@every_lesson
-def test_on_a_phone_no_table_of_a_lesson_is_cut_off_or_cramped(site, visit, name):
-    page = visit(site.address(name, served=False), PHONE).page
+def assert_no_table_is_cut_off_or_cramped(page):
     for box in page.locator("section > .pst-scrollable-table-container").all():
         assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
         widths = box.locator("td").evaluate_all("cells => cells.map(cell => cell.offsetWidth)")
@@ -229,6 +207,16 @@ def test_the_menu_opens_on_a_phone(site, visit):
     page.locator("button.primary-toggle:visible").click()
     page.get_by_role("link", name="Glossary").click()
     expect(page).to_have_url(site.address("book/glossary"))
+
+
+def test_one_faint_text_among_many_of_its_kind_is_found(site, visit):
+    page = visit(site.address("notebooks/01-first-result"), color_scheme="light").page
+    tokens = page.locator("article pre .n:visible")
+    spoil = "(token, style) => Object.assign(token, {style, textContent: 'faint'})"
+    tokens.nth(5).evaluate(spoil, "color: #eee")
+    tokens.nth(9).evaluate(spoil, "background: #222")
+    found = serious_violations(page)
+    assert [line.partition(":")[0] for line in found] == ["color-contrast"] * 2
 
 
 # The welcome page
