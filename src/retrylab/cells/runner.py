@@ -4,7 +4,6 @@ It is the same program in a container and on the learner's machine.
 """
 
 import contextlib
-import gc
 import importlib
 import json
 import os
@@ -19,6 +18,7 @@ from celery.app import backends
 from retrylab.cells.local_servers import RUNNER
 from retrylab.servers.client import URL_VARIABLE, connect, has_listener
 from retrylab.servers.namespace import NAMESPACES, Namespace
+from retrylab.worker.importing import kept_for_good
 from retrylab.worker.process import WorkerProcess
 from retrylab.worker.start_request import StartRequest
 
@@ -114,11 +114,11 @@ class Runner:
 
 
 def main() -> None:
-    for module in PRELOADED.split():
-        with contextlib.suppress(ModuleNotFoundError):  # older releases lack some
-            importlib.import_module(module)
-    backends.by_name("redis")  # searches every installed package for plug-ins, and remembers
-    gc.freeze()  # or each worker's collector would copy the pages that it shares with us
+    with kept_for_good():  # or each worker's collector would copy the pages that it shares with us
+        for module in PRELOADED.split():
+            with contextlib.suppress(ModuleNotFoundError):  # older releases lack some
+                importlib.import_module(module)
+        backends.by_name("redis")  # searches every installed package for plug-ins, and remembers
     runner = Runner(os.environ[URL_VARIABLE])
     while True:
         try:

@@ -4,7 +4,6 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from retrylab.notices import notice
@@ -20,6 +19,8 @@ def fetched(name: str, package: str, prefix: Path | None = None) -> Path:
     complete = prefix / "complete"
     if complete.exists():
         return prefix
+    from filelock import FileLock  # slow to import, and every worker imports this module
+
     try:
         prefix.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):

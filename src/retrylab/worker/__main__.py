@@ -2,11 +2,16 @@
 
 import sys
 
+from retrylab.worker.importing import kept_for_good
+
 if __name__ == "__main__":
-    from celery import maybe_patch_concurrency
+    with kept_for_good():
+        import celery
 
-    maybe_patch_concurrency(sys.argv)  # gevent must patch before anything imports sockets
+        celery.maybe_patch_concurrency(sys.argv)  # gevent must patch before sockets are imported
 
-    from retrylab.worker.boot import run
+        import celery.bin.celery
+
+        from retrylab.worker.boot import run
 
     run()
