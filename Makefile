@@ -5,7 +5,8 @@ VENV ?= $(if $(CELERY),.venvs/celery-$(CELERY),$(if $(NEWEST),.venvs/newest,.ven
 BIN = $(VENV)/bin
 # Tests often wait for a worker, so two cores have room for four.
 PROCESSES ?= 4
-PYTEST = $(BIN)/python -m pytest -n $(PROCESSES) --dist loadscope --no-loadscope-reorder
+SERIAL_PYTEST = $(BIN)/python -m pytest
+PYTEST = $(SERIAL_PYTEST) -n $(PROCESSES) --dist loadscope --no-loadscope-reorder
 
 PINS = $(if $(NEWEST),,$(if $(CELERY),$(VENV)/constraints.txt,constraints.txt))
 # Nothing is compiled. onetimepass, which the hub needs, is pure Python and has no wheel.
@@ -38,8 +39,9 @@ export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker doctor setup quick test test-slow test-situations test-spawn \
-	test-notebooks test-versions test-project test-docker test-matrix lint book record bench soak stand-in constraints
+.PHONY: help learn learn-docker doctor setup quick test test-slow test-twice test-situations \
+	test-spawn test-notebooks test-versions test-project test-docker test-matrix lint book record \
+	bench soak stand-in constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
@@ -55,7 +57,7 @@ doctor: $(COURSE) ## Install the course, and send one task through a real worker
 
 setup: $(EVERYTHING) ## Install the course, and what builds and checks it
 
-# tests/tiers.py says which of these three runs each test.
+# tests/tiers.py says which of these four runs each test.
 quick: PROCESSES = 2
 quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, and one real worker
 	$(PYTEST) --tier quick $(ARGS)
@@ -63,11 +65,15 @@ quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, a
 test: $(EVERYTHING) ## Those, the worker's tests and the graders, and every stored output with nbval
 	$(PYTEST) --tier test $(ARGS)
 
-test-slow: $(EVERYTHING) ## The rest: browsers, packaging, released copies, stacks and versions
+test-slow: $(EVERYTHING) ## Browsers, packaging, released copies, stacks, versions and fault runs
 	$(PYTEST) --tier slow $(ARGS)
 
+test-twice: $(EVERYTHING) ## Run every cell of the lessons twice, and check the second output
+	$(PYTEST) --tier twice $(ARGS)
+
 test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, and not only in its own
-	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason
+	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason \
+		$(ARGS)
 
 # Each worker starts new interpreters, which leaves no room for four notebooks at once.
 test-spawn: PROCESSES = 2
@@ -80,13 +86,13 @@ test-notebooks: $(EVERYTHING) ## Only check the stored outputs
 
 test-versions: $(EVERYTHING) ## Only check the table of what differs between Celery versions
 	@$(BIN)/python tools/print_versions.py
-	$(PYTEST) tests/test_versions.py
+	$(SERIAL_PYTEST) tests/test_versions.py
 
 test-project: $(EVERYTHING) ## Only test real_worker, in the test's own process
-	$(PYTEST) tests/project/test_real_worker.py
+	$(SERIAL_PYTEST) tests/project/test_real_worker.py
 
 test-docker: $(EVERYTHING) ## Test the containers, and every notebook on the containerised worker
-	$(BIN)/python -m pytest -rs tests/containers
+	$(SERIAL_PYTEST) -rs tests/containers
 
 # `make test` and `make test-slow` have checked the pinned Celery.
 PINNED_CELERY = $(shell sed -n 's/^celery==//p' constraints.txt)

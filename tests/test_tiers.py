@@ -11,7 +11,9 @@ import tiers
 from lessons import ROOT
 
 
-@pytest.mark.parametrize("pattern", tiers.QUICK + tiers.SLOW + tiers.LONGEST + tiers.APART)
+@pytest.mark.parametrize(
+    "pattern", [*tiers.QUICK, *tiers.SLOW, *tiers.LONGEST, *tiers.APART, tiers.BY_LESSON]
+)
 def test_each_pattern_names_something(pattern):
     path, _, test = pattern.partition("::")
     found = list(ROOT.glob(path))
@@ -45,7 +47,7 @@ def test_only_the_containers_and_the_repairs_are_left_out_of_collection():
 
 @pytest.mark.parametrize("file", [".ci/run", ".github/workflows/ci.yml"])
 def test_ci_runs_each_target_once(file):
-    lines = re.findall(r"(?:^step make|targets:) ([a-z -]+)", (ROOT / file).read_text(), re.M)
+    lines = re.findall(r"(?:^ *step make|targets:) ([a-z -]+)", (ROOT / file).read_text(), re.M)
     run = [target for target in " ".join(lines).split() if target.startswith("test")]
-    others = ["docker", "matrix", "notebooks", "situations", "slow", "spawn"]
+    others = ["docker", "matrix", "slow", "spawn", "twice"]
     assert sorted(run) == ["test", *(f"test-{name}" for name in others)]

@@ -1,11 +1,14 @@
 """A pytest plugin: which command runs each test, and how xdist shares the tests out.
 
 `make quick` runs what QUICK matches. `make test-slow` runs what SLOW matches, and every test that
-uses a browser. `make test` runs all the rest, QUICK included, so a new test needs no entry here.
+uses a browser. `make test-twice` runs TWICE. `make test` runs all the rest, QUICK included, so a
+new test needs no entry here.
 A pattern is a file, a folder or `file::test`, and may hold `*`.
 """
 
-from fnmatch import fnmatchcase
+import functools
+import re
+from fnmatch import translate
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
@@ -78,10 +81,12 @@ SLOW = [
     "tests/audit/test_audit_words_on_the_worker.py",
     "tests/course/test_audit_agrees_with_worker.py",
     "tests/course/test_django_database.py",
-    "tests/course/test_every_cell_twice.py",
     "tests/test_checks_can_fail.py",
     "tests/test_recording_is_stable.py",
 ]
+
+# A tier of its own, so that CI can run it on another Python.
+TWICE = "tests/course/test_every_cell_twice.py"
 
 # These start first, in this order, so that no process is left with a long file at the end.
 LONGEST = [
@@ -102,36 +107,46 @@ LONGEST = [
 
 # A file's tests run in one process, where they share fixtures. Each of these may run in any.
 APART = [
-    "tests/course/test_every_cell_twice.py",
-    "tests/course/test_exercises.py",
+    TWICE,
     "tests/site/test_built_site.py::test_on_a_laptop_*",
     "tests/site/test_built_site.py::test_on_a_phone_in_dark_*",
 ]
 
+# Shared out by lesson, so that only one process starts RabbitMQ, and only one sets Django up.
+BY_LESSON = "tests/course/test_exercises.py"
+
 
 def matches(name, *patterns):
     """Whether a pattern names this test or file, or something that holds it."""
+    return bool(_compiled(patterns).match(name))
+
+
+@functools.cache
+def _compiled(patterns):
     endings = ("", "/*", "::*", "[[]*")
-    return any(fnmatchcase(name, pattern + end) for pattern in patterns for end in endings)
+    return re.compile("|".join(translate(pattern + end) for pattern in patterns for end in endings))
 
 
 def tiers_of(test_id, fixtures=()):
+    if matches(test_id, TWICE):
+        return {"twice"}
     if matches(test_id, *SLOW) or "browser" in fixtures:
         return {"slow"}
     return {"quick", "test"} if matches(test_id, *QUICK) else {"test"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tier", choices=["quick", "test", "slow"], help="run only this tier")
+    tiers = ["quick", "test", "slow", "twice"]
+    parser.addoption("--tier", choices=tiers, help="run only this tier")
 
 
 def pytest_ignore_collect(collection_path, config):
     """Leave out whole files where possible, since every process would import them."""
     tier, path = config.getoption("tier"), collection_path
-    if tier in ("quick", "test") and path.is_file() and path.is_relative_to(config.rootpath):
+    if tier not in (None, "slow") and path.is_file() and path.is_relative_to(config.rootpath):
         name = path.relative_to(config.rootpath).as_posix()
         has_quick_tests = any(pattern.startswith(f"{name}::") for pattern in QUICK)
-        if tier not in tiers_of(name) and not has_quick_tests:
+        if tier not in tiers_of(name) and not (tier == "quick" and has_quick_tests):
             return True
     return None
 
@@ -155,6 +170,8 @@ def pytest_collection_modifyitems(config, items):
 
 class Scheduling(LoadScopeScheduling):
     def _split_scope(self, nodeid):
+        if matches(nodeid, BY_LESSON):
+            return f"{BY_LESSON}::{nodeid.partition('[')[2].partition('/')[0]}"
         return nodeid if matches(nodeid, *APART) else super()._split_scope(nodeid)
 
 

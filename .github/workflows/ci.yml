@@ -19,10 +19,9 @@ jobs:
         include:
           - {python: "3.11", targets: lint book test}
           - {python: "3.11", targets: test-slow}
-          - {python: "3.11", targets: test-situations test-spawn}
           - {python: "3.11", targets: test-docker}
           - {python: "3.11", targets: test-matrix}
-          - {python: "3.15", targets: test-notebooks}
+          - {python: "3.15", targets: test-twice test-spawn}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

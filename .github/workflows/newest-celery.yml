@@ -1,4 +1,4 @@
-# A failure here means that a new release has made a lesson, or the versions table, stale.
+# A failure here means that a new release has made a lesson, a grader or the versions table stale.
 name: Newest Celery
 
 on:
@@ -24,7 +24,7 @@ jobs:
       - run: make setup
       - name: Insist on the newest release, even if another dependency holds it back
         run: .venvs/newest/bin/uv pip install --python .venvs/newest --upgrade celery
-      - run: make --keep-going test-notebooks test-versions
+      - run: make --keep-going test-notebooks test-versions test-situations
 
   # GitHub turns a schedule off after 60 days with no activity. Enabling it starts that count again.
   stay-enabled:
