@@ -13,7 +13,8 @@ from _docker import docker
 from _jupyter import Jupyter, running
 from _lesson import LESSON, ROOT, run_lesson
 
-from retrylab.learner.containers import build_image, free_port, require_docker
+from retrylab.learner.containers import build_image, require_docker
+from retrylab.servers.process import free_ports
 
 CLASS_SIZE = 30
 HUB_AND_SYSTEM_GB = 2
@@ -24,7 +25,7 @@ PEAK_MEMORY = (
 
 
 def learner_command(name: str, image: str) -> list[str]:
-    port = free_port()
+    port = free_ports(1)[0]
     serve = f"retrylab copy . && exec jupyter lab -y --no-browser --ip=0.0.0.0 --port={port}"
     return [
         *("docker", "run", "--rm", f"--name={name}", f"--publish=127.0.0.1:{port}:{port}"),

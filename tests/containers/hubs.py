@@ -10,8 +10,8 @@ import requests
 from _docker import docker
 from _jupyter import Command, Jupyter, running, wait_for
 
-from retrylab.learner.containers import free_port
 from retrylab.learner.shipped import SHIPPED
+from retrylab.servers.process import free_ports
 
 
 @dataclass
@@ -79,12 +79,12 @@ def _network():
 
 @contextmanager
 def starting_hub(folder, image, **settings):
-    url = f"http://127.0.0.1:{free_port()}"
+    url = f"http://127.0.0.1:{free_ports(1)[0]}"
     command = [
         *(sys.executable, "-m", "jupyterhub", f"--config={SHIPPED}/docker/jupyterhub_config.py"),
         f"--JupyterHub.bind_url={url}",
-        f"--JupyterHub.hub_port={free_port()}",
-        f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{free_port()}",
+        f"--JupyterHub.hub_port={free_ports(1)[0]}",
+        f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{free_ports(1)[0]}",
     ]
     settings = {"RETRYLAB_HUB_ADMIN": "teacher", "RETRYLAB_IMAGE": image} | settings
     with (

@@ -10,8 +10,8 @@ from _jupyter import running
 from example_lesson import assert_its_exercise_is_graded
 from terminals import assert_the_terminal_has_the_course
 
-from retrylab.learner.containers import free_port
 from retrylab.learner.syllabus import read_syllabus
+from retrylab.servers.process import free_ports
 from retrylab.team.new import new_edition
 
 
@@ -22,7 +22,7 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
     project = f"retrylab-{secrets.token_hex(4)}"
     compose = ["compose", f"--file={checkout}/docker/compose.yaml", f"--project-name={project}"]
     settings = {
-        "RETRYLAB_PORT": str(free_port()),
+        "RETRYLAB_PORT": str(free_ports(1)[0]),
         "RETRYLAB_IMAGE": project,
         "CELERY": version("celery"),
     }

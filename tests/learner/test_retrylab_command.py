@@ -12,9 +12,9 @@ from _jupyter import running
 from terminals import assert_the_terminal_has_the_course
 
 from retrylab.cli import main
-from retrylab.learner.containers import free_port
 from retrylab.learner.progress import progress_file
 from retrylab.learner.syllabus import read_syllabus
+from retrylab.servers.process import free_ports
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
 
@@ -69,7 +69,7 @@ def test_the_terminal_has_the_course_when_start_has_no_terminal_itself(tmp_path)
     (tmp_path / ".profile").write_text("PATH=/usr/bin:/bin")  # as Debian's /etc/profile does
     settings = {"HOME": str(tmp_path), "SHELL": "/bin/sh"}
     # With the lab named, a new HOME does not make start fetch Redis again. No cell is run.
-    settings["RETRYLAB_REDIS_URL"] = f"redis://127.0.0.1:{free_port()}"
+    settings["RETRYLAB_REDIS_URL"] = f"redis://127.0.0.1:{free_ports(1)[0]}"
     with running([RETRYLAB, "start", "--no-browser"], tmp_path, settings) as start:
         assert_the_terminal_has_the_course(start.jupyter(), RETRYLAB.parent)
 
@@ -98,7 +98,7 @@ def test_doctor_names_the_worker_and_leaves_nothing(tmp_path):
 
 
 def test_doctor_reports_a_lab_that_does_not_answer(tmp_path):
-    url = f"redis://:secret@127.0.0.1:{free_port()}"
+    url = f"redis://:secret@127.0.0.1:{free_ports(1)[0]}"
     complaint = only_complaint(retrylab("doctor", cwd=tmp_path, RETRYLAB_REDIS_URL=url))
     assert "Redis is not answering" in complaint
     assert "secret" not in complaint
@@ -121,7 +121,9 @@ def test_no_docker(tmp_path, command):
 @pytest.mark.skipif(not shutil.which("docker"), reason="needs the docker command, but no engine")
 @pytest.mark.parametrize("command", ["doctor", "start"])
 def test_a_stopped_engine(tmp_path, command):
-    done = retrylab(command, "--docker", cwd=tmp_path, DOCKER_HOST=f"tcp://127.0.0.1:{free_port()}")
+    done = retrylab(
+        command, "--docker", cwd=tmp_path, DOCKER_HOST=f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    )
     assert "The Docker engine does not answer" in only_complaint(done)
 
 

@@ -3,6 +3,8 @@
 import re
 import textwrap
 
+from retrylab.course._site import URL
+
 GUARD = "except TaskPredicate:\n    raise\n"
 GIVE_UP = 'except Exception:\n    mark_failed(url)\n    return "gave up"\n'
 FETCH_AND_MARK = 'site.get(url)\nmark_ok(url)\nreturn "done"\n'
@@ -23,6 +25,12 @@ def task_code(head: str, body: str, handlers: str = "") -> str:
     if handlers:
         body = f"try:\n{indented(body)}{handlers}"
     return with_imports(f"{head}\n{indented(body)}")
+
+
+def fetch_once(*answers: str) -> str:
+    """Return a caller that sends `fetch` for a page that answers like this."""
+    script = ", ".join(f'"{answer}"' for answer in answers)
+    return f'url = "{URL}"\nsite.script(url, {script})\nfetch.delay(url)\n'
 
 
 def with_imports(code: str) -> str:

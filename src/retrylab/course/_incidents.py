@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from celery import Celery
@@ -36,20 +36,14 @@ def crawl(url):
 """
 
 
-@dataclass(frozen=True)
-class _Incident:
-    worker: str
-    # What `delay()` would add to the message, from the task's decorator.
-    sent_with: dict[str, Any] = field(default_factory=dict)
-
-
-_INCIDENTS = [
-    _Incident(deployment()),
-    _Incident(deployment(settings='name="crawl", queue="crawling"'), {"queue": "crawling"}),
-    _Incident(deployment(settings='name="crawl", ignore_result=True'), {"ignore_result": True}),
-    _Incident(deployment(settings='name="crawler.tasks.crawl"')),
-    _Incident(deployment(backend="redis://localhost:6379/1")),
-    _Incident(deployment(backend=None)),
+# The worker's code, and what `delay()` would add to the message from the task's decorator.
+_INCIDENTS: list[tuple[str, dict[str, Any]]] = [
+    (deployment(), {}),
+    (deployment(settings='name="crawl", queue="crawling"'), {"queue": "crawling"}),
+    (deployment(settings='name="crawl", ignore_result=True'), {"ignore_result": True}),
+    (deployment(settings='name="crawler.tasks.crawl"'), {}),
+    (deployment(backend="redis://localhost:6379/1"), {}),
+    (deployment(backend=None), {}),
 ]
 
 
@@ -69,11 +63,11 @@ def incident(number: int, web: Any) -> Ticket:
     """
     if not isinstance(number, int) or number not in range(len(_INCIDENTS)):
         raise LabError(f"There is no incident {number!r}: choose from 0 to {len(_INCIDENTS) - 1}.")
-    setup = _INCIDENTS[number]
-    _deploy(setup.worker, web)
-    task_id = web.send_task("crawl", [URL], **setup.sent_with).id
+    worker, sent_with = _INCIDENTS[number]
+    _deploy(worker, web)
+    task_id = web.send_task("crawl", [URL], **sent_with).id
     _settle(task_id)
-    return Ticket(task_id, setup.worker)
+    return Ticket(task_id, worker)
 
 
 @contextlib.contextmanager

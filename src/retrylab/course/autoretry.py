@@ -3,7 +3,7 @@
 import functools
 
 from retrylab.course import _retry_checks as checks
-from retrylab.course._explorer_code import FETCH_AND_MARK, GIVE_UP, GUARD, task_code
+from retrylab.course._explorer_code import FETCH_AND_MARK, GIVE_UP, GUARD, fetch_once, task_code
 from retrylab.course._site import OTHER_URL, URL, WORTH_RETRYING, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
@@ -80,11 +80,6 @@ guarded = Question(
 )
 
 
-def _fetch(*answers: str) -> str:
-    script = ", ".join(f'"{answer}"' for answer in answers)
-    return f'url = "{URL}"\nsite.script(url, {script})\nfetch.delay(url)\n'
-
-
 _MARK_AND_RAISE = "except Exception:\n    mark_failed(url)\n    raise\n"
 _HANDLERS = {
     "no handler": "",
@@ -119,7 +114,7 @@ def _retries_and_result(run: Run) -> Outcome:
 
 def _meet_the_site(handler: str, site: str) -> Experiment:
     code = task_code(_AUTORETRY, FETCH_AND_MARK, _HANDLERS[handler])
-    return Experiment(code, _fetch(*_SITES[site]), "--skip-delays")
+    return Experiment(code, fetch_once(*_SITES[site]), "--skip-delays")
 
 
 handlers = Explorer(
@@ -159,7 +154,7 @@ return "done"
     decorator = f"@app.task(\n    bind=True,\n{options})" if options else "@app.task(bind=True)"
     code = task_code(f"{decorator}\ndef fetch(self, url):", body, clauses)
     # Attempt 1 tells the whole story, so a retry is left as scheduled.
-    return Experiment(code, _fetch("down", "ok"))
+    return Experiment(code, fetch_once("down", "ok"))
 
 
 def _what_the_worker_did(run: Run) -> Outcome:

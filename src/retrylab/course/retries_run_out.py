@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 
+from retrylab.course._explorer_code import fetch_once
 from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import site, story
@@ -145,9 +146,8 @@ from retrylab.crawler import NotFound, site
 def fetch(url):
     {_TROUBLES[trouble]}
 """
-    caller = f'url = "{URL}"\nsite.script(url, "gone")\nfetch.delay(url)'
     keep = " --keep /no/such" if trouble == _CACHE_DOWN else ""  # or the lab's Redis would answer
-    return Experiment(code, caller, f"--skip-delays{keep}")
+    return Experiment(code, fetch_once("gone"), f"--skip-delays{keep}")
 
 
 def _was_it_retried(run: Run) -> Outcome:

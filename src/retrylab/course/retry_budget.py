@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from retrylab.course._explorer_code import fetch_once
 from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
@@ -139,11 +140,8 @@ def fetch(self, url):
 
 def _run_out(way: str, call: str) -> Experiment:
     template = _COUNTS if way == _COUNT_FIRST else _CATCHES
-    return Experiment(
-        template.format(clause=way.strip("`"), arguments=_CALLS[call]),
-        f'url = "{URL}"\nsite.script(url, "down")\nfetch.delay(url)',
-        "--skip-delays",
-    )
+    code = template.format(clause=way.strip("`"), arguments=_CALLS[call])
+    return Experiment(code, fetch_once("down"), "--skip-delays")
 
 
 def _how_it_gave_up(run: Run) -> Outcome:

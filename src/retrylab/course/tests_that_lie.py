@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from retrylab.course._explorer_code import with_imports
 from retrylab.course._pytest_run import Ending, UnderPytest
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.grading.caller import BrokenPromise, require
@@ -108,12 +109,7 @@ when_retries_run_out = Question(
     ],
 )
 
-_HEAD = """\
-from retrylab.crawler import RateLimited, site
-
-@app.task(bind=True, max_retries=2)
-def crawl(self, url):
-"""
+_HEAD = "@app.task(bind=True, max_retries=2)\ndef crawl(self, url):\n"
 _CORRECT = """\
     try:
         page = site.get(url)
@@ -172,7 +168,7 @@ def _beside_a_worker(fault: str, way: str) -> Experiment:
     caller = _TEST + f'test("{way}", lambda: {_WAYS[way]})\n'
     if _WAYS[way] != _ON_A_WORKER:
         caller += f'test("Worker", lambda: {_ON_A_WORKER})\n'
-    return Experiment(_HEAD + _TASKS[fault], caller, "--skip-delays")
+    return Experiment(with_imports(_HEAD + _TASKS[fault]), caller, "--skip-delays")
 
 
 def _whether_it_agrees(run: Run) -> Outcome:

@@ -94,7 +94,8 @@ class ContainerLab:
 def container_lab(folder: Path) -> Iterator[ContainerLab]:
     """Start a lab whose worker sees `folder`, and remove its containers after the block."""
     require_docker()
-    lab = ContainerLab(f"retrylab-{secrets.token_hex(4)}", folder, build_image(), free_port())
+    # Our choice of port, because one that Docker chooses changes when the container restarts.
+    lab = ContainerLab(f"retrylab-{secrets.token_hex(4)}", folder, build_image(), *free_ports(1))
     # This waits for its input to close, which happens even if we are killed outright.
     remover = ["sh", "-c", 'cat; exec "$@"', "sh", *lab.command("down", "--volumes", "--timeout=3")]
     with subprocess.Popen(
@@ -151,11 +152,6 @@ def build_image() -> str:
             f"image registry and your Python package index, {WITHOUT_DOCKER}.",
         )
     return image
-
-
-def free_port() -> int:
-    # Chosen here, because a port that Docker chooses changes when the container restarts.
-    return free_ports(1)[0]
 
 
 def _lay_out_checkout(context: Path) -> None:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from ..source import syntax
 from ..source.syntax import Arguments, Def, Try, With
@@ -22,7 +22,7 @@ _RERAISERS = {
 }
 
 
-class Outcome(Enum):
+class Outcome(IntEnum):
     """What a handler does with an exception, from the least harmful to the most."""
 
     RERAISED = auto()
@@ -42,10 +42,7 @@ class Catch:
     @property
     def outcome(self) -> Outcome:
         """The worst outcome, or the mildest if the handler tests for some special error."""
-        possible = [outcome for outcome in Outcome if outcome in self.outcomes] or [
-            Outcome.RERAISED
-        ]
-        return possible[0] if self.inspected else possible[-1]
+        return (min if self.inspected else max)(self.outcomes, default=Outcome.RERAISED)
 
 
 class Flow:
