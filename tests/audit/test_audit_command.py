@@ -47,7 +47,7 @@ def test_it_counts_the_tasks_of_the_audited_files_however_they_are_made(write):
         job = app.task(bind=True)
         def queued(function):
             return shared_task(function)
-        class Base(Task):
+        class Base(Task, object):
             pass
         @app.task
         def elsewhere(): ...

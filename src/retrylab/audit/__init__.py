@@ -39,7 +39,7 @@ def audit(
 
     # A file that was asked for by name is never called clean without being parsed.
     starts = {*project.files_with[Hint.ENTRY_POINT], *(() if force_exclude else by_name)}
-    found, tasks = findings_from(project, sorted(starts))
+    found, tasks = findings_from(project, starts)
     commented = map(project.module, project.files_with[Hint.COMMENT])
     ignores = [ignore for module in commented for ignore in ignores_in(module.path, module.text)]
     for problem in list(project.problems):

@@ -9,6 +9,7 @@ import threading
 from dataclasses import replace
 
 from .model import Model
+from .prefilter import Hint
 from .report import Finding, Related
 from .rules import RULES
 from .rules.rule import Fault, Rule
@@ -22,11 +23,12 @@ STARTS_WORTH_A_FORK = 40
 Search = tuple[list[Finding], set[tuple[str, int]]]  # with the path and line of each task
 
 
-def findings_from(project: Project, starts: list[str]) -> Search:
+def findings_from(project: Project, starts: set[str]) -> Search:
     """Run every rule from each of `starts`, and merge findings with the same place and repair."""
+    paths = sorted(starts) + sorted({*project.files_with[Hint.DECLARES_A_TASK]} - starts)
     can_fork = sys.platform == "linux" and threading.active_count() == 1
-    search = _search_in_halves if can_fork and len(starts) >= STARTS_WORTH_A_FORK else _search
-    findings, tasks = search(project, starts, starts)
+    search = _search_in_halves if can_fork and len(paths) >= STARTS_WORTH_A_FORK else _search
+    findings, tasks = search(project, paths, starts)
     merged: dict[tuple[str, int, str, str], Finding] = {}
     for found in findings:
         key = (found.path, found.line, found.rule, found.repair)
@@ -35,7 +37,7 @@ def findings_from(project: Project, starts: list[str]) -> Search:
     return list(merged.values()), tasks
 
 
-def _search_in_halves(project: Project, paths: list[str], starts: list[str]) -> Search:
+def _search_in_halves(project: Project, paths: list[str], starts: set[str]) -> Search:
     """Search half of the files in a forked process, and half in this one."""
     first, second = paths[::2], paths[1::2]  # neighbours cost about the same
     context = multiprocessing.get_context("fork")
@@ -58,20 +60,23 @@ def _search_in_halves(project: Project, paths: list[str], starts: list[str]) -> 
     return found + rest, tasks | more_tasks
 
 
-def _search(project: Project, paths: list[str], starts: list[str]) -> Search:
-    """Search these of the starts, and any other file that makes tasks through one of them."""
+def _search(project: Project, paths: list[str], starts: set[str]) -> Search:
+    """List these files' tasks and any made through them, and check those among `starts`."""
     found: list[Finding] = []
     tasks = set()
     model, pending = Model(project), list(paths)
+    listed = starts.union(project.files_with[Hint.DECLARES_A_TASK])
     for path in pending:
         if project.parsed_characters > MAX_PARSED_CHARACTERS:
             project.forget_modules()
             model = Model(project)
             gc.collect()
-        model.start_from(module := project.module(path))
-        found += [_located(rule, fault) for rule in RULES for fault in rule.check(model)]
+        module = project.module(path)
+        if path in starts:
+            model.start_from(module)
+            found += [_located(rule, fault) for rule in RULES for fault in rule.check(model)]
         tasks |= {(path, task.lineno) for task in filter(model.tasks.is_task, module.functions)}
-        pending += sorted(model.tasks.files_using_makers(module).difference(starts, pending))
+        pending += sorted({*model.tasks.files_using_makers(module)}.difference(listed, pending))
     return found, tasks
 
 

@@ -24,6 +24,7 @@ class Hint(StrEnum):
     ENTRY_POINT = auto()  # the rules are run from this file
     COMMENT = auto()
     MAKES_A_TASK = auto()
+    DECLARES_A_TASK = auto()  # narrower, since each such file is parsed to count its tasks
     MAKES_AN_APP = auto()
     SETS_TASK_BASE = auto()
     CURRENT_TASK = auto()
@@ -45,8 +46,9 @@ _ABOUT_RETRIES = {
 }
 _ABOUT_TASKS = {
     Hint.MAKES_A_TASK: re.compile(rb"task\b(?:(?<=\.task)|(?<=shared_task))"),
-    Hint.ENTRY_POINT: re.compile(  # it declares a task
-        rb"ask(?:(?<=shared_task)|(?<=periodic_task)|(?<=\.task)[ \t]*[(\r\n#]|(?<=Task)\):)"
+    Hint.DECLARES_A_TASK: re.compile(
+        rb"ask(?:(?<=shared_task)|(?<=periodic_task)"
+        rb"|(?<=\.task)[ \t]*[(\r\n#]|(?<=Task)[\w., ]*\):)"
     ),
     Hint.SETS_TASK_BASE: re.compile(rb"ask(?:(?<=\btask)_cls|(?<=\.Task))\s*=(?!=)"),
     Hint.CURRENT_TASK: re.compile(rb"current_(?:worker_)?task"),

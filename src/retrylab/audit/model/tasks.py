@@ -81,21 +81,16 @@ class Tasks:
         calls = (syntax.call_of(m) for name in sorted(names) for m in module.mentions.get(name, []))
         return [call for call in calls if call and self.is_retry(call)]
 
-    def files_using_makers(self, module: Module) -> set[str]:
-        """Return the files that may use a module's task classes, or its own task decorators."""
-        makers: list[ast.AST] = []
-        for statement in module.statements_with(r"[._]task\b|Task\b"):
-            if isinstance(statement, ast.Assign) and self.makers(statement.value):
-                makers.append(statement.value)
-            elif (isinstance(statement, ast.ClassDef) and self.is_task_class(statement)) or (
-                isinstance(statement, Def)
-                and self._made_by(statement)
-                and not self.is_task(statement)
-            ):
-                makers.append(statement)
-        return {
-            path for m in makers for path, _ in self.uses.places(m, isinstance(m, ast.ClassDef))
-        }
+    def files_using_makers(self, module: Module) -> Iterator[str]:
+        """Yield the files that may make a task with a module's own decorators or task classes."""
+        text, places = self.uses.project.text, self.uses.places
+        for node in module.statements_with(r"[._]task\b|Task[\w., ]*\):"):
+            if isinstance(node, ast.Assign) and self.makers(node.value):
+                yield from (path for path, _ in places(node.value))
+            elif isinstance(node, Def) and not self.is_task(node) and self._made_by(node):
+                yield from (path for path, _ in places(node))
+            elif isinstance(node, ast.ClassDef) and self.is_task_class(node):
+                yield from (p for p, _ in places(node, as_class=True) if "def run(" in text(p))
 
     def is_retry(self, call: ast.Call) -> bool:
         callees = [call.func]
