@@ -32,7 +32,7 @@ PRELOADED = """
     celery.loaders.app celery.worker.autoscale celery.worker.components celery.worker.strategy
     celery.worker.consumer.delayed_delivery kombu.transport.redis celery.backends.rpc
     kombu.transport.pyamqp
-    retrylab.cells.loader retrylab.crawler
+    retrylab.cells.loader retrylab.crawler time_machine
     billiard.popen_fork billiard.sharedctypes billiard.synchronize cffi.cparser
 """
 

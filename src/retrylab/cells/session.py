@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import timedelta
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,8 +19,20 @@ from retrylab.cells.patches import install_cell_patches
 from retrylab.cells.worker_group import WorkerGroup, settings_for, workers_environment
 from retrylab.cells.workers import make_way_for
 from retrylab.errors import LabError
+from retrylab.record.patching import Function, Patch, apply
 from retrylab.record.recorder import set_default_recorder
+from retrylab.worker import wall_clock
 from retrylab.worker.options import JOIN, checked_name, name_in, parse_options
+
+
+def _real_date(original: Function) -> Any:
+    return original() - timedelta(seconds=wall_clock.ahead())
+
+
+_JUPYTERS_DATES = [
+    Patch(target, _real_date, "Jupyter times cells and finds idle kernels by its messages' dates")
+    for target in ("jupyter_client.session:utcnow", "ipykernel.kernelbase:now")
+]
 
 
 class _NotebookLab(CellLab):
@@ -53,6 +66,7 @@ class Session:
         runner = current_runner()
         if not self._lab:
             install_cell_patches()
+            apply(_JUPYTERS_DATES, ExitStack())
         elif self._lab.workers.connection_problem():
             self._lab.workers.close()
         else:

@@ -14,6 +14,7 @@ from retrylab.servers.failures import explaining_lost_redis, with_remedy
 from retrylab.servers.namespace import Namespace, Settings
 from retrylab.servers.rabbitmq.admin import RABBITMQ_VARIABLE
 from retrylab.servers.server import Server
+from retrylab.worker import wall_clock
 from retrylab.worker.options import KEEP, SKIP_DELAYS, name_in, split_options
 from retrylab.worker.start_request import FIRST_NAME, StartRequest, start_worker
 
@@ -52,6 +53,10 @@ class WorkerGroup:
     ) -> None:
         """Replace every worker with one that runs `sources`, by scope."""
         self.namespace.settings = settings_for(options)
+        if not self.namespace.settings.skips_delays:
+            wall_clock.reset(self.namespace)
+            with explaining_lost_redis():
+                self.namespace.redis.delete(self.namespace.key("skipped"))
         self._first = StartRequest(
             namespace=self.namespace.id,
             settings=self.namespace.settings,
@@ -195,6 +200,7 @@ class WorkerGroup:
         return None if None in endings else endings[-1] or None
 
     def close(self) -> None:
+        wall_clock.reset(self.namespace)
         for app in close_broker_connections(self.namespace):
             app.close()
         self.namespace.close()

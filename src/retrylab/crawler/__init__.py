@@ -19,6 +19,7 @@ from retrylab.servers.sink import current_namespace, scope_key
 from retrylab.testing.lab import current_lab, lab_or_none
 from retrylab.trace import events as ev
 from retrylab.worker.crash_steps import before_command
+from retrylab.worker import wall_clock
 from retrylab.worker.killing import kill_this_process
 
 __all__ = [
@@ -133,6 +134,7 @@ class Site:
                 _record_for_task(ev.Paused(_masked(url)))
                 while not client.blpop(scope_key("release", recorder.strand), 1):
                     pass
+                wall_clock.catch_up(current_namespace())  # delays are skipped while it is held
                 _record_for_task(story.PageArrived(_masked(url)))
             case "kill" if recorder.stamp:
                 kill_this_process(current_namespace())

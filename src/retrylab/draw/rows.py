@@ -70,6 +70,8 @@ def _skip(attempt: Attempt, skipped: float, names: Names) -> Row:
     if delay and skipped > delay + 1:
         wait += " and the rate limit"
     text = f"the lab skips the {wait} of {names.briefly(attempt)}"
+    if attempt.message.polls and skipped > delay + 1:
+        text = "the lab skips the polls that would find the chord's header unfinished"
     spared = f"+{skipped:.3f} s"
     return Row(
         Lane.worker, None, text, "skip", measured=spared, worker=attempt.worker, attempt=attempt
@@ -88,6 +90,9 @@ def _unfinished(trace: Trace, names: Names, drawn: set[Attempt | None]) -> Itera
         if location is Location.LOST:  # the summary reports it as a problem
             continue
         what = _LOCATIONS[location].format(delay=seconds(message.delay), queue=message.queue)
+        held = (each for each in trace.states.deliveries_of(message.message) if each.is_waiting)
+        if location is Location.QUEUED and any(each.is_rate_limited for each in held):
+            what = "is held by the worker, for its rate limit"
         text = f"{names.message(message)} {what}"
         if attempt := open_bars.get(message):
             yield Row(Lane.worker, None, text, "open", worker=attempt.worker, attempt=attempt)

@@ -19,6 +19,7 @@ from retrylab.learner.chapter import EXERCISE, KINDS, Chapter, read_notebook
 from retrylab.learner.progress import read_solved
 from retrylab.learner.snapshot import syllabus_of
 from retrylab.learner.state import find_copy
+from retrylab.worker import wall_clock
 
 _last_failed: dict[str, str] = {}
 _last_named = ""  # the lesson of the last question, explorer or exercise in this kernel
@@ -66,7 +67,7 @@ def _note(name: str, change: Callable[[Activity, Path], object]) -> None:
         if on_a_hub() and (copy := find_copy(Path.cwd())):
             lesson = _last_named or _lesson_by_file_name(copy)
             with changing_activity(copy) as activity:
-                activity.at = int(time.time())
+                activity.at = int(time.time() - wall_clock.ahead())
                 activity.lesson = lesson or activity.lesson
                 change(activity, copy)
 

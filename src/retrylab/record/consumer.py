@@ -1,8 +1,6 @@
 """Record what the worker's main process does with a message, from receipt to acknowledgement."""
 
 import functools
-import time
-import uuid
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
@@ -15,6 +13,7 @@ from retrylab.record import rabbitmq
 from retrylab.record.describe import describe, describe_arguments
 from retrylab.record.hidden_arguments import custom_reprs, hide_in_signatures
 from retrylab.record.patching import Function, around, passive_context, wrapped
+from retrylab.record.real_time import celery_time, new_id
 from retrylab.record.recorder import (
     HEADER,
     Recorder,
@@ -60,7 +59,7 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     if HEADER not in message.headers and not _record_unwatched_sender(worker, consumer, message):
         return handle(message)
     # A message can be delivered more than once, and each delivery is a strand of its own.
-    message.headers[HEADER] = stamp = {**message.headers[HEADER], "delivery": uuid.uuid4().hex}
+    message.headers[HEADER] = stamp = {**message.headers[HEADER], "delivery": new_id()}
     recorder = worker.for_delivery(stamp)
     most = getattr(consumer.controller, "max_concurrency", None) or consumer.pool.limit
     with recording(recorder):
@@ -75,12 +74,12 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
 
 def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> bool:
     """Record and stamp a message that has no stamp. Return False if it is not a task's."""
-    headers = {**message.headers, HEADER: {"scope": worker.scope, "message": uuid.uuid4().hex}}
+    headers = {**message.headers, HEADER: {"scope": worker.scope, "message": new_id()}}
     try:
         fields, args, kwargs, _ = parts_of(headers, body := message.decode())
         hide_in_signatures(worker, body)
         stamp_reprs(worker, custom_reprs(fields, args, kwargs), headers, body)
-        sent = published(headers, body, consumer.app, time.time())
+        sent = published(headers, body, consumer.app, celery_time())
     except Exception:  # it is no task, as the worker is about to find
         return False
     if "argsrepr" in headers:  # it shows the arguments as they were before they were serialised
@@ -89,6 +88,15 @@ def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> b
     Recorder(worker.sink, worker.scope).record(replace(sent, queue=""))
     message.headers[HEADER] = headers[HEADER]
     return True
+
+
+def limit_rate(original: Function, consumer: Any, request: Any, bucket: Any, tokens: int) -> Any:
+    """Record that a request has been left waiting for its rate limit."""
+    limited = original(consumer, request, bucket, tokens)
+    recorder, stamp = recorder_or_none(), stamp_in(request.request_dict)
+    if recorder and stamp and bucket.contents and bucket.contents[-1][0] is request:
+        recorder.for_delivery(stamp).record(ev.Scheduled(for_rate_limit=True))
+    return limited
 
 
 def refuse_unknown(original: Function, consumer: Any, body: Any, message: Any, exc: Any) -> Any:
@@ -121,7 +129,7 @@ def change_queues(original: Function, consumer: Any, *args: Any, **kwargs: Any) 
 
 def reconnected(original: Function, consumer: Any) -> Any:
     if consumer.restart_count > 0 and (recorder := recorder_or_none()):
-        recorder.record(ev.Consuming(*queues_and_broker(consumer)))
+        recorder.record(ev.Consuming(*queues_and_broker(consumer), reconnected=True))
     return original(consumer)
 
 

@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import time
-import uuid
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -20,7 +18,7 @@ from retrylab.record.hidden_arguments import (
     reprs_in,
 )
 from retrylab.record.patching import Function
-from retrylab.record.real_time import RealTime
+from retrylab.record.real_time import RealTime, celery_time, new_id
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
 from retrylab.record.uninterrupted import untraced
 from retrylab.trace import events as ev
@@ -37,7 +35,7 @@ class _Sending:
     app: Any
     countdown: Any
     reprs: Reprs
-    began: float = field(default_factory=lambda: time.time())  # as Celery's, if it is frozen
+    began: float = field(default_factory=celery_time)
     began_at: float = field(default_factory=RealTime.monotonic)
     headers: Any = None
     body: Any = None
@@ -72,7 +70,7 @@ def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **n
     """Stamp an outgoing message, and hide its arguments if the sender asked for that."""
     if not ((recorder := recorder_or_none()) and (sending := _sending.get())):
         return
-    headers[HEADER] = {"scope": recorder.scope, "message": uuid.uuid4().hex}
+    headers[HEADER] = {"scope": recorder.scope, "message": new_id()}
     sending.headers, sending.body, sending.first_reprs = headers, body, reprs_in(headers)
     sending.queue = "" if exchange else routing_key  # otherwise `route` finds out
     sending.waits_in_broker = str(getattr(exchange, "name", exchange)).startswith(_DELAYING)
@@ -92,7 +90,7 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
     message = published(headers, body, sending.app, sending.began)
     # The message holds a date. A countdown gives the same delay without the clock's jitter.
     asked = sending.countdown
-    agrees = asked and -0.1 <= message.delay - asked <= time.time() - sending.began + 0.1
+    agrees = asked and -0.1 <= message.delay - asked <= celery_time() - sending.began + 0.1
     if agrees or (asked and sending.waits_in_broker):
         message = replace(message, delay=max(0, asked))
     recorder.record(
@@ -125,6 +123,7 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
         delay=delay,
         followers=_followers(embedded or {}),
         polls=polls,
+        polls_for_ever=bool(polls) and kwargs.get("max_retries") is None,
     )
 
 

@@ -32,6 +32,7 @@ _NO_READ_SIGNAL = "No signal reports a read"
 _NO_WRITE_SIGNAL = "No signal reports a write, or that the backend dropped it"
 _PUT_BACK = "No signal reports an unacknowledged message that is put back"
 _NO_REFUSAL_SIGNAL = "The signals come after the backend is written, or not at all"
+_RATE_LIMIT = "No signal says that a message waits for a rate limit"
 _THREADS = "A thread does not inherit the attempt that started it"
 _ERRBACKS = "No signal reports an error callback that is called as a function"
 _TRACER = "No signal says what the task returned before the backend is written"
@@ -73,6 +74,8 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
         Patch(f"{_CONSUMER}:Consumer.on_unknown_task", consumer.refuse_unknown, _NO_REFUSAL_SIGNAL),
         Patch(f"{_CONSUMER}:Consumer.on_invalid_task", consumer.refuse_invalid, _NO_REFUSAL_SIGNAL),
         Patch(f"{_CONSUMER}:Consumer.on_decode_error", consumer.refuse_invalid, _NO_REFUSAL_SIGNAL),
+        Patch(f"{_CONSUMER}:Consumer._limit_task", consumer.limit_rate, _RATE_LIMIT),
+        Patch(f"{_CONSUMER}:Consumer._limit_post_eta", consumer.limit_rate, _RATE_LIMIT),
         Patch(f"{_CONSUMER}:Consumer.add_task_queue", consumer.change_queues,
               "No signal reports a new queue"),
         Patch(f"{_CONSUMER}:Consumer.cancel_task_queue", consumer.change_queues,

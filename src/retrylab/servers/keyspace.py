@@ -1,11 +1,10 @@
 """The lab's own keys and channels in Redis, under one prefix."""
 
 import json
-import uuid
 from collections.abc import Callable
 from typing import Any
 
-from retrylab.record.real_time import RealTime
+from retrylab.record.real_time import RealTime, new_id
 from retrylab.servers.client import connect, write_anyway
 
 _POLL_SECONDS = 0.25
@@ -41,7 +40,7 @@ class Keyspace:
 
         Return None if they have not come after `seconds`, or as soon as `give_up` returns true.
         """
-        key = self.key("reply", uuid.uuid4().hex)
+        key = self.key("reply", new_id())
         deadline = RealTime.monotonic() + seconds
         send(key)
         reply = ""

@@ -1,12 +1,12 @@
 """A namespace: the private part of the lab's servers that one notebook, experiment or test has."""
 
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 from retrylab import limits
 from retrylab.errors import LabError
+from retrylab.record.real_time import new_id
 from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisDatabases
@@ -43,7 +43,7 @@ class Namespace(Keyspace):
     @classmethod
     def create(cls, url: str, settings: Settings | None = None) -> Self:
         """Make a new one. A runner frees it once this process has closed it, or has died."""
-        namespace = cls(url, uuid.uuid4().hex, settings)
+        namespace = cls(url, new_id(), settings)
         namespace._presence = namespace.redis.pubsub()
         namespace._presence.subscribe(namespace.key())
         namespace._presence.get_message(timeout=10)
@@ -73,10 +73,12 @@ class Namespace(Keyspace):
         """Return all the seconds that have been skipped so far."""
         return float(self.redis.get(self.key("skipped")) or 0)
 
-    def age(self, seconds: float) -> None:
-        """Count so many seconds as skipped, and bring each key's expiry nearer by as much."""
+    def skip(self, seconds: float) -> float:
+        """Bring each key's expiry nearer by so many seconds, and return the total skipped."""
         self.databases.age_keys(seconds)
-        self.write("INCRBYFLOAT", self.key("skipped"), str(seconds))
+        total = self.skipped() + seconds
+        self.write("SET", self.key("skipped"), str(total))
+        return total
 
     def discard_messages(self) -> None:
         for server in self.servers.values():

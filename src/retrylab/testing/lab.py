@@ -26,6 +26,7 @@ from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 from retrylab.trace.trace import Trace
+from retrylab.worker import wall_clock
 
 # Long enough for the lab to stop an attempt that never ends, and say so.
 SETTLE_SECONDS = limits.ATTEMPT_SECONDS + 10
@@ -148,26 +149,31 @@ class Lab(ABC):
         self.has_waited = True
         quiet_since = RealTime.monotonic()
         deadline = quiet_since + seconds
+        prefetch_may_be_full = False
         self.reader.catch_up()
         while not done():
             # With much still to run, reading in batches leaves the processor to the worker.
-            RealTime.sleep(min(0.05, self.states.open_messages / 2000, seconds))
+            if not prefetch_may_be_full:
+                RealTime.sleep(min(0.05, self.states.backlog / 2000, seconds))
             try:
                 if skip and seconds and self.namespace.settings.skips_delays:
-                    self._ask_to_skip()
+                    self._ask_to_skip(prefetch_may_be_full)
                 quiet = not self.reader.poll(block_ms=int(min(0.2, seconds) * 1000) or None)
+                prefetch_may_be_full |= quiet and self.states.waits_for_time
                 if quiet and (problem := self.workers.problem()):
                     raise LabError(problem)
                 if not quiet:
                     quiet_since = RealTime.monotonic()
                 elif RealTime.monotonic() - quiet_since > SUSPICIOUS_SECONDS:
-                    self._look_for_missing_messages()
+                    self.look_for_missing_messages()
                     quiet_since = RealTime.monotonic()
             except LabError as error:
                 return str(error)
             if RealTime.monotonic() > deadline and not done():
+                self.read_the_clock()
                 late = f"This had not settled after {seconds:g} s. Here is the story so far."
                 return late if seconds else None
+        self.read_the_clock()
         if sync:
             self.reader.mark_synced()
         # A worker's death ends a wait, since nothing more can happen.
@@ -199,7 +205,8 @@ class Lab(ABC):
             problem = problem or self.namespace.databases.problem()
         return replace(trace, problem=problem, awaited_delay=awaited_delay)
 
-    def _look_for_missing_messages(self) -> None:
+    def look_for_missing_messages(self) -> None:
+        """Record the messages that an idle worker should have had, and that no broker has."""
         with self.reader.lock, explaining_lost_redis():
             # A scope shares its worker with others, whose messages it knows nothing of.
             if self.recorder.scope or not (expected := self.states.expected):
@@ -210,16 +217,28 @@ class Lab(ABC):
                     self.recorder.record(ev.Missed(sent.message))
                 self.reader.poll()
 
-    def _ask_to_skip(self) -> None:
+    def read_the_clock(self) -> None:
+        """Move the caller's clock on by what the workers have skipped."""
+        if self._asked_to_skip_at:
+            with contextlib.suppress(redis.RedisError):
+                wall_clock.catch_up(self.namespace)
+
+    def _ask_to_skip(self, prefetch_may_be_full: bool) -> None:
+        """Ask the workers to skip, if only the passing of time can give them something to run."""
+        states = self.states
         with self.reader.lock, explaining_lost_redis():
-            if self._asked_to_skip_at != self.reader.last_id and self.states.waits_only_for_time:
+            if self._asked_to_skip_at == self.reader.last_id or not states.waits_for_time:
+                return
+            if states.is_idle or prefetch_may_be_full:
                 self._asked_to_skip_at = self.reader.last_id
                 self.namespace.send_control(
                     "skip",
                     stream=self.reader.stream,
-                    seen=self.reader.last_id,
-                    revoked=list(self.states.revoked),
-                    workers=len(self.states.workers.reading),
+                    seen=self.reader.last_id,  # a later event makes the request void
+                    revoked=list(states.revoked),
+                    workers=len(states.workers.reading),
+                    if_full=list(states.offered_to),  # these may skip only with a full prefetch
+                    polls=states.vain_polls,  # not worth stopping for
                 )
 
 

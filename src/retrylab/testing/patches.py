@@ -8,8 +8,8 @@ from celery import signals
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply, connect, shared
 from retrylab.record.recorder import HEADER
+from retrylab.testing import waiting
 from retrylab.testing.lab import lab_or_none
-from retrylab.testing.skipping import skip_in_get
 from retrylab.trace.crash import PLAN
 from retrylab.worker.patches import install_patches, task_name
 
@@ -17,6 +17,7 @@ from retrylab.worker.patches import install_patches, task_name
 def _send_task(original: Function, app: Any, /, *args: Any, **kwargs: Any) -> Any:
     if lab := lab_or_none():
         lab.before_sending(app, task_name(args, kwargs))
+        lab.read_the_clock()  # a skip may have been on its way as the last wait ran out
     return original(app, *args, **kwargs)
 
 
@@ -41,14 +42,21 @@ def _stamp_plan(headers: Any, **_: Any) -> None:
 
 _DOWN = "A get() that fails because the lab is down says so"
 _SKIP = "Delays are skipped while the caller waits"
+_HOPELESS = "A get() ends once no result can come"
+_WAITING_LOOPS = (
+    "celery.backends.asynchronous:Drainer.drain_events_until",
+    "celery.backends.base:SyncBackendMixin.wait_for",
+    "celery.backends.base:BaseKeyValueStoreBackend.get_many",
+)
 
 PATCHES = [
     Patch("celery.result:AsyncResult.get", _explain_failed_get, _DOWN),
     Patch("celery.result:ResultSet.get", _explain_failed_get, _DOWN),
-    Patch("celery.result:AsyncResult.get", skip_in_get, _SKIP),
-    Patch("celery.result:AsyncResult.wait", skip_in_get, _SKIP),
-    Patch("celery.result:ResultSet.join", skip_in_get, _SKIP),
-    Patch("celery.result:ResultSet.join_native", skip_in_get, _SKIP),
+    Patch("celery.result:AsyncResult.get", waiting.get, _SKIP),
+    Patch("celery.result:AsyncResult.wait", waiting.get, _SKIP),
+    Patch("celery.result:ResultSet.join", waiting.get, _SKIP),
+    Patch("celery.result:ResultSet.join_native", waiting.get, _SKIP),
+    *(Patch(loop, waiting.poll_backend, _HOPELESS) for loop in _WAITING_LOOPS),
     Patch("celery:Celery.send_task", _send_task, "The worker has to be ready for the task"),
 ]
 

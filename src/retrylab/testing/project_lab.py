@@ -21,6 +21,7 @@ from retrylab.testing.lab import Lab
 from retrylab.testing.patches import install_caller_patches
 from retrylab.testing.project_worker import ProjectWorker
 from retrylab.testing.redirect_app import set_connections_aside
+from retrylab.worker import wall_clock
 
 _one_at_a_time = threading.Lock()
 
@@ -108,4 +109,6 @@ def project_lab(
         undo.enter_context(recording(lab.recorder))
         set_connections_aside(lab.namespace, undo)
         lab.namespace.servers[broker].start()
+        undo.callback(wall_clock.reset, lab.namespace)
+        wall_clock.catch_up(lab.namespace)
         yield lab

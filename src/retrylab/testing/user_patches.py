@@ -18,13 +18,14 @@ _MOCK = {
     "_patch": (["__enter__"], ["__exit__"]),
     "_patch_dict": (["_patch_dict"], ["_unpatch_dict"]),
 }
-_PATCHERS = {
+_PATCHERS: dict[str, dict[str, tuple[list[str], list[str]]]] = {
     "unittest.mock": _MOCK,
     "mock.mock": _MOCK,
     "_pytest.monkeypatch": {
         "MonkeyPatch": (["setattr", "delattr", "setitem", "delitem"], ["undo"])
     },
     "django.test.utils": {"override_settings": (["enable"], ["disable"])},
+    "time_machine": {"travel": ([], ["start", "stop"]), "Traveller": ([], ["move_to"])},
 }
 _TEST_RUNNERS = ("pytest", "_pytest", "django.test.")  # whose own patches a worker does not need
 # These replace their own functions as they run.

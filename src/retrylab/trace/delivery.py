@@ -34,6 +34,7 @@ class DeliveryState:
     returned_by: ev.Restored | None = None
     # The broker took it back, or its worker ended, before it started.
     was_overtaken: bool = False
+    is_rate_limited: bool = False  # its worker has held it back for that
 
     @property
     def is_waiting(self) -> bool:
@@ -57,8 +58,9 @@ class DeliveryState:
     def apply(self, event: ev.Event) -> None:
         """Update it with an event of its own strand."""
         match event:
-            case ev.Scheduled() if self.stage is Stage.RECEIVED:
+            case ev.Scheduled() if self.stage in (Stage.RECEIVED, Stage.SCHEDULED):
                 self.stage = Stage.SCHEDULED
+                self.is_rate_limited |= event.for_rate_limit
             case ev.Due() if self.is_waiting:
                 self.stage = Stage.DUE
             # A task that was already in the pool starts even though its message was returned.

@@ -66,6 +66,7 @@ class Published(Event):
     # For the task that Celery sends to poll a chord's header: the ids in that header.
     polls: list[str] = field(default_factory=list)
     waits_in_broker: bool = False  # by RabbitMQ's delayed delivery, so that no worker holds it
+    polls_for_ever: bool = False  # it has no limit on its retries
 
 
 class Received(Event):
@@ -81,6 +82,8 @@ class Received(Event):
 
 class Scheduled(Event):
     """The worker has logged a message with a delay, and keeps it until it is due."""
+
+    for_rate_limit: bool = False
 
 
 class Due(Event):
@@ -147,6 +150,7 @@ class Consuming(Event):
 
     queues: list[str]
     broker: str = ""
+    reconnected: bool = field(default=False, kw_only=True)
 
     def touches(self) -> list[Hashable]:
         return [_QUEUES_READ]

@@ -3,6 +3,7 @@
 It is updated one event at a time, so that waiting for a long run is cheap.
 """
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,6 +14,8 @@ from retrylab.limits import LONGEST_AWAITED_DELAY
 from retrylab.trace import events as ev
 from retrylab.trace.delivery import DeliveryState, Stage
 from retrylab.trace.worker_states import WorkerStates
+
+POLLS_SHOWN = 3  # of a chord whose header has not finished, before the rest are passed over
 
 
 class Location(IntEnum):
@@ -42,6 +45,7 @@ class MessageStates:
         self.missing: set[str] = set()  # messages that the broker turned out not to have
         self.attempts = 0
         self.stored: dict[str, str] = {}  # the last state stored for each task id
+        self.failed: set[str] = set()  # the ids whose stored state makes `get()` raise
         self.revoked: set[str] = set()
         self.started = ev.WorkerStarted([])
         self.workers = WorkerStates()
@@ -50,7 +54,13 @@ class MessageStates:
         self._on_queue: Counter[str] = Counter()
         self._deliveries_of: dict[str, list[DeliveryState]] = defaultdict(list)  # by message
         self._open: dict[str, None] = {}  # the messages that a broker or a worker still has
+        # Each open message is in one of these, so that a wait need not look at all of them.
+        self._held: dict[str, None] = {}  # a worker keeps it for later, and there is no other copy
+        self._untaken: dict[str, None] = {}  # it is only on a queue
+        self._in_motion: dict[str, None] = {}
+        self._polls: set[str] = set()  # the held messages that poll a chord's header
         self._lost: dict[str, Location] = {}
+        self._dropped: dict[str, str] = {}  # by task id, how the lab itself ended its last message
         self._sent_as: dict[str, list[ev.Published]] = defaultdict(list)  # by task id
         for event in events:
             self.add(event)
@@ -96,6 +106,8 @@ class MessageStates:
                 self.missing.add(message)
             case ev.Started() | ev.Ended(within="") | ev.Finished() if delivery:
                 self.attempts += isinstance(event, ev.Started)
+                if isinstance(event, ev.Started) and delivery.stage is Stage.RETURNED:
+                    self._lost.pop(message, None)
                 self.paused.pop(event.strand, None)
             case ev.Paused(barrier=barrier):
                 self.paused[event.strand] = barrier
@@ -104,20 +116,24 @@ class MessageStates:
             case ev.Intervened(kind="cancelled") if delivery:
                 if not delivery.is_unacknowledged and delivery.stage is not Stage.ENDED:
                     self._lost[message] = Location.LOST
+            case ev.Intervened(kind="lab limit") if message in self.messages:
+                self._dropped[self.messages[message].task_id] = event.description
             case ev.WorkerStarted():
                 self.started = event
                 self._discard_all()
             case ev.Consuming():  # perhaps from the queue that the missing messages are on
                 self.missing.clear()
+                if event.reconnected:
+                    self._forget_waiting_in(event.worker)
             case ev.WorkerEnded():
                 self._orphan_deliveries_of(event.worker)
             case ev.Wrote(task_id=task_id):
                 self._state_before[task_id] = self.stored.get(task_id, "PENDING")
-                self.stored[task_id] = event.state
+                self._store(task_id, event.state)
             case ev.NotStored(task_id=task_id):
-                self.stored[task_id] = self._state_before.get(task_id, "PENDING")
+                self._store(task_id, self._state_before.get(task_id, "PENDING"))
             case ev.Forgot(task_id=task_id):
-                self.stored.pop(task_id, None)
+                self._store(task_id, "PENDING")
             case ev.Revoked(task_id=task_id):
                 self.revoked.add(task_id)
         if delivery:
@@ -125,17 +141,32 @@ class MessageStates:
         self.workers.add(event)
         self._open_or_close(message)
 
+    def _store(self, task_id: str, state: str) -> None:
+        self.stored[task_id] = state
+        (self.failed.add if state in ("FAILURE", "REVOKED") else self.failed.discard)(task_id)
+
     def _count(self, message: str, change: int) -> None:
         self._on_queue[message] += change
         if not self._on_queue[message]:  # so that it joins the back of the queue next time
             del self._on_queue[message]
 
     def _open_or_close(self, message: str) -> None:
-        in_a_worker = any(d.is_active or d.is_abandoned for d in self._deliveries_of[message])
-        if message in self.messages and (self._on_queue[message] > 0 or in_a_worker):
-            self._open[message] = None
-        else:
-            self._open.pop(message, None)
+        if not (sent := self.messages.get(message)):
+            return
+        stages = {d.stage for d in self._deliveries_of[message] if d.is_active or d.is_abandoned}
+        is_queued = self._on_queue[message] > 0
+        is_held = stages == {Stage.SCHEDULED} and not is_queued
+        for index, belongs in (
+            (self._open, stages or is_queued),
+            (self._held, is_held),
+            (self._untaken, is_queued and not stages),
+            (self._in_motion, stages and not is_held),
+        ):
+            if belongs:
+                index[message] = None
+            else:
+                index.pop(message, None)
+        (self._polls.add if is_held and sent.polls else self._polls.discard)(message)
 
     def _receive(self, event: ev.Received) -> None:
         delivery = DeliveryState(event.strand, event.message, event.worker, event.from_rabbitmq)
@@ -166,6 +197,15 @@ class MessageStates:
             kept.is_unacknowledged = False
             self._count(delivery.message, +1)
 
+    def _forget_waiting_in(self, worker: str) -> None:
+        """Lose what a worker held as its connection closed, and did not put back on the queue."""
+        for delivery in list(self._active()):
+            if delivery.worker == worker and delivery.is_waiting and not delivery.from_rabbitmq:
+                if delivery.is_unacknowledged:
+                    self._lost[delivery.message] = Location.MISSING
+                delivery.stage = Stage.RETURNED
+                self._open_or_close(delivery.message)
+
     def _orphan_deliveries_of(self, worker: str) -> None:
         for delivery in self.deliveries.values():
             if delivery.worker == worker and (delivery.is_active or delivery.is_unacknowledged):
@@ -185,12 +225,16 @@ class MessageStates:
                 self._lost[message] = Location.MISSING
             elif self._on_queue[message] > 0 or stages != {Stage.ENDED}:
                 self._lost[message] = Location.DISCARDED
+            if self._lost.get(message) in (Location.STOPPED, Location.DISCARDED):
+                why = "the lab discarded its message when the worker was replaced"
+                self._dropped[self.messages[message].task_id] = why
             del self._on_queue[message]
         for delivery in self.deliveries.values():
             delivery.is_unacknowledged = False
             if delivery.is_active:
                 delivery.stage = Stage.DISCARDED
-        self._open.clear()
+        for message in list(self._open):
+            self._open_or_close(message)
         self.paused.clear()
         self.revoked.clear()
 
@@ -206,7 +250,8 @@ class MessageStates:
     @property
     def running(self) -> set[str]:
         """The strands whose task has started, and that the worker has not finished with."""
-        return {delivery.strand for delivery in self._active() if delivery.is_running}
+        deliveries = (d for message in self._in_motion for d in self._deliveries_of[message])
+        return {delivery.strand for delivery in deliveries if delivery.is_running}
 
     @property
     def interrupted(self) -> list[str]:
@@ -216,6 +261,11 @@ class MessageStates:
     @property
     def open_messages(self) -> int:
         return len(self._open)
+
+    @property
+    def backlog(self) -> int:
+        """The number of messages that are queued or running."""
+        return len(self._open) - len(self._held)
 
     def deliveries_of(self, message: str) -> list[DeliveryState]:
         return self._deliveries_of[message]
@@ -246,9 +296,23 @@ class MessageStates:
             elif delivery.is_waiting and delivery.worker in self.workers.leaving:
                 places.append(Location.LEAVING)
             elif delivery.is_waiting:
-                is_later = delivery.stage is Stage.SCHEDULED and sent.delay > awaited_delay
+                is_later = delivery.stage is Stage.SCHEDULED and (
+                    sent.delay > awaited_delay or self._polls_in_vain(sent)
+                )
                 places.append(Location.SCHEDULED if is_later else Location.QUEUED)
         return min(places)
+
+    def _polls_in_vain(self, sent: ev.Published) -> bool:
+        """Whether it is one more poll of a chord's header that some other task has yet to end."""
+        if not (sent.polls_for_ever and sent.retries >= POLLS_SHOWN):
+            return False
+        return any(self.stored.get(task_id) not in ev.READY_STATES for task_id in sent.polls)
+
+    @property
+    def vain_polls(self) -> list[str]:
+        """The strands of the polls that cannot find anything new until some other task has run."""
+        in_vain = (m for m in self._polls if self._polls_in_vain(self.messages[m]))
+        return [d.strand for m in in_vain for d in self._deliveries_of[m] if d.is_waiting]
 
     def _location_on_broker(self, sent: ev.Published) -> Location:
         if sent.queue is None:
@@ -257,13 +321,14 @@ class MessageStates:
             return Location.MISSING
         if not self.workers.is_known:
             return Location.QUEUED
-        readers = self.workers.on(sent.broker)
-        if self.workers.reading and not readers:
+        if self.workers.reading and not self.workers.on(sent.broker):
             return Location.ELSEWHERE
+        return Location.QUEUED if self._readers_of(sent) else Location.UNCONSUMED
+
+    def _readers_of(self, sent: ev.Published) -> list[str]:
         reads_any = not sent.queue or self.started.follows_routes
-        if any(reads_any or sent.queue in reader.queues for reader in readers):
-            return Location.QUEUED
-        return Location.UNCONSUMED
+        readers = self.workers.on(sent.broker)
+        return [reader.worker for reader in readers if reads_any or sent.queue in reader.queues]
 
     def _is_available(self, sent: ev.Published) -> bool:
         on_queue = self._on_queue[sent.message] > 0
@@ -281,11 +346,11 @@ class MessageStates:
         available = filter(self._is_available, (self.messages[message] for message in self._open))
         return [sent for sent in available if sent.broker and not sent.waits_in_broker]
 
-    def _busy_tasks(self, awaited_delay: float) -> Iterator[str]:
-        """Yield the task id of each message that is running, or will run soon."""
-        for message in reversed(self._open):
+    def _busy(self, messages: Iterable[str], awaited_delay: float) -> Iterator[ev.Published]:
+        """Yield those of these messages that are running, or will run soon."""
+        for message in messages:
             if self._location(message, awaited_delay) in (Location.RUNNING, Location.QUEUED):
-                yield self.messages[message].task_id
+                yield self.messages[message]
 
     def settled(
         self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
@@ -293,7 +358,11 @@ class MessageStates:
         """Return whether nothing more will happen soon to these tasks, or to any that they sent."""
         if self.interrupted or self.a_worker_is_ending:
             return False
-        busy = self._ancestors(self._busy_tasks(awaited_delay))
+        # No held message is busy when no delay is awaited.
+        messages = itertools.chain(
+            self._in_motion, self._untaken, reversed(self._held) if awaited_delay >= 0 else ()
+        )
+        busy = self._ancestors(sent.task_id for sent in self._busy(messages, awaited_delay))
         return not any(task_ids is None or task_id in task_ids for task_id in busy)
 
     @property
@@ -306,19 +375,49 @@ class MessageStates:
     @property
     def is_idle(self) -> bool:
         """Whether no message is running or ready to run. Some may be paused, or not yet due."""
-        return next(self._busy_tasks(-1), None) is None
+        return not any(self._busy(itertools.chain(self._in_motion, self._untaken), -1))
 
     @property
-    def waits_only_for_time(self) -> bool:
-        """Whether all that is left to wait for is a delay or a visibility timeout."""
-        if not self.is_idle or self.interrupted or self.a_worker_is_ending:
+    def waits_for_time(self) -> bool:
+        """Whether no worker has anything to run until a delay or a visibility timeout is over."""
+        if any(self._busy(self._in_motion, -1)) or self.interrupted or self.a_worker_is_ending:
             return False
         return any(
             (delivery.is_abandoned and self.workers.on(self.messages[message].broker))
             or (delivery.stage is Stage.SCHEDULED and delivery.worker not in self.workers.leaving)
-            for message in self._open
+            for message in itertools.chain(reversed(self._held), self._in_motion)
             for delivery in self._deliveries_of[message]
         )
+
+    @property
+    def offered_to(self) -> set[str]:
+        """The workers that would take a message from a queue now, if they had room for it."""
+        workers: set[str] = set()
+        for sent in self._busy(reversed(self._untaken), -1):
+            workers.update(self._readers_of(sent))
+            if len(workers) == len(self.workers.reading):
+                break
+        return workers
+
+    def why_dropped(self, task_ids: set[str]) -> str | None:
+        """Return how the lab itself has ended one of these tasks, if it has."""
+        for task_id in filter(task_ids.__contains__, self._dropped):
+            is_open = any(sent.message in self._open for sent in self._sent_as[task_id])
+            if not (is_open or self.stored.get(task_id) in ev.READY_STATES):
+                return self._dropped[task_id]
+        return None
+
+    def is_over_for(self, task_ids: Collection[str]) -> bool:
+        """Return whether one of these tasks was sent, and no message at all will run any more."""
+        places = (self._location(message, math.inf) for message in self._open)
+        # With every delay awaited, only a poll in vain counts as scheduled.
+        may_run = any(p < Location.UNCONSUMED and p is not Location.SCHEDULED for p in places)
+        return any(map(self.knows, task_ids)) and not may_run
+
+    def has_lost_one_of(self, task_ids: Collection[str]) -> bool:
+        """Return whether one of these tasks has a message that no broker or worker has any more."""
+        gone = (m for m, place in self.unfinished(math.inf).items() if place >= Location.UNROUTED)
+        return any(self.messages[m].task_id in task_ids for m in gone if m in self.messages)
 
     def family(self, task_ids: Iterable[str]) -> set[str]:
         """Return these tasks, the tasks that they sent, and so on."""

@@ -27,6 +27,7 @@ from retrylab.record.describe import describe, without_secrets
 from retrylab.record.patching import Function, around
 from retrylab.record.watch import watch_worker
 from retrylab.servers.sink import StreamSink
+from retrylab.worker import wall_clock
 from retrylab.worker.hooks import install_hooks, record_start
 from retrylab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
 from retrylab.worker.patches import install_patches
@@ -52,6 +53,7 @@ def load() -> Any:
         logging.raiseExceptions = False
         install_patches()
         watch_worker(StreamSink(namespace))
+        wall_clock.follow_skips(namespace)
         if spawns_children():
             signals.worker_process_init.connect(_report_loaded)
         _app = pkgutil.resolve_name(request.loader)(namespace, request)

@@ -1,6 +1,5 @@
 """Move a worker on to the next thing that it waits for, and age what would have aged meanwhile."""
 
-import heapq
 import json
 import math
 from datetime import datetime
@@ -9,152 +8,164 @@ from typing import Any
 from celery.worker import state
 
 from retrylab.record.patching import Function, Patch
-from retrylab.record.real_time import RealTime
+from retrylab.record.real_time import RealTime, celery_time
 from retrylab.record.recorder import current_recorder, stamp_in
+from retrylab.record.sending import CHORD_UNLOCK
 from retrylab.servers.namespace import Namespace
 from retrylab.trace import events as ev
+from retrylab.worker import wall_clock
 from retrylab.worker.consumer_timeout import consumer_timeout
-from retrylab.worker.visibility import Scans, age_unacknowledged
+from retrylab.worker.held import Held, HeldMessages
+from retrylab.worker.visibility import Scans, renew_unacknowledged
 
 _CONSUMER = "celery.worker.consumer.consumer:Consumer"
-# What the worker's timer calls when a message is due, or a rate limit has a token.
-_RELEASES = ("apply_eta_task", "_limit_post_eta", "_schedule_bucket_request")
 REVOKE_SECONDS = 1  # how long a skip stands back for a `revoke()` that is on its way
+POLL_SECONDS = 1  # after a skip, until the next poll of a chord that was passed over
 
 
 class Clock:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._ahead = namespace.skipped()
+        self._held: HeldMessages
         self._scans: Scans | None = None
+        self._has_company = False  # so another worker may skip, and be heard of only later
+        self._polls: list[str] = []  # the deliveries that this worker's last proposal passed over
 
     def start(self, consumer: Any) -> None:
         self._scans = None
         if self._namespace.server_of(consumer).has_visibility_timeout:
-            self._scans = Scans(consumer, self._namespace, self._ahead)
+            self._scans = Scans(consumer, self._namespace, self._held.now())
 
     def patches(self) -> list[Patch]:
-        held = "No signal says that a message waits for its time, or that this has come"
+        due = "No signal says that a message's time has come"
+        dated = "It must be dated by the clock that all the workers share"
         return [
-            Patch("celery.worker.request:Request.__init__", self._take, "Its dates must age"),
-            Patch(f"{_CONSUMER}._limit_task", self._hold, held),
-            Patch(f"{_CONSUMER}.apply_eta_task", self._release, held),
-            Patch(f"{_CONSUMER}._limit_move_to_pool", self._release, held),
+            Patch(f"{_CONSUMER}.__init__", self._use_timer, "Its timer must follow the skips"),
+            Patch("kombu.utils.limits:monotonic", self._monotonic, "So must its rate limits"),
+            Patch("kombu.transport.redis:QoS.append", self._on_time, dated),
+            Patch("celery.worker.request:Request.__init__", self._take, dated),
+            Patch(f"{_CONSUMER}.apply_eta_task", self._release, due),
+            Patch(f"{_CONSUMER}._limit_move_to_pool", self._release, due),
         ]
 
+    @property
+    def _ahead(self) -> float:
+        return wall_clock.ahead(self._namespace)
+
+    def _use_timer(self, original: Function, consumer: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(consumer, *args, **kwargs)
+        self._held = HeldMessages(consumer.timer.schedule, self._namespace)
+
+    def _monotonic(self, _: Function) -> float:
+        return RealTime.monotonic() + self._ahead
+
+    def _on_time(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if self._has_company:
+            wall_clock.catch_up(self._namespace)
+        return original(*args, **kwargs)
+
     def _take(self, original: Function, request: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(request, *args, **kwargs)
-        stamp = stamp_in(request.request_dict) or {}
-        _age_dates(request, self._ahead - float(stamp.get("skipped", self._ahead)))
+        self._on_time(original, request, *args, **kwargs)
         # Celery's timer counts from the machine's start. An earlier ETA would bypass it unseen.
         if request.eta:
             request._eta = max(request.eta, datetime.now(request.eta.tzinfo))
-        request.retrylab_taken = current_recorder(), self._ahead
-
-    def _hold(self, original: Function, consumer: Any, request: Any, *args: Any) -> Any:
-        current_recorder().record(ev.Scheduled())
-        return original(consumer, request, *args)
+        request.retrylab_taken = current_recorder(), self._ahead, RealTime.monotonic()
 
     def _release(self, original: Function, consumer: Any, request: Any) -> Any:
-        recorder, ahead_then = request.retrylab_taken
-        _age_dates(request, self._ahead - ahead_then)
-        recorder.record(
-            ev.Due(self._ahead - ahead_then, consumer_timeout(request, self._namespace))
-        )
+        recorder, ahead_then, _ = request.retrylab_taken
+        # A poll that has been passed over stands for many, each of them held for a moment.
+        timeout = 0 if request.name == CHORD_UNLOCK else consumer_timeout(request, self._namespace)
+        recorder.record(ev.Due(self._ahead - ahead_then, timeout))
         return original(consumer, request)
 
-    def propose_skip(
-        self,
-        consumer: Any,
-        stream: str,
-        seen: str,
-        revoked: list[str],
-        workers: int,
-        waited: float = 0,
-    ) -> None:
-        """Say how far this worker could skip. The last of the `workers` to say so decides.
+    def propose_skip(self, consumer: Any, request: dict[str, Any], waited: float = 0) -> None:
+        """Say how far this worker could skip. The last of the workers to say so decides.
 
-        `seen` is the last entry of the trace that the caller had read, when it found all idle.
+        `Lab` describes the request.
         """
-        self.catch_up(consumer)
-        client = self._namespace.redis
-        [(latest, _)] = client.xrevrange(stream, count=1)
-        if latest != seen:
+        namespace, client = self._namespace, self._namespace.redis
+        if self._has_company:
+            self.catch_up()
+        self._has_company = request["workers"] > 1
+        if namespace.worker in request["if_full"] and not self._prefetch_is_full(consumer):
             return
-        first_due = min((item.eta for item in _held(consumer.timer)), default=math.inf)
-        until_due = first_due - RealTime.monotonic()
-        revoking = waited < REVOKE_SECONDS and any(each not in state.revoked for each in revoked)
+        [(latest, _)] = client.xrevrange(request["stream"], count=1)
+        if latest != request["seen"]:
+            return
+        self._polls = request["polls"]
+        until_due = self._seconds_until(self._held.first(but=self._polls))
+        revoking = any(each not in state.revoked for each in request["revoked"])
         # One that is due may only move on to its rate limit, of which the caller would not hear.
-        if revoking or until_due <= 0:
-            again = consumer, stream, seen, revoked, workers, waited + 0.01
-            consumer.timer.call_after(0.01, self.propose_skip, again)
+        if (revoking and waited < REVOKE_SECONDS) or until_due <= 0:
+            consumer.timer.call_after(0.01, self.propose_skip, (consumer, request, waited + 0.01))
             return
         scans = self._scans
-        until_scan = scans.seconds_to_restore(self._ahead, until_due) if scans else math.inf
-        proposal = {
-            "worker": self._namespace.worker,
-            "seconds": min(until_due, until_scan),
-            "scans": until_scan < until_due,
-            "index": scans and scans.index,
-        }
-        key = self._namespace.key("proposals", seen)
-        self._namespace.write("RPUSH", key, json.dumps(proposal))
-        proposals = [json.loads(each) for each in client.lrange(key, 0, -1)]
-        if len(proposals) == workers and client.delete(key):
-            self._skip(consumer, proposals)
+        until_scan = scans.seconds_to_restore(self._held.now(), until_due) if scans else math.inf
+        proposals = [
+            {
+                "worker": namespace.worker,
+                "seconds": min(until_due, until_scan),
+                "scans": until_scan < until_due,
+                "index": scans and scans.index,
+                "polls": [each.message.delivery_tag for each in self._passed_over()],
+            }
+        ]
+        if self._has_company:
+            key = namespace.key("proposals", latest)
+            namespace.write("RPUSH", key, json.dumps(proposals[0]))
+            proposals = [json.loads(each) for each in client.lrange(key, 0, -1)]
+            if len(proposals) != request["workers"] or not client.delete(key):
+                return
+        self._skip(proposals)
 
-    def _skip(self, consumer: Any, proposals: list[dict[str, Any]]) -> None:
+    def _prefetch_is_full(self, consumer: Any) -> bool:
+        """Say whether the messages that this worker holds leave it no room for another."""
+        limited = sum(len(each.contents) for each in consumer.task_buckets.values() if each)
+        return bool(0 < consumer.qos.value <= limited + len([*self._held.requests()]))
+
+    def _seconds_until(self, held: Held | None) -> float:
+        if not held:
+            return math.inf
+        seconds = held.due - self._held.now()
+        if held.request and seconds > 0:
+            # A clock that the test has frozen has missed the real time since the message came.
+            missed = RealTime.monotonic() - held.request.retrylab_taken[2]
+            by_date = round(held.request.eta.timestamp() - celery_time(), 6)
+            if seconds - 0.01 < by_date < seconds + missed + 0.01:
+                return float(max(by_date, seconds))
+        return seconds
+
+    def _passed_over(self) -> list[Any]:
+        requests = self._held.requests() if self._polls else ()
+        return [r for r in requests if (stamp_in(r.request_dict) or {})["delivery"] in self._polls]
+
+    def _skip(self, proposals: list[dict[str, Any]]) -> None:
+        namespace = self._namespace
         nearest = min(proposals, key=lambda proposal: proposal["seconds"])
         if math.isinf(seconds := nearest["seconds"]):
             return
-        for database, key in {tuple(each["index"]) for each in proposals if each["index"]}:
-            age_unacknowledged(self._namespace, database, key, seconds)
+        for each in proposals:
+            if each["index"] and each["polls"]:
+                renew_unacknowledged(namespace, each["index"], each["polls"], seconds)
         if nearest["scans"]:
-            self._namespace.write("SET", self._namespace.key("scan", nearest["worker"]), "")
-        self._namespace.age(seconds)
+            namespace.write("SET", namespace.key("scan", nearest["worker"]), "")
+        wall_clock.move_to(namespace, namespace.skip(seconds))
         current_recorder().record(ev.Skipped(seconds))
-        self.catch_up(consumer)
-        if proposals[1:]:
-            self._namespace.send_control("catch up")
+        if self._has_company:
+            namespace.send_control("catch up")
+        self._move_on(may_scan=nearest["scans"])
 
-    def catch_up(self, consumer: Any) -> None:
-        """Move on by whatever has been skipped since the last time, by any worker."""
-        skipped = self._namespace.skipped()
-        if seconds := skipped - self._ahead:
-            self._ahead = skipped
-            for bucket in filter(None, consumer.task_buckets.values()):
-                bucket.timestamp -= seconds
-            _bring_forward(consumer.timer, _held(consumer.timer), seconds)
-        if self._scans and self._namespace.redis.delete(
-            self._namespace.key("scan", self._namespace.worker)
-        ):
+    def catch_up(self) -> None:
+        """Move on by whatever another worker has skipped."""
+        wall_clock.catch_up(self._namespace)
+        self._move_on(may_scan=True)
+
+    def _move_on(self, may_scan: bool) -> None:
+        namespace = self._namespace
+        if self._polls:
+            self._held.postpone(self._polls, self._held.now() + POLL_SECONDS)
+            self._polls = []
+        self._held.set_alarm()
+        key = namespace.key("scan", namespace.worker)
+        if may_scan and self._scans and namespace.redis.delete(key):
             self._scans.scan()
-
-
-def _held(timer: Any) -> list[Any]:
-    return [item for item in timer._queue if _releases_a_message(item)]
-
-
-def _releases_a_message(item: Any) -> bool:
-    return not item.entry.canceled and getattr(item.entry.fun, "__name__", "") in _RELEASES
-
-
-def _bring_forward(timer: Any, held: list[Any], seconds: float) -> None:
-    if isinstance(timer._queue, list):  # a heap
-        moved = set(map(id, held))
-        timer._queue[:] = [item for item in timer._queue if id(item) not in moved]
-        heapq.heapify(timer._queue)
-    else:  # a greenlet for each
-        for item in held:
-            item.kill()
-    for item in held:
-        timer._enter(item.eta - seconds, item.priority, item.entry)
-
-
-def _age_dates(request: Any, seconds: float) -> None:
-    """Move a message's ETA and expiry back, also in what the task is told, which a retry copies."""
-    for name in ("eta", "expires"):
-        if seconds and (date := getattr(request, name)):
-            aged = datetime.fromtimestamp(date.timestamp() - seconds, date.tzinfo)
-            setattr(request, f"_{name}", aged)
-            request.request_dict[name] = aged.isoformat()

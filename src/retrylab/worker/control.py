@@ -71,10 +71,10 @@ class ControlListener:
                 case "disconnect", {"reply": reply}:
                     self._answer_when_back = reply
                     server.socket_of(consumer).shutdown(socket.SHUT_RDWR)
-                case "skip", details if self._clock:
-                    self._clock.propose_skip(consumer, **details)
+                case "skip", request if self._clock:
+                    self._clock.propose_skip(consumer, request)
                 case "catch up", _ if self._clock:
-                    self._clock.catch_up(consumer)
+                    self._clock.catch_up()
                 case "consume", {"queue": queue}:
                     consumer.add_task_queue(queue)
                     server.stop_reading(consumer)

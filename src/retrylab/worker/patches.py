@@ -28,15 +28,10 @@ def _send_task(original: Function, app: Any, /, *args: Any, **kwargs: Any) -> An
     return original(app, *args, **kwargs)
 
 
-def _stamp_message(headers: Any, body: Any, **_: Any) -> None:
-    """Add the time skipped so far, by which its dates must not age, and a crash test's plan."""
-    recorder, namespace = recorder_or_none(), namespace_or_none()
-    if not (recorder and namespace and HEADER in headers):
-        return
-    dates = body if isinstance(body, Mapping) else headers  # protocol 1 has them in the body
-    if namespace.settings.skips_delays and (dates.get("eta") or dates.get("expires")):
-        headers[HEADER]["skipped"] = namespace.skipped()
-    if plan := recorder.stamp.get(PLAN):
+def _stamp_plan(headers: Any, **_: Any) -> None:
+    """Pass a crash test's plan on to the messages that a task sends."""
+    recorder = recorder_or_none()
+    if recorder and HEADER in headers and (plan := recorder.stamp.get(PLAN)):
         headers[HEADER][PLAN] = plan
 
 
@@ -56,7 +51,7 @@ def install_patches(undo: ExitStack) -> None:
     undo.enter_context(watch_caller())
     apply(servers.PATCHES, undo)
     apply([Patch("celery:Celery.send_task", _send_task, "Sending is a crash test's step")], undo)
-    connect(signals.before_task_publish, _stamp_message, undo)
+    connect(signals.before_task_publish, _stamp_plan, undo)
     connect(signals.before_task_publish, _follow_route, undo)
     connect(signals.task_prerun, socket_guard.install_for_crash_test, undo)
     connect(signals.task_prerun, crash_steps.begin_attempt, undo)
