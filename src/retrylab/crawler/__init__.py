@@ -18,8 +18,8 @@ from retrylab.servers.failures import explaining_lost_redis
 from retrylab.servers.sink import current_namespace, scope_key
 from retrylab.testing.lab import current_lab, lab_or_none
 from retrylab.trace import events as ev
-from retrylab.worker.crash_steps import before_command
 from retrylab.worker import wall_clock
+from retrylab.worker.crash_steps import before_command
 from retrylab.worker.killing import kill_this_process
 
 __all__ = [

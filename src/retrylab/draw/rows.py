@@ -15,6 +15,7 @@ from retrylab.trace.trace import Trace
 
 _LOCATIONS = {
     Location.QUEUED: "is waiting for its turn",
+    Location.RATE_LIMITED: "is held by the worker, for its rate limit",
     Location.RUNNING: "has not ended",
     Location.PAUSED: "is waiting for the site",
     Location.SCHEDULED: "is scheduled, {delay} after it was sent",
@@ -90,9 +91,6 @@ def _unfinished(trace: Trace, names: Names, drawn: set[Attempt | None]) -> Itera
         if location is Location.LOST:  # the summary reports it as a problem
             continue
         what = _LOCATIONS[location].format(delay=seconds(message.delay), queue=message.queue)
-        held = (each for each in trace.states.deliveries_of(message.message) if each.is_waiting)
-        if location is Location.QUEUED and any(each.is_rate_limited for each in held):
-            what = "is held by the worker, for its rate limit"
         text = f"{names.message(message)} {what}"
         if attempt := open_bars.get(message):
             yield Row(Lane.worker, None, text, "open", worker=attempt.worker, attempt=attempt)

@@ -34,7 +34,7 @@ class DeliveryState:
     returned_by: ev.Restored | None = None
     # The broker took it back, or its worker ended, before it started.
     was_overtaken: bool = False
-    is_rate_limited: bool = False  # its worker has held it back for that
+    is_rate_limited: bool = False  # its worker holds it back for that
 
     @property
     def is_waiting(self) -> bool:
@@ -62,7 +62,7 @@ class DeliveryState:
                 self.stage = Stage.SCHEDULED
                 self.is_rate_limited |= event.for_rate_limit
             case ev.Due() if self.is_waiting:
-                self.stage = Stage.DUE
+                self.stage, self.is_rate_limited = Stage.DUE, False
             # A task that was already in the pool starts even though its message was returned.
             case ev.Started() if self.is_waiting or self.stage is Stage.RETURNED:
                 self.stage, self.is_concluded = Stage.STARTED, False

@@ -23,6 +23,7 @@ class Location(IntEnum):
 
     RUNNING = auto()
     QUEUED = auto()
+    RATE_LIMITED = auto()
     PAUSED = auto()
     SCHEDULED = auto()
     DELAYED_BY_BROKER = auto()
@@ -299,7 +300,8 @@ class MessageStates:
                 is_later = delivery.stage is Stage.SCHEDULED and (
                     sent.delay > awaited_delay or self._polls_in_vain(sent)
                 )
-                places.append(Location.SCHEDULED if is_later else Location.QUEUED)
+                soon = Location.RATE_LIMITED if delivery.is_rate_limited else Location.QUEUED
+                places.append(Location.SCHEDULED if is_later else soon)
         return min(places)
 
     def _polls_in_vain(self, sent: ev.Published) -> bool:
@@ -349,7 +351,7 @@ class MessageStates:
     def _busy(self, messages: Iterable[str], awaited_delay: float) -> Iterator[ev.Published]:
         """Yield those of these messages that are running, or will run soon."""
         for message in messages:
-            if self._location(message, awaited_delay) in (Location.RUNNING, Location.QUEUED):
+            if self._location(message, awaited_delay) <= Location.RATE_LIMITED:
                 yield self.messages[message]
 
     def settled(
