@@ -1,4 +1,7 @@
-"""Retry Lab: run Celery tasks on a real worker, and see what they did."""
+"""Retry Lab: run Celery tasks on a real worker, and see what they did.
+
+PYTEST_DONT_REWRITE, or pytest would warn where this is imported before its plugin.
+"""
 
 from importlib import import_module
 from pathlib import Path

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
-from retrylab.draw import summary
+from retrylab.draw import problems, summary
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
 from retrylab.draw.row import Lane, Row
 from retrylab.trace import events as ev
@@ -91,4 +91,4 @@ def _wrong_marks(trace: Trace) -> Iterator[str]:
 
 
 summary.EXTRA_OUTCOMES.append(_bookkeeping)
-summary.EXTRA_PROBLEMS.append(_wrong_marks)
+problems.EXTRA_PROBLEMS.append(_wrong_marks)

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from retrylab.draw.names import Names
+from retrylab.draw.names import Names, grouped
 from retrylab.draw.row import Row
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.trace import Trace
+
+FOLDED_REPEATS = 2  # with fewer, each exception keeps its row
 
 
 @dataclass
@@ -51,6 +53,20 @@ class Context:
         return {(caught.strand, caught.serial): caught for caught in stopped}
 
     @cached_property
+    def handled_again(self) -> dict[ev.Raised, int]:
+        """Exceptions that one line raised and one handler caught, over and over in an attempt.
+
+        The first of them has the number of the others, which have 0.
+        """
+        found: dict[ev.Raised, int] = {}
+        for attempt in self.trace.attempts:
+            stopped = [pair for pair in attempt.stopped_exceptions.items() if not pair[0].is_retry]
+            for (first, _), *more in grouped(stopped, _where):
+                if len(more) >= FOLDED_REPEATS:
+                    found |= {first: len(more)} | {raised: 0 for raised, _ in more}
+        return found
+
+    @cached_property
     def late_starts(self) -> set[ev.Started]:
         """The starts of messages that were already queued when some attempt ended."""
         endings, endings_when_queued, found = 0, {}, set()
@@ -64,6 +80,11 @@ class Context:
                 if attempt and endings > endings_when_queued[attempt.message.message]:
                     found.add(event)
         return found
+
+
+def _where(stopped: tuple[ev.Raised, ev.Caught]) -> Hashable:
+    raised, caught = stopped
+    return raised.exception, raised.place, caught.place
 
 
 E = TypeVar("E", bound=ev.Event)

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from retrylab.draw.description import Context
 from retrylab.draw.markup import Figure, highlighted_lines, render
 from retrylab.draw.names import counted
+from retrylab.draw.problems import first_few
 from retrylab.draw.scene import Chip, Scene
-from retrylab.draw.summary import first_few
 from retrylab.limits import REPLAY_STEPS
 from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace

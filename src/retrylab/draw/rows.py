@@ -90,9 +90,13 @@ def _unfinished(trace: Trace, names: Names, drawn: set[Attempt | None]) -> Itera
     for message, location in trace.unfinished.items():
         if location is Location.LOST:  # the summary reports it as a problem
             continue
-        what = _LOCATIONS[location].format(delay=seconds(message.delay), queue=message.queue)
-        text = f"{names.message(message)} {what}"
+        text = whereabouts(message, location, names)
         if attempt := open_bars.get(message):
             yield Row(Lane.worker, None, text, "open", worker=attempt.worker, attempt=attempt)
         else:
             yield Row(Lane.queue, None, text, "open")
+
+
+def whereabouts(message: ev.Published, location: Location, names: Names) -> str:
+    what = _LOCATIONS[location].format(delay=seconds(message.delay), queue=message.queue)
+    return f"{names.message(message)} {what}"

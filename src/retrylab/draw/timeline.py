@@ -6,7 +6,7 @@ from os import PathLike
 
 from markupsafe import Markup
 
-from retrylab.draw import summary
+from retrylab.draw import problems, summary
 from retrylab.draw.bars import MOST_COLUMNS, Bars, bars_of
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.names import counted
@@ -16,6 +16,7 @@ from retrylab.draw.rows import describe_trace
 from retrylab.draw.states import states
 from retrylab.draw.tree import tree
 from retrylab.trace import events as ev
+from retrylab.trace.text import printable
 from retrylab.trace.trace import Trace
 
 # With more attempts than this, the picture folds all but the first three and the last two.
@@ -33,7 +34,7 @@ class Timeline:
         self._lines = list(zip(rows, bars_of(rows, self._workers), strict=True))
         self._most_bars = max((bars.count for _, bars in self._lines), default=0)
         self._outcomes = summary.outcomes(trace, names)
-        self._problems = summary.problems(trace, names)
+        self._problems = problems.problems(trace, names)
         self._notes = list(dict.fromkeys(note.text for note in trace.of(ev.Noted)))
         first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
         self._task_id = first.task_id if first else ""
@@ -58,8 +59,9 @@ class Timeline:
 
     @property
     def problems(self) -> list[str]:
-        """A sentence for each problem, and one more if the story was cut short."""
-        return [*self._problems, *filter(None, [self.trace.problem])]
+        """A sentence for each problem, each unfinished message, and a story that was cut short."""
+        unfinished = problems.unfinished(self.trace, self._context.names)
+        return [*self._problems, *unfinished, *filter(None, [self.trace.problem])]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the picture, the text and the worker's log to one HTML file."""
@@ -87,7 +89,7 @@ class Timeline:
 
     @cached_property
     def _whole_text(self) -> str:
-        return "\n".join(self._text())
+        return printable("\n".join(self._text()))
 
     def _text(self) -> Iterator[str]:
         yield f"{self._title}  {self._task_id}"
@@ -105,7 +107,7 @@ class Timeline:
                 yield f"{'':<33}{gutter.replace('*', '|')}  {where}: {source}"
         yield ""
         yield from (f"{label + ':':<18}{text}" for label, text in self._outcomes.items())
-        yield from (f"problem:          {each}" for each in summary.first_few(self._problems))
+        yield from (f"problem:          {each}" for each in problems.first_few(self._problems))
         yield from (f"note:             {note}" for note in self._notes)
         if self.trace.problem:
             yield f"cut short:        {self.trace.problem}"
@@ -137,7 +139,7 @@ class Timeline:
             folded_faults=sum(row.tone == "bad" for row, _ in folded),
             tail=tail,
             outcomes=self._outcomes,
-            problems=summary.first_few(self._problems),
+            problems=problems.first_few(self._problems),
             notes=self._notes,
             cut_short=self.trace.problem,
             log=self.log,

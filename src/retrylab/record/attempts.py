@@ -4,10 +4,12 @@ import contextlib
 import functools
 import inspect
 import threading
+import types
 from collections.abc import Iterator
 from typing import Any
 
 from celery import Task
+from celery.exceptions import Ignore
 
 from retrylab.limits import SOURCE_LINES
 from retrylab.record import log, source
@@ -24,10 +26,16 @@ from retrylab.record.recorder import (
     stamp_in,
 )
 from retrylab.record.tracing import tracing
+from retrylab.record.uninterrupted import forget_deferred_limit
 from retrylab.trace import events as ev
 
 HOOKS = ("before_start", "on_success", "on_retry", "on_failure", "after_return")
 TASK_FUNCTION = "fun"  # what Celery's tracer calls the function that it runs
+_LAZY: dict[type, str] = {
+    types.CoroutineType: "a coroutine",
+    types.GeneratorType: "a generator",
+    types.AsyncGeneratorType: "an asynchronous generator",
+}
 
 
 def build_tracer(
@@ -71,8 +79,12 @@ def _run_attempt(
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
     try:
         with recording(recorder), _as_default_recorder(recorder):
-            return original(uuid, args, kwargs, request)
+            outcome = original(uuid, args, kwargs, request)
+            if outcome.info and outcome.info.state == "FAILURE":
+                recorder.note(ev.Failed(describe(outcome.info.retval)))
+            return outcome
     finally:
+        forget_deferred_limit()
         recorder.is_over = True
         recorder.note_overflow()
         recorder.flush()
@@ -101,7 +113,10 @@ def started(task: Any, **_: Any) -> None:
         code = recorder.code = source.code_of(task.run)
         text = "".join(source.lines_of(code)[:SOURCE_LINES]) if code else ""
         first = code.co_firstlineno if code else 0
-        recorder.record(ev.Started(task.name, bool(task.acks_late), text, first))
+        hard, soft = task.request.timelimit or (None, None)
+        limits = filter(None, [hard or task.time_limit, soft or task.soft_time_limit])
+        limit = min(limits, default=0)
+        recorder.record(ev.Started(task.name, bool(task.acks_late), text, first, limit))
 
 
 def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -115,7 +130,7 @@ def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         _record_exit(recorder, error)
         raise
     _record_exit(recorder, None)
-    recorder.record(ev.Ended("returned", describe(value)))
+    recorder.record(ev.Ended("returned", describe(value), never_run=_LAZY.get(type(value), "")))
     return value
 
 
@@ -142,4 +157,5 @@ def _record_exit(recorder: Recorder, error: BaseException | None) -> None:
     if error is not None:
         serial = recorder.watch.serial(error) if recorder.watch else None
         name = exception_name(error)
-        recorder.record(ev.Ended("raised", describe(error), name, serial, is_retry(error)))
+        predicates = is_retry(error), isinstance(error, Ignore)
+        recorder.record(ev.Ended("raised", describe(error), name, serial, *predicates))

@@ -8,6 +8,7 @@ from celery.exceptions import SoftTimeLimitExceeded
 from retrylab.limits import VALUE_CHARACTERS
 from retrylab.record.masking import MASK
 from retrylab.record.recorder import recorder_or_none
+from retrylab.trace.text import printable
 
 # Their messages hold pids, job numbers, times or a task's arguments, or change between releases.
 _NAME_ONLY_PACKAGES = ("celery", "billiard", "gevent")
@@ -36,9 +37,8 @@ def without_secrets(text: str, limit: int | None = None) -> str:
 def shorten(text: str, limit: int = VALUE_CHARACTERS) -> str:
     """Mask the secrets in `text`, and truncate it. All recorded text comes through here."""
     text = without_secrets(text, limit)
-    return (
-        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
-    )
+    more = len(text) - limit
+    return printable(f"{text[:limit]}… ({more:,} more characters)" if more > 0 else text)
 
 
 def exception_name(error: BaseException) -> str:

@@ -1,11 +1,13 @@
 """Name the signal receivers and error callbacks that run beside a task."""
 
+import functools
 from contextvars import ContextVar
 from typing import Any
 
 from retrylab.record.attempts import run_as
 from retrylab.record.patching import Function, wrapped
 from retrylab.record.recorder import recorder_or_none
+from retrylab.record.uninterrupted import uninterrupted
 from retrylab.trace import events as ev
 
 _calling_errbacks = ContextVar("calling_errbacks", default=False)
@@ -37,7 +39,13 @@ def name_receivers(original: Function, signal: Any, sender: Any) -> list[Any]:
     """
     receivers = original(signal, sender)
     ours = [r for r in receivers if str(getattr(r, "__module__", "")).startswith("retrylab.")]
-    return ours + [_NamedReceiver(r, signal.name) for r in receivers if r not in ours]
+    theirs = [_NamedReceiver(r, signal.name) for r in receivers if r not in ours]
+    return [*(functools.partial(_run_ours, receiver) for receiver in ours), *theirs]
+
+
+def _run_ours(receiver: Function, /, **named: Any) -> Any:
+    with uninterrupted(until_later=True):  # Celery swallows whatever a receiver raises
+        return receiver(**named)
 
 
 def call_errbacks(original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -1,9 +1,10 @@
 """Wrap other packages' functions, connect to their signals, and undo both."""
 
 import functools
+import inspect
 import pkgutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from types import FrameType, TracebackType
@@ -79,21 +80,34 @@ def around(owner: object, name: str, wrapper: Function) -> Callable[[], None]:
     """Make `owner.name(...)` call `wrapper(original, ...)`. Return what undoes that."""
     original = getattr(owner, name)
     inherited = hasattr(owner, "__dict__") and name not in vars(owner)
+    undone: list[bool] = []
+    ours: Any
     if isinstance(original, property) and original.fget:
-        setattr(owner, name, property(wrapped(original.fget, wrapper)))
+        ours = property(wrapped(original.fget, wrapper, undone))
     else:
-        setattr(owner, name, wrapped(original, wrapper))
-    return lambda: delattr(owner, name) if inherited else setattr(owner, name, original)
+        ours = wrapped(original, wrapper, undone)
+
+    def undo() -> None:
+        # Another library, such as Sentry, may have wrapped ours since. Its wrapper has to stay.
+        if inspect.getattr_static(owner, name, None) is not ours:
+            undone.append(True)
+        elif inherited:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+    setattr(owner, name, ours)
+    return undo
 
 
-def wrapped(original: Function, wrapper: Function) -> Function:
-    """Return a stand-in for `original` that calls `wrapper(original, ...)`."""
+def wrapped(original: Function, wrapper: Function, undone: Sized = ()) -> Function:
+    """Return a stand-in for `original` that calls `wrapper(original, ...)`, until `undone`."""
     _wrapper_modules.add(getattr(wrapper, "func", wrapper).__module__)  # it may be a partial
 
     @functools.wraps(original, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            return wrapper(original, *args, **kwargs)
+            return original(*args, **kwargs) if undone else wrapper(original, *args, **kwargs)
         except BaseException as error:
             blame_dependency(error)
             # Celery stores tracebacks, which must be those of a plain worker. A bare `raise`

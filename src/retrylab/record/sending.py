@@ -20,7 +20,7 @@ from retrylab.record.hidden_arguments import (
 from retrylab.record.patching import Function
 from retrylab.record.real_time import RealTime, celery_time, new_id
 from retrylab.record.recorder import HEADER, Recorder, recorder_or_none
-from retrylab.record.uninterrupted import untraced
+from retrylab.record.uninterrupted import raise_deferred_limit, untraced
 from retrylab.trace import events as ev
 
 CHORD_UNLOCK = "celery.chord_unlock"  # its arguments are Celery's own, and long
@@ -64,6 +64,7 @@ def send_task(original: Function, app: Any, *args: Any, **kwargs: Any) -> Any:
             return original(app, *args, **kwargs)
     finally:
         _sending.reset(token)
+        raise_deferred_limit()
 
 
 def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **named: Any) -> None:
@@ -85,7 +86,7 @@ def before_publish(headers: Any, body: Any, exchange: Any, routing_key: str, **n
 
 
 def after_publish(headers: Any, body: Any, **_: Any) -> None:
-    if not ((recorder := recorder_or_none()) and (sending := _sending.get())):
+    if not ((recorder := recorder_or_none()) and (sending := _sending.get()) and HEADER in headers):
         return
     message = published(headers, body, sending.app, sending.began)
     # The message holds a date. A countdown gives the same delay without the clock's jitter.
@@ -149,14 +150,19 @@ def _task_and_id(headers: Mapping[str, Any], body: Any) -> str:
 
 def _followers(embedded: Mapping[str, Any]) -> dict[str, str]:
     """Return the names, by id, of the rest of a message's chain and of its chord's body."""
-    signatures = [*reversed(embedded.get("chain") or ()), embedded.get("chord")]
-    return {
-        signature["options"]["task_id"]: signature["task"]
-        for signature in signatures
-        if isinstance(signature, dict)
-        and not signature.get("subtask_type")
-        and "task_id" in signature.get("options", ())
-    }
+    return dict(_tasks_in([*reversed(embedded.get("chain") or ()), embedded.get("chord")]))
+
+
+def _tasks_in(signatures: Any) -> Iterator[tuple[str, str]]:
+    """Yield the id and name of each task in a list of signatures, and in those that they nest."""
+    for signature in signatures if isinstance(signatures, list | tuple) else [signatures]:
+        if not isinstance(signature, dict):
+            continue
+        if signature.get("subtask_type"):
+            for part in ("tasks", "header", "body"):
+                yield from _tasks_in(signature["kwargs"].get(part))
+        elif "task_id" in signature.get("options", ()):
+            yield signature["options"]["task_id"], signature["task"]
 
 
 def _ids_in(results: Any) -> Iterator[str]:

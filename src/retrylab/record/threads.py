@@ -1,6 +1,7 @@
 """Record the threads and greenlets that an attempt starts as part of that attempt."""
 
 import contextvars
+import types
 from typing import Any
 
 from retrylab.record.patching import Function, wrapped
@@ -23,7 +24,8 @@ def _in_this_attempt(function: Function) -> Function:
 def start_thread(original: Function, thread: Any) -> Any:
     run = thread.run
     if (bound := _in_this_attempt(run)) is not run:
-        thread.run = bound
+        # A method, because Sentry calls `run.__func__` with the thread.
+        thread.run = types.MethodType(lambda _: bound(), thread)
     return original(thread)
 
 

@@ -16,6 +16,7 @@ from retrylab.record import (
     log,
     rabbitmq,
     reading,
+    retrying,
     sending,
     shutdown,
     threads,
@@ -25,6 +26,7 @@ from retrylab.record import (
 from retrylab.record.patching import Patch, apply, connect, shared
 from retrylab.record.recorder import Recorder, Sink, set_default_recorder
 from retrylab.record.tracing import tracing
+from retrylab.record.uninterrupted import defer_soft_limit
 from retrylab.trace import events as ev
 
 _DESTINATION = "The signals do not say which database or queue a message reached"
@@ -54,6 +56,8 @@ CALLER_PATCHES = [
     Patch("celery.result:AsyncResult._get_task_meta", reading.read_meta, _NO_READ_SIGNAL),
     Patch("celery.backends.base:Backend.forget", reading.forget, _NO_WRITE_SIGNAL),
     Patch("celery.backends.base:Backend.store_result", writing.store_result, _NO_WRITE_SIGNAL),
+    Patch("celery.backends.base:BaseKeyValueStoreBackend._get_task_meta_for",
+          writing.read_before_writing, _NO_WRITE_SIGNAL),
     Patch("celery.backends.rpc:RPCBackend.store_result", writing.send_reply, _NO_WRITE_SIGNAL),
     Patch("celery.utils.dispatch:Signal._live_receivers", hooks.name_receivers,
           "Nothing says which receiver is running"),
@@ -97,6 +101,9 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               hidden_arguments.fetch_first, "Another task's result may hold its hidden arguments"),
         Patch("celery.backends.base:Backend._call_task_errbacks", hooks.call_errbacks, _ERRBACKS),
         Patch("celery.canvas:Signature.__call__", hooks.call_signature, _ERRBACKS),
+        Patch("celery.app.task:Task.retry", retrying.retry, "No signal reports a retry not sent"),
+        Patch("billiard.pool:soft_timeout_sighandler", defer_soft_limit,
+              "The limit must reach the task, and not the recorder"),
         Patch("celery.exceptions:Retry.__init__", exceptions.track_from_creation, _SWALLOWED),
         Patch("billiard.exceptions:SoftTimeLimitExceeded.__init__",
               exceptions.track_from_creation, _SWALLOWED),

@@ -35,8 +35,8 @@ def every_app() -> list[Any]:
 
 
 def scheme_of_broker(app: Any) -> str:
-    """Return the scheme of the broker in the app's own settings."""
-    return _first(app.conf.broker_write_url).partition(":")[0] or "amqp"
+    """Return the scheme of the broker in the app's own settings, or "" if they name none."""
+    return _first(app.conf.broker_write_url).partition(":")[0]
 
 
 def _first(url: Any) -> str:

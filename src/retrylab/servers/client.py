@@ -1,10 +1,12 @@
 """Clients for the lab's Redis, which carries the trace and the control messages."""
 
+import inspect
 import json
 from typing import Any
 
-import redis
 from redis.backoff import NoBackoff
+from redis.client import Redis
+from redis.connection import parse_url
 from redis.retry import Retry
 
 from retrylab.servers.addresses import add_lab_server
@@ -22,16 +24,25 @@ for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) e
 """
 
 
+class _OwnClient(Redis):
+    """A client with its own copy of each method, so that a test's patch of Redis misses it."""
+
+    # Sentry and OpenTelemetry wrap the public one, and would report our commands as a task's.
+    execute_command = getattr(Redis, "_execute_command", Redis.execute_command)
+
+
+for _name, _ in inspect.getmembers(Redis, inspect.isfunction):
+    if not (_name.startswith("_") or _name in vars(_OwnClient)):
+        setattr(_OwnClient, _name, inspect.getattr_static(Redis, _name))
+
+
 def connect(
-    url: str,
-    kind: type[redis.Redis] = redis.Redis,
-    timeout: float | None = 10,
-    as_text: bool = True,
+    url: str, kind: type[Redis] = _OwnClient, timeout: float | None = 10, as_text: bool = True
 ) -> Any:  # redis-py types its replies as awaitable
     """Return a client for the lab's Redis, which reports a lost server at once."""
     add_lab_server(url, 6379)
-    return kind.from_url(
-        url,
+    return kind(
+        **parse_url(url),  # type: ignore[no-untyped-call]
         decode_responses=as_text,
         socket_connect_timeout=3,
         socket_timeout=timeout,

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import redis
 import redis.asyncio
 
+from retrylab.errors import LabError
 from retrylab.record.patching import Function
 from retrylab.servers import redirection
 from retrylab.servers.addresses import is_kept, is_lab_server
@@ -35,16 +36,26 @@ async def connect_async(original: Function, connection: Any) -> None:
     plain._reader = plain._writer = None
 
 
-def send(original: Function, connection: Any, *args: Any, **kwargs: Any) -> Any:
+def send(original: Function, connection: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
+    _refuse_flushall(connection, command)
     if connection._sock and _must_reconnect(connection):
         connection.disconnect()
-    return original(connection, *args, **kwargs)
+    return original(connection, command, *args, **kwargs)
 
 
-async def send_async(original: Function, connection: Any, *args: Any, **kwargs: Any) -> Any:
+async def send_async(original: Function, connection: Any, command: Any, *a: Any, **kw: Any) -> Any:
+    _refuse_flushall(connection, command)
     if connection.is_connected and _must_reconnect(connection):
         await connection.disconnect()
-    return await original(connection, *args, **kwargs)
+    return await original(connection, command, *a, **kw)
+
+
+def _refuse_flushall(connection: Any, packed: Any) -> None:
+    """Explain why the lab's Redis has no FLUSHALL, which it would only call an unknown command."""
+    if isinstance(packed, list) and packed and packed[0][4:18] == b"$8\r\nFLUSHALL\r\n":
+        address = (getattr(connection, part, None) for part in ("host", "port", "password"))
+        if redirection.is_redirected(connection) or is_lab_server(*address):
+            raise LabError("FLUSHALL would delete the lab's own records too: use `flushdb()`.")
 
 
 def discover_master(original: Function, sentinel: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Under Django, the worker uses the database that the caller does, or refuses to run."""
 
+import asyncio
 import gc
 import os
 import sys
@@ -95,6 +96,16 @@ def is_in_use() -> bool:
 
 def close_connections() -> None:
     """Close the connections before a fork, since the copy would close them for the caller too."""
+    # Inside an event loop, Django refuses to close any, and hides those that the copy would get.
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        _close_connections()
+    finally:
+        asyncio._set_running_loop(loop)
+
+
+def _close_connections() -> None:
     for connection in _connections():
         if connection.in_atomic_block:
             raise LabError(

@@ -1,7 +1,6 @@
 """A prefork worker in processes of its own, which begin as copies of the caller where they can."""
 
 import contextlib
-import math
 import os
 import threading
 from collections.abc import Callable
@@ -67,7 +66,6 @@ class PreforkWorker(ProjectWorker):
                 folder=os.getcwd(),
                 # Nobody else can send to this Redis, so pickle is no more of a risk for root.
                 environment={URL_VARIABLE: namespace.url, "C_FORCE_ROOT": "1", **environment},
-                attempt_seconds=math.inf,
             )
             if error := start_worker(namespace, request, self._fork, self.problem):
                 raise CellError(error)

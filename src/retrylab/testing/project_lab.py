@@ -36,6 +36,8 @@ class ProjectLab(Lab):
     def __init__(self, settings: Settings) -> None:
         super().__init__(Namespace.create(configured_url() or private_redis.start(), settings))
         self.workers = ProjectWorker(self)
+        self.noted_error: BaseException | None = None  # it left the block, with the timeline
+        self.earlier_tests_messages = 0
         self._backend: Any = None
 
     def crash_test(self, check: Check, faults: Sequence[str] = DEFAULT_FAULTS) -> CrashReport:
@@ -102,8 +104,16 @@ def project_lab(
         raise LabError("A real_worker is running already, and a process can have only one.")
     with ExitStack() as undo:
         undo.callback(_one_at_a_time.release)
-        free_latest_lab()
-        lab = ProjectLab.latest = ProjectLab(settings)
+        try:
+            free_latest_lab()
+            lab = ProjectLab.latest = ProjectLab(settings)
+        except RuntimeError as error:
+            if not type(error).__module__.startswith("pytest_socket"):
+                raise
+            raise LabError(
+                "pytest-socket keeps the lab from its own Redis. Allow loopback for this test,"
+                ' with `@pytest.mark.allow_hosts(["127.0.0.1"])` in place of disabling sockets.'
+            ) from None
         undo.enter_context(install_caller_patches())
         undo.callback(set_default_recorder, set_default_recorder(lab.recorder))
         undo.enter_context(recording(lab.recorder))

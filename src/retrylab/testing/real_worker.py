@@ -72,6 +72,7 @@ def running(lab: ProjectLab, app: Any, pool: str, concurrency: int) -> Iterator[
                 lab.wait(lambda states: not states.running, NOTE_SECONDS, skip=False)
                 if lab.states.messages:
                     error.add_note(f"\n{lab.timeline(wait=0)!r}")
+                    lab.noted_error = error
             raise
         if not worker.stop(patience=limits.LAST_ATTEMPT_SECONDS):
             raise LabError(
@@ -96,6 +97,7 @@ def _differences(lab: ProjectLab, pool: str) -> Iterator[str]:
     """Yield the ways in which this run differs from the same one in production."""
     server = lab.namespace.servers[lab.namespace.settings.broker]
     if not (scheme := scheme_of_broker(lab.app)).startswith(server.schemes):
-        yield f"The app's broker is {scheme}://, but this ran on {server.title}."
+        its_own = f"The app's broker is {scheme}://, but" if scheme else "The app has no broker, so"
+        yield f"{its_own} this ran on {server.title}."
     if getattr(lab.backend, "backend", None) == "memory" and pool == "prefork":
         yield "The result backend is in memory, so no result can leave a prefork worker."

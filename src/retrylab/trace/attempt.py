@@ -44,9 +44,31 @@ class Attempt:
         if kill := next(killed, None):
             return kill.description
         ending = self.ending
-        if ending and ending.how == "raised" and not ending.is_retry:
-            return None if ending.exception in ("Ignore", "Retry") else ending.value
-        return None
+        if ending and ending.how == "raised" and not (ending.is_retry or ending.is_ignore):
+            return ending.value
+        return next((failure.error for failure in self.of(ev.Failed)), None)
+
+    @property
+    def ended_well(self) -> bool:
+        """Whether it is known to have done its work, or to have handed that on to a retry."""
+        ending = self.ending
+        if not ending or ending.never_run or self.error or self.is_left_to_run_again:
+            return False
+        return not (self.retry_sent_nothing or self.was_lost or self.interruption)
+
+    @property
+    def interruption(self) -> ev.Intervened | None:
+        """The event by which the worker dropped the message, or stopped its task for good."""
+        kinds = ("revoked", "refused", "lab limit")
+        return next((event for event in self.of(ev.Intervened) if event.kind in kinds), None)
+
+    @property
+    def overrun_limit(self) -> float:
+        """The time limit that it ran past with nothing to stop it, or else 0."""
+        if not (self.ending and (starts := self.of(ev.Started))) or self.of(ev.Intervened):
+            return 0
+        limit = starts[0].time_limit
+        return limit if self.ending.at - starts[0].at > limit else 0
 
     @property
     def is_left_to_run_again(self) -> bool:

@@ -14,18 +14,33 @@ def corrected(recorded: Sequence[ev.Event]) -> list[ev.Event]:
 
 
 def _with_outcomes_of_writes(recorded: Sequence[ev.Event]) -> list[ev.Event]:
-    """Merge each `NotStored` into the write that it is about, which was recorded beforehand."""
+    """Merge what was learnt after each write into the write, which was recorded beforehand."""
     events: list[ev.Event] = []
-    latest: dict[tuple[str, str], tuple[int, ev.Wrote]] = {}
+    held: dict[str, ev.ReadBack] = {}
+    latest: dict[tuple[str, str], tuple[int, ev.Wrote, ev.ReadBack | None]] = {}
     for event in recorded:
-        if not isinstance(event, ev.NotStored):
-            if isinstance(event, ev.Wrote):
-                latest[event.strand, event.task_id] = len(events), event
+        if isinstance(event, ev.Wrote):
+            latest[event.strand, event.task_id] = len(events), event, held.get(event.task_id)
+        elif isinstance(event, ev.Forgot):
+            held.pop(event.task_id, None)
+        if not isinstance(event, ev.NotStored | ev.ReadBack):
             events.append(event)
         elif found := latest.get((event.strand, event.task_id)):
-            index, write = found
-            events[index] = replace(write, stored=False, error=event.error)
+            index, write, before = found
+            if isinstance(event, ev.NotStored):
+                events[index] = replace(write, stored=False, error=event.error)
+            else:
+                events[index], held[event.task_id] = _judged(write, before, event), event
     return events
+
+
+def _judged(write: ev.Wrote, before: ev.ReadBack | None, after: ev.ReadBack) -> ev.Wrote:
+    """Complete a write from what was read back after it, and after the write before it."""
+    if not before:
+        return write
+    write = replace(write, previous_state=before.state, previous_value=before.value)
+    is_same = (before.state, before.value, before.date) == (after.state, after.value, after.date)
+    return replace(write, stored=not (is_same and write.must_change_its_entry))
 
 
 def _cancellations_in_order(recorded: list[ev.Event]) -> list[ev.Event]:

@@ -161,6 +161,7 @@ class Ready(Consuming):
 
     follows_routes: bool = False  # it also reads any other queue, once a message is sent there
     processes: int = 0  # in its pool, if that is prefork
+    declared: list[str] = field(default_factory=list)  # the app's `task_queues`, if it has any
 
 
 class WorkerStarted(Ready):
@@ -223,6 +224,7 @@ class Started(Event):
     acks_late: bool = False
     source: str = ""  # of the task's function
     first_line: int = 0
+    time_limit: float = 0  # the soft or the hard one, whichever comes first
 
 
 class Ended(Event):
@@ -233,6 +235,20 @@ class Ended(Event):
     exception: str = ""
     serial: int | None = None
     is_retry: bool = False
+    is_ignore: bool = False
+    never_run: str = ""  # what it returned, if that was a coroutine or a generator
+
+
+class Failed(Event):
+    """Celery ended the attempt in FAILURE, perhaps after the task had returned."""
+
+    error: str
+
+
+class NotRetried(Event):
+    """`retry()` was called, and sent no message."""
+
+    why: str
 
 
 class CalledBack(Event):
@@ -316,8 +332,24 @@ class Wrote(Event):
     def replaces_a_result(self) -> bool:
         return self.stored and self.previous_state in READY_STATES
 
+    @property
+    def must_change_its_entry(self) -> bool:
+        """Whether an entry that looks the same afterwards means that the write was dropped."""
+        # A state that is not final has no date, so a repeat of it may change nothing.
+        is_news = self.state in READY_STATES or self.state != self.previous_state
+        return bool(self.previous_state) and is_news
+
     def touches(self) -> list[Hashable]:
         return [self.task_id]
+
+
+class ReadBack(Event):
+    """What a backend held after this strand's write, where nothing read it beforehand."""
+
+    task_id: str
+    state: str
+    value: str
+    date: str
 
 
 class NotStored(Event):

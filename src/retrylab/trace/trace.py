@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -34,6 +34,7 @@ class Trace:
     backend: Mapping[str, Stored] = field(default_factory=dict)
     problem: str | None = None  # why the story is cut short, and the remedy
     awaited_delay: float = LONGEST_AWAITED_DELAY  # a message due later than this is not waited for
+    left_to_others: Collection[str] = ()  # the ids of later tasks that tasks outside it may send
 
     @cached_property
     def _corrected(self) -> list[ev.Event]:
@@ -71,7 +72,8 @@ class Trace:
     def unsent(self) -> dict[str, str]:
         """The names, by id, of a workflow's later tasks for which no message has been sent."""
         planned = (pair for message in self.tasks.values() for pair in message.followers.items())
-        return {task_id: name for task_id, name in planned if task_id not in self.tasks}
+        ids = {*self.tasks, *self.left_to_others}
+        return {task_id: name for task_id, name in planned if task_id not in ids}
 
     @cached_property
     def deliveries(self) -> dict[str, Attempt]:
@@ -225,7 +227,9 @@ class Trace:
             if event.strand in strands:
                 return True
             match event:
-                case ev.Published() | ev.Wrote() | ev.NotStored() | ev.Revoked() | ev.Forgot():
+                case ev.Published() | ev.Revoked() | ev.Forgot():
+                    return event.task_id in family
+                case ev.Wrote() | ev.NotStored() | ev.ReadBack():
                     return event.task_id in family
                 case ev.Got() | ev.Waiting():
                     return event.strand == ev.CALLER and not family.isdisjoint(event.task_ids)
@@ -240,4 +244,11 @@ class Trace:
             # The rest of what the caller does is not drawn, and only orders what is.
             return event.strand == ev.CALLER or isinstance(event, ev.Consuming | ev.WorkerChange)
 
-        return replace(self, recorded=[event for event in self.recorded if belongs(event)])
+        # A chord's body is not this part's to account for, if the rest of its header may send it.
+        others = (sent for sent in states.messages.values() if sent.task_id not in family)
+        planned = {task_id for sent in others for task_id in sent.followers}
+        return replace(
+            self,
+            recorded=[event for event in self.recorded if belongs(event)],
+            left_to_others={each for each in planned if states.open_messages or states.knows(each)},
+        )

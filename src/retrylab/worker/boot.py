@@ -64,7 +64,12 @@ def load_in_pool_process() -> None:
     """Set up a spawned pool process as a forked one is, which inherits it all."""
     if _app is None:
         # Celery connects Django's hooks on `worker_init`, which only the main process gets.
-        for fixup in load()._fixups:
+        try:
+            app = load()
+        except Exception as error:  # Celery would only start another process, for ever
+            _Reporter().failed(error)
+            raise
+        for fixup in app._fixups:
             if isinstance(fixup, DjangoFixup):
                 fixup.worker_fixup.install()
 
@@ -126,6 +131,7 @@ def run() -> None:
     around(Pidbox, "start", start_when_free)
     try:
         app = load()
+        os.dup2(1, 2)  # from here on, errors are reported, and the log would only fill a file
         namespace, request = this_workers_request()
         install_hooks(namespace, ExitStack())
         _prepare_pool(app)

@@ -14,8 +14,7 @@ DEFAULT_SECONDS = 30 * 60
 def consumer_timeout(request: Any, namespace: Namespace) -> float:
     """Return the timeout, or 0 if the app's broker has none or would itself hold this message."""
     app, broker = request.app, namespace.settings.broker
-    has_broker = app.conf.broker_write_url or broker  # without one, a cell's app gets Redis
-    names_rabbitmq = has_broker and scheme_of_broker(app).startswith(VirtualHosts.schemes)
+    names_rabbitmq = scheme_of_broker(app).startswith(VirtualHosts.schemes)
     if not (names_rabbitmq or broker == VirtualHosts.name):
         return 0
     key = request.delivery_info.get("routing_key")

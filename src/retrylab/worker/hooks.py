@@ -31,6 +31,8 @@ def record_start(
 ) -> None:
     processes = consumer.pool.limit if isinstance(consumer.pool, TaskPool) else 0
     kind = ev.WorkerJoined if joins else ev.WorkerStarted
-    started = kind(*queues_and_broker(consumer), namespace.settings.follows_routes, processes)
+    declared = [getattr(queue, "name", queue) for queue in consumer.app.conf.task_queues or ()]
+    follows = namespace.settings.follows_routes
+    started = kind(*queues_and_broker(consumer), follows, processes, declared)
     for scope in scopes:
         Recorder(StreamSink(namespace), scope, ev.WORKER).record(started)

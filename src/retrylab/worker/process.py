@@ -4,14 +4,19 @@ import multiprocessing.util
 import os
 import signal
 import sys
+import tempfile
 import time
+import traceback
+import weakref
 from collections.abc import Iterable
 
+from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import Recorder
 from retrylab.servers.kill_on_exit import KillOnExit
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import StreamSink
 from retrylab.trace import events as ev
+from retrylab.trace.text import printable
 from retrylab.worker import boot
 from retrylab.worker.options import needs_new_interpreter
 from retrylab.worker.start_request import REQUEST_VARIABLE, StartRequest
@@ -28,12 +33,16 @@ class WorkerProcess:
         self._was_signalled = False
         namespace.write("SET", request.key("request"), request.to_json())
         namespace.write("DEL", namespace.key("running", request.name))
+        self._early_errors = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._early_errors.close)
         self._pid = os.fork()
         if self._pid == 0:
             try:
                 for other in others:
                     other._kill_on_exit.close_pipe()
                 self._become_worker()
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(1)
         self._kill_on_exit: KillOnExit = KillOnExit(self._pid)
@@ -41,8 +50,9 @@ class WorkerProcess:
     def _become_worker(self) -> None:
         os.setsid()
         nowhere = os.open(os.devnull, os.O_RDWR)
-        for stream in (0, 1, 2):  # the log goes into the trace, where it has a limit
+        for stream in (0, 1):  # the log goes into the trace, where it has a limit
             os.dup2(nowhere, stream)
+        os.dup2(self._early_errors.fileno(), 2)  # until `boot` has loaded the app
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         os.environ.update(self.request.environment)
         os.environ[REQUEST_VARIABLE] = self.request.key("request")
@@ -73,6 +83,10 @@ class WorkerProcess:
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         if error := self.namespace.redis.get(self.request.key("fatal")):
             how = f"died of {error}"
+        elif not self.namespace.redis.exists(self.request.key("was ready")):
+            self._early_errors.seek(0)
+            if said := self._early_errors.read()[-2000:].decode(errors="replace").strip():
+                how += f" as it started, and had printed:\n{printable(without_secrets(said))}\n"
         return f"The worker {how}"
 
     def signal(self, name: str) -> None:

@@ -28,7 +28,7 @@ class StartRequest:
     options: list[str]
     folder: str
     environment: dict[str, str]  # to add to the parent's
-    attempt_seconds: float
+    attempt_seconds: float = 0  # after which a runner stops the worker
     name: str = FIRST_NAME
     joins: bool = False
     reply: str = ""  # the key at which it says that it is ready, or why it is not

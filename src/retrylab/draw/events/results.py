@@ -5,7 +5,7 @@ from retrylab.draw.row import Lane, Row, Tone, lane_of
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 
-silent(ev.NotStored)  # it shows in the row of the write
+silent(ev.NotStored, ev.ReadBack)  # these show in the row of the write
 silent(ev.Read)  # it only puts other events in order
 
 

@@ -9,13 +9,18 @@ from retrylab.trace.attempt import Attempt
 PRINTS_PER_ATTEMPT = 10  # the rest are in the worker's log
 
 silent(ev.Reraised)  # it shows in the row of the handler
+silent(ev.Failed)  # it shows in the write of the FAILURE, or beneath the timeline
 silent(ev.Paused, ev.Released, ev.Resumed, ev.Synced)  # these only put other events in order
 
 
 @describes_in_attempt(ev.Raised)
-def _raised(event: ev.Raised, attempt: Attempt, context: Context) -> Description:
+def _raised(event: ev.Raised, attempt: Attempt, context: Context) -> Description | None:
+    if (repeats := context.handled_again.get(event)) == 0:
+        return None
     key, quote = (event.strand, event.serial), (f"raised at {event.place}", event.source)
     row = Row(Lane.worker, None, event.description, quotes=[quote])
+    if repeats:
+        row.text += f", and {repeats:,} more like it, all caught"
     if event.is_retry and key in context.final_handlers:
         row.text, row.tone = "Retry is swallowed", "bad"
     context.exceptions[key] = event, row
@@ -60,6 +65,12 @@ def _ended(event: ev.Ended, attempt: Attempt, context: Context) -> Description:
     if event.is_retry and event is attempt.ending:
         row.tone = "bad" if attempt.retry_sent_nothing else "good"
     return Description(row, f"{who} ends, as {event.exception} reaches the worker")
+
+
+@describes_in_attempt(ev.NotRetried)
+def _not_retried(event: ev.NotRetried, *_: object) -> Description:
+    row = Row(Lane.worker, None, f"retry() sends nothing: {event.why}")
+    return Description(row, row.text)
 
 
 @describes_in_attempt(ev.Intervened)
