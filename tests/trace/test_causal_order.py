@@ -143,3 +143,20 @@ def test_what_a_task_outside_the_trace_did_stays_after_what_it_may_have_read():
         ev.Published("m2", "whole", "task", strand="outsider"),
     ]
     assert causal_order(recorded) == recorded
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "EVALSHA 3f 1 lock token",
+        "DEL other lock",
+        "MSET a 1 lock 2",
+        "RENAME a lock",
+        "GET b'lock'",
+    ],
+)
+def test_a_redis_command_is_ordered_by_each_of_its_keys(command):
+    [on_the_lock] = ev.Command(["SET", "lock", "token", "NX"], "True").touches()
+    touched = ev.Command(command.split(), "1").touches()
+    assert on_the_lock in touched
+    assert ("redis", "token") not in touched

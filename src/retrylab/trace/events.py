@@ -418,9 +418,19 @@ class Command(Action):
         match self.words:
             case ["SADD" | "SREM" | "SISMEMBER", key, member]:
                 return [("redis", key, member)]
-            case [_, key, *_]:
-                return [("redis", key)]
-        return []
+            case ["EVAL" | "EVALSHA" | "FCALL", _, count, *rest] if count.isdigit():
+                keys = rest[: int(count)]
+            case ["MSET" | "MSETNX", *pairs]:
+                keys = pairs[::2]
+            case ["RENAME" | "RENAMENX" | "COPY" | "LMOVE" | "RPOPLPUSH" | "SMOVE", *rest]:
+                keys = rest[:2]
+            case ["DEL" | "UNLINK" | "EXISTS" | "MGET" | "TOUCH", *rest]:
+                keys = rest
+            case ["BLPOP" | "BRPOP", *rest, _]:
+                keys = rest
+            case _:
+                keys = self.words[1:2]
+        return [("redis", key[2:-1] if key.startswith("b'") else key) for key in keys]
 
 
 class Logged(Event):
