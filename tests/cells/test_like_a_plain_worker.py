@@ -51,7 +51,7 @@ import signal
 from celery.backends.redis import RedisBackend
 class Unlucky(RedisBackend):
     def get(self, key):
-        if redis_client.incr("reads of " + key.decode()) == 1:
+        if redis_client.incr("reads of " + key.decode()) == 2:  # the first is Celery's own
             try:
                 signal.raise_signal(signal.SIGUSR1)
             except Exception:

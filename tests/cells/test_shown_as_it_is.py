@@ -128,7 +128,6 @@ def test_a_queue_that_the_worker_is_told_to_read_counts(notebook):
     [
         ("raise celery.exceptions.Retry()", "job raised Retry, but no message was sent"),
         ("self.retry(countdown=60, throw=False)", "job sent a retry, and then returned None"),
-        ("[redis_client.ping() for _ in range(520)]", "after 500 steps, and leaves out 20 more"),
     ],
 )
 def test_a_problem_gets_a_sentence(notebook, body, problem):

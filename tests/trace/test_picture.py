@@ -89,7 +89,8 @@ def test_a_message_is_taken_before_it_is_put_back():
     ],
 )
 def test_an_unreadable_backend_is_a_problem_whatever_its_note_says(stored, problems):
-    events = [*begun("a"), ev.Wrote("id of a", "SUCCESS", strand="a")]
+    events = [*begun("a"), ev.Ended("returned", "None", strand="a")]
+    events += [ev.Wrote("id of a", "SUCCESS", strand="a"), ev.Finished(strand="a")]
     assert Timeline(Trace(events, {"id of a": stored})).problems == problems
 
 
@@ -99,3 +100,8 @@ def test_get_on_two_groups_of_one_size_has_a_row_for_each():
     gets = [ev.Got(group, "timed out", "", "") for group in (*groups, groups[0])]
     rows = describe_trace(Trace([*sent, *gets])).rows
     assert [row.event for row in rows if isinstance(row.event, ev.Got)] == gets[:2]
+
+
+def test_a_message_that_ends_in_a_way_that_no_rule_knows_is_still_a_problem():
+    story = Timeline(Trace([*begun("a"), ev.Finished(strand="a")]))
+    assert story.problems == ["a, attempt 1 is not known to have run to its end."]

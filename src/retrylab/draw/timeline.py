@@ -59,9 +59,9 @@ class Timeline:
 
     @property
     def problems(self) -> list[str]:
-        """A sentence for each problem, each unfinished message, and a story that was cut short."""
+        """A sentence for each problem, for a story cut short, and for each unfinished message."""
         unfinished = problems.unfinished(self.trace, self._context.names)
-        return [*self._problems, *unfinished, *filter(None, [self.trace.problem])]
+        return [*self._problems, *filter(None, [self.trace.problem]), *unfinished]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the picture, the text and the worker's log to one HTML file."""
