@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from celery import Celery, chain, chord, group
+from celery import Celery, Task, chain, chord, group
 from celery.exceptions import Ignore as CelerysIgnore
 from celery.exceptions import Retry
 from kombu import Queue
@@ -122,6 +122,22 @@ def retries_unsendably(self):
 
 
 @task
+def stores_its_own_failure(self):
+    self.backend.mark_as_failure(self.request.id, KeyError("order"))
+    raise CelerysIgnore
+
+
+class Forgetful(Task):
+    def after_return(self, *_):
+        raise KeyError("receipt")
+
+
+@task_with(base=Forgetful)
+def has_a_broken_hook(self):
+    pass
+
+
+@task
 def prints_escapes(self):
     raise ValueError("a \x1b[2J b \udce9 c \r d")
 
@@ -178,6 +194,7 @@ ERRORS = {
         "EncodeError",
     ),
     "an exception that is only called Ignore": (lambda: raises.delay("own Ignore"), "Ignore"),
+    "a FAILURE that the task stored": (stores_its_own_failure.delay, "KeyError"),
     "a Retry that is only for apply()": (lambda: raises.delay("eager"), "Retry"),
 }
 
@@ -185,6 +202,11 @@ ERRORS = {
 @pytest.mark.parametrize(("send", "error"), ERRORS.values(), ids=ERRORS)
 def test_a_failure_is_an_error_wherever_it_comes_from(send, error):
     assert [each.partition(":")[0] for each in timeline(send()).errors] == [error]
+
+
+def test_a_hook_that_raises_is_reported_whatever_celery_makes_of_it():
+    story = timeline(has_a_broken_hook.delay())
+    assert "KeyError: 'receipt'" in " ".join(story.errors + story.problems)
 
 
 HEALTHY = {

@@ -64,6 +64,8 @@ def test_every_queue_is_read_however_a_message_gets_there(options):
     assert story.attempts == 2
     assert "on 'slow'" in repr(story)
     assert "on 'made up'" in repr(story)
+    assert "reads 'slow' and 'made up' only if -Q names them" in repr(story)
+    assert story.problems == []
 
 
 @pytest.mark.parametrize("backend", ["redis://localhost:1/1", "db+sqlite:///{}/results"])
@@ -179,7 +181,8 @@ def test_another_broker_runs_on_redis_without_its_visibility_timeout(broker):
         assert result.get(timeout=20) == "done"
         story = timeline(result)
     assert story.attempts == 1
-    assert f"broker is {(broker or 'amqp').split(':')[0]}://, but this ran on Redis" in repr(story)
+    its_own = f"broker is {broker.split(':')[0]}://, but" if broker else "has no broker, so"
+    assert f"{its_own} this ran on Redis" in repr(story)
 
 
 def test_a_saved_timeline_is_one_file_in_which_arguments_stay_text(tmp_path):

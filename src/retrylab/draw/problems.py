@@ -43,6 +43,20 @@ def unfinished(trace: Trace, names: Names) -> list[str]:
     return [f"{whereabouts(*each, names)}." for each in places if each[1] is not Location.LOST]
 
 
+def notes(trace: Trace) -> list[str]:
+    """Return the ways in which the run differs from the same one in production."""
+    found = [note.text for note in trace.of(ev.Noted)]
+    worker = trace.states.started
+    if worker.follows_routes and not worker.declared:
+        sent_to = (sent.queue for sent in trace.of(ev.Published) if sent.queue)
+        if queues := [repr(queue) for queue in dict.fromkeys(sent_to) if queue != worker.default]:
+            found.append(
+                f"A plain worker reads {' and '.join(queues)} only if -Q names"
+                f" {'them' if queues[1:] else 'it'}. With `task_queues`, the lab checks for that."
+            )
+    return list(dict.fromkeys(found))
+
+
 def first_few(sentences: list[str]) -> list[str]:
     if len(sentences) <= LISTED + 1:
         return sentences
@@ -116,6 +130,9 @@ def _about_attempt(attempt: Attempt, trace: Trace, names: Names) -> Iterator[str
         yield f"{name} raised Retry, but no message was sent, so no attempt will follow."
     if ending and ending.never_run:
         yield f"{name} returned {ending.never_run}, which Celery does not run: its body never ran."
+    for hook in () if attempt.error else attempt.of(ev.Ended):
+        if hook.within and hook is not ending:
+            yield f"In an attempt of {name}, {hook.within} raised {hook.value}."
     if attempt.was_lost:
         yield f"{name} was stopped with its worker, and no message is left to run it again."
     if (stop := attempt.interruption) and stop.kind != "lab limit":

@@ -35,7 +35,7 @@ class Timeline:
         self._most_bars = max((bars.count for _, bars in self._lines), default=0)
         self._outcomes = summary.outcomes(trace, names)
         self._problems = problems.problems(trace, names)
-        self._notes = list(dict.fromkeys(note.text for note in trace.of(ev.Noted)))
+        self._notes = problems.notes(trace)
         first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
         self._task_id = first.task_id if first else ""
         self._title = names.without_ids(names.call(first)) if first else "Nothing was sent"

@@ -162,6 +162,7 @@ class Ready(Consuming):
     follows_routes: bool = False  # it also reads any other queue, once a message is sent there
     processes: int = 0  # in its pool, if that is prefork
     declared: list[str] = field(default_factory=list)  # the app's `task_queues`, if it has any
+    default: str = ""  # the only queue that a plain worker reads, if the app declares none
 
 
 class WorkerStarted(Ready):

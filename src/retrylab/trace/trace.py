@@ -188,7 +188,10 @@ class Trace:
     def errors(self) -> dict[str, str]:
         """By task id, the exception or the kill that ended its last attempt."""
         last = {attempt.message.task_id: attempt.error for attempt in self.attempts}
-        return {task_id: error for task_id, error in last.items() if error}
+        # A task can store a FAILURE itself, and raise Ignore to keep it there.
+        stored = {w.task_id: w for w in self.of(ev.Wrote) if w.stored and w.task_id in last}
+        failures = {task_id: w.value for task_id, w in stored.items() if w.state == "FAILURE"}
+        return failures | {task_id: error for task_id, error in last.items() if error}
 
     @property
     def result(self) -> Stored:

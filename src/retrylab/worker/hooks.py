@@ -31,8 +31,9 @@ def record_start(
 ) -> None:
     processes = consumer.pool.limit if isinstance(consumer.pool, TaskPool) else 0
     kind = ev.WorkerJoined if joins else ev.WorkerStarted
-    declared = [getattr(queue, "name", queue) for queue in consumer.app.conf.task_queues or ()]
-    follows = namespace.settings.follows_routes
-    started = kind(*queues_and_broker(consumer), follows, processes, declared)
+    conf, follows = consumer.app.conf, namespace.settings.follows_routes
+    declared = [getattr(queue, "name", queue) for queue in conf.task_queues or ()]
+    queues, broker = queues_and_broker(consumer)
+    started = kind(queues, broker, follows, processes, declared, conf.task_default_queue)
     for scope in scopes:
         Recorder(StreamSink(namespace), scope, ev.WORKER).record(started)
