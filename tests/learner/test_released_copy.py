@@ -4,17 +4,18 @@ import contextlib
 import re
 import shutil
 
+import nbformat
 import pytest
 from kernels import Kernel
-from lessons import COURSE, Notebook, every
-from releases import VERSIONS, files_of, released_fingerprints, unpack
+from lessons import COURSE, NOTEBOOKS, Notebook, every
+from releases import VERSIONS, files_of, unpack
 
 from retrylab import course
 from retrylab.cli import main
 from retrylab.course.model import Question
 from retrylab.hub.report import gather_report
 from retrylab.hub.room import ReceivedReport, summarise_room
-from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
+from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION, uses
 from retrylab.learner.contents import course_contents
 from retrylab.learner.fingerprint import fingerprints
 from retrylab.learner.progress import read_solved
@@ -25,13 +26,24 @@ from retrylab.team.digest import is_checked
 
 IN_USE = every(EXPLORER)
 LATEST = fingerprints(course_contents(COURSE))
-# nbval and the graders' tests run those that have not changed since.
-OUTDATED = [
-    (version, name)
-    for version, originals in released_fingerprints().items()
-    for name in sorted(originals)
-    if name.endswith(".ipynb") and originals[name] != LATEST.get(name)
-]
+
+
+def code_of(content):
+    """All that the last test below runs of a notebook."""
+    cells = nbformat.reads(content.decode(), as_version=4).cells
+    solutions = [shown_solution(cells, index) for index in uses(cells, EXERCISE).values()]
+    return (*(cell.source for cell in cells if cell.cell_type == "code"), *solutions)
+
+
+def outdated_notebooks():
+    """Each released notebook whose code no later one has. nbval and the graders run today's."""
+    covered = {code_of(notebook.path.read_bytes()) for notebook in NOTEBOOKS}
+    for version in reversed(VERSIONS):
+        for name, content in sorted(files_of(version).items()):
+            if name.endswith(".ipynb") and (code := code_of(content)) not in covered:
+                covered.add(code)
+                yield version, name
+
 
 # The solutions of 0.1.0 that the lessons now call wrong, and part of each one's verdict.
 GAVE_UP = "SUCCESS 'gave up', not FAILURE"
@@ -123,7 +135,7 @@ def test_a_solved_outside_any_copy_says_that_it_was_not_saved(tmp_path):
     assert "Your progress was not saved.</b> This notebook runs in" in shown
 
 
-@pytest.mark.parametrize(("version", "name"), OUTDATED)
+@pytest.mark.parametrize(("version", "name"), list(outdated_notebooks()))
 def test_every_cell_runs_its_questions_hold_and_its_shown_solution_gets_its_verdict(
     tmp_path, version, name
 ):
