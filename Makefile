@@ -3,8 +3,8 @@
 PYTHON ?= python3
 VENV ?= $(if $(CELERY),.venvs/celery-$(CELERY),$(if $(NEWEST),.venvs/newest,.venv))
 BIN = $(VENV)/bin
-# Tests often wait for a worker, so two cores have room for four.
-PROCESSES ?= 4
+# Tests often wait for a worker, so two cores have room for six.
+PROCESSES ?= 6
 SERIAL_PYTEST = $(BIN)/python -m pytest
 PYTEST = $(SERIAL_PYTEST) -n $(PROCESSES) --dist loadscope --no-loadscope-reorder
 
@@ -39,9 +39,9 @@ export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
 endif
 
-.PHONY: help learn learn-docker doctor setup quick test test-slow test-twice test-situations \
-	test-spawn test-notebooks test-versions test-project test-docker test-matrix lint book record \
-	bench soak stand-in constraints
+.PHONY: help learn learn-docker doctor setup quick test test-browser test-slow test-twice \
+	test-situations test-spawn test-notebooks test-versions test-project test-docker test-matrix \
+	lint book record bench soak stand-in constraints
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
@@ -57,7 +57,7 @@ doctor: $(COURSE) ## Install the course, and send one task through a real worker
 
 setup: $(EVERYTHING) ## Install the course, and what builds and checks it
 
-# tests/tiers.py says which of these four runs each test.
+# tests/tiers.py says which of these five runs each test.
 quick: PROCESSES = 2
 quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, and one real worker
 	$(PYTEST) --tier quick $(ARGS)
@@ -65,7 +65,11 @@ quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, a
 test: $(EVERYTHING) ## Those, the worker's tests and the graders, and every stored output with nbval
 	$(PYTEST) --tier test $(ARGS)
 
-test-slow: $(EVERYTHING) ## Browsers, packaging, released copies, stacks, versions and fault runs
+test-browser: PROCESSES = 3
+test-browser: $(EVERYTHING) ## Test the site and JupyterLab in Chromium
+	$(PYTEST) --tier browser $(ARGS)
+
+test-slow: $(EVERYTHING) ## Test packaging, released copies, stacks, versions and the fault runs
 	$(PYTEST) --tier slow $(ARGS)
 
 test-twice: $(EVERYTHING) ## Run every cell of the lessons twice, and check the second output
@@ -75,8 +79,8 @@ test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, an
 	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason \
 		$(ARGS)
 
-# Each worker starts new interpreters, which leaves no room for four notebooks at once.
-test-spawn: PROCESSES = 2
+# Each worker starts new interpreters, which leaves room for fewer notebooks at once.
+test-spawn: PROCESSES = 3
 test-spawn: $(EVERYTHING) ## Check the stored outputs with spawned processes, as on macOS
 	RETRYLAB_START_METHOD=spawn $(PYTEST) $(NOTEBOOKS)
 

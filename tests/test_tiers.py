@@ -12,7 +12,8 @@ from lessons import ROOT
 
 
 @pytest.mark.parametrize(
-    "pattern", [*tiers.QUICK, *tiers.SLOW, *tiers.LONGEST, *tiers.APART, tiers.BY_LESSON]
+    "pattern",
+    [*tiers.QUICK, *tiers.BROWSER, *tiers.SLOW, *tiers.LONGEST, *tiers.APART, tiers.BY_LESSON],
 )
 def test_each_pattern_names_something(pattern):
     path, _, test = pattern.partition("::")
@@ -27,10 +28,12 @@ def test_new_tests_run_exactly_once_with_no_entry(tmp_path):
     def collected(tier):
         command = [sys.executable, "-m", "pytest", "-ptiers", f"--tier={tier}", "--collect-only"]
         settings = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        printed = subprocess.check_output(command, cwd=tmp_path, env=settings, text=True)
-        return re.findall(r"<Function (\w+)>", printed)
+        done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
+        assert done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        return re.findall(r"<Function (\w+)>", done.stdout)
 
-    assert (collected("test"), collected("slow")) == (["test_plain"], ["test_page"])
+    found = {tier: tests for tier in ("test", "browser", "slow") if (tests := collected(tier))}
+    assert found == {"test": ["test_plain"], "browser": ["test_page"]}
 
 
 def test_make_test_keeps_the_lessons_and_the_graders():
@@ -49,5 +52,5 @@ def test_only_the_containers_and_the_repairs_are_left_out_of_collection():
 def test_ci_runs_each_target_once(file):
     lines = re.findall(r"(?:^ *step make|targets:) ([a-z -]+)", (ROOT / file).read_text(), re.M)
     run = [target for target in " ".join(lines).split() if target.startswith("test")]
-    others = ["docker", "matrix", "slow", "spawn", "twice"]
+    others = ["browser", "docker", "matrix", "slow", "spawn", "twice"]
     assert sorted(run) == ["test", *(f"test-{name}" for name in others)]

@@ -1,8 +1,8 @@
 """A pytest plugin: which command runs each test, and how xdist shares the tests out.
 
-`make quick` runs what QUICK matches. `make test-slow` runs what SLOW matches, and every test that
-uses a browser. `make test-twice` runs TWICE. `make test` runs all the rest, QUICK included, so a
-new test needs no entry here.
+`make quick`, `make test-slow` and `make test-twice` run what QUICK, SLOW and TWICE match.
+`make test-browser` runs BROWSER, and every test that uses a browser. `make test` runs all the rest,
+QUICK included, so a new test needs no entry here.
 A pattern is a file, a folder or `file::test`, and may hold `*`.
 """
 
@@ -37,12 +37,15 @@ QUICK = [
     "tests/trace",
 ]
 
+# Whole files, so that each site is built once.
+BROWSER = ["tests/site/test_built_site.py", "tests/team/test_book.py"]
+
 SLOW = [
     # Packaging and installing
     "tests/learner/test_make_chooses_python.py",
     "tests/test_installs.py::test_the_pins_are_complete_*",
     "tests/test_slim_install.py",
-    # Sites, released copies, and the commands for learners and teams
+    # Released copies, and the commands for learners and teams
     "tests/audit/test_audit_in_a_repository.py::test_the_hook_*",
     "tests/hub/test_service_ends.py",
     "tests/hub/test_tracker.py",
@@ -50,10 +53,9 @@ SLOW = [
     "tests/learner/test_doctor.py",
     "tests/learner/test_released_copy.py",
     "tests/learner/test_retrylab_command.py",
-    "tests/site/test_built_site.py",
+    "tests/project/test_trace_command.py::test_what_cannot_be_traced_*",
     "tests/site/test_without_a_browser.py",
     "tests/team/test_addresses.py",
-    "tests/team/test_book.py",
     "tests/team/test_check.py",
     "tests/team/test_teaching.py",
     # Other stacks and versions, and plain workers to compare with
@@ -64,6 +66,7 @@ SLOW = [
     "tests/course/test_model_task.py",
     "tests/course/test_outside_the_lab.py",
     "tests/project/test_changed_dependencies.py",
+    "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",
     "tests/project/test_with_django.py",
     "tests/project/test_with_web_frameworks.py",
     "tests/project/test_your_project_page.py",
@@ -91,6 +94,7 @@ TWICE = "tests/course/test_every_cell_twice.py"
 # These start first, in this order, so that no process is left with a long file at the end.
 LONGEST = [
     "tests/site/test_main_loop.py",
+    "tests/site/test_real_jupyterlab.py",
     "tests/team/test_check.py",
     "tests/site/test_built_site.py",
     "tests/crash",
@@ -108,6 +112,7 @@ LONGEST = [
 # A file's tests run in one process, where they share fixtures. Each of these may run in any.
 APART = [
     TWICE,
+    "tests/learner/test_released_copy.py::test_every_cell_runs_*",
     "tests/site/test_built_site.py::test_on_a_laptop_*",
     "tests/site/test_built_site.py::test_on_a_phone_in_dark_*",
 ]
@@ -130,20 +135,23 @@ def _compiled(patterns):
 def tiers_of(test_id, fixtures=()):
     if matches(test_id, TWICE):
         return {"twice"}
-    if matches(test_id, *SLOW) or "browser" in fixtures:
+    if matches(test_id, *BROWSER) or "browser" in fixtures:
+        return {"browser"}
+    if matches(test_id, *SLOW):
         return {"slow"}
     return {"quick", "test"} if matches(test_id, *QUICK) else {"test"}
 
 
 def pytest_addoption(parser):
-    tiers = ["quick", "test", "slow", "twice"]
+    tiers = ["quick", "test", "browser", "slow", "twice"]
     parser.addoption("--tier", choices=tiers, help="run only this tier")
 
 
 def pytest_ignore_collect(collection_path, config):
     """Leave out whole files where possible, since every process would import them."""
     tier, path = config.getoption("tier"), collection_path
-    if tier not in (None, "slow") and path.is_file() and path.is_relative_to(config.rootpath):
+    is_our_file = path.is_file() and path.is_relative_to(config.rootpath)
+    if is_our_file and tier in ("quick", "test", "twice"):
         name = path.relative_to(config.rootpath).as_posix()
         has_quick_tests = any(pattern.startswith(f"{name}::") for pattern in QUICK)
         if tier not in tiers_of(name) and not (tier == "quick" and has_quick_tests):

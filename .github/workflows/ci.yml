@@ -18,6 +18,7 @@ jobs:
       matrix:
         include:
           - {python: "3.11", targets: lint book test}
+          - {python: "3.11", targets: test-browser}
           - {python: "3.11", targets: test-slow}
           - {python: "3.11", targets: test-docker}
           - {python: "3.11", targets: test-matrix}
