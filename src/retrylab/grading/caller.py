@@ -116,7 +116,7 @@ class Caller:
 
     def age_keys(self, seconds: float) -> None:
         """Bring the expiry of every Redis key nearer, as if so much time had passed."""
-        current_namespace().databases.age_keys(seconds)
+        current_namespace().databases.expiries.age_all(seconds)
 
     def sent_ids(self) -> set[str]:
         """Return the id of every task that has been sent so far."""

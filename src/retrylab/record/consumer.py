@@ -65,11 +65,21 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     with recording(recorder):
         if from_rabbitmq := rabbitmq.is_from_rabbitmq(message):
             rabbitmq.track_unacknowledged(message)
+        # No other process hears of a message with an ETA yet, so one write will do for it.
+        recorder.is_buffering = has_eta = bool(message.headers.get("eta"))
         recorder.record(ev.Received(stamp["message"], most == 1, from_rabbitmq))
-        handled = handle(message)
-        if message.headers.get("eta") or "task" not in message.headers:  # protocol 1 does not say
-            recorder.record(ev.Scheduled())
-        return handled
+        try:
+            handled = handle(message)
+            if has_eta or "task" not in message.headers:  # protocol 1 does not say
+                recorder.record(ev.Scheduled())
+            return handled
+        finally:
+            _stop_buffering(recorder)
+
+
+def _stop_buffering(recorder: Recorder) -> None:
+    recorder.is_buffering = False
+    recorder.flush()
 
 
 def _record_unwatched_sender(worker: Recorder, consumer: Any, message: Any) -> bool:
@@ -153,8 +163,14 @@ def observe_request(original: Function, request: Any, *args: Any, **kwargs: Any)
         recorder = current_recorder()
         for name in _CALLBACKS:
             around(request, name, functools.partial(_callback, recorder, name))
+        around(request, "execute_using_pool", functools.partial(_execute, recorder))
         around(request, "acknowledge", functools.partial(_acknowledge, recorder, request))
         around(request, "reject", functools.partial(_reject, recorder, request))
+
+
+def _execute(recorder: Recorder, original: Function, *args: Any, **kwargs: Any) -> Any:
+    _stop_buffering(recorder)  # an ETA from before the machine's start goes straight to the pool
+    return original(*args, **kwargs)
 
 
 def _callback(recorder: Recorder, name: str, original: Function, *args: Any, **kwargs: Any) -> Any:

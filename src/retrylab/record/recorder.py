@@ -66,6 +66,7 @@ class Recorder:
         self.watch: Watch | None = None
         self.code: CodeType | None = None  # of the task that is running
         self.is_over = False
+        self.is_buffering = False  # so a receipt and its log line wait for the next event
         self.unfinished_line = ""  # printed, with no newline yet
         self.hidden = HiddenValues()
         self._noted: list[ev.Event] = []
@@ -113,7 +114,8 @@ class Recorder:
 
     def record(self, event: ev.Event) -> None:
         self.note(event)
-        self.flush()
+        if not (self.is_buffering and isinstance(event, ev.Received | ev.Logged)):
+            self.flush()
 
     def record_if_changed(self, subject: Hashable, event: ev.Event) -> None:
         """Record an event unless it repeats the last about `subject`, as polling would."""

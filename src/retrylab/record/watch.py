@@ -9,6 +9,7 @@ from celery import signals
 
 from retrylab.record import (
     attempts,
+    batches,
     consumer,
     exceptions,
     hidden_arguments,
@@ -150,6 +151,8 @@ def _watch_any_worker(undo: ExitStack) -> None:
     undo.enter_context(watch_caller())
     apply(_worker_patches(undo), undo)
     connect(signals.task_prerun, attempts.started, undo)
+    connect(signals.task_prerun, batches.started, undo)
+    connect(signals.task_postrun, batches.ended, undo)
     connect(signals.worker_shutting_down, shutdown.announced, undo)
     if hasattr(pkgutil.resolve_name("celery.worker:WorkController"), "wait_for_soft_shutdown"):
         apply(SOFT_SHUTDOWN_PATCHES, undo)

@@ -73,13 +73,6 @@ class Namespace(Keyspace):
         """Return all the seconds that have been skipped so far."""
         return float(self.redis.get(self.key("skipped")) or 0)
 
-    def skip(self, seconds: float) -> float:
-        """Bring each key's expiry nearer by so many seconds, and return the total skipped."""
-        self.databases.age_keys(seconds)
-        total = self.skipped() + seconds
-        self.write("SET", self.key("skipped"), str(total))
-        return total
-
     def discard_messages(self) -> None:
         for server in self.servers.values():
             server.discard_messages()

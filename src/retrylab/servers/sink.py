@@ -35,6 +35,8 @@ class StreamSink:
                 commands.append(["HSET", running, event.strand, event.task])
             elif isinstance(event, ev.Finished):
                 commands.append(["HDEL", running, event.strand])
+        if isinstance(events[-1], ev.Finished | ev.Scheduled):  # see `TraceReader.poll`
+            commands.append(["XADD", f"{stream}:pauses", "MAXLEN", "1", "*", "", ""])
         write_anyway(self.namespace.redis, *commands)
 
     def share_hidden(self, values: list[str]) -> None:

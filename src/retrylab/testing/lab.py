@@ -30,6 +30,7 @@ from retrylab.worker import wall_clock
 
 # Long enough for the lab to stop an attempt that never ends, and say so.
 SETTLE_SECONDS = limits.ATTEMPT_SECONDS + 10
+FEW_ATTEMPTS = 10  # past this many in one wait, waking for each event would slow the worker
 SUSPICIOUS_SECONDS = 1  # of silence from idle workers, before the broker is asked
 
 
@@ -149,7 +150,7 @@ class Lab(ABC):
         self.has_waited = True
         quiet_since = RealTime.monotonic()
         deadline = quiet_since + seconds
-        prefetch_may_be_full = False
+        attempts_before, prefetch_may_be_full = self.states.attempts, False
         self.reader.catch_up()
         while not done():
             # With much still to run, reading in batches leaves the processor to the worker.
@@ -158,7 +159,8 @@ class Lab(ABC):
             try:
                 if skip and seconds and self.namespace.settings.skips_delays:
                     self._ask_to_skip(prefetch_may_be_full)
-                quiet = not self.reader.poll(block_ms=int(min(0.2, seconds) * 1000) or None)
+                is_long = self.states.attempts - attempts_before > FEW_ATTEMPTS
+                quiet = not self.reader.poll(int(min(0.2, seconds) * 1000) or None, is_long)
                 prefetch_may_be_full |= quiet and self.states.waits_for_time
                 if quiet and (problem := self.workers.problem()):
                     raise LabError(problem)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from retrylab.errors import LabError
 from retrylab.servers.failures import explaining_lost_redis
@@ -20,16 +21,19 @@ class TraceReader:
     def __init__(self, namespace: Namespace, scope: str) -> None:
         self.states = MessageStates()
         self.stream = namespace.key("scope", scope, "trace")
-        self.last_id = "0"
+        self.last_id = self._last_pause = "0"
         self.lock = threading.RLock()
         self._redis = namespace.redis
         self._events: list[ev.Event] = []
         self._first = self._earlier_attempts = self._untrimmed = 0
 
-    def poll(self, block_ms: int | None = None) -> bool:
-        """Read the new events, and say whether there were any."""
+    def poll(self, block_ms: int | None = None, in_batches: bool = False) -> bool:
+        """Read the new events, and say whether there were any.
+
+        With `in_batches`, block until a worker is done with a message, and not until any event.
+        """
         with self.lock, explaining_lost_redis():
-            streams = self._redis.xread({self.stream: self.last_id}, block=block_ms)
+            streams = self._read_at_a_pause(block_ms) if in_batches else self._read(block_ms)
             for entry, fields in streams[0][1] if streams else ():
                 clock = int(entry.partition("-")[0]) / 1000
                 events = [ev.from_json(line, clock) for line in fields["events"].split("\n")]
@@ -42,6 +46,16 @@ class TraceReader:
                 self._redis.xtrim(self.stream, minid=self.last_id, approximate=False)
                 self._untrimmed = 0
             return bool(streams)
+
+    def _read(self, block_ms: int | None) -> Any:
+        return self._redis.xread({self.stream: self.last_id}, block=block_ms)
+
+    def _read_at_a_pause(self, block_ms: int | None) -> Any:
+        both = self._redis.pipeline(transaction=False)
+        both.xread({f"{self.stream}:pauses": self._last_pause}, block=block_ms)
+        pauses, streams = both.xread({self.stream: self.last_id}).execute()
+        self._last_pause = pauses[0][1][-1][0] if pauses else self._last_pause
+        return streams
 
     def catch_up(self) -> None:
         """Read the new events, if Redis is still there."""

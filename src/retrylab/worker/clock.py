@@ -32,6 +32,7 @@ class Clock:
         self._polls: list[str] = []  # the deliveries that this worker's last proposal passed over
 
     def start(self, consumer: Any) -> None:
+        wall_clock.catch_up(self._namespace)  # others may have skipped while it was connecting
         self._scans = None
         if self._namespace.server_of(consumer).has_visibility_timeout:
             self._scans = Scans(consumer, self._namespace, self._held.now())
@@ -84,7 +85,7 @@ class Clock:
         `Lab` describes the request.
         """
         namespace, client = self._namespace, self._namespace.redis
-        if self._has_company:
+        if self._has_company or request["workers"] > 1:
             self.catch_up()
         self._has_company = request["workers"] > 1
         if namespace.worker in request["if_full"] and not self._prefetch_is_full(consumer):
@@ -149,7 +150,12 @@ class Clock:
                 renew_unacknowledged(namespace, each["index"], each["polls"], seconds)
         if nearest["scans"]:
             namespace.write("SET", namespace.key("scan", nearest["worker"]), "")
-        wall_clock.move_to(namespace, namespace.skip(seconds))
+        expiries = namespace.databases.expiries
+        if self._has_company:
+            expiries.close()
+        (expiries.age_all if self._has_company else expiries.age)(seconds)
+        wall_clock.move_to(namespace, self._ahead + seconds)
+        namespace.write("SET", namespace.key("skipped"), str(self._ahead))
         current_recorder().record(ev.Skipped(seconds))
         if self._has_company:
             namespace.send_control("catch up")

@@ -12,6 +12,7 @@ from retrylab.errors import LabError
 from retrylab.servers.addresses import SecretUrl, host_name
 from retrylab.servers.client import REDIS_IS_FULL, connect, is_full
 from retrylab.servers.keyspace import Keyspace
+from retrylab.servers.redis.expiries import Expiries
 from retrylab.servers.server import Server
 
 DATABASES = 4096
@@ -25,19 +26,6 @@ lent = redis.call('INCR', 'retrylab:lent')
 if lent >= tonumber(ARGV[2]) then lent = tonumber(redis.call('LPOP', 'retrylab:returned')) end
 if lent then redis.call('HSET', KEYS[1], ARGV[1], lent) end
 return lent
-"""
-
-# kombu renews its bindings for as long as a worker lives.
-_AGE_KEYS = """
-for _, database in ipairs(redis.call('HVALS', KEYS[1])) do
-  redis.call('SELECT', database)
-  for _, key in ipairs(redis.call('KEYS', '*')) do
-    local left = redis.call('PTTL', key)
-    if left >= 0 and not string.find(key, '_kombu.binding', 1, true) then
-      redis.call('PEXPIRE', key, string.format('%d', left - ARGV[1]))
-    end
-  end
-end
 """
 
 
@@ -55,6 +43,7 @@ class RedisDatabases(Server):
 
     def __init__(self, keys: Keyspace) -> None:
         super().__init__(keys)
+        self.expiries = Expiries(keys)
         self._urls: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
 
@@ -99,10 +88,6 @@ class RedisDatabases(Server):
     def reset_login(self, connection: Any) -> None:
         connection.ssl, connection.userid, connection.credential_provider = False, None, None
 
-    def age_keys(self, seconds: float) -> None:
-        """Bring each key's expiry nearer, as if so much time had passed."""
-        self._keys.redis.eval(_AGE_KEYS, 1, self._keys.key("databases"), round(seconds * 1000))
-
     def may_deliver_from(self, broker: str) -> bool:
         return any(_queues(client) for client in self._each({broker} & {*self.numbers()}))
 
@@ -125,6 +110,7 @@ class RedisDatabases(Server):
             self._keys.write("RPUSH", "retrylab:returned", *numbers)
 
     def close(self) -> None:
+        self.expiries.close()
         for client in self._clients.values():
             client.close()
 
