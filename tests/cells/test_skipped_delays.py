@@ -1,7 +1,9 @@
 """A skipped delay is drawn as skipped, and changes nothing else about a story."""
 
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 from cells import rows
@@ -172,3 +174,71 @@ with real_worker(app):
 print(alive.delay().get(timeout=20))
 """
     assert notebook.run(block) == "['short'] []\n['long']"
+
+
+DEADLINE = """\
+import time
+
+@app.task(bind=True, max_retries=None)
+def poll_until(self, deadline):
+    if time.time() < deadline:
+        raise self.retry(countdown=60)
+    return self.request.retries + 1
+"""
+FIVE_MINUTES = "poll_until.delay(time.time() + 299).get(timeout=30)"
+
+
+@pytest.mark.parametrize("pool", ["prefork", "gevent"])
+def test_a_five_minute_deadline_takes_six_attempts(notebook, pool):
+    notebook.run(f"%%worker --skip-delays --pool {pool}\n{DEADLINE}")
+    assert notebook.run(f"{FIVE_MINUTES}, {FIVE_MINUTES}") == "(6, 6)"
+
+
+def test_a_worker_that_joins_later_has_the_same_clock(notebook):
+    notebook.run(f"%%worker --skip-delays\n{DEADLINE}")
+    notebook.run(f"from retrylab import workers\n{FIVE_MINUTES}\nworkers.start('new')")
+    sent = "[poll_until.delay(time.time() + 299) for _ in range(4)]"
+    assert notebook.run(f"[each.get(timeout=60) for each in {sent}]") == "[6, 6, 6, 6]"
+
+
+def test_the_notebooks_clock_moves_until_a_worker_that_does_not_skip(notebook):
+    def seconds_ahead():
+        return float(notebook.run("time.time()")) - time.time()
+
+    notebook.run(f"%%worker\n{DEADLINE}")
+    notebook.run(f"%%worker --skip-delays\n{DEADLINE}")
+    notebook.run(FIVE_MINUTES)
+    assert seconds_ahead() == pytest.approx(300, abs=40)
+    reply = notebook.client.execute_interactive("pass", timeout=60)
+    started = datetime.fromisoformat(str(reply["metadata"]["started"]))
+    for date in (reply["header"]["date"], started):
+        assert date.timestamp() == pytest.approx(time.time(), abs=40)
+    notebook.run(f"%%worker\n{DEADLINE}")
+    assert seconds_ahead() == pytest.approx(0, abs=40)
+
+
+def test_a_message_that_waits_for_its_rate_limit_is_shown_in_the_worker(notebook):
+    notebook.run("%%worker\n@app.task(rate_limit='1/h')\ndef mail(): pass\n" + TASKS)
+    notebook.run("mail.delay(); held = mail.delay(); say.delay('x').get(timeout=30)")
+    assert "is held by the worker, for its rate limit" in notebook.run("timeline(held, wait=0)")
+
+
+def test_a_held_message_that_redis_has_lost_is_not_waited_for(notebook):
+    notebook.run(f"%%worker\n{TASKS}")
+    lose = """\
+from retrylab import workers
+held = say.apply_async(["x"], countdown=600)
+say.delay("x").get(timeout=30)
+redis_client.delete("unacked", "unacked_index")
+workers.disconnect()
+timeline(held)
+"""
+    assert "is on no queue that a worker reads" in notebook.run(lose)
+    assert "would wait for ever" in notebook.error("held.get()")
+
+
+def test_get_does_not_wait_for_a_message_that_a_reset_discarded(notebook):
+    notebook.run(f"%%worker\n{TASKS}")
+    reset = "from retrylab import workers\nheld = say.apply_async(['x'], countdown=600)\n"
+    error = notebook.error(f"{reset}workers.reset()\nheld.get(timeout=600)")
+    assert "the lab discarded its message" in error
