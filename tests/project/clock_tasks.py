@@ -1,5 +1,6 @@
 """Tasks that read the clock, or that leave a `get()` with nothing to wait for."""
 
+import socket
 import time
 from datetime import UTC, datetime
 
@@ -8,9 +9,13 @@ from celery import Celery
 from celery.exceptions import Ignore
 from django.core.cache.backends.locmem import LocMemCache
 
-app = Celery("clock", broker="redis://clock.invalid/0", backend="redis://clock.invalid/1")
+_unused = socket.socket()  # a port of our own, on which nothing listens
+_unused.bind(("127.0.0.1", 0))
+URL = f"redis://127.0.0.1:{_unused.getsockname()[1]}"
+
+app = Celery("clock", broker=f"{URL}/0", backend=f"{URL}/1")
 cache = LocMemCache("clock", {})
-keys = redis.Redis("clock.invalid", db=2)
+keys = redis.Redis.from_url(f"{URL}/2")
 
 
 @app.task(bind=True, max_retries=None, shared=False)

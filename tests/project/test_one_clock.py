@@ -8,6 +8,7 @@ import uuid
 from datetime import UTC, datetime
 from unittest.mock import patch
 
+import celery
 import clock_tasks as tasks
 import pytest
 import time_machine
@@ -135,7 +136,7 @@ def test_a_rate_limit_is_skipped_with_more_tasks_than_the_worker_prefetches():
     assert gaps == pytest.approx([60] * 7, abs=15)
 
 
-@pytest.mark.skipif("worker_eta_task_limit" not in app.conf, reason="from Celery 5.6")
+@pytest.mark.skipif(celery.VERSION < (5, 6), reason="the setting is new in 5.6")
 def test_a_prefetch_that_is_full_of_countdowns_is_skipped():
     with setting(worker_eta_task_limit=4), real_worker(app):
         story = timeline(*(tasks.total.apply_async([[n]], countdown=60 + n) for n in range(6)))

@@ -18,8 +18,14 @@ _DATES = {
 _signature = functools.cache(inspect.signature)
 
 
+def _has_a_server(client: Any) -> bool:
+    kind = getattr(getattr(client, "connection_pool", None), "connection_class", None)
+    return str(getattr(kind, "__module__", "")).startswith("redis.")
+
+
 def _with_real_dates(dates: dict[str, int], original: Function, /, *a: Any, **kw: Any) -> Any:
-    if not (ahead := wall_clock.ahead()):
+    # A stand-in, such as fakeredis, reads this process's clock.
+    if not ((ahead := wall_clock.ahead()) and _has_a_server(a[0])):
         return original(*a, **kw)
     call = _signature(original).bind(*a, **kw)
     for name, units in dates.items():
