@@ -8,7 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from retrylab import crash_test
 
 RUNS = 3
-# The moment after the last line is a step too.
+# There is a step before each command, and one after the last.
 CELL = """\
 %%worker --concurrency 2
 @app.task(acks_late=True, reject_on_worker_lost=True)

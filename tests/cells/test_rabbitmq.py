@@ -172,8 +172,9 @@ def test_a_crash_test_runs_on_it(lab):
         "def once():\n    redis_client.delete('bills'); bill.delay().get(timeout=30)\n"
         "    assert redis_client.get('bills') == '1'"
     )
-    assert (
-        lab.run("sorted({f.fault for f in crash_test(once).failures})") == "['duplicate', 'kill']"
+    lab.run("report = crash_test(once, ['kill', 'kill-worker', 'duplicate'])")
+    assert lab.run("[(f.fault, f.step.is_last) for f in report.failures]") == (
+        "[('duplicate', False), ('kill', True), ('kill-worker', True), ('duplicate', True)]"
     )
 
 

@@ -140,7 +140,7 @@ def safe_spinning_lock(self):
 
 @task
 def unsafe_insert(self):
-    db = sqlite3.connect(os.environ["BILLING_DATABASE"], isolation_level=None)  # duplicate
+    db = sqlite3.connect(os.environ["BILLING_DATABASE"], isolation_level=None)
     db.execute("INSERT INTO bills VALUES (7)")  # duplicate
     return "done"  # kill, duplicate
 

@@ -64,10 +64,7 @@ def notebook(kernel):
 
 def test_a_lost_update_is_found_between_two_commands_of_one_line(notebook):
     found = notebook.run("crash_test(counts(add_one), ['rival']).failures")
-    assert found == (
-        "[a rival task ran within line 9, before its second command (SET),"
-        " and <b>the count</b> is wrong]"
-    )
+    assert found == ("[a rival task ran within line 9, before SET, and <b>the count</b> is wrong]")
 
 
 def test_the_same_code_gives_the_same_report_and_its_text_stays_text(notebook):
@@ -88,17 +85,24 @@ def test_the_tasks_that_a_task_sends_are_tried_too(notebook):
     )
 
 
-def test_a_loop_meets_the_limit_and_the_rest_is_counted(notebook):
-    report = notebook.run("crash_test(counts(loop, 50, total=0), 'duplicate')")
-    assert "check held in 7 runs" in report
-    assert "Not tried: 95 runs" in report  # 51 times at `for`, 50 in its body, and the end
+def test_one_cause_is_one_finding_with_its_range_of_lines(kernel):
+    body = "".join(f"    redis_client.sadd('all', {n})\n" for n in range(3))
+    kernel.run(f"%%worker\n@app.task\ndef add_one():\n{body}    redis_client.incr('n')")
+    [shown] = kernel.outputs("report = crash_test(counts(add_one), ['kill'])\nreport")
+    assert re.findall("^- (.*)", shown.data["text/plain"], re.MULTILINE) == [
+        "the process was killed anywhere from before line 4 up to line 7, and the task was lost,"
+        " for want of `acks_late` and `reject_on_worker_lost` (the check said: <b>the count</b> is"
+        " wrong) (4 runs)"
+    ]
+    assert shown.data["text/html"].count("<input") == 1
+    assert kernel.run("[f.line for f in report.failures]") == "[4, 5, 6, 7]"
 
 
-def test_a_long_task_meets_the_limit_on_steps(notebook):
-    notebook.run("%%worker --concurrency 2\n@app.task\ndef long():\n" + "    x = 1\n" * 120)
-    report = notebook.run("crash_test(lambda: long.delay().get(timeout=20), ['duplicate'])")
-    assert "The check held in 100 runs" in report
-    assert "Not tried: 21 runs" in report
+def test_a_killed_worker_is_replaced_by_one_that_gets_its_message(kernel):
+    kernel.run(f"%%worker --skip-delays\n{TASKS}")
+    assert kernel.run("crash_test(counts(add_one), ['kill-worker']).failures") == (
+        "[the worker was killed just after line 9, and <b>the count</b> is wrong]"
+    )
 
 
 @pytest.mark.parametrize(
@@ -161,6 +165,7 @@ def test_an_interrupt_leaves_nothing_running_and_the_worker_ready(notebook):
         ("--pool threads -c 4", "crash_test(counts(add_one), ['kill'])", "needs a prefork worker"),
         ("-c 2", "crash_test(add_one)", "takes a plain function"),
         ("-c 2", "crash_test(counts(add_one), ['hang'])", "The faults are 'kill'"),
+        ("-c 2", "crash_test(counts(add_one), max_runs=0)", "`max_runs` is a whole number"),
         ("-c 2", "crash_test(lambda: None)", "ran no task on the worker"),
         ("-c 2", "crash_test(lambda: add_one.delay())", "must wait for its task"),
     ],
@@ -207,8 +212,8 @@ def alone():
 
 @app.task(time_limit=1.5)
 def limited():
-    with redis_client.lock("lock", sleep=0.01):
-        time.sleep(0.4) or redis_client.set("n", 1)
+    time.sleep(0.8)
+    redis_client.set("n", 1)
 
 def once(task):
     def check():
@@ -223,8 +228,8 @@ def test_a_kill_comes_between_a_commit_and_what_is_sent_after_it(kernel):
     kernel.run(OTHERS)
     [shown] = kernel.outputs("crash_test(once(sends_on_commit), ['kill'])")
     assert re.findall("^- (.*)", shown.data["text/plain"], re.MULTILINE) == [
-        "the process was killed within the end of the `with` on line 17, before its second command"
-        " (sending child), and the check returned False"
+        "the process was killed within the end of the `with` on line 17, before sending child,"
+        " and the check returned False"
     ]
     assert "<string>" not in shown.data["text/plain"]
     assert shown.data["text/html"].count("<input") == 1
@@ -232,13 +237,14 @@ def test_a_kill_comes_between_a_commit_and_what_is_sent_after_it(kernel):
 
 def test_a_guard_on_sending_stops_a_rival_and_not_a_duplicate(kernel):
     kernel.run(OTHERS)
-    found = kernel.run(
-        "{f.fault for f in crash_test(once(alone), ['rival', 'duplicate']).failures}"
-    )
-    assert found == "{'duplicate'}"
+    kernel.run("failures = crash_test(once(alone), ['rival', 'duplicate']).failures")
+    assert kernel.run("[f.fault for f in failures if f.step.what == 'INCRBY']") == "['duplicate']"
+    # Its `on_success` has removed the guard by the last step.
+    assert kernel.run("[f.step.is_last for f in failures if f.fault == 'rival']") == "[True]"
 
 
 def test_a_time_limit_that_the_pause_used_up_is_not_blamed_on_the_task(kernel):
     kernel.run(OTHERS)
-    found = kernel.run("r = crash_test(once(limited), ['duplicate'])\nr.failures, r.not_tried > 0")
-    assert found == "([], True)"
+    found = kernel.run("r = crash_test(once(limited), ['duplicate'])\nr.failures, bool(r)")
+    assert found == "([], False)"
+    assert "the pause used up the task's time limit" in kernel.run("r")

@@ -241,7 +241,7 @@ def test_a_crash_test_replaces_a_worker_that_a_run_leaves_busy():
 
     with real_worker(shop.app, pool="prefork", skip_delays=False):
         report = crash_test(leaves_one_waiting, ["kill"])
-    assert ["the task was lost" in failure.finding for failure in report.failures] == [True] * 2
+    assert ["the task was lost" in failure.finding for failure in report.failures] == [True]
 
 
 @pytest.mark.parametrize("tick", [False, True])

@@ -303,16 +303,16 @@ def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, 
             assert content.is_visible()
 
 
-def test_each_failed_mark_of_a_crash_test_shows_its_run_with_no_script(site, visit):
+def test_each_finding_of_a_crash_test_shows_its_run_with_no_script(site, visit):
     [name] = [name for name in LESSONS if name.endswith("at-least-once")]
     page = visit(site.address(name, served=False), java_script_enabled=False).page
     page.locator("details:has(.rl-crash) > summary").press("Enter")
     marks = page.locator(".rl-crash input").all()
-    assert len(marks) == 3
+    assert len(marks) == 2
     for mark in marks:
         mark.press("Space")
-        finding = mark.get_attribute("aria-label")
-        where = re.search(r"between lines \d+ and \d+", finding)[0]
+        finding = mark.locator("..").inner_text()
+        where = re.search(r"between lines \d+", finding)[0]
         verb = "kills the process" if "killed" in finding else "pauses it"
         assert f"{verb} {where}" in page.locator(".rl-crash .rl-time:visible").inner_text()
 

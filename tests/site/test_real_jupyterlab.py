@@ -113,11 +113,11 @@ def test_an_untrusted_notebook_shows_one_setting_and_no_reply(open_notebook, fol
         expect(board.locator(".rl-panel:visible")).to_have_count(shown)
 
 
-def test_choosing_a_failed_mark_of_a_crash_test_shows_that_run(open_notebook):
-    page = open_notebook("08-dedupe-mark.ipynb")
+def test_choosing_a_finding_of_a_crash_test_shows_its_first_run(open_notebook):
+    page = open_notebook("14-at-least-once.ipynb")
     run_all(page)
     page.get_by_text("Not yet.").wait_for(state="attached")
     report = page.locator(".rl-crash").first
     report.scroll_into_view_if_needed()
-    report.get_by_label("between lines 12 and 13").check()
-    expect(report.locator(".rl-time:visible")).to_contain_text("pauses it between lines 12 and 13")
+    report.get_by_label("A second copy ran between lines 8 and 10").check()
+    expect(report.locator(".rl-time:visible")).to_contain_text("pauses it between lines 8 and 9")

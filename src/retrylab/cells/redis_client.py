@@ -11,11 +11,9 @@ from retrylab.servers.client import connect
 from retrylab.servers.redis.databases import DEFAULT_DATABASE
 from retrylab.servers.sink import current_namespace
 from retrylab.trace import events as ev
-from retrylab.worker.crash_steps import before_command
 
 
 def _record(original: Function, client: Any, *args: Any, **options: Any) -> Any:
-    before_command(str(args[0]))
     reply = original(client, *args, **options)
     recorder = current_recorder()
     words = [shorten(str(word)) for word in args]

@@ -119,6 +119,15 @@ class WorkerGroup:
         with explaining_lost_redis():
             self.namespace.redis.publish(RUNNER, json.dumps(message))
 
+    def kill_and_replace(self) -> None:
+        name = next(name for name in self.names if self._ending(name) is None)
+        self.signal(name, "SIGKILL")
+        with explaining_lost_redis():  # nothing replies: this waits for the runner to see its end
+            self.namespace.request(
+                bool, limits.WORKER_START_SECONDS, give_up=lambda: self._ending(name) is not None
+            )
+        self._start(replace(self._requests[name], joins=True))
+
     def ask(self, name: str, command: str) -> None:
         """Send one worker a control message, and wait until it has carried it out or ended."""
         seconds = limits.WORKER_START_SECONDS

@@ -1,15 +1,20 @@
-"""A crash test's report: the task's source, with a mark at each step for each fault."""
+"""A crash test's report: its findings, and the task's source with a mark at each step."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
+from typing import NamedTuple
 
-from retrylab import limits
 from retrylab.draw.markup import Figure, highlighted_lines, render
 from retrylab.draw.names import counted
 from retrylab.draw.timeline import Timeline
-from retrylab.trace.crash import AFTER, Step
+from retrylab.trace.crash import FAULTS, Step, span
+
+Run = tuple[Step, str]  # with its fault
+HELD, FAILED, UNTRIED = ".", "X", "?"
+_CONTEXT_LINES = 8  # of source, on each side of a step
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +25,8 @@ class Failure:
     step: Step | None
     finding: str
     timeline: Timeline
+    outcome: str = ""  # how the check failed
+    cause: str = ""  # the same for runs that failed in the same way
 
     @property
     def file(self) -> str | None:
@@ -34,97 +41,176 @@ class Failure:
         return self.finding
 
 
+@dataclass(eq=False, repr=False)
+class Finding:
+    """The failures that have one cause: one fault, one outcome, and neighbouring steps."""
+
+    what: str  # the fault, and its range of lines
+    failures: list[Failure]
+
+    def __repr__(self) -> str:
+        first, *others = self.failures
+        if not others:
+            return first.finding
+        # An outcome that begins with its cause has only the check's own words after that.
+        outcomes = (each.outcome for each in others if not each.outcome.startswith(each.cause))
+        also = next((f"; in another, {each}" for each in outcomes if each != first.outcome), "")
+        return f"{self.what}, and {first.outcome} ({len(self.failures)} runs{also})"
+
+
+class _Line(NamedTuple):
+    file: str
+    number: int | None
+    text: str
+    marks: list[str]  # for each fault
+    findings: list[int]  # the indexes of those that have a step here
+
+
 @dataclass(repr=False)
 class CrashReport:
     name: str
     faults: Sequence[str]
-    sources: Mapping[str, Mapping[int, str]]  # by file and line, of the functions that ran
-    steps: int  # all that there were, tried or not
-    tried: dict[tuple[Step, str], Failure | None]
+    sources: dict[str, dict[int, str]] = field(default_factory=dict)  # by file and line
+    planned: list[Run] = field(default_factory=list)  # in the order of the task
+    tried: dict[Run, Failure | None] = field(default_factory=dict)
+    untried: dict[Run, str] = field(default_factory=dict)  # with the reason
     undisturbed: Failure | None = None
 
     @property
+    def steps(self) -> int:
+        return len({step for step, _ in self.planned})
+
+    @property
+    def left(self) -> list[Run]:
+        """The runs that have no outcome yet."""
+        return [run for run in self.planned if run not in self.tried and run not in self.untried]
+
+    @property
     def failures(self) -> list[Failure]:
-        return [failure for failure in (*self.tried.values(), self.undisturbed) if failure]
+        return list(filter(None, [*map(self.tried.get, self.planned), self.undisturbed]))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The failures, grouped by their cause."""
+        found = [finding for fault in self.faults for finding in self._findings_of(fault)]
+        return found + ([Finding("", [self.undisturbed])] if self.undisturbed else [])
+
+    def _findings_of(self, fault: str) -> list[Finding]:
+        found: list[Finding] = []
+        by_call: dict[tuple[str, str], Finding] = {}  # a loop comes to the same cause again
+        runs = [
+            (s, self.tried[s, f]) for s, f in self.planned if f == fault and (s, f) in self.tried
+        ]
+        for cause, group in itertools.groupby(runs, lambda run: run[1] and run[1].cause):
+            if cause is None:
+                continue
+            steps, failures = zip(*group, strict=True)
+            keys = [(step.call, cause) for step in steps]
+            if not (finding := next(filter(None, map(by_call.get, keys)), None)):
+                found.append(finding := Finding(f"{FAULTS[fault]} {span(steps[0], steps[-1])}", []))
+            finding.failures += failures
+            by_call |= dict.fromkeys(keys, finding)
+        return found
 
     @property
     def not_tried(self) -> int:
-        """The number of runs that were left out, counting one for each step and fault."""
-        return self.steps * len(self.faults) - len(self.tried)
+        """The number of runs that were left out, or that did not count."""
+        return len(self.planned) - len(self.tried)
 
     def __bool__(self) -> bool:
-        return not self.failures
+        return bool(self.tried) and not (self.failures or self.not_tried)
 
     def _headline(self) -> str:
-        if not self.tried and self.undisturbed:
+        if self.undisturbed and not self.tried:
             return f"{self.name} fails with no fault, so none was tried."
-        if not self.tried:
-            return f"No fault could be tried, so this says nothing about {self.name}."
         runs = counted(len(self.tried), "run")
-        failed = sum(map(bool, self.tried.values()))
+        if failed := sum(map(bool, self.tried.values())):
+            return f"{self.name} failed in {failed} of {runs}."
+        if self.undisturbed:
+            return f"{self.name} failed with no fault, after {runs}."
+        if self.not_tried:
+            return (
+                f"{self.name} is not cleared: {self.not_tried} of"
+                f" {counted(len(self.planned), 'run')} could not be tried."
+            )
+        return f"{self.name} held in {runs}."
+
+    def gaps(self) -> list[str]:
+        """Return a sentence for each reason why runs were not tried."""
+        by_reason = defaultdict(list)
+        for (step, fault), reason in self.untried.items():
+            by_reason[reason].append(f"{fault} {step}")
+        return [
+            f"Not tried: {counted(len(runs), 'run')} ({runs[0]}{', and more' * bool(runs[1:])}),"
+            f" because {reason}."
+            for reason, runs in by_reason.items()
+        ]
+
+    def _scope(self) -> str:
+        steps = counted(len({step for step, _ in self.tried}), "step")
+        faults = [each for each in self.faults if any(each == fault for _, fault in self.tried)]
         return (
-            f"{self.name} failed in {failed} of {runs}."
-            if failed
-            else f"{self.name} held in {runs}."
+            f"Tried: {' and '.join(faults) or 'nothing'}, at {steps}, with one fault in each run."
+            " On a line with no mark, a fault does the same as at the next mark."
         )
 
-    def _scope(self) -> Iterator[str]:
-        if not self.tried:
-            return
-        steps = counted(len({step for step, _ in self.tried}), "step")
-        yield f"Tried: {' and '.join(self.faults)}, at {steps}, with one fault in each run."
-        if self.not_tried:
-            yield (
-                f"Not tried: {counted(self.not_tried, 'run')}. A line is tried the first"
-                f" {limits.CRASH_VISITS} times that it runs, up to {limits.CRASH_STEPS} steps in"
-                " all. A run does not count if it misses its step, or if the pause uses up a time"
-                " limit."
-            )
-        if any(len(marks) > 1 for *_, outcomes in self._lines() for marks in outcomes):
-            yield "Further marks on a line are for its commands, and for its coming round again."
-
-    def _lines(self) -> Iterator[tuple[str, int | None, str, list[list[Failure | None]]]]:
-        """Yield each file, line number and source line, with the outcomes there for each fault."""
-        marks = defaultdict(list)
-        for (step, fault), failure in self.tried.items():
-            file, line, is_last = step.place.file, step.place.line, step.place.command == AFTER
-            while is_last and line + 1 in self.sources[file]:  # below the whole function
+    def _lines(self) -> Iterator[_Line]:
+        """Yield the source around the steps. A line has one mark for each fault: its worst."""
+        finding_of = {f: n for n, finding in enumerate(self.findings) for f in finding.failures}
+        runs_at = defaultdict(list)
+        for step, fault in self.planned:
+            file, line, _ = step.place
+            while step.is_last and line + 1 in self.sources.get(file, ()):  # below the function
                 line += 1
-            marks[file, line, is_last, fault].append(failure)
+            runs_at[file, line, step.is_last].append((step, fault))
+
+        def line_for(file: str, number: int | None, text: str, runs: list[Run]) -> _Line:
+            marks = [self._mark([run for run in runs if run[1] == f]) for f in self.faults]
+            failures = filter(None, map(self.tried.get, runs))
+            return _Line(file, number, text, marks, sorted({finding_of[f] for f in failures}))
+
         for file, lines in self.sources.items():
+            marked = {line for each, line, _ in runs_at if each == file}
+            shown = {n + by for n in marked for by in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
             for number, text in sorted(lines.items()):
-                yield file, number, text, [marks[file, number, False, f] for f in self.faults]
-                if any(after := [marks[file, number, True, f] for f in self.faults]):
-                    yield file, None, "# after its last step", after
+                if number in shown:
+                    yield line_for(file, number, text, runs_at.get((file, number, False), []))
+                elif number - 1 in shown and number - 1 in lines:
+                    yield line_for(file, None, "...", [])
+                if after := runs_at.get((file, number, True)):
+                    yield line_for(file, None, "# after its last step", after)
+
+    def _mark(self, runs: list[Run]) -> str:
+        if any(map(self.tried.get, runs)):
+            return FAILED
+        return UNTRIED if any(run not in self.tried for run in runs) else HELD if runs else ""
 
     def __repr__(self) -> str:
-        text = [self._headline(), *(f"- {failure}" for failure in self.failures)]
-        if self.tried:
-            columns = [max(len(fault), limits.CRASH_VISITS) + 1 for fault in self.faults]
-            text += ["", "".join(map(str.ljust, self.faults, columns)).rstrip()]
+        text = [self._headline(), *(f"- {each}" for each in (*self.findings, *self.gaps()))]
+        if self.planned:
+            columns = [len(fault) + 1 for fault in self.faults]
+            text += ["", " ".join(self.faults)]
             last_file = ""
-            for file, number, source, outcomes in self._lines():
+            for file, number, source, marks, _ in self._lines():
                 if file != last_file:
                     text.append(f"{'':<{sum(columns)}}{(last_file := file)}")
-                marks = ("".join("X" if failed else "." for failed in each) for each in outcomes)
                 row = "".join(map(str.ljust, marks, columns))
                 text.append(f"{row}{number or '':>3}  {source}".rstrip())
-            text += ["", *self._scope()]
+            text += ["", self._scope()]
         return "\n".join(text)
 
     def figure(self) -> Figure:
-        lines = list(self._lines()) if self.tried else []
-        source = "".join(f"{text}\n" for _, _, text, _ in lines)
+        lines = list(self._lines())
+        source = "".join(f"{line.text}\n" for line in lines)
         *code, _ = highlighted_lines(f"{source}pass")  # or it would drop blank lines at the end
         body = render(
             "crash",
             headline=self._headline(),
             faults=self.faults,
-            lines=zip(lines, code, strict=True),
-            tried=bool(self.tried),
-            failures=self.failures,
-            undisturbed=self.undisturbed,
-            scope=list(self._scope()),
+            lines=list(zip(lines, code, strict=True)),
+            findings=self.findings,
+            gaps=self.gaps(),
+            scope=self._scope(),
         )
         return Figure(body, repr(self), ("timeline", "board", "crash"))
 

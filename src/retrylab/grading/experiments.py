@@ -132,6 +132,8 @@ def _crash_test(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
         if failure.fault:
             return replace(runs[-1], disturbance=f"{FAULTS[failure.fault]} {failure.step}")
         return runs[-1]
+    if not report:  # what was not tried is no pass
+        return replace(runs[0], trace=replace(runs[0].trace, problem=" ".join(report.gaps())))
     return runs[0]
 
 

@@ -5,6 +5,7 @@ import dis
 import itertools
 import sys
 import traceback
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
@@ -67,6 +68,10 @@ class ExceptionWatch:
     def serial(self, error: BaseException) -> int | None:
         """Return the number of an exception within this attempt, if it is being followed."""
         return self._followed.get(id(error), (None,))[0]
+
+    def following(self) -> AbstractContextManager[None]:
+        """Return a context for the run of the task's function, a hook or a thread."""
+        return nullcontext()
 
     def enter(self, frame: FrameType) -> Any:
         """Return the trace function for a frame that begins or resumes."""

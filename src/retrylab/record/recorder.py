@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import replace
 from threading import current_thread
@@ -35,6 +36,8 @@ class Watch(Protocol):
     tracked: list[BaseException]
 
     def serial(self, error: BaseException) -> int | None: ...
+
+    def following(self) -> AbstractContextManager[None]: ...
 
     def enter(self, frame: FrameType) -> Any: ...
 

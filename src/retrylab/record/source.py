@@ -90,8 +90,7 @@ def catchers(file: str) -> dict[int, Catcher]:
 
 class Statement(NamedTuple):
     line: int
-    calls: int
-    with_ends: int  # the last line of its block, if it is a `with`
+    calls: tuple[str, ...]  # the dotted names that it calls
 
 
 @functools.cache
@@ -103,11 +102,16 @@ def statements(file: str) -> dict[int, Statement]:
             parts = [part for part in ast.iter_child_nodes(node) if not isinstance(part, _BLOCKS)]
             inner = [each for part in parts for each in ast.walk(part)]
             last = max([node.lineno, *(getattr(each, "end_lineno", 0) for each in inner)])
-            first, calls, _ = found.get(node.lineno, (node.lineno, 0, 0))
-            calls += sum(isinstance(each, ast.Call) for each in inner)
-            ends = node.end_lineno if isinstance(node, ast.With | ast.AsyncWith) else 0
-            found |= dict.fromkeys(range(first, last + 1), Statement(first, calls, ends or 0))
+            first, calls = found.get(node.lineno, (node.lineno, ()))
+            calls += tuple(_dotted(each.func) for each in inner if isinstance(each, ast.Call))
+            found |= dict.fromkeys(range(first, last + 1), Statement(first, calls))
     return found
+
+
+def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 @functools.cache

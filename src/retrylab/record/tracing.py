@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from types import FrameType
 from typing import Any
 
@@ -45,6 +46,13 @@ class _ChainedTracer:
 @passive_context
 def tracing() -> Iterator[None]:
     """Let the current attempt's watch see the frames that this thread enters."""
+    recorder = recorder_or_none()
+    with _installed(), recorder.watch.following() if recorder and recorder.watch else nullcontext():
+        yield
+
+
+@passive_context
+def _installed() -> Iterator[None]:
     theirs = sys.gettrace()
     if theirs is _enter_frame or isinstance(theirs, _ChainedTracer):
         yield

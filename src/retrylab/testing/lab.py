@@ -43,6 +43,9 @@ class Workers(Protocol):
     def restart(self) -> None:
         """End whatever is running or waiting, and start the first worker again."""
 
+    def kill_and_replace(self) -> None:
+        """Send SIGKILL to the only worker's processes, and start another on the same messages."""
+
 
 class Observer(Protocol):
     """A run of a crash test, which has work to do while the caller waits."""

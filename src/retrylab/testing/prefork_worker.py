@@ -1,6 +1,7 @@
 """A prefork worker in processes of its own, which begin as copies of the caller where they can."""
 
 import contextlib
+import copy
 import os
 import threading
 from collections.abc import Callable
@@ -48,7 +49,16 @@ class PreforkWorker(ProjectWorker):
     def restart(self) -> None:
         self._start(discard_messages=True)
 
-    def _start(self, discard_messages: bool = False) -> None:
+    def kill_and_replace(self) -> None:
+        namespace = self._lab.namespace
+        self._running.close()
+        self._process.report_end()
+        self._start(joins=True)
+        for queue in {sent.queue for sent in self._lab.states.messages.values()}:
+            if queue:
+                namespace.send_control("consume", queue=queue)
+
+    def _start(self, discard_messages: bool = False, joins: bool = False) -> None:
         namespace = self._lab.namespace
         with app_transfer.packed(self._lab.app) as (project, environment):
             self._death = "The worker could not be started again."
@@ -66,14 +76,17 @@ class PreforkWorker(ProjectWorker):
                 folder=os.getcwd(),
                 # Nobody else can send to this Redis, so pickle is no more of a risk for root.
                 environment={URL_VARIABLE: namespace.url, "C_FORCE_ROOT": "1", **environment},
+                joins=joins,
             )
             if error := start_worker(namespace, request, self._fork, self.problem):
                 raise CellError(error)
         self._code, self._patched = LoadedCode(), ""
 
     def _fork(self, request: StartRequest) -> None:
+        namespace = copy.copy(self._lab.namespace)
+        namespace.worker = request.name  # under which its end is recorded
         with recording(None):  # or the copy would take itself for the caller
-            self._process = WorkerProcess(self._lab.namespace, request, [])
+            self._process = WorkerProcess(namespace, request, [])
         self._running.callback(self._process.kill)
         self._death = None
 

@@ -40,9 +40,15 @@ class ProjectLab(Lab):
         self.earlier_tests_messages = 0
         self._backend: Any = None
 
-    def crash_test(self, check: Check, faults: Sequence[str] = DEFAULT_FAULTS) -> CrashReport:
+    def crash_test(
+        self,
+        check: Check,
+        faults: Sequence[str] = DEFAULT_FAULTS,
+        *,
+        max_runs: int = limits.CRASH_RUNS,
+    ) -> CrashReport:
         """Call `check` once for each step and each fault. See `retrylab.crash_test`."""
-        return search(self, check, faults)
+        return search(self, check, faults, max_runs=max_runs)
 
     @property
     def backend(self) -> Any:

@@ -38,6 +38,9 @@ class ProjectWorker:
     def restart(self) -> None:
         raise LabError('Only a worker with `pool="prefork"` can be started again.')
 
+    def kill_and_replace(self) -> None:
+        raise LabError('Only a worker with `pool="prefork"` can be killed.')
+
     def start_no_more(self) -> None:
         """Keep any further task from starting, at once."""
 

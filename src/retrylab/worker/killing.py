@@ -16,3 +16,9 @@ def kill_this_process(namespace: Namespace) -> None:
         # hand the task to another.
         namespace.ask_workers("answer", PATIENCE_SECONDS, to=namespace.worker)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def let_the_worker_catch_up(namespace: Namespace) -> None:
+    """Wait until the main process has acknowledged this task, if it does so as a task starts."""
+    for _ in range(2):  # it learns of the start in one turn of its loop, and acts in the next
+        namespace.ask_workers("answer", PATIENCE_SECONDS, to=namespace.worker)

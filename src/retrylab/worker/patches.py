@@ -55,4 +55,3 @@ def install_patches(undo: ExitStack) -> None:
     connect(signals.before_task_publish, _follow_route, undo)
     connect(signals.task_prerun, socket_guard.install_for_crash_test, undo)
     connect(signals.task_prerun, crash_steps.begin_attempt, undo)
-    connect(signals.task_postrun, crash_steps.end_attempt, undo)

@@ -79,8 +79,14 @@ def _look_up(original: Function, host: Any, port: Any, *args: Any, **kwargs: Any
 
 
 def _is_allowed(host: str, port: int) -> bool:
-    keep = current_namespace().settings.keep
-    if any(is_kept(keep, name, port) for name in (host, _names.get(host, host))):
+    keep = tuple(current_namespace().settings.keep)
+    return _is_among(keep, len(lab_servers), host, _names.get(host, host), port)
+
+
+@functools.cache
+def _is_among(keep: tuple[str, ...], servers: int, host: str, alias: str, port: int) -> bool:
+    """Decide once for each address, and again when the number of the lab's `servers` grows."""
+    if is_kept(keep, host, port) or is_kept(keep, alias, port):
         return True
     allowed = [(name, number) for name, number, _ in list(lab_servers)]
     hosts = (server.rpartition(":") for server in keep if not server.startswith("/"))
