@@ -54,7 +54,10 @@ _HARMLESS_CALLS = _words(
     " __enter__ __new__ __init_subclass__ __subclasshook__"
 )
 _DRIVERS = _words("sqlite3 _sqlite3 psycopg2 MySQLdb _mysql pyodbc")
-_HARMLESS_IN_DRIVERS = re.compile(r"_?connect|cursor|close|fetch.*|mogrify|(create|register)_.*")
+_DRIVER_CALLS = re.compile(
+    r"execute|callproc|copy_|commit|rollback|autocommit|tpc_|(send_)?query|reset|backup"
+    r"|lobject|write|truncate|unlink|__exit__"
+)
 _FILE_READS = _words("stat lstat fstat access listdir scandir readlink is_dir is_file")
 _REDIS_READS = _words(
     "GET MGET EXISTS STRLEN TTL PTTL TYPE PING HGET HMGET HGETALL HEXISTS HKEYS HVALS HLEN LLEN"
@@ -191,7 +194,7 @@ def native_effect(function: Any, caller: FrameType) -> tuple[Effect, object] | N
         return None
     if package in _DRIVERS:
         is_cursor = hasattr(owner, "fetchone")
-        if _HARMLESS_IN_DRIVERS.fullmatch(name) or (is_cursor and name == "__exit__"):
+        if not _DRIVER_CALLS.match(name) or (is_cursor and name == "__exit__"):
             return None
         return Effect(f"{name}()", (ANY_TABLE,)), None
     if package == "_io" and not isinstance(owner, ModuleType):
