@@ -56,6 +56,14 @@ def test_the_clock_is_real_again_after_a_block_that_fails():
     assert not time_machine.escape_hatch.is_travelling()
 
 
+def test_a_timeline_after_the_block_leaves_the_clock_real():
+    before = offset()
+    with real_worker(app) as lab:
+        tasks.again.delay(1, HOUR / 2).get(timeout=30)
+    assert lab.timeline(wait=0).attempts == 2
+    assert offset() == pytest.approx(before, abs=5)
+
+
 def test_an_entry_of_an_in_memory_cache_expires():
     with real_worker(app):
         marks = [tasks.mark.apply_async(countdown=seconds) for seconds in (0, 50, 150)]
@@ -184,6 +192,20 @@ def test_get_does_not_wait_for_a_message_that_the_lab_dropped(monkeypatch, skip_
         result = (tasks.again.s(10, 0) | tasks.total.s()).delay()
         with pytest.raises(LabError, match="at its limit of 3 attempts of one task"):
             result.get(timeout=timeout)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_batch_settles_once_it_has_run(fails):
+    batches = pytest.importorskip("celery_batches", reason="it does not install with Celery 5.7")
+    batched = celery.Celery(broker=app.conf.broker_url, set_as_current=False)
+
+    @batched.task(base=batches.Batches, flush_every=2, flush_interval=HOUR, shared=False)
+    def count(requests):
+        return len(requests) / (not fails)
+
+    with real_worker(batched):
+        story = timeline(count.delay(), count.delay())
+    assert (story.attempts, len(story.errors), story.problems) == (2, 2 * fails, [])
 
 
 def test_get_times_out_at_once_for_a_message_that_is_lost():

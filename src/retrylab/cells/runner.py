@@ -8,7 +8,6 @@ import importlib
 import json
 import os
 import time
-import uuid
 from typing import Any
 
 import celery
@@ -16,6 +15,7 @@ import redis
 from celery.app import backends
 
 from retrylab.cells.local_servers import RUNNER
+from retrylab.record.real_time import new_id
 from retrylab.servers.client import URL_VARIABLE, connect, has_listener
 from retrylab.servers.namespace import NAMESPACES, Namespace
 from retrylab.worker.importing import kept_for_good
@@ -45,7 +45,7 @@ class Runner:
 
     def serve(self) -> None:
         kind = os.environ.get("RETRYLAB_KIND", "a private process on this machine")
-        about = {"id": uuid.uuid4().hex, "kind": kind, "celery": celery.__version__}
+        about = {"id": new_id(), "kind": kind, "celery": celery.__version__}
         self.redis.hset(RUNNER, mapping=about)
         with self.redis.pubsub(ignore_subscribe_messages=True) as requests:
             requests.subscribe(RUNNER)

@@ -53,6 +53,7 @@ class WorkerGroup:
     ) -> None:
         """Replace every worker with one that runs `sources`, by scope."""
         self.namespace.settings = settings_for(options)
+        wall_clock.begin(self.namespace)
         if not self.namespace.settings.skips_delays:
             wall_clock.reset(self.namespace)
             with explaining_lost_redis():

@@ -1,10 +1,9 @@
 """A payment service that, like real ones, knows a repeat only by its idempotency key."""
 
-import uuid
-
 from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import story
 from retrylab.record.describe import without_secrets
+from retrylab.record.real_time import new_id
 from retrylab.record.recorder import current_recorder
 from retrylab.servers.failures import explaining_lost_redis
 from retrylab.worker.crash_steps import before_command
@@ -18,7 +17,7 @@ _CHARGES = "charges"  # a hash: for each key, the order that it paid for
 def charge(order: str | int, key: str | int | None = None) -> None:
     """Charge for an order, unless some charge has been made with this `key`."""
     before_command("the charge")
-    field = uuid.uuid4().hex if key is None else str(key)
+    field = new_id() if key is None else str(key)
     is_new = unrecorded_client().hsetnx(_CHARGES, field, str(order))
     if (recorder := current_recorder()).stamp:
         recorder.record(story.Charged(without_secrets(str(order)), is_repeat=not is_new))

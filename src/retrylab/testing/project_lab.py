@@ -126,5 +126,6 @@ def project_lab(
         set_connections_aside(lab.namespace, undo)
         lab.namespace.servers[broker].start()
         undo.callback(wall_clock.reset, lab.namespace)
-        wall_clock.catch_up(lab.namespace)
+        wall_clock.begin(lab.namespace)
+        wall_clock.catch_up(lab.namespace)  # now, before a test's freezegun can prevent it
         yield lab

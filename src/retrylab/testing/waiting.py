@@ -114,12 +114,16 @@ class _Wait:
             lab.look_for_missing_messages()
         self._checked_at = RealTime.monotonic()
         self.refuse_if_dropped()
+        # Another thread may wait, since the main one can still start a worker.
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and (problem := lab.workers.problem()) and self._lacks_a_result():
+            raise LabError(problem)
         with lab.reader.lock:
             is_over = lab.states.is_over_for(self._with_earlier_links)
             is_lost = is_over and lab.states.has_lost_one_of(self._with_earlier_links)
-        # Without a loss, another thread could still start a worker, or store the result itself.
-        is_stuck = self._timeout is None and threading.current_thread() is threading.main_thread()
-        if not ((is_lost or (is_over and is_stuck)) and self._lacks_a_result()):
+        # Without a loss, something outside the lab might yet store a result within the timeout.
+        is_stuck = is_over and is_main and self._timeout is None
+        if not ((is_lost or is_stuck) and self._lacks_a_result()):
             return
         if self._timeout is not None:
             raise GetTimeout("The operation timed out.")

@@ -41,9 +41,15 @@ def ahead(namespace: Namespace | None = None) -> float:
     return offset.seconds if offset else 0
 
 
+def begin(namespace: Namespace) -> None:
+    """Let the skips of this namespace, if it has any, move the clock until `reset`."""
+    if namespace.settings.skips_delays:
+        _offsets.setdefault(namespace.id, _Offset())
+
+
 def catch_up(namespace: Namespace) -> None:
     """Move on to the total that the namespace's workers have skipped."""
-    if namespace.settings.skips_delays:
+    if namespace.id in _offsets:
         move_to(namespace, namespace.skipped())
 
 
@@ -55,6 +61,7 @@ def follow_skips(namespace: Namespace) -> None:
             with contextlib.suppress(RedisError):  # the caller reports a Redis that has gone
                 catch_up(namespace)
 
+    begin(namespace)
     catch_up(namespace)
     signals.task_prerun.connect(before_task, weak=False)
 
@@ -64,7 +71,8 @@ def move_to(namespace: Namespace, seconds: float) -> None:
     import time_machine  # which imports pytest, so only a lab that skips pays for it
 
     with _lock:
-        offset = _offsets.setdefault(namespace.id, _Offset())
+        if not (offset := _offsets.get(namespace.id)):
+            return
         # time-machine refuses to start under freezegun, whose clock is moved instead.
         if _traveller() not in time_machine.traveller_stack and not _freezegun_clocks():
             _start_travelling()
