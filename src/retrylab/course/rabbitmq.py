@@ -1,5 +1,6 @@
 """On RabbitMQ."""
 
+import itertools
 from collections.abc import Sequence
 
 from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
@@ -225,11 +226,23 @@ def _waits_after_requests(order: Order) -> list[int]:
     return [round(wait) for wait in waits]
 
 
+def _times_of_requests(order: Order) -> list[float]:
+    """Return the time of each request, with the skips included."""
+    times, skipped = [], 0.0
+    for attempt in order.trace.attempts:
+        skipped += sum(due.skipped for due in attempt.of(ev.Due))
+        times += [request.at + skipped for request in attempt.of(story.Requested)]
+    return times
+
+
 def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
     waits, asked = _waits_after_requests(order), page.retry_after
-    for wait in waits[:-1][: requests - 1]:
+    times = itertools.pairwise(_times_of_requests(order)[:requests])
+    for wait, (earlier, later) in zip(waits, times, strict=False):
         reason = f"the site asked for {seconds(asked)}, and the task waited {seconds(wait)}"
-        require(asked <= wait <= asked + MOST_LATENESS, reason)
+        # A task that reads the clock takes the time that its hops ran for off its countdowns.
+        require(asked <= max(wait, round(later - earlier)), reason)
+        require(wait <= asked + MOST_LATENESS, reason)
     reason = f"the site got {counted(len(waits), 'request')}, and should get {requests}"
     require(len(waits) == requests, reason)
     require(not waits[-1], f"the task waited {seconds(waits[-1])} after its last request")
