@@ -177,6 +177,11 @@ def out_of_retries(body, clause=SPENT, expect="", outer="OSError"):
         out_of_retries("raise self.retry(exc=err)", f"self.{SPENT}", DEAD, outer="Exception"),
         out_of_retries("self.retry(exc=KeyError(url))", f"(errors.{SPENT},)", DEAD),
         out_of_retries("again(self, err)", expect=DEAD) + "\ndef again(t, e): t.retry(exc=e)",
+        out_of_retries("self.retry(None, None, err)", expect=DEAD),
+        out_of_retries("self.retry(exc=GaveUp())") + f"\nclass GaveUp({SPENT}): pass",
+        out_of_retries("self.retry(exc=err)", outer="CeleryError").replace(
+            "site.get(url)", "self.retry(throw=False)"
+        ),
         out_of_retries("self.retry(countdown=1)"),
         out_of_retries("self.retry(exc=None)"),
         out_of_retries("self.retry(exc=err if url else None)"),

@@ -1,5 +1,7 @@
 """`errors` and `problems` are both empty only if all the work ran to a good end."""
 
+import asyncio
+import contextlib
 import logging
 import threading
 import time
@@ -137,6 +139,35 @@ def has_a_broken_hook(self):
     pass
 
 
+@task_with(ignore_result=True)
+def swallows_its_replacement(self):
+    with contextlib.suppress(Exception):
+        self.replace(fine.si().set(ignore_result=True))
+
+
+@task
+def swallows_a_failed_retry(self):
+    with contextlib.suppress(Exception):
+        self.retry(countdown="5")
+
+
+@task
+def forgets_to_await(self):
+    asyncio.sleep(0)
+
+
+@task
+def loses_a_thread(self):
+    thread = threading.Thread(target=int, args=["n/a"])
+    thread.start()
+    thread.join()
+
+
+@task
+def retries_with_a_number(self):
+    raise self.retry(max_retries="3")
+
+
 @task
 def prints_escapes(self):
     raise ValueError("a \x1b[2J b \udce9 c \r d")
@@ -175,11 +206,17 @@ PROBLEMS = {
     "fine was never sent, because raises raised Ignore": lambda: chain(SKIPS, fine.s())(),
     "naps was never sent, because raises": lambda: chord([SKIPS, fine.s()])(naps.si()),
     "yields was never sent": lambda: chain(SKIPS, group(fine.s(), yields.si()))(),
+    "naps was never sent, because raises raised Ignore.": lambda: SKIPS.apply_async(link=naps.si()),
+    "sent a task in its place, and then returned None": swallows_its_replacement.delay,
+    "returned None, though its retry() had sent nothing": swallows_a_failed_retry.delay,
+    "the coroutine sleep() was never awaited": forgets_to_await.delay,
+    "a thread raised ValueError": loses_a_thread.delay,
     "attempt 1a failed with Ignore": same_id_twice,
 }
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("said", PROBLEMS)
 def test_work_that_did_not_end_well_is_a_problem(said):
     story = timeline(PROBLEMS[said]())
@@ -215,6 +252,7 @@ HEALTHY = {
     "more logs and exceptions than are recorded": is_noisy.delay,
     "a limit that is kept": lambda: fine.apply_async(time_limit=60),
     "a task that is replaced in a chain": lambda: chain(is_replaced.s(), fine.s())(),
+    "a task that is replaced, with a callback": lambda: is_replaced.apply_async(link=fine.s()),
     "nested workflows": lambda: chain(
         fine.s(), group(fine.s(), fine.s() | fine.s()), fine.s(), chord([fine.s()], fine.s())
     )(),
@@ -242,6 +280,7 @@ def test_a_message_that_has_yet_to_run_is_a_problem_until_it_has():
         (calls_as_a_function, "retries_once was called as a function"),
         (retries_in_a_thread, "retries_in_a_thread has no request here"),
         (retries_unsendably, "its message could not be sent"),
+        (retries_with_a_number, "it failed with TypeError"),
     ],
 )
 def test_a_retry_that_sends_nothing_says_why(sender, why):

@@ -101,6 +101,21 @@ def test_the_labs_own_client_and_json_survive_a_patch(name):
     assert (story.attempts, story.errors, story.problems) == (1, [], [])
 
 
+def test_a_patch_that_breaks_celerys_own_client_is_named():
+    names_it = pytest.raises(LabError, match="patched `ConnectionPool`")
+    with patch("redis.ConnectionPool"), names_it, real_worker(app):
+        nothing.delay().get(timeout=20)
+
+
+def test_an_error_in_taking_a_message_is_shown():
+    lost = Celery(broker="redis://localhost:1/0")
+    lost.conf.timezone = "Mars/Base"
+    with real_worker(lost) as lab:
+        lost.send_task("celery.accumulate", [1])
+        lab.wait(lambda states: len(states.deliveries) > 1)
+        assert "Taking a message failed with ZoneInfoNotFound" in repr(timeline(wait=0))
+
+
 def test_prefork_starts_where_json_refuses_infinity():
     with patch.dict(json.decoder._CONSTANTS, clear=True), real_worker(shop.app, pool="prefork"):
         assert timeline(shop.wrapped.delay()).delays == [180]

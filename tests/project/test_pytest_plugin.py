@@ -31,6 +31,11 @@ def test_after_the_block():
         attempts = timeline(shop.charge.delay(103)).attempts
     assert attempts == 1
 
+def test_with_no_traceback():
+    with real_worker(shop.app):
+        timeline(shop.charge.delay(107))
+        pytest.fail("wrong", pytrace=False)
+
 def test_without_the_lab():
     assert False
 
@@ -38,6 +43,9 @@ def test_without_the_lab():
 class TestSharing:
     def test_passes(self):
         timeline(shop.charge.delay(104))
+
+    def test_of_what_was_sent_earlier(self):
+        assert False
 
     def test_after_another(self):
         shop.charge.delay(105).get()
@@ -69,6 +77,8 @@ def reports(tmp_path_factory):
         ("test_in_the_block", "102", 0),  # its exception has it
         ("test_after_the_block", "103", 1),
         ("test_after_another", "105", 1),
+        ("test_of_what_was_sent_earlier", "104", 1),
+        ("test_with_no_traceback", "107", 1),
     ],
 )
 def test_a_report_has_the_timeline_of_its_own_tasks(reports, test, order, sections):

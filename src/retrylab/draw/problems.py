@@ -128,8 +128,19 @@ def _about_attempt(attempt: Attempt, trace: Trace, names: Names) -> Iterator[str
         yield f"An attempt of {name} sent a retry, and then {ending.how} {ending.value}."
     if attempt.retry_sent_nothing:
         yield f"{name} raised Retry, but no message was sent, so no attempt will follow."
+    if ending and ending.how == "returned":
+        if attempt.replacement:
+            yield f"{name} sent a task in its place, and then returned {ending.value} as well."
+        for unsent in () if attempt.swallowed_retries else attempt.of(ev.NotRetried):
+            if not unsent.is_spent:
+                yield f"{name} returned {ending.value}, though its retry() had sent nothing."
+    if ending and ending.is_ignore and not (attempt.replacement or attempt.retries_sent):
+        for callback in attempt.message.callbacks:
+            yield f"{callback.rpartition('.')[2]} was never sent, because {name} raised Ignore."
     if ending and ending.never_run:
         yield f"{name} returned {ending.never_run}, which Celery does not run: its body never ran."
+    for dropped in () if ending and ending.never_run else attempt.of(ev.NeverAwaited):
+        yield f"In {name}, the coroutine {dropped.coroutine}() was never awaited, so it never ran."
     for hook in () if attempt.error else attempt.of(ev.Ended):
         if hook.within and hook is not ending:
             yield f"In an attempt of {name}, {hook.within} raised {hook.value}."

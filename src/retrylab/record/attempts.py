@@ -5,6 +5,7 @@ import functools
 import inspect
 import threading
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -148,6 +149,16 @@ def run_as(name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
             raise
         log.finish_line(recorder)
         return value
+
+
+def never_awaited(original: Function, coroutine: Any) -> None:
+    if (recorder := recorder_or_none()) and recorder.watch and not recorder.is_over:
+        recorder.note(ev.NeverAwaited(coroutine.__name__))
+    if coroutine.cr_origin:
+        original(coroutine)
+    else:  # the original would name our line, and not the one that dropped the coroutine
+        text = f"coroutine '{coroutine.__qualname__}' was never awaited"
+        warnings.warn(text, RuntimeWarning, stacklevel=3, source=coroutine)
 
 
 def _record_exit(recorder: Recorder, error: BaseException | None) -> None:

@@ -73,6 +73,9 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
             if has_eta or "task" not in message.headers:  # protocol 1 does not say
                 recorder.record(ev.Scheduled())
             return handled
+        except Exception as error:  # on which the worker may reconnect, and try again for ever
+            worker.record(ev.Noted(f"Taking a message failed with {describe(error)}."))
+            raise
         finally:
             _stop_buffering(recorder)
 

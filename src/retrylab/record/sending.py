@@ -123,6 +123,7 @@ def published(headers: Mapping[str, Any], body: Any, app: Any, sent: float) -> e
         retries=fields.get("retries") or 0,
         delay=delay,
         followers=_followers(embedded or {}),
+        callbacks=[each["task"] for each in maybe_list((embedded or {}).get("callbacks")) or ()],
         polls=polls,
         polls_for_ever=bool(polls) and kwargs.get("max_retries") is None,
     )

@@ -110,6 +110,8 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               exceptions.track_from_creation, _SWALLOWED),
         Patch("celery.exceptions:MaxRetriesExceededError.__init__",
               hidden_arguments.hide_in_retry_error, "Its message ignores `argsrepr`"),
+        Patch("warnings:_warn_unawaited_coroutine", attempts.never_awaited,
+              "Python warns only once for each line, and a filter may hide that"),
         Patch("threading:Thread.start", threads.start_thread, _THREADS),
         Patch("concurrent.futures:ThreadPoolExecutor.submit", threads.submit, _THREADS),
         Patch("logging:Logger.callHandlers", log.copy_log_line,

@@ -36,8 +36,7 @@ class ProjectLab(Lab):
     def __init__(self, settings: Settings) -> None:
         super().__init__(Namespace.create(configured_url() or private_redis.start(), settings))
         self.workers = ProjectWorker(self)
-        self.noted_error: BaseException | None = None  # it left the block, with the timeline
-        self.earlier_tests_messages = 0
+        self.earlier_tests_messages = 0  # which the pytest plugin leaves out of a report
         self._backend: Any = None
 
     def crash_test(

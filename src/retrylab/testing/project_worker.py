@@ -6,6 +6,7 @@ import redis
 
 from retrylab.errors import LabError
 from retrylab.testing.lab import Lab
+from retrylab.testing.user_patches import patches_of_redis
 
 BLOCK_IS_OVER = "The worker ended with its block: wait for tasks inside `with real_worker(app):`."
 
@@ -23,16 +24,20 @@ class ProjectWorker:
         """Return why the worker has stopped, if it has."""
         return self._death
 
+    def _explained_death(self) -> str | None:
+        death = self.death()
+        return f"{death}{patches_of_redis()}" if death and death != BLOCK_IS_OVER else death
+
     def problem(self) -> str | None:
         try:
-            return self._lab.namespace.problem() or self.death()
+            return self._lab.namespace.problem() or self._explained_death()
         except redis.RedisError:
             return "The lab's Redis is not answering."
 
     def before_sending(self) -> None:
         """Refuse, by raising, a task that the worker could not run as the test expects."""
         self._check_database()
-        if death := self.death():
+        if death := self._explained_death():
             raise LabError(death)
 
     def restart(self) -> None:

@@ -25,11 +25,14 @@ def pytest_runtest_setup() -> None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
     report = (yield).get_result()
     if not (report.failed and (lab := _latest_lab())):
         return
-    messages = list(lab.states.messages.values())[lab.earlier_tests_messages :]
-    if messages and not (call.excinfo and call.excinfo.value is lab.noted_error):
-        story = lab.timeline([message.task_id for message in messages], wait=0)
-        report.sections.append(("Retry Lab timeline", repr(story)))
+    messages = list(lab.states.messages.values())
+    # A test that sent nothing may be about what a fixture sent, if that fixture is still open.
+    messages = messages[lab.earlier_tests_messages :] or ([] if lab.namespace.closed else messages)
+    if messages:
+        story = repr(lab.timeline([message.task_id for message in messages], wait=0))
+        if story.partition("\n")[0] not in report.longreprtext:  # as a note on the exception
+            report.sections.append(("Retry Lab timeline", story))

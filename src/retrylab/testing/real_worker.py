@@ -18,6 +18,7 @@ from retrylab.testing.prefork_worker import PreforkWorker
 from retrylab.testing.project_lab import ProjectLab, project_lab
 from retrylab.testing.redirect_app import prepare_app
 from retrylab.testing.thread_worker import ThreadWorker
+from retrylab.testing.user_patches import patches_of_redis
 from retrylab.trace import events as ev
 
 POOLS = ("solo", "threads", "prefork")
@@ -56,7 +57,11 @@ def running(lab: ProjectLab, app: Any, pool: str, concurrency: int) -> Iterator[
         lab.app = app
         check_database = django_database.guard(pool, undo)
         kind = PreforkWorker if pool == "prefork" else ThreadWorker
-        worker = lab.workers = kind(lab, check_database, pool, concurrency, undo)
+        try:
+            worker = lab.workers = kind(lab, check_database, pool, concurrency, undo)
+        except LabError as error:
+            error.args = (f"{error}{patches_of_redis()}",)
+            raise
         undo.callback(lab.reader.catch_up)
         undo.callback(worker.stop, patience=NOTE_SECONDS)
         set_default_recorder(lab.recorder)
@@ -72,7 +77,6 @@ def running(lab: ProjectLab, app: Any, pool: str, concurrency: int) -> Iterator[
                 lab.wait(lambda states: not states.running, NOTE_SECONDS, skip=False)
                 if lab.states.messages:
                     error.add_note(f"\n{lab.timeline(wait=0)!r}")
-                    lab.noted_error = error
             raise
         if not worker.stop(patience=limits.LAST_ATTEMPT_SECONDS):
             raise LabError(

@@ -75,6 +75,17 @@ def active_patches() -> Iterator[tuple[Any, str]]:
                 yield target, str(name)
 
 
+def patches_of_redis() -> str:
+    """Return a sentence on the test's patches of redis-py, to follow a worker's error, or ""."""
+    patched = (n for target, n in active_patches() if _module_of(target).split(".")[0] == "redis")
+    if names := " and ".join(f"`{name}`" for name in sorted(set(patched))):
+        return (
+            f"\nThe test has patched {names} in redis-py, which Celery itself uses. Patch your own"
+            " client instead, or leave it, since it reaches the lab's Redis."
+        )
+    return ""
+
+
 def _module_of(value: object) -> str:
     return str(getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", ""))
 

@@ -134,6 +134,14 @@ class Attempt:
         return bool(self.retries_sent and self.ending and not self.ending.is_retry)
 
     @property
+    def replacement(self) -> ev.Published | None:
+        """The message by which `replace()` handed this task's id on."""
+        task_id = self.message.task_id
+        others = (sent for sent in self.of(ev.Published) if not self.is_retried_by(sent))
+        heirs = (sent for sent in others if task_id == sent.task_id or task_id in sent.followers)
+        return next((sent for sent in heirs if sent.within != ev.CRASH_TEST), None)
+
+    @property
     def retry_sent_nothing(self) -> bool:
         """Whether a Retry reached the worker although no message had been sent."""
         sent = [e for e in self.of(ev.Published) if e.task_id == self.message.task_id]

@@ -63,6 +63,7 @@ class Published(Event):
     priority: int = 0
     # The tasks that a chain or chord will send after this one: their names, by id.
     followers: dict[str, str] = field(default_factory=dict)
+    callbacks: list[str] = field(default_factory=list)  # the names of its `link` tasks
     # For the task that Celery sends to poll a chord's header: the ids in that header.
     polls: list[str] = field(default_factory=list)
     waits_in_broker: bool = False  # by RabbitMQ's delayed delivery, so that no worker holds it
@@ -250,6 +251,13 @@ class NotRetried(Event):
     """`retry()` was called, and sent no message."""
 
     why: str
+    is_spent: bool = False  # no retry was left, which is no mistake
+
+
+class NeverAwaited(Event):
+    """The task dropped a coroutine that nothing had run."""
+
+    coroutine: str
 
 
 class CalledBack(Event):

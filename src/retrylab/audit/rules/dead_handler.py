@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..model import Model
 from ..model.call_graph import no_obstacle
+from ..model.exceptions import classes_named, kind_of
 from ..model.tasks import is_celery_name
 from ..source import syntax
 from ..source.syntax import Try
@@ -47,12 +48,22 @@ def _is_dead(model: Model, block: Try, retry: ast.Call) -> bool:
 def _raises_its_own(model: Model, retry: ast.Call) -> bool:
     """Whether the call always has an `exc=`, of some other class."""
     exc = model.retry_calls.keywords(retry).get("exc")
-    if exc is None or model.values.may_be_none(exc):
+    exc = exc or next(iter(retry.args[2:]), None)
+    if exc is None or isinstance(exc, ast.Starred) or model.values.may_be_none(exc):
         return False
-    values = model.uses.values(exc)
-    return not any(
-        _names_it(model, v.type if isinstance(v, ast.ExceptHandler) else v) for v in values
-    )
+    return not any(_may_be_it(model, value) for value in model.uses.values(exc))
+
+
+def _may_be_it(model: Model, value: object) -> bool:
+    """Whether a value is of that class or a subclass, or is whatever another retry() raised."""
+    if isinstance(value, ast.ExceptHandler):
+        block = syntax.parent(value)
+        calls = syntax.calls_in(block.body) if isinstance(block, Try) else []
+        return any(map(model.tasks.is_retry, calls)) or _may_be_it(model, value.type)
+    if not isinstance(value, ast.expr):
+        return False
+    classes = classes_named(model.origins, syntax.callee_of(value), {})
+    return _names_it(model, value) or any(_SPENT in kind_of(model.origins, c) for c in classes)
 
 
 def _names_it(model: Model, node: object) -> bool:

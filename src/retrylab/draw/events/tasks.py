@@ -9,7 +9,7 @@ from retrylab.trace.attempt import Attempt
 PRINTS_PER_ATTEMPT = 10  # the rest are in the worker's log
 
 silent(ev.Reraised)  # it shows in the row of the handler
-silent(ev.Failed)  # it shows in the write of the FAILURE, or beneath the timeline
+silent(ev.Failed, ev.NeverAwaited)  # these show beneath the timeline
 silent(ev.Paused, ev.Released, ev.Resumed, ev.Synced)  # these only put other events in order
 
 
