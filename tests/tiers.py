@@ -79,7 +79,9 @@ SLOW = [
     "tests/cells/test_lifecycle.py",
     "tests/cells/test_shown_as_it_is.py::test_a_fan_out_of_2000_*",
     "tests/crash/test_finds_each_fault.py",
+    "tests/crash/test_kill_worker.py",
     "tests/crash/test_other_machines.py",
+    "tests/crash/test_waiting_copies.py",
     # The lessons again, in other ways than nbval's
     "tests/audit/test_audit_words_on_the_worker.py",
     "tests/course/test_audit_agrees_with_worker.py",

@@ -80,6 +80,23 @@ def test_a_task_that_takes_a_lock_is_cleared(task):
     assert report, str(report)
 
 
+@app.task(acks_late=True, reject_on_worker_lost=True, shared=False)
+def locks_for_an_hour(patience):
+    with store.lock("long lock", timeout=3600, blocking_timeout=patience):
+        store.set("sent", 1)
+
+
+@pytest.mark.parametrize(("patience", "holds"), [(None, True), (0.01, False)])
+def test_a_killed_holders_lock_expires_for_a_task_that_would_wait(patience, holds):
+    def leaves_no_lock():
+        store.delete("long lock")
+        timeline(locks_for_an_hour.delay(patience))
+        assert not store.exists("long lock")
+
+    report = crash_test(leaves_no_lock, ["kill"])
+    assert (bool(report), report.not_tried) == (holds, 0), str(report)
+
+
 def test_a_run_whose_copy_is_not_waited_for_does_not_count(monkeypatch):
     monkeypatch.setattr(crash_run, "LONGEST_PAUSE", -1000)
     report = report_on(slow_copy, "sleeps")

@@ -149,8 +149,9 @@ class CrashReport:
     def _scope(self) -> str:
         steps = counted(len({step for step, _ in self.tried}), "step")
         faults = [each for each in self.faults if any(each == fault for _, fault in self.tried)]
+        listed = " and ".join(filter(None, [", ".join(faults[:-1]), *faults[-1:]]))
         return (
-            f"Tried: {' and '.join(faults) or 'nothing'}, at {steps}, with one fault in each run."
+            f"Tried: {listed or 'nothing'}, at {steps}, with one fault in each run."
             " On a line with no mark, a fault does the same as at the next mark."
         )
 

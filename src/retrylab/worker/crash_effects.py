@@ -51,7 +51,7 @@ _HARMLESS_CALLS = _words(
     "fspath _path_normpath _path_splitroot_ex getcwd getpid getppid getuid geteuid getgid getegid"
     " urandom uname cpu_count sched_getaffinity times strerror putenv unsetenv get_terminal_size"
     " register_at_fork text_encoding fileno isatty readable writable seekable seek tell"
-    " __enter__ __new__ __init_subclass__ __subclasshook__"
+    " __new__ __init_subclass__ __subclasshook__"
 )
 _DRIVERS = _words("sqlite3 _sqlite3 psycopg2 MySQLdb _mysql pyodbc")
 _DRIVER_CALLS = re.compile(

@@ -64,7 +64,7 @@ class Stepper(ExceptionWatch):
         self._plain = _plain_code[self._task_package]
         self._has_ended = False
         # After a kill, there is nothing more to learn.
-        self._is_done = self._plan["fault"] in KILLS and self._plan["visit"] <= int(
+        self.follows_a_kill = self._plan["fault"] in KILLS and self._plan["visit"] <= int(
             current_namespace().redis.get(self._key("visits")) or 0
         )
         self._pause = threading.RLock()  # other threads stop at their next effect
@@ -73,7 +73,7 @@ class Stepper(ExceptionWatch):
         return passive_context(self._follow_thread)()
 
     def _follow_thread(self) -> Iterator[None]:
-        if self._is_done or threading.get_ident() in self._threads:
+        if self.follows_a_kill or threading.get_ident() in self._threads:
             yield
             return
         outer = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
@@ -307,6 +307,15 @@ def begin_attempt(task: Any, **_: Any) -> None:
 
 def before_command(what: str) -> None:
     """Count all that the calling function does from here on as one effect."""
+    if stepper := _stepper():
+        stepper.begin_command(sys._getframe(1), Effect(what))
+
+
+def follows_a_kill() -> bool:
+    """Say whether this attempt began after a crash test's kill."""
+    return bool((stepper := _stepper()) and stepper.follows_a_kill)
+
+
+def _stepper() -> Stepper | None:
     recorder = recorder_or_none()
-    if recorder and isinstance(recorder.watch, Stepper):
-        recorder.watch.begin_command(sys._getframe(1), Effect(what))
+    return recorder.watch if recorder and isinstance(recorder.watch, Stepper) else None

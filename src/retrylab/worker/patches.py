@@ -13,7 +13,7 @@ from retrylab.record.watch import watch_caller
 from retrylab.servers import patches as servers
 from retrylab.servers.sink import namespace_or_none
 from retrylab.trace.crash import PLAN
-from retrylab.worker import crash_steps, redis_dates, socket_guard
+from retrylab.worker import crash_locks, crash_steps, redis_dates, socket_guard
 
 
 def task_name(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
@@ -51,6 +51,7 @@ def install_patches(undo: ExitStack) -> None:
     undo.enter_context(watch_caller())
     apply([*servers.PATCHES, *redis_dates.PATCHES], undo)
     apply([Patch("celery:Celery.send_task", _send_task, "Sending is a crash test's step")], undo)
+    apply([Patch("redis.lock:Lock.acquire", crash_locks.acquire, "A kill leaves it held")], undo)
     connect(signals.before_task_publish, _stamp_plan, undo)
     connect(signals.before_task_publish, _follow_route, undo)
     connect(signals.task_prerun, socket_guard.install_for_crash_test, undo)
