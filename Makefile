@@ -65,7 +65,7 @@ quick: $(EVERYTHING) ## Test the pure logic, the audit and the lessons' shape, a
 test: $(EVERYTHING) ## Those, the worker's tests and the graders, and every stored output with nbval
 	$(PYTEST) --tier test $(ARGS)
 
-test-browser: PROCESSES = 3
+test-browser: PROCESSES = 4
 test-browser: $(EVERYTHING) ## Test the site and JupyterLab in Chromium
 	$(PYTEST) --tier browser $(ARGS)
 

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +47,12 @@ class Notebook:
 
 
 NOTEBOOKS = [Notebook(path) for path in sorted((ROOT / "notebooks").glob("*.ipynb"))]
+
+
+def copy_of_lessons(folder):
+    """Copy `notebooks/` without its databases, which other tests make and delete meanwhile."""
+    transient = shutil.ignore_patterns(".*", "__pycache__")
+    return shutil.copytree(ROOT / "notebooks", folder, ignore=transient)
 
 
 def every(pattern):

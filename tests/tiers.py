@@ -115,6 +115,7 @@ LONGEST = [
 APART = [
     TWICE,
     "tests/learner/test_released_copy.py::test_every_cell_runs_*",
+    "tests/site/test_built_site.py::test_a_reader_gets_the_whole_lesson_*",
     "tests/site/test_built_site.py::test_on_a_laptop_*",
     "tests/site/test_built_site.py::test_on_a_phone_in_dark_*",
 ]

@@ -17,10 +17,11 @@ from _docker import docker, inspect, leftovers
 from _jupyter import running, wait_for
 from example_lesson import assert_its_exercise_is_graded
 from kernels import Kernel
+from lessons import copy_of_lessons
 
 from retrylab.errors import LabError
 from retrylab.learner.containers import ContainerLab, container_lab
-from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
+from retrylab.learner.shipped import SHIPPED
 from retrylab.team.new import new_edition
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
@@ -40,8 +41,8 @@ def insert(path):
 
 
 @pytest.fixture(scope="module")
-def lab():
-    with container_lab(NOTEBOOKS) as lab:
+def lab(tmp_path_factory):
+    with container_lab(copy_of_lessons(tmp_path_factory.mktemp("lab") / "notebooks")) as lab:
         yield lab
 
 
@@ -50,7 +51,8 @@ def test_rabbitmq_is_not_started_with_the_lab(lab):
 
 
 def test_the_stored_outputs_hold_on_the_containerised_worker(lab):
-    check = [sys.executable, "-m", "pytest", "-n2", "--dist=loadscope", NOTEBOOKS]
+    check = [sys.executable, "-m", "pytest", "-n2", "--dist=loadscope", lab.folder]
+    check += ["-c", SHIPPED / "pyproject.toml", f"--rootdir={lab.folder}"]
     environment = os.environ | {"RETRYLAB_REDIS_URL": lab.url}
     assert subprocess.run(check, cwd=SHIPPED, env=environment).returncode == 0
     with redis.Redis.from_url(lab.url) as client:
@@ -69,7 +71,7 @@ def test_redis_wants_its_password_and_has_the_lab_settings(lab):
 
 @pytest.fixture(scope="module")
 def rabbitmq(lab):
-    with contextlib.closing(Kernel(NOTEBOOKS, RETRYLAB_REDIS_URL=lab.url)) as kernel:
+    with contextlib.closing(Kernel(lab.folder, RETRYLAB_REDIS_URL=lab.url)) as kernel:
         kernel.run("%load_ext retrylab")
         kernel.run(ADD)
         assert kernel.run("add.delay(2, 3).get(timeout=30)") == "5"

@@ -1,11 +1,10 @@
 """Running a cell a second time tells the same story."""
 
 import contextlib
-import shutil
 
 import pytest
 from kernels import Kernel
-from lessons import NOTEBOOKS
+from lessons import NOTEBOOKS, copy_of_lessons
 from nbval.plugin import coalesce_streams
 
 from retrylab.learner.chapter import EXERCISE, EXPLORER
@@ -19,9 +18,7 @@ def story(outputs):
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
 def test_each_second_run_shows_the_stored_output(notebook, tmp_path):
-    databases = shutil.ignore_patterns(".*")  # other tests make and delete them meanwhile
-    folder = shutil.copytree(notebook.path.parent, tmp_path / "my lessons", ignore=databases)
-    with contextlib.closing(Kernel(folder)) as kernel:
+    with contextlib.closing(Kernel(copy_of_lessons(tmp_path / "my lessons"))) as kernel:
         for cell in notebook.code_cells:
             if EXPLORER.fullmatch(cell.source) or EXERCISE.match(cell.source):
                 continue  # each run has a lab of its own

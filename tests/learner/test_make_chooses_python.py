@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import rattler
 from filelock import FileLock
-from lessons import ROOT
+from lessons import ROOT, copy_of_lessons
 from needs import cannot_test
 from packaging.utils import canonicalize_name
 from pin import TARGETS, pins_for
@@ -73,7 +73,8 @@ def clone(tmp_path):
     folder.mkdir()
     for name in ("Makefile", *SHIPPED_FILES):
         shutil.copy(ROOT / name, folder)
-    for name in (*SHIPPED_FOLDERS, "src", "tools"):
+    copy_of_lessons(folder / "notebooks")
+    for name in {*SHIPPED_FOLDERS, "src", "tools"} - {"notebooks"}:
         (folder / name).symlink_to(ROOT / name)
     return folder
 
