@@ -141,13 +141,14 @@ class CrashRun:
     @property
     def copy_had_started(self) -> bool:
         """Whether the task that was paused started again before the pause was over."""
-        events = list(self.trace.recorded)
-        [task] = {e.task for e in self.trace.of(ev.Started) if e.strand in self._paused}
-        first, last = (
-            next(n for n, e in enumerate(events) if isinstance(e, ev.Disturbed) and e.how == how)
-            for how in ("pauses", "resumes")
-        )
-        return any(isinstance(e, ev.Started) and e.task == task for e in events[first:last])
+        tasks = {each.task for each in self.trace.of(ev.Started) if each.strand in self._paused}
+        is_paused = False
+        for event in self.trace.recorded:
+            if isinstance(event, ev.Disturbed):
+                is_paused = event.how == "pauses"
+            elif is_paused and isinstance(event, ev.Started) and event.task in tasks:
+                return True
+        return False
 
     @property
     def was_disturbed(self) -> bool:

@@ -66,7 +66,11 @@ _REDIS_READS = _words(
 # Any other word before a bracket may be a function that writes or locks, such as `nextval`.
 _READING_SQL = _words(
     "select from join on where and or not in as by exists any count sum min max avg coalesce"
-    " lower upper cast"
+    " lower upper cast case when then else having distinct union all over filter length extract"
+    " date_trunc array_agg string_agg concat nullif greatest least abs round"
+)
+_CHANGES_NO_TABLE = re.compile(
+    r"\s*(begin|commit|rollback|set|pragma|lock|select (pg_(try_)?advisory|get_lock|release_lock))"
 )
 
 
@@ -91,17 +95,21 @@ def _redis_pipeline(names: Mapping[str, Any]) -> Effect:
 
 
 def _query(names: Mapping[str, Any]) -> Effect:
-    sql = names.get("sql") or names.get("statement") or names.get("query")
+    return effect_of_sql(names.get("sql") or names.get("statement") or names.get("query"))
+
+
+def effect_of_sql(sql: object) -> Effect:
+    """Return the tables that a query names, and whether it is sure to leave them as they are."""
     if not (isinstance(sql, str) and (verb := re.match(r"\s*([A-Za-z]+)", sql))):
         return Effect("a query", (ANY_TABLE,))
     what, sql = verb[1].upper(), re.sub(r'["`]', "", sql.lower())
     tables = re.findall(r"\b(?:from|join|into|update)\s+(?:\w+\.)?(\w+)", sql)
     only_reads = (
         what in ("SELECT", "SAVEPOINT", "RELEASE")
-        and not re.search(r"\b(for|into|lock)\b|;\s*\S|\bfrom\s+[\w. ]+,", sql)
+        and not re.search(r"\b(for|into|lock)\b|;\s*\S|\bfrom\s+[\w.]+( as)?( \w+)?\s*,", sql)
         and _READING_SQL.issuperset(re.findall(r"(\w+)\s*\(", sql))
     )
-    if not (tables or only_reads or what == "BEGIN"):
+    if not (tables or only_reads or _CHANGES_NO_TABLE.match(sql)):
         return Effect(what, (ANY_TABLE,))
     touches = tuple(f"table {table}" for table in tables)
     return Effect(f"{what} on {tables[0]}" if tables else what, touches, only_reads)
@@ -216,7 +224,7 @@ def _file_effect(stream: Any, name: str) -> tuple[Effect, object] | None:
     with contextlib.suppress(ValueError):  # it is closed
         buffer = getattr(stream, "buffer", stream)
         raw = getattr(buffer, "raw", buffer)
-        if isinstance(raw, io.FileIO) and raw.fileno() > 2:
+        if isinstance(raw, io.FileIO) and raw.fileno() > 2 and name != "__enter__":
             what = "close()" if name == "__exit__" else f"{name}()"
             return Effect(what, _FILES, not raw.writable()), (raw.fileno(), name)
     return None
