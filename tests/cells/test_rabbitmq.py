@@ -173,7 +173,7 @@ def test_a_crash_test_runs_on_it(lab):
         "    assert redis_client.get('bills') == '1'"
     )
     lab.run("report = crash_test(once, ['kill', 'kill-worker', 'duplicate'])")
-    assert lab.run("[(f.fault, f.step.is_last) for f in report.failures]") == (
+    assert lab.run("print([(f.fault, f.step.is_last) for f in report.failures])").strip() == (
         "[('duplicate', False), ('kill', True), ('kill-worker', True), ('duplicate', True)]"
     )
 
