@@ -89,7 +89,7 @@ def seconds_for_many(count: int, redis_url: str, plain: bool = False) -> float:
         variables = {"REDIS_URL": redis_url, "BACKOFF": "0" if plain else "60"}
         where = {"cwd": folder, "env": os.environ | variables}
         if plain:
-            celery = [sys.executable, "-m", "celery", "--quiet", "--app=jittered"]
+            celery = [sys.executable, "-Wignore", "-m", "celery", "--quiet", "--app=jittered"]
             worker = subprocess.Popen([*celery, "worker", "--pool=solo"], **where)
             undo.enter_context(worker)
             undo.callback(worker.kill)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import traceback
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 
 from billiard.exceptions import WorkerLostError
@@ -12,7 +11,7 @@ from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab.draw.timeline import Timeline
 from retrylab.record.describe import describe, shorten, without_secrets
-from retrylab.record.real_time import RealTime
+from retrylab.record.real_time import RealTime, new_id
 from retrylab.testing.crash_log import Call, EffectLog
 from retrylab.testing.lab import Lab
 from retrylab.trace import events as ev
@@ -45,7 +44,7 @@ class CrashRun:
         patience: Mapping[str, float] | None = None,
     ) -> None:
         self.lab = lab
-        self._id, self._fault = uuid.uuid4().hex, fault
+        self._id, self._fault = new_id(), fault
         where = {"call": step and step.call, "visit": step and step.visit, "step": str(step)}
         self.plan = json.dumps({"run": self._id, "fault": fault, **where})
         self.log = EffectLog(lab.namespace.redis, self._key("effects"))
