@@ -21,6 +21,7 @@ from retrylab.testing import app_transfer, django_database
 from retrylab.testing.lab import Lab, lab_or_none
 from retrylab.testing.project_worker import BLOCK_IS_OVER, ProjectWorker
 from retrylab.testing.user_patches import LoadedCode, watch_patches
+from retrylab.worker import wall_clock
 from retrylab.worker.process import WorkerProcess
 from retrylab.worker.start_request import StartRequest, start_worker
 
@@ -65,6 +66,8 @@ class PreforkWorker(ProjectWorker):
             self._running.close()
             if discard_messages:
                 namespace.discard_messages()
+            if app_transfer.spawns(self._lab.app):
+                environment = environment | wall_clock.environment_for_spawning(namespace)
             namespace.queues.clear()
             forget_declared_queues(namespace)
             request = StartRequest(

@@ -5,6 +5,7 @@ Graders run several labs in one process, so the offset is that of the namespace 
 
 import contextlib
 import functools
+import os
 import sys
 import threading
 import time
@@ -17,8 +18,11 @@ from billiard.process import current_process
 from celery import signals
 from redis import RedisError
 
+from retrylab.record.real_time import celery_time
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import namespace_or_none
+
+_TESTS_OFFSET = "RETRYLAB_CLOCK_OFFSET"  # in a spawned worker: how far the test has travelled
 
 
 @dataclass
@@ -64,6 +68,15 @@ def follow_skips(namespace: Namespace) -> None:
     begin(namespace)
     catch_up(namespace)
     signals.task_prerun.connect(before_task, weak=False)
+
+
+def environment_for_spawning(namespace: Namespace) -> dict[str, str]:
+    """Return what sets a new interpreter's clock to the date to which a test has set its own."""
+    from time_machine import escape_hatch
+
+    clocks = escape_hatch.time if escape_hatch.is_travelling() else time
+    real = clocks.clock_gettime(time.CLOCK_REALTIME)  # which freezegun leaves alone
+    return {_TESTS_OFFSET: str(round(celery_time() - real - ahead(namespace), 2))}
 
 
 def move_to(namespace: Namespace, seconds: float) -> None:
@@ -125,10 +138,13 @@ def _start_travelling() -> None:
 def _traveller() -> Any:
     import time_machine
 
+    tests_offset = float(os.environ.get(_TESTS_OFFSET, 0))
+
     class Skipping(time_machine.Traveller):
         def time_ns(self) -> int:
             try:
-                return time_machine.escape_hatch.time.time_ns() + round(ahead() * 1e9)
+                offset = round((tests_offset + ahead()) * 1e9)
+                return time_machine.escape_hatch.time.time_ns() + offset
             except ValueError:  # another thread has just ended the travel
                 return time.time_ns()
 
