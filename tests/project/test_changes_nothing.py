@@ -91,6 +91,7 @@ FAKES = {
     "redis.from_url": lambda *_, **__: fakeredis.FakeRedis(),
     "redis.Redis.eval": None,
     "redis.Redis.xread": None,
+    "json.dumps": None,
 }
 
 

@@ -13,7 +13,7 @@ COMMANDS = [
 ]
 PRINTS = ["You are ready", "FAILURE ConnectionError", "1 passed", "SUCCESS None", "1 passed"]
 PRINTS += ["a second copy ran between lines 15 and 16 of billing.py, and the order was billed 2"]
-FAILS_ON_PURPOSE = COMMANDS.pop()
+FAILS_ON_PURPOSE, DJANGO_CRASH_TEST = COMMANDS.pop(-2), COMMANDS.pop()
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +59,13 @@ def test_the_suggested_repair_holds_in_every_run(tmp_path):
     repaired = SNIPPETS["billing.py"].replace("bills (order_id)", "bills (order_id UNIQUE)")
     write(tmp_path, SNIPPETS | {"billing.py": repaired.replace("INSERT", "INSERT OR IGNORE")})
     assert "billed_once held in" in passes(tmp_path, "python try_billing.py")
+
+
+@pytest.mark.parametrize(("key", "failing"), [("key=", 0), ("key=None and ", 3)])
+def test_the_django_crash_test_passes_only_with_the_key(tmp_path, key, failing):
+    billing = SNIPPETS["orders/billing.py"].replace("key=", key)
+    make_django_project(tmp_path)
+    write(tmp_path, SNIPPETS | {"orders/billing.py": billing})
+    status, printed = run(tmp_path, DJANGO_CRASH_TEST, TEST_DATABASE="test.sqlite3")
+    findings = re.findall(r"^E +- .* of orders/billing.py, and .* charged twice", printed, re.M)
+    assert (status, len(findings)) == (bool(failing), failing), printed

@@ -1,9 +1,9 @@
 """Replace secret values in text with asterisks, however they were escaped or truncated."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from json import dumps
 from urllib.parse import quote, quote_plus
 
 MASK = "********"
@@ -100,6 +100,6 @@ def _escapes(value: str) -> set[str]:
         repr(value)[1:-1],
         repr(f'{value}"')[1:-2],  # as part of a string that has both kinds of quote
         repr(value.encode(errors="replace"))[2:-1],
-        json.dumps(value)[1:-1],
-        json.dumps(value, ensure_ascii=False)[1:-1],
+        dumps(value)[1:-1],
+        dumps(value, ensure_ascii=False)[1:-1],
     }

@@ -1,7 +1,7 @@
 """Clients for the lab's Redis, which carries the trace and the control messages."""
 
 import inspect
-import json
+from json import dumps
 from typing import Any
 
 from redis.backoff import NoBackoff
@@ -52,7 +52,7 @@ def connect(
 
 def write_anyway(client: Any, *commands: list[str]) -> None:
     """Run commands even if Redis is full. The lab's own records have to get through to say so."""
-    client.eval(_WRITE_ANYWAY, 0, json.dumps(commands))
+    client.eval(_WRITE_ANYWAY, 0, dumps(commands))
 
 
 def is_full(client: Any) -> bool:

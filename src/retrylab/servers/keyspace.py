@@ -1,7 +1,7 @@
 """The lab's own keys and channels in Redis, under one prefix."""
 
-import json
 from collections.abc import Callable
+from json import dumps
 from typing import Any
 
 from retrylab.record.real_time import RealTime, new_id
@@ -26,7 +26,7 @@ class Keyspace:
 
     def send_control(self, command: str, **details: Any) -> None:
         """Publish a control message to the workers. `worker/control.py` has the commands."""
-        self.redis.publish(self.key("control"), json.dumps([command, details]))
+        self.redis.publish(self.key("control"), dumps([command, details]))
 
     def request(
         self,

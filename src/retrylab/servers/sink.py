@@ -1,8 +1,8 @@
 """The lab's sink: a stream in its Redis for each scope."""
 
 import contextlib
-import json
 from collections.abc import Sequence
+from json import dumps, loads
 
 import redis
 
@@ -42,12 +42,12 @@ class StreamSink:
     def share_hidden(self, values: list[str]) -> None:
         """Pass hidden arguments on to the lab's other processes, apart from the trace."""
         with contextlib.suppress(redis.RedisError):
-            self.namespace.write("RPUSH", self.namespace.key("hidden"), json.dumps(values))
+            self.namespace.write("RPUSH", self.namespace.key("hidden"), dumps(values))
 
     def hidden_since(self, count: int) -> list[list[str]]:
         with contextlib.suppress(redis.RedisError):
             batches = self.namespace.redis.lrange(self.namespace.key("hidden"), count, -1)
-            return list(map(json.loads, batches))
+            return list(map(loads, batches))
         return []
 
 

@@ -1,10 +1,10 @@
 """Read the effects that one run of a crash test logged: its steps, and its copy's waits."""
 
 import itertools
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from json import loads
 from typing import Any
 
 from retrylab.record.real_time import RealTime
@@ -54,7 +54,7 @@ class EffectLog:
 
     def read(self) -> None:
         for text in self._client.lrange(self._key, len(self._entries), -1):
-            self._entries.append(entry := json.loads(text))
+            self._entries.append(entry := loads(text))
             last = self._latest.get(thread := (entry["strand"], entry["thread"]))
             if entry["kind"] == "begin":
                 self._latest[thread] = Call([entry], RealTime.monotonic())

@@ -1,10 +1,10 @@
 """One call of a crash test's check, as the caller sees it."""
 
 import contextlib
-import json
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from json import dumps
 
 from billiard.exceptions import WorkerLostError
 from celery.exceptions import TimeoutError as GetTimeout
@@ -46,7 +46,7 @@ class CrashRun:
         self.lab = lab
         self._id, self._fault = new_id(), fault
         where = {"call": step and step.call, "visit": step and step.visit, "step": str(step)}
-        self.plan = json.dumps({"run": self._id, "fault": fault, **where})
+        self.plan = dumps({"run": self._id, "fault": fault, **where})
         self.log = EffectLog(lab.namespace.redis, self._key("effects"))
         self._patience = patience or {}
         self._longest_pause = LONGEST_PAUSE + 2 * usual

@@ -1,11 +1,11 @@
 """What the recorder can observe, one class for each kind of event. An extension may add more."""
 
 import functools
-import json
 import pkgutil
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from json import dumps, loads
 from typing import Any, Literal, dataclass_transform
 
 # A strand is a sequence of events: one of these two, or one delivery of a message to a worker.
@@ -41,7 +41,7 @@ class Event:
         """Serialise it as recorded by `worker`, with its time counted from `since`."""
         kind = type(self)
         fields = vars(self) | {"at": self.at - since, "worker": worker}
-        return json.dumps([f"{kind.__module__}:{kind.__name__}", fields])
+        return dumps([f"{kind.__module__}:{kind.__name__}", fields])
 
 
 class Action(Event):
@@ -496,7 +496,7 @@ class Synced(Event):
 
 def from_json(text: str, clock: float = 0) -> Event:
     """Rebuild an event from `Event.to_json`, with `clock` added to its time."""
-    kind, fields = json.loads(text)
+    kind, fields = loads(text)
     return from_fields(kind, fields | {"at": fields["at"] + clock})
 
 

@@ -1,8 +1,8 @@
 """Move a worker on to the next thing that it waits for, and age what would have aged meanwhile."""
 
-import json
 import math
 from datetime import datetime
+from json import dumps, loads
 from typing import Any
 
 from celery.worker import state
@@ -113,8 +113,8 @@ class Clock:
         ]
         if self._has_company:
             key = namespace.key("proposals", latest)
-            namespace.write("RPUSH", key, json.dumps(proposals[0]))
-            proposals = [json.loads(each) for each in client.lrange(key, 0, -1)]
+            namespace.write("RPUSH", key, dumps(proposals[0]))
+            proposals = [loads(each) for each in client.lrange(key, 0, -1)]
             if len(proposals) != request["workers"] or not client.delete(key):
                 return
         self._skip(proposals)

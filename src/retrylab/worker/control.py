@@ -3,10 +3,10 @@
 They do not go by Celery's remote control, which a project may have switched off.
 """
 
-import json
 import socket
 import threading
 from contextlib import ExitStack
+from json import loads
 from typing import Any
 
 from celery.exceptions import WorkerShutdown
@@ -63,7 +63,7 @@ class ControlListener:
     def _handle(self, consumer: Any, timeout: float | None) -> None:
         while message := self._subscription.get_message(timeout=timeout):
             server = self._namespace.server_of(consumer)
-            match json.loads(message["data"]):
+            match loads(message["data"]):
                 case _, {"to": name} if name not in ("", self._namespace.worker):
                     pass
                 case "answer", {"reply": reply}:

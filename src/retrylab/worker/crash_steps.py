@@ -4,7 +4,6 @@ import builtins
 import dis
 import functools
 import inspect
-import json
 import sys
 import threading
 import traceback
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from json import dumps, loads
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -55,7 +55,7 @@ class Stepper(ExceptionWatch):
 
     def __init__(self, recorder: Recorder, task_module: str) -> None:
         super().__init__(recorder, task_module)
-        self._plan: Any = json.loads(recorder.stamp[PLAN])
+        self._plan: Any = loads(recorder.stamp[PLAN])
         self._module = task_module
         self._threads: dict[int, _Thread] = {}
         self._commands: dict[FrameType, tuple[object, Effect]] = {}  # that have yet to return
@@ -195,7 +195,7 @@ class Stepper(ExceptionWatch):
             previous = thread.places[shared[-1]] if shared else thread.outermost
             thread.places = {key: each for key, (each, _) in found.items()}
             thread.outermost, thread.stream = next(iter(thread.places.values())), None
-            call = json.dumps([effect.what, *thread.places.values()])
+            call = dumps([effect.what, *thread.places.values()])
             if call == self._plan["call"]:
                 # Counted over every process, so that the fault comes once.
                 visit = current_namespace().redis.incr(self._key("visits"))
@@ -267,7 +267,7 @@ class Stepper(ExceptionWatch):
     def _log(self, kind: str, **details: Any) -> None:
         by = {"strand": self._recorder.strand, "thread": threading.get_ident()}
         entry = {"kind": kind, "at": RealTime.monotonic(), **by, **details}
-        current_namespace().write("RPUSH", self._key("effects"), json.dumps(entry))
+        current_namespace().write("RPUSH", self._key("effects"), dumps(entry))
 
     def _key(self, name: str) -> str:
         return current_namespace().key("crash", self._plan["run"], name)

@@ -1,10 +1,10 @@
 """The description of a worker to start, which its process reads from Redis."""
 
 import functools
-import json
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from json import dumps, loads
 from typing import Any
 
 from retrylab import limits
@@ -38,7 +38,7 @@ class StartRequest:
         return f"{self.reply}:{name}"
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return dumps(asdict(self))
 
     @staticmethod
     def from_fields(settings: dict[str, Any], **fields: Any) -> "StartRequest":
@@ -69,5 +69,5 @@ def start_worker(
 def this_workers_request() -> tuple[Namespace, StartRequest]:
     url = os.environ[URL_VARIABLE]
     with connect(url) as client:
-        request = StartRequest.from_fields(**json.loads(client.get(os.environ[REQUEST_VARIABLE])))
+        request = StartRequest.from_fields(**loads(client.get(os.environ[REQUEST_VARIABLE])))
     return Namespace(url, request.namespace, request.settings, request.name), request

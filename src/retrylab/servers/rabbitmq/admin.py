@@ -3,8 +3,8 @@
 import base64
 import contextlib
 import http.client
-import json
 from dataclasses import dataclass, field
+from json import loads
 from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -87,4 +87,4 @@ class RabbitMQ:
             return None
         if response.status >= http.HTTPStatus.BAD_REQUEST:
             raise LabError(f"The lab's RabbitMQ refused {method} {target}: {response.reason}.")
-        return json.loads(body or "null")
+        return loads(body or "null")
