@@ -13,7 +13,7 @@ import redis
 import shop
 from celery import Celery, Task, signals
 from celery.exceptions import SoftTimeLimitExceeded
-from projects import SPAWN, passes, run, write
+from projects import SNIPPETS, SPAWN, passes, run, write
 from sqlalchemy import event
 from sqlalchemy.pool import Pool
 
@@ -133,6 +133,13 @@ def test_a_patch_that_a_library_makes_inside_the_block_outlasts_it():
             nothing.retry(exc=KeyError())
     finally:
         Task.retry = plain
+
+
+def test_importing_gevent_as_sentry_does_leaves_the_test_untraced(tmp_path):
+    script = "import sys, gevent.monkey, shop, retrylab\n"
+    script += "with retrylab.real_worker(shop.app):\n    print(sys.gettrace())"
+    write(tmp_path, {"shop.py": SNIPPETS["shop.py"], "script.py": script})
+    assert passes(tmp_path, "python script.py").split() == ["None"]
 
 
 def test_flushall_names_flushdb():

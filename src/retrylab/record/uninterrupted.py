@@ -22,13 +22,19 @@ class _Deferral(threading.local):
 _deferral = _Deferral()
 
 
+def runs_greenlets() -> bool:
+    """Whether gevent has patched this process. Sentry imports it without doing so."""
+    monkey = sys.modules.get("gevent.monkey")
+    return bool(monkey and monkey.saved)
+
+
 class untraced:
     """Switch our trace function off, which makes calls into Celery several times faster."""
 
     def __enter__(self) -> None:
         tracer = sys.gettrace()
         # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
-        self._tracer = tracer if tracer in PAUSABLE and "gevent.monkey" not in sys.modules else None
+        self._tracer = tracer if tracer in PAUSABLE and not runs_greenlets() else None
         if self._tracer:
             sys.settrace(None)
 

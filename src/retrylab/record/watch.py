@@ -27,7 +27,7 @@ from retrylab.record import (
 from retrylab.record.patching import Patch, apply, connect, shared
 from retrylab.record.recorder import Recorder, Sink, set_default_recorder
 from retrylab.record.tracing import tracing
-from retrylab.record.uninterrupted import defer_soft_limit
+from retrylab.record.uninterrupted import defer_soft_limit, runs_greenlets
 from retrylab.trace import events as ev
 
 _DESTINATION = "The signals do not say which database or queue a message reached"
@@ -160,7 +160,8 @@ def _watch_any_worker(undo: ExitStack) -> None:
         apply(SOFT_SHUTDOWN_PATCHES, undo)
     # A project that sets up its own logging prints straight to this.
     apply([Patch("sys:stdout.write", log.copy_printed, "Celery may not redirect it")], undo)
-    if gevent := sys.modules.get("gevent.monkey") and sys.modules["gevent"]:
+    if runs_greenlets():
+        gevent = sys.modules["gevent"]
         # Greenlets share one trace function. Setting it while some are suspended crashes 3.15.
         undo.enter_context(tracing())
         gevent.Greenlet.add_spawn_callback(threads.spawn_greenlet)
