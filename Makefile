@@ -163,7 +163,11 @@ $(COURSE): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
+# One test uses it. It asks for an older Celery than the pinned one, and works on that all the same.
+BATCHES = celery-batches==0.11
+
 # The other environments run few of their modules, so compiling them all would waste minutes.
 $(EVERYTHING): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) $(if $(filter .venv,$(VENV)),--compile-bytecode) --editable ".[book,dev,hub]"
+	$(BIN)/uv pip install $(UV_OPTIONS) --no-deps $(BATCHES)
 	@touch $@ $(COURSE)

@@ -162,7 +162,9 @@ def test_redis_is_on_loopback_behind_a_password_that_no_command_line_shows(noteb
         connect(f"redis://127.0.0.1:{address.port}").ping()
     for process in kernel_process(notebook).children(recursive=True):
         assert address.password not in " ".join(process.cmdline())
-    assert "unknown command" in notebook.error("redis_client.flushall()")
+    with pytest.raises(redis.ResponseError, match="unknown command"):
+        connect(address.geturl()).flushall()
+    assert "use `flushdb()`" in notebook.error("redis_client.flushall()")
 
 
 def test_a_live_notebook_says_which_worker_it_has(open_notebook, shared_lab):

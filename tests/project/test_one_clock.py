@@ -1,6 +1,7 @@
 """A skip moves the clock that tasks and tests read, and a wait ends when nothing more can come."""
 
 import contextlib
+import importlib
 import itertools
 import math
 import time
@@ -196,7 +197,7 @@ def test_get_does_not_wait_for_a_message_that_the_lab_dropped(monkeypatch, skip_
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_batch_settles_once_it_has_run(fails):
-    batches = pytest.importorskip("celery_batches", reason="it does not install with Celery 5.7")
+    batches = importlib.import_module("celery_batches")  # only `make setup` installs it
     batched = celery.Celery(broker=app.conf.broker_url, set_as_current=False)
 
     @batched.task(base=batches.Batches, flush_every=2, flush_interval=HOUR, shared=False)

@@ -141,7 +141,7 @@ def _about_attempt(attempt: Attempt, trace: Trace, names: Names) -> Iterator[str
         yield f"{name} returned {ending.never_run}, which Celery does not run: its body never ran."
     for dropped in () if ending and ending.never_run else attempt.of(ev.NeverAwaited):
         yield f"In {name}, the coroutine {dropped.coroutine}() was never awaited, so it never ran."
-    for hook in () if attempt.error else attempt.of(ev.Ended):
+    for hook in () if attempt.error or attempt.of(ev.Intervened) else attempt.of(ev.Ended):
         if hook.within and hook is not ending:
             yield f"In an attempt of {name}, {hook.within} raised {hook.value}."
     if attempt.was_lost:
