@@ -298,7 +298,9 @@ def test_an_exception_that_is_handled_over_and_over_has_one_row():
     assert "stops recording after 500 steps, and leaves out 100 more" in story
 
 
-def test_a_message_cannot_command_the_terminal():
+def test_a_message_cannot_command_the_terminal(monkeypatch):
+    # pytest would capture Celery's own line, which xdist cannot encode.
+    monkeypatch.setattr(logging.getLogger("celery"), "propagate", False)
     story = timeline(prints_escapes.apply_async(task_id="\x1b[2J"))
     assert story.errors == [r"ValueError: a \x1b[2J b \udce9 c  (and 1 more line)"]
     assert all(line.isprintable() for line in f"{story}\n{story.log}".split("\n"))
