@@ -47,6 +47,15 @@ def under_a_redis_lock():
 
 
 @app.task(shared=False)
+def gives_up_on_its_lock():
+    lock = store.lock("lock", timeout=60)
+    has_it = lock.acquire(blocking_timeout=1)
+    send_once()
+    if has_it:
+        lock.release()
+
+
+@app.task(shared=False)
 def under_flock():
     descriptor = os.open(__file__, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -103,3 +112,7 @@ def test_a_run_whose_copy_is_not_waited_for_does_not_count(monkeypatch):
     assert not report
     assert "neither ended nor was shown to be waiting" in str(report)
     assert all(report.tried.values())
+
+
+def test_a_copy_that_gives_up_on_a_lock_is_not_taken_for_blocked():
+    assert [each.step.what for each in report_on(gives_up_on_its_lock).failures] == ["INCRBY"]

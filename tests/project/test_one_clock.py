@@ -106,6 +106,16 @@ def test_a_prefork_worker_follows_a_travel_that_begins_later():
             assert tasks.not_before.delay(NEW_YEAR.timestamp() + 1200).get(timeout=30) == 2
 
 
+@pytest.mark.parametrize(
+    ("travel", "move"), [(freeze_time, "tick"), (time_machine.travel, "shift")]
+)
+def test_a_prefork_worker_follows_a_clock_that_the_test_moves(travel, by):
+    with travel(NEW_YEAR) as clock, real_worker(app, pool="prefork"):
+        timeline(tasks.again.delay(0, 0))
+        getattr(clock, by)(1500)
+        assert tasks.not_before.delay(NEW_YEAR.timestamp() + 1200).get(timeout=30) == 1
+
+
 @pytest.mark.parametrize(("name", "value"), [("uuid.uuid4", uuid.UUID(int=7)), ("time.time", 1e9)])
 def test_a_patched_id_or_time_changes_no_delay(name, value):
     with real_worker(app), patch(name, return_value=value):

@@ -7,7 +7,7 @@ from projects import SNIPPETS, passes, run, write
 
 TESTS = """\
 import pytest, shop
-from retrylab import real_worker, timeline
+from retrylab import crash_test, real_worker, timeline
 
 @pytest.fixture
 def worker():
@@ -35,6 +35,10 @@ def test_with_no_traceback():
     with real_worker(shop.app):
         timeline(shop.charge.delay(107))
         pytest.fail("wrong", pytrace=False)
+
+def test_after_a_crash_test():
+    with real_worker(shop.app, pool="prefork"):
+        assert not crash_test(lambda: timeline(shop.charge.delay(108)), ["kill"], max_runs=1).tried
 
 def test_without_the_lab():
     assert False
@@ -88,6 +92,10 @@ def test_a_report_has_the_timeline_of_its_own_tasks(reports, test, order, sectio
 
 def test_a_test_that_sent_nothing_gets_none(reports):
     assert "timeline" not in reports["test_without_the_lab"]
+
+
+def test_the_runs_of_a_crash_test_are_left_to_its_report(reports):
+    assert "caller -> queue" not in reports["test_after_a_crash_test"]
 
 
 def test_disabled_sockets_are_explained_and_the_remedy_works(reports):

@@ -21,6 +21,7 @@ from retrylab.trace import events as ev
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
 # Celery's lines change with each release. contextlib only carries an exception to a generator.
 _UNWATCHED = frozenset({"celery", "kombu", "billiard", "vine", "retrylab", "contextlib"})
+_UNWATCHED |= {"sentry_sdk", "opentelemetry"}  # which wrap a task, and pass each exception on
 
 
 def is_retry(error: BaseException) -> bool:

@@ -22,6 +22,7 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 DEFAULT_FAULTS = ("kill", "duplicate")
 _STARTS_AFRESH = "Let it begin by resetting what the task changes, or by making a new order."
 _TRIES = 4  # of one run, until it counts
+PROBE_SECONDS = 3  # for which each wait is drawn out once, to see whether the copy gives it up
 
 # Why a run was not tried, and what to do about it.
 _TOO_MANY = (
@@ -84,6 +85,7 @@ def search(
         total = min(len(test.report.planned), max_runs)
         with (progress or show_progress[-1])("runs", total) as advance:
             test.try_each(advance, stop_at_first, max_runs)
+    lab.reported_messages = len(lab.states.messages)
     return test.report
 
 
@@ -96,6 +98,7 @@ class _Search:
         self._steps: dict[Step, Effect] = {}
         self._written: set[str] = set()
         self._patience: dict[str, float] = {}
+        self._probing: dict[str, float] = {}  # longer patience, until a copy has sat it out
 
     def learn_steps(self) -> bool:
         """Run the check with no fault, plan the runs, and say whether it held."""
@@ -140,7 +143,8 @@ class _Search:
         while len(doubts) < _TRIES and doubts.count(_TIME_LIMIT) < 2:
             if doubts[-2:] == [_MISSED, _MISSED]:
                 self._lab.workers.restart()  # for a step that only a new process takes
-            run = self._run(CrashRun(self._lab, fault, step, self._usual.seconds, self._patience))
+            patience = self._patience | self._probing
+            run = self._run(CrashRun(self._lab, fault, step, self._usual.seconds, patience))
             if doubt := self._doubt_about(run):
                 doubts.append(doubt)
                 if run.was_disturbed or self._holds_undisturbed(run, afterwards):
@@ -160,7 +164,11 @@ class _Search:
         """Return why a run says nothing about its step, if it does not."""
         if not run.was_disturbed:
             return _MISSED
-        if run.paused_past_a_limit and not self._usual.met_a_limit:
+        is_too_long = run.paused_past_a_limit and not self._usual.met_a_limit
+        if self._probing and (is_too_long or run.timed_out):
+            self._probing.clear()
+            return _SLOW
+        if is_too_long:
             return _TIME_LIMIT
         if run.gave_up and (run.timed_out or not run.broken):
             return _SLOW
@@ -171,11 +179,15 @@ class _Search:
         # A slow call takes as long as it takes. One that waits for the first attempt lasts longer
         # when the pause does, and ends when that attempt lets go.
         outlasted = all(call.name in self._patience for call in run.waits)
-        if outlasted and run.waits_ended_with_the_first:
-            return None
+        is_blocked = outlasted and run.waits_ended_with_the_first
         for call in run.waits:
-            self._patience[call.name] = 1.5 * (call.times[-1] - call.times[0]) + FIRST_PATIENCE
-        return _SLOW
+            self._probing.pop(call.name, None)
+            if not is_blocked:
+                seconds = 1.5 * (call.times[-1] - call.times[0]) + FIRST_PATIENCE
+                if call.name not in self._patience:
+                    self._probing[call.name] = max(seconds, PROBE_SECONDS)
+                self._patience[call.name] = seconds
+        return None if is_blocked else _SLOW
 
     def _holds_undisturbed(self, run: CrashRun, finding: str) -> bool:
         if run.broken:

@@ -83,7 +83,8 @@ class PreforkWorker(ProjectWorker):
             )
             if error := start_worker(namespace, request, self._fork, self.problem):
                 raise CellError(error)
-        self._code, self._patched = LoadedCode(), ""
+        if not joins:  # which happens in the middle of a check, where other code may be swapped in
+            self._code, self._patched = LoadedCode(), ""
 
     def _fork(self, request: StartRequest) -> None:
         namespace = copy.copy(self._lab.namespace)

@@ -49,6 +49,12 @@ class ProjectLab(Lab):
         """Call `check` once for each step and each fault. See `retrylab.crash_test`."""
         return search(self, check, faults, max_runs=max_runs)
 
+    def story_for_a_failure(self, since: int = 0) -> str:
+        """Return the timeline's text for the messages after the first so many, or "" for none."""
+        self.reader.catch_up()
+        messages = list(self.states.messages.values())[max(since, self.reported_messages) :]
+        return repr(self.timeline([sent.task_id for sent in messages], wait=0)) if messages else ""
+
     @property
     def backend(self) -> Any:
         # Kept, because after the block the app has its own again.

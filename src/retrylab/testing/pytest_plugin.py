@@ -29,10 +29,8 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
     report = (yield).get_result()
     if not (report.failed and (lab := _latest_lab())):
         return
-    messages = list(lab.states.messages.values())
-    # A test that sent nothing may be about what a fixture sent, if that fixture is still open.
-    messages = messages[lab.earlier_tests_messages :] or ([] if lab.namespace.closed else messages)
-    if messages:
-        story = repr(lab.timeline([message.task_id for message in messages], wait=0))
-        if story.partition("\n")[0] not in report.longreprtext:  # as a note on the exception
-            report.sections.append(("Retry Lab timeline", story))
+    story = lab.story_for_a_failure(since=lab.earlier_tests_messages)
+    if not (story or lab.namespace.closed):  # the test may be about what its fixture sent
+        story = lab.story_for_a_failure()
+    if story and story.partition("\n")[0] not in report.longreprtext:  # as an exception's note
+        report.sections.append(("Retry Lab timeline", story))

@@ -75,8 +75,8 @@ def running(lab: ProjectLab, app: Any, pool: str, concurrency: int) -> Iterator[
         except BaseException as error:
             with contextlib.suppress(LabError):
                 lab.wait(lambda states: not states.running, NOTE_SECONDS, skip=False)
-                if lab.states.messages:
-                    error.add_note(f"\n{lab.timeline(wait=0)!r}")
+                if story := lab.story_for_a_failure():
+                    error.add_note(f"\n{story}")
             raise
         if not worker.stop(patience=limits.LAST_ATTEMPT_SECONDS):
             raise LabError(

@@ -25,7 +25,10 @@ _PATCHERS: dict[str, dict[str, tuple[list[str], list[str]]]] = {
         "MonkeyPatch": (["setattr", "delattr", "setitem", "delitem"], ["undo"])
     },
     "django.test.utils": {"override_settings": (["enable"], ["disable"])},
-    "time_machine": {"travel": ([], ["start", "stop"]), "Traveller": ([], ["move_to"])},
+    "time_machine": {"travel": ([], ["start", "stop"]), "Traveller": ([], ["move_to", "shift"])},
+    "freezegun.api": {
+        f"{kind}DateTimeFactory": ([], ["move_to", "tick"]) for kind in ("Frozen", "Ticking")
+    },
 }
 _TEST_RUNNERS = ("pytest", "_pytest", "django.test.")  # whose own patches a worker does not need
 # These replace their own functions as they run.

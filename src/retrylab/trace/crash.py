@@ -69,12 +69,16 @@ def span(first: Step, last: Step) -> str:
     start = first.previous or first.place
     if last.is_last:
         return f"anywhere from {'' if first.previous else 'before '}{start} to the end"
+    if not first.previous and start == last.place:
+        return f"before or within {start}"
     if not first.previous:
         return f"anywhere from before {start} up to {last.place}"
     return f"within {start}" if start == last.place else _between(start, last.place)
 
 
 def _between(start: Place, end: Place) -> str:
+    if start.file == end.file and start.line > end.line and not end.leaving:  # a loop or a helper
+        return f"after {start} and before {end._replace(file='')}"
     if start.file != end.file or start.leaving or end.leaving:
         return f"between {start} and {end}"
     return f"between lines {start.line} and {end.line}{end.file and f' of {end.file}'}"

@@ -5,6 +5,7 @@ Graders run several labs in one process, so the offset is that of the namespace 
 
 import contextlib
 import functools
+import inspect
 import os
 import sys
 import threading
@@ -116,7 +117,8 @@ def _freezegun_clocks() -> list[Any]:
 
 def _shift(clock: Any, seconds: float) -> None:
     if hasattr(clock, "shift"):
-        clock.shift(timedelta(seconds=seconds))
+        # Unwrapped, or a prefork worker would take this for the test's own change.
+        inspect.unwrap(type(clock).shift)(clock, timedelta(seconds=seconds))
     else:  # freezegun's `tick` would lose the time for which it has been ticking
         clock.time_to_freeze += timedelta(seconds=seconds)
 
