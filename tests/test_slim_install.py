@@ -186,6 +186,7 @@ def test_every_module_imports(slim, tmp_path):
     modules.remove("retrylab.testing.django_settings")
     modules.remove("retrylab.audit.__main__")
     modules.remove("retrylab.worker.pool_child")
+    modules.remove("retrylab.testing.pytest_plugin")  # which only pytest imports
     output(slim.python, "-c", f"import {', '.join(sorted(modules))}", cwd=tmp_path)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from retrylab.cells import modules
 from retrylab.record.patching import Function
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import current_namespace, namespace_or_none
+from retrylab.testing.instances import instances_of
 from retrylab.testing.receivers import celery_receivers, disconnect, receiver_in
 
 _owned_receivers: list[tuple[Function, Namespace]] = []
@@ -129,7 +129,7 @@ def _django_signals(modules_imported: int) -> list[Any]:
     """Search memory for Django's signals. That is slow, so it is repeated only after an import."""
     if not (dispatch := sys.modules.get("django.dispatch")):
         return []
-    return [each for each in gc.get_objects() if issubclass(type(each), dispatch.Signal)]
+    return instances_of(dispatch.Signal)
 
 
 def _disconnect(signal: Any, entry: Any) -> Callable[[], None]:

@@ -5,7 +5,6 @@ A forked process has it already. A spawned one, as on macOS, imports it and is g
 
 import base64
 import contextlib
-import gc
 import importlib
 import inspect
 import os
@@ -20,6 +19,7 @@ import billiard
 
 from retrylab.errors import LabError
 from retrylab.testing import django_database
+from retrylab.testing.instances import instances_of
 from retrylab.testing.user_patches import active_patches
 from retrylab.worker.options import spawns_children
 
@@ -137,6 +137,5 @@ def unpack(project: str) -> Any:
 def _leave_the_callers_connections() -> None:
     """Empty SQLAlchemy's pools, or a task would share the test's socket to its database."""
     if engines := sys.modules.get("sqlalchemy.engine"):
-        for each in gc.get_objects():
-            if issubclass(type(each), engines.Engine):
-                each.dispose(close=False)
+        for engine in instances_of(engines.Engine):
+            engine.dispose(close=False)

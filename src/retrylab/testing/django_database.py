@@ -1,7 +1,6 @@
 """Under Django, the worker uses the database that the caller does, or refuses to run."""
 
 import asyncio
-import gc
 import os
 import sys
 import threading
@@ -11,6 +10,7 @@ from typing import Any
 
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply
+from retrylab.testing.instances import instances_of
 from retrylab.testing.lab import lab_or_none
 
 _VARIABLE = "DJANGO_SETTINGS_MODULE"
@@ -89,9 +89,7 @@ def is_in_use() -> bool:
     """Say whether this thread has a transaction or a cursor open, which a fork would end."""
     connected = [each for each in _connections() if each.connection is not None]
     cursor = connected and sys.modules["django.db.backends.utils"].CursorWrapper
-    return any(each.in_atomic_block for each in connected) or bool(
-        cursor and any(issubclass(type(each), cursor) for each in gc.get_objects())
-    )
+    return any(each.in_atomic_block for each in connected) or bool(cursor and instances_of(cursor))
 
 
 def close_connections() -> None:

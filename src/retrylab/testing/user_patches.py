@@ -1,7 +1,6 @@
 """Notice what a test patches, since a worker in another process would not see it."""
 
 import contextlib
-import gc
 import inspect
 import operator
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 from retrylab.record.patching import Function, around
 from retrylab.record.source import is_own_file
+from retrylab.testing.instances import instances_of
 
 # For each class that patches: its methods that apply a patch, and those that remove one.
 _MOCK = {
@@ -57,18 +57,19 @@ def watch_patches(on_patch: Callable[[str, bool], None], undo: ExitStack) -> Non
 
 def active_patches() -> Iterator[tuple[Any, str]]:
     """Yield the object and the attribute or key of each patch that mock or monkeypatch holds."""
-    for each in gc.get_objects():
+    named = ((sys.modules.get(module), name) for module, of in _PATCHERS.items() for name in of)
+    for each in instances_of(*filter(None, (getattr(module, n, None) for module, n in named))):
         kind = type(each)
-        if kind.__name__ == "_patch" and kind.__module__ in _PATCHERS:
+        if kind.__name__ == "_patch":
             patched = [(each.target, each.attribute)] if hasattr(each, "temp_original") else []
-        elif kind.__name__ == "_patch_dict" and kind.__module__ in _PATCHERS:
+        elif kind.__name__ == "_patch_dict":
             now, before = each.in_dict, each._original
             keys = () if before is None else [*each.values, *(before if each.clear else ())]
             # It does not say whether it has ended, so look for its values.
             patched = [
                 (now, k) for k in keys if now.get(k) is each.values.get(k) is not before.get(k)
             ]
-        elif kind.__name__ == "MonkeyPatch" and kind.__module__ in _PATCHERS:
+        elif kind.__name__ == "MonkeyPatch":
             patched = [(target, name) for target, name, _ in [*each._setattr, *each._setitem]]
         else:
             continue
