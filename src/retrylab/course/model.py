@@ -63,9 +63,11 @@ class Choice:
 class Question:
     text: str
     choices: Sequence[Choice]
+    # Lines of the notebook to show beside the choices, where their own cell would be out of view.
+    code: str = ""
 
     def __post_init__(self) -> None:
-        expect_texts(self, "text")
+        expect_texts(self, "text", "code")
         are_choices = is_list(self.choices, lambda each: isinstance(each, Choice))
         expect(self, "choices", are_choices, "a list of `Choice`")
         if (right := sum(choice.right for choice in self.choices)) != 1:

@@ -1,4 +1,4 @@
-"""Questions and explorers as plain HTML: radio buttons that switch panels, with no script."""
+"""An explorer as plain HTML: radio buttons that switch panels, with no script."""
 
 import itertools
 import zlib
@@ -7,21 +7,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from retrylab.course.model import Explorer, Outcome, Question, Setting
+from retrylab.course.model import Explorer, Outcome, Setting
 from retrylab.draw.markup import Figure, render
 from retrylab.draw.timeline import Timeline
 from retrylab.grading.experiment import Run
-
-
-def question_board(question: Question) -> Figure:
-    panels = [reply(question, index) for index in range(len(question.choices))]
-    body = render("question", question=question, panels=panels)
-    choices = [f"- {choice.text}" for choice in question.choices]
-    return Figure(body, "\n".join([question.text, *choices]), ("board",))
-
-
-def reply(question: Question, index: int) -> Markup:
-    return render("reply", choice=question.choices[index])
 
 
 def explorer_board(name: str, explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
