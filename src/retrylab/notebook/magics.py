@@ -1,4 +1,4 @@
-"""`%load_ext retrylab`, `%%worker` and `%%exercise`."""
+"""`%load_ext retrylab` and `%%worker`."""
 
 import os
 from typing import Any
@@ -9,21 +9,12 @@ from retrylab import notices
 from retrylab.cells.modules import edited_but_kept
 from retrylab.cells.session import session
 from retrylab.draw.crash import CrashReport
-from retrylab.draw.markup import Figure, render
+from retrylab.draw.markup import Figure
 from retrylab.draw.timeline import Timeline
-from retrylab.errors import CellError, LabError
-from retrylab.grading.check import check
-from retrylab.grading.exercise import Exercise
-from retrylab.grading.grade import Result
 from retrylab.hub import NOTICE, tracker
-from retrylab.learner.progress import record_solved
-from retrylab.notebook import lookup
+from retrylab.notebook.exercises import MAGIC_LINE, exercise
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
-from retrylab.notebook.verdict import verdict_figure
 from retrylab.testing.crash_test import show_progress
-
-# The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
-MAGIC_LINE = "\n"
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -58,26 +49,3 @@ def load_ipython_extension(shell: Any) -> None:
         LiveNote().show(Markup("<small>{}</small>").format(NOTICE))
         shell.events.register("pre_run_cell", tracker.ran_a_cell)
         tracker.ran_a_cell()
-
-
-@lookup.reporting_module_errors()
-def exercise(line: str, cell: str) -> Figure:
-    """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
-    name = line.strip().replace("_", "-")
-    if note := lookup.note_if_dropped(name, "exercise"):
-        return note
-    found = lookup.find(name, Exercise)
-    with progress("situations", len(found.situations)) as advance:
-        try:
-            verdict = check(found, MAGIC_LINE + cell, advance)
-        except (CellError, KeyboardInterrupt):  # it did not load, or the learner gave up on it
-            tracker.tried(name, cell, Result.FAILED)
-            raise
-    tracker.tried(name, cell, verdict.result)
-    if verdict.result is Result.PASSED:
-        try:
-            record_solved(name)
-        except LabError as error:
-            LiveNote().show(Markup("<b>Your progress was not saved.</b> {}").format(str(error)))
-    LiveNote().show(render("reveal"))
-    return verdict_figure(verdict)
