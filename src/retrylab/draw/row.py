@@ -17,6 +17,16 @@ class Lane(IntEnum):
     worker = 2
     bookkeeping = 3
     backend = 4
+    database = 5
+
+
+class Rank(IntEnum):
+    """How much a row matters. A picture that is too tall folds the lowest ranks first."""
+
+    routine = 0  # always folded
+    detail = 1
+    story = 2
+    fault = 3
 
 
 @dataclass
@@ -27,6 +37,7 @@ class Row:
     target: Lane | None
     text: str
     tone: Tone = ""
+    rank: Rank = Rank.detail  # a row whose tone is "bad" is a fault, whatever this says
     quotes: list[tuple[str, str]] = field(default_factory=list)  # a place, and its source line
     waits: bool = False  # its attempt does nothing more until its next row
     starts: bool = False  # its attempt begins to run here

@@ -46,7 +46,7 @@ def _caught(event: ev.Caught, attempt: Attempt, context: Context) -> Description
     if context.rows[-1] is earlier:
         earlier.quotes.append(quote)
         return Description(None, sentence, is_fault=is_swallowed)
-    row = Row(Lane.worker, None, raised.exception, earlier.tone, [quote])
+    row = Row(Lane.worker, None, raised.exception, earlier.tone, quotes=[quote])
     if is_swallowed:  # something was done on the way, as in a `finally`
         row.text, earlier.text, earlier.tone = earlier.text, raised.description, ""
     context.exceptions[key] = raised, row
