@@ -6,8 +6,10 @@ import sys
 
 import pytest
 from _jupyter import wait_for
+from built_site import site as site
+from built_site import visit as visit
 from chromium import browser as browser
-from jupyterlab_page import PATIENCE
+from jupyterlab_page import LOAD, PATIENCE, run, write_notebook
 from lessons import COURSE
 from playwright.sync_api import expect
 
@@ -66,3 +68,20 @@ def open_notebook(browser, folder, tmp_path_factory):
         context.close()
         server.terminate()
         server.wait(60)
+
+
+@pytest.fixture
+def start(open_notebook, folder):
+    """Open a notebook of these cells, and run the one that loads the lab."""
+    pages = []
+
+    def start_with(*cells):
+        name = f"{secrets.token_hex(4)}.ipynb"
+        write_notebook(folder / name, LOAD, *cells)
+        pages.append(page := open_notebook(name))
+        run(page.locator(".jp-CodeCell").first, 1)
+        return page
+
+    yield start_with
+    for page in pages:
+        page.close()

@@ -2,8 +2,12 @@
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_notebook
+from playwright.sync_api import expect
 
 PATIENCE = 90_000  # milliseconds, for a kernel to start on a loaded machine
+LOAD = "%load_ext retrylab\nfrom retrylab import explore, predict, timeline"
+# An output is drawn, and JupyterLab answers its new size, in frames of their own.
+SETTLE = "async () => { for (let n = 0; n < 10; n++) await new Promise(requestAnimationFrame) }"
 
 
 def write_notebook(path, *cells):
@@ -16,3 +20,13 @@ def write_notebook(path, *cells):
 def run_all(page):
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+
+
+def run(cell, count):
+    cell.locator(".cm-line").first.click()
+    cell.page.keyboard.press("Shift+Enter")
+    has_run(cell, count)
+
+
+def has_run(cell, count):
+    expect(cell.locator(".jp-InputPrompt")).to_have_text(f"[{count}]:", timeout=PATIENCE)

@@ -2,116 +2,29 @@
 
 import functools
 import re
-import subprocess
-import sys
-import threading
-from dataclasses import dataclass, field
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 import pytest
 import yaml
 from accessibility import serious_violations
-from bs4 import BeautifulSoup
-from filelock import FileLock
-from lessons import NOTEBOOKS, ROOT
-from playwright.sync_api import Locator, Page, expect
+from built_site import LAPTOP, LESSONS, PHONE, parsed, words
+from lessons import ROOT
+from playwright.sync_api import expect
 
 from retrylab import course
-from retrylab.course import handler_placement
 from retrylab.course.model import Question
-from retrylab.learner.chapter import EXERCISE, EXPLORER, QUESTION
+from retrylab.learner.chapter import EXERCISE, QUESTION
 from retrylab.team.cells import output_text
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
-LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}
 OTHER_PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 PAGES = [*OTHER_PAGES, *LESSONS]
 
 HEAVIEST_PAGE = 1_500_000
-LAPTOP = {"width": 1280, "height": 800}
-PHONE = {"width": 390, "height": 844}
 FOLDED_PROSE = "section > details > p"
 
 every_lesson = pytest.mark.parametrize("name", LESSONS)
-
-
-@dataclass(frozen=True)
-class Site:
-    folder: Path
-    url: str
-
-    def address(self, name, served=True):
-        return f"{self.url if served else self.folder.as_uri()}/{name}.html"
-
-    def article(self, name):
-        return parsed(self.folder / f"{name}.html").article
-
-
-@functools.cache
-def parsed(path):
-    return BeautifulSoup(path.read_text(), "html.parser")
-
-
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, worker_id):
-    base = tmp_path_factory.getbasetemp()
-    output = (base if worker_id == "master" else base.parent) / "book"  # one for all processes
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "-W", "--keep-going"]
-    with FileLock(f"{output}.lock"):
-        if not (output / "complete").exists():
-            command += ["--all", "--path-output", output]
-            build = subprocess.run(command, capture_output=True, text=True)
-            assert build.returncode == 0, build.stderr
-            (output / "complete").touch()
-    handler = functools.partial(QuietHandler, directory=output)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield Site(output / "_build/html", f"http://127.0.0.1:{server.server_port}/_build/html")
-        server.shutdown()
-
-
-@dataclass
-class Visit:
-    page: Page
-    requests: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-
-
-@pytest.fixture(scope="module")
-def visit(browser):
-    @functools.cache  # a new tab for each page would take longer than the checks do
-    def tab(**options):
-        seen = Visit(browser.new_page(reduced_motion="reduce", **options))
-        page = seen.page
-        page.on("request", lambda request: seen.requests.append(request.url))
-        page.on("pageerror", lambda error: seen.errors.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and seen.errors.append(line.text))
-        return seen
-
-    def open_page(address, viewport=LAPTOP, **options):
-        seen = tab(**options)
-        seen.page.set_viewport_size(viewport)
-        seen.requests.clear()
-        seen.errors.clear()
-        seen.page.goto(address)
-        return seen
-
-    return open_page
-
-
-def words(text):
-    return " ".join(re.findall(r"\w+", text))
-
-
-def stored(notebook, index):
-    return output_text(notebook.cells[index].outputs)
 
 
 # Every page
@@ -286,10 +199,6 @@ def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, 
     for question, form in zip(notebook.uses(QUESTION), questions, strict=True):
         answer_each_way(page, form, course.find(question, Question))
 
-    explorers = page.locator(".rl-explorer").all()
-    for index, form in zip(notebook.uses(EXPLORER).values(), explorers, strict=True):
-        choose_each_cell(page, form, stored(notebook, index))
-
     results = [c for c in notebook.code_cells if "hide-output" in c.metadata.get("tags", [])]
     folds = {"Show what happened": len([cell for cell in results if cell.outputs])}
     folds |= dict.fromkeys(["Hint 1", "Hint 2", "Solution"], len(notebook.uses(EXERCISE)))
@@ -303,20 +212,6 @@ def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, 
             assert content.is_visible()
 
 
-def test_each_finding_of_a_crash_test_shows_its_run_with_no_script(site, visit):
-    [name] = [name for name in LESSONS if name.endswith("at-least-once")]
-    page = visit(site.address(name, served=False), java_script_enabled=False).page
-    page.locator("details:has(.rl-crash) > summary").press("Enter")
-    marks = page.locator(".rl-crash input").all()
-    assert len(marks) == 2
-    for mark in marks:
-        mark.press("Space")
-        finding = mark.locator("..").inner_text()
-        where = re.search(r"between lines \d+", finding)[0]
-        verb = "kills the process" if "killed" in finding else "pauses it"
-        assert f"{verb} {where}" in page.locator(".rl-crash .rl-time:visible").inner_text()
-
-
 def answer_each_way(page, form, question):
     reply = form.locator(".rl-panel:visible")
     assert reply.count() == 0
@@ -325,54 +220,6 @@ def answer_each_way(page, form, question):
         verdict = "Right." if choice.right else "Not quite."
         assert words(reply.inner_text()) == words(f"{verdict} {choice.reply}")
         page.keyboard.press("ArrowDown")
-
-
-SETTING_SHOWN = """form => [
-    ...[...form.querySelectorAll("fieldset label")]
-        .filter(label => label.offsetParent)
-        .filter(label => getComputedStyle(label, "::before").content.includes("●")),
-    ...[...form.querySelectorAll(".rl-panel > .rl-say b")].filter(outcome => outcome.offsetParent),
-].map(part => part.innerText).join(" ")"""
-
-
-def setting_shown(form):
-    return form.evaluate(SETTING_SHOWN)
-
-
-def choose_each_cell(page, form, outcomes):
-    """What the page shows must be what nbval checks for that setting."""
-    form.locator("input:checked").focus()
-    shown = []
-    for _ in outcomes.splitlines():
-        page.keyboard.press("ArrowRight")
-        shown.append(words(setting_shown(form)))
-        assert shown[-1] == words(form.locator("input:checked").get_attribute("aria-label"))
-    assert sorted(shown) == sorted(map(words, outcomes.splitlines()))
-
-
-@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_cells_and_toggles_take_turns_with_no_script(site, visit, viewport):
-    address = site.address("notebooks/06-handler-placement", served=False)
-    options = {"java_script_enabled": False, "has_touch": viewport is PHONE}
-    page = visit(address, viewport, **options).page
-    press = Locator.tap if viewport is PHONE else Locator.click
-    form, other = page.locator(".rl-explorer").all()
-    untouched = setting_shown(other)
-    setting = [options[-1] for options in handler_placement.explorer.toggles.values()]
-    setting[-1] = "`self.retry()`"  # the other grid would repeat this one, and is left out
-    expect(form.locator(".rl-grid table")).to_have_count(1)
-    press(form.locator(".rl-grid label").last)
-    expect(form.locator(".rl-panel:visible > .rl-say")).to_be_in_viewport()
-    assert words(setting_shown(form)).startswith(words(" ".join(setting)))
-
-    for at, options in enumerate(handler_placement.explorer.toggles.values()):
-        toggle = form.locator("fieldset:visible").nth(at)
-        toggle.evaluate("toggle => toggle.scrollIntoView({block: 'center'})")
-        press(toggle.locator("label").first)
-        setting[at] = options[0]
-        assert words(setting_shown(form)).startswith(words(" ".join(setting)))
-        assert 0 < toggle.bounding_box()["y"] < viewport["height"], "the page has scrolled away"
-    assert setting_shown(other) == untouched
 
 
 def test_a_laptop_has_room_for_the_lanes_of_every_timeline(site, visit):

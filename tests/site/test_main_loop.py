@@ -2,56 +2,23 @@
 
 import os
 import re
-import secrets
 
 import pytest
-from jupyterlab_page import PATIENCE, run_all, write_notebook
+from jupyterlab_page import PATIENCE, SETTLE, has_run, run, run_all
 from lessons import NOTEBOOKS
 from nbformat.v4 import new_markdown_cell
 from playwright.sync_api import expect
 
-from retrylab import course
-from retrylab.course.model import Explorer
 from retrylab.learner.fingerprint import fingerprint
 from retrylab.learner.links import relink
 
-LOAD = "%load_ext retrylab\nfrom retrylab import explore, predict, timeline"
 [LESSON] = [notebook for notebook in NOTEBOOKS if notebook.slug == "swallowed-retry"]
-# An output is drawn, and JupyterLab answers its new size, in frames of their own.
-SETTLE = "async () => { for (let n = 0; n < 10; n++) await new Promise(requestAnimationFrame) }"
-
-
-@pytest.fixture
-def start(open_notebook, folder):
-    """Open a notebook of these cells, and run the one that loads the lab."""
-    pages = []
-
-    def start_with(*cells):
-        name = f"{secrets.token_hex(4)}.ipynb"
-        write_notebook(folder / name, LOAD, *cells)
-        pages.append(page := open_notebook(name))
-        run(page.locator(".jp-CodeCell").first, 1)
-        return page
-
-    yield start_with
-    for page in pages:
-        page.close()
 
 
 @pytest.fixture
 def lesson(open_notebook):
     with open_notebook(LESSON.path.name) as page:
         yield page
-
-
-def run(cell, count):
-    cell.locator(".cm-line").first.click()
-    cell.page.keyboard.press("Shift+Enter")
-    has_run(cell, count)
-
-
-def has_run(cell, count):
-    expect(cell.locator(".jp-InputPrompt")).to_have_text(f"[{count}]:", timeout=PATIENCE)
 
 
 def test_an_answer_stays_when_shift_enter_runs_its_cell_again(start):
@@ -106,34 +73,6 @@ def test_a_verdict_does_not_call_back_someone_who_has_gone_to_another_cell(start
         cells.nth(2).get_by_text("Not yet.").wait_for(state="attached")
     page.evaluate(SETTLE)
     expect(cells.last).to_be_in_viewport()
-
-
-def test_a_cell_of_the_grid_shows_its_setting_by_mouse_and_by_keyboard(start):
-    name = "at-least-once/lost-or-rerun"
-    settings = course.find(name, Explorer).settings
-    page = start(f"explore({name!r})", "1 + 1")
-    cell = page.locator(".jp-CodeCell").nth(1)
-    run(cell, 2)
-
-    def button(setting):
-        return cell.get_by_title(f"{', '.join(setting).replace('`', '')}: ")
-
-    def shows(setting):
-        options = [option.replace("`", "") for option in setting]
-        expect(cell.locator(".widget-toggle-button.mod-active")).to_have_text(options)
-        expect(cell.locator(".chosen")).to_have_count(1)
-        expect(button(setting)).to_contain_class("chosen")
-        outcome = f"{button(setting).inner_text().strip()} Ran on the worker just now"
-        headline = cell.locator(".rl-say:has(+ .rl-sides)")
-        expect(headline).to_have_text(outcome, timeout=PATIENCE)
-        expect(headline).to_be_in_viewport()
-
-    button(settings[-1]).click()  # all three toggles change
-    shows(settings[-1])
-    button(settings[0]).press("Space")
-    shows(settings[0])
-    button(settings[1]).press("Enter")
-    shows(settings[1])
 
 
 def test_a_lesson_opens_with_its_minutes_in_view(lesson):

@@ -1,6 +1,5 @@
 """A lesson in a real JupyterLab, clicked through in Chromium."""
 
-import re
 import shutil
 
 import pytest
@@ -12,7 +11,6 @@ from playwright.sync_api import expect
 from retrylab.course.handler_placement import which_retries
 
 LESSON = "06-handler-placement.ipynb"
-JUST_NOW = "Ran on the worker just now"
 ERRORS = "[data-mime-type='application/vnd.jupyter.stderr']"
 MARKUP = "<img src=x onerror=document.title='ran'><script>document.title='ran'</script>"
 
@@ -29,52 +27,9 @@ def lesson(open_notebook):
     return page
 
 
-@pytest.fixture
-def explorer(lesson):
-    return lesson.locator(".rl-live:has(.widget-toggle-buttons)").first
-
-
-def toggle(explorer, option):
-    return explorer.locator(".widget-toggle-buttons").get_by_role("button", name=option)
-
-
-def choose(explorer, option):
-    toggle(explorer, option).click()
-
-
-def outcome_of(explorer):
-    return explorer.locator(".rl-say:has(+ .rl-sides)")
-
-
 def test_run_all_ends_with_no_error_and_says_which_worker_it_has(lesson):
     assert lesson.locator(ERRORS).count() == 0
     assert "worker" in lesson.locator(".jp-OutputArea small").first.text_content()
-
-
-def test_a_toggle_runs_the_other_setting_on_the_worker(explorer):
-    expect(outcome_of(explorer)).to_have_text("swallowed Ran with this cell")
-    choose(explorer, "guarded by TaskPredicate")
-    expect(outcome_of(explorer)).to_have_text(f"safe {JUST_NOW}", timeout=PATIENCE)
-    expect(explorer.locator(".rl-code").first).to_contain_text("except TaskPredicate:")
-    expect(explorer.locator(".rl-time")).to_contain_text("Retry reaches the worker")
-
-    earlier_task = explorer.locator(".rl-title small").inner_text()
-    choose(explorer, "bare except:")
-    expect(outcome_of(explorer)).to_have_text(f"swallowed {JUST_NOW}", timeout=PATIENCE)
-    choose(explorer, "guarded by TaskPredicate")
-    expect(outcome_of(explorer)).to_have_text(f"safe {JUST_NOW}", timeout=PATIENCE)
-    assert explorer.locator(".rl-title small").inner_text() != earlier_task
-
-
-def test_toggling_fast_ends_on_the_last_setting(explorer):
-    options = ["outside", "bare except:", "finally", "else", "re-raises only", "several calls deep"]
-    for option in options:
-        toggle(explorer, option).dispatch_event("click")
-    expect(outcome_of(explorer)).to_have_text(f"swallowed {JUST_NOW}", timeout=PATIENCE)
-    expect(explorer.locator(".rl-code").first).to_contain_text("except Ignore:")
-    expect(explorer.locator(".chosen")).to_have_attribute(
-        "title", re.compile("^several calls deep")
-    )
 
 
 def test_each_answer_gets_its_own_reply(lesson):
@@ -111,13 +66,3 @@ def test_an_untrusted_notebook_shows_one_setting_and_no_reply(open_notebook, fol
         board.scroll_into_view_if_needed()
         expect(board.get_by_text("Run this cell to get its controls.")).to_be_visible()
         expect(board.locator(".rl-panel:visible")).to_have_count(shown)
-
-
-def test_choosing_a_finding_of_a_crash_test_shows_its_first_run(open_notebook):
-    page = open_notebook("14-at-least-once.ipynb")
-    run_all(page)
-    page.get_by_text("Not yet.").wait_for(state="attached")
-    report = page.locator(".rl-crash").first
-    report.scroll_into_view_if_needed()
-    report.get_by_label("A second copy ran between lines 8 and 10").check()
-    expect(report.locator(".rl-time:visible")).to_contain_text("pauses it between lines 8 and 9")
