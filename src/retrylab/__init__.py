@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from retrylab.course.model import Outcome as Outcome
     from retrylab.course.model import Question as Question
     from retrylab.draw.plot import plot as plot
+    from retrylab.draw.source import show_source as show_source
     from retrylab.grading.exercise import Exercise as Exercise
     from retrylab.grading.exercise import Situation as Situation
     from retrylab.grading.experiment import Experiment as Experiment
@@ -37,6 +38,7 @@ _OF_THE_LAB = {
     "crash_test": "retrylab.testing.crash_test",
     "plot": "retrylab.draw.plot",
     "real_worker": "retrylab.testing.real_worker",
+    "show_source": "retrylab.draw.source",
     "timeline": "retrylab.testing.timeline",
 }
 _MODULES = _OF_THE_LAB | {
