@@ -40,6 +40,7 @@ class Row:
     rank: Rank = Rank.detail  # a row whose tone is "bad" is a fault, whatever this says
     quotes: list[tuple[str, str]] = field(default_factory=list)  # a place, and its source line
     waits: bool = False  # its attempt does nothing more until its next row
+    lasts: float = 0  # the seconds that it is known to take, unless something stops its attempt
     starts: bool = False  # its attempt begins to run here
     measured: str = ""  # a time that differs from run to run, shown small
     worker: str = ""  # whose lane it is in
