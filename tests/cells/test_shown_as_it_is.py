@@ -89,7 +89,7 @@ def test_what_follows_a_look_at_a_mark_is_drawn_after_that_mark(notebook):
     story = notebook.run(
         "a = job.delay('a')\nwhile not status('a'): pass\ntimeline(a, job.delay('b'))"
     )
-    assert story.index("mark a ok") < story.index("job('b') as #2")
+    assert story.index("marks a as ok") < story.index("job('b') as #2")
 
 
 def test_a_revoke_is_drawn_before_the_task_is_given_up(notebook):

@@ -25,8 +25,8 @@ def test_work_in_threads_belongs_to_the_attempt_that_asked_for_it(notebook, pool
     notebook.run(f"%%worker -P {pool}\n{IN_THREADS}")
     for name in "ab":
         assert rows(notebook.run(f"timeline(job.delay({name!r}))"))[2:5] == [
-            f"mark {name}/thread ok",
-            f"mark {name}/pool ok",
+            f"marks {name}/thread as ok",
+            f"marks {name}/pool as ok",
             f"prints: {name}/asyncio",
         ]
 
@@ -36,7 +36,7 @@ def test_work_in_a_greenlet_does_too(notebook):
         "%%worker -P gevent -c 4\nimport gevent\n@app.task\ndef job():\n"
         "    gevent.spawn(redis_client.set, 'from', 'greenlet').get()"
     )
-    assert "Redis: SET from greenlet gives True" in notebook.run("timeline(job.delay())")
+    assert "SET: 'from' is set to 'greenlet'" in notebook.run("timeline(job.delay())")
 
 
 @pytest.mark.parametrize(("at_import", "in_task"), [("start()", ""), ("", "start()")])
@@ -85,7 +85,7 @@ def test_hooks_and_receivers_are_named(notebook):
         "ValueError: no",
         "ValueError reaches the worker",
         "FAILURE ValueError: no: stored",
-        "in on_failure: Redis: SET failed 1 gives True",
+        "in on_failure: SET: 'failed' is set to 1",
         "in alert (task_failure): OSError: no pager",
         "in alert (task_failure): OSError reaches the worker",
         "in after_return: prints: bye",

@@ -1,12 +1,13 @@
 """How the site, the marks and the charges appear in a timeline. Importing this registers them."""
 
+import re
 from collections.abc import Iterator
 
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
 from retrylab.draw import problems, summary
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
-from retrylab.draw.row import Lane, Row
+from retrylab.draw.row import Lane, Rank, Row
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.trace import Trace
@@ -31,7 +32,9 @@ silent(story.Looked)
 def _requested(event: story.Requested, attempt: Attempt | None, context: Context) -> Description:
     url, (drawn, told) = short_url(event.url), SITE_ANSWERS[event.answer]
     waits = event.answer in ("slow", "hang", "hold")
-    row = Row(Lane.worker, None, f"GET {url}: {drawn}", waits=waits)
+    # After these, no exception tells the story: the row is all that says why the task stops.
+    rank = Rank.story if event.answer in ("hang", "hold", "kill") else Rank.detail
+    row = Row(Lane.worker, None, f"GET {url}: {drawn}", rank=rank, waits=waits)
     return Description(row, _task_does(f"asks for {url}, and {told}", event, attempt, context))
 
 
@@ -43,22 +46,25 @@ def _released(event: story.PageReleased, *_: object) -> Description:
 
 @describes_in_attempt(story.PageArrived)
 def _arrived(event: story.PageArrived, attempt: Attempt, context: Context) -> Description:
-    row = Row(Lane.worker, None, f"{context.names.attempts[attempt]} gets its page")
+    text = f"{context.names.attempts[attempt]} gets its page"
+    row = Row(Lane.worker, None, text, rank=Rank.routine)
     return Description(row, _task_does("gets its page, and goes on", event, attempt, context))
 
 
 @describes(story.Marked)
 def _marked(event: story.Marked, attempt: Attempt | None, context: Context) -> Description:
-    url = short_url(event.url)
-    row = Row(Lane.worker, Lane.bookkeeping, f"mark {url} {event.status}")
-    return Description(row, _task_does(f"marks {url} as {event.status}", event, attempt, context))
+    text = f"marks {short_url(event.url)} as {event.status}"
+    row = Row(Lane.worker, Lane.bookkeeping, text, rank=Rank.story)
+    return Description(row, _task_does(text, event, attempt, context))
 
 
 @describes(story.Charged)
 def _charged(event: story.Charged, attempt: Attempt | None, context: Context) -> Description:
-    what = f"{event.order}: {'a repeat, so not charged' if event.is_repeat else 'charged'}"
-    row = Row(Lane.worker, Lane.bookkeeping, f"bill {what}")
-    return Description(row, _task_does(f"asks to charge {what}", event, attempt, context))
+    text = f"charges for {event.order}"
+    if event.is_repeat:
+        text = f"repeats a key, so {event.order} is not charged"
+    row = Row(Lane.worker, Lane.bookkeeping, text, rank=Rank.story)
+    return Description(row, _task_does(text, event, attempt, context))
 
 
 def _task_does(what: str, event: ev.Event, attempt: Attempt | None, context: Context) -> str:
@@ -69,8 +75,10 @@ def _task_does(what: str, event: ev.Event, attempt: Attempt | None, context: Con
 
 
 def _bookkeeping(trace: Trace) -> dict[str, str]:
+    """Return the latest marks. "No mark" is said only of a task whose code can make one."""
     latest = {short_url(mark.url): mark.status for mark in trace.of(story.Marked)}
-    if not latest and not trace.of(story.Requested):
+    could_mark = any(re.search(r"\bmark_(ok|failed)\b", e.source) for e in trace.of(ev.Started))
+    if not (latest or could_mark):
         return {}
     items = [
         summary.Item(url, status, url.partition("/")[0], status, failed=status == "failed")

@@ -99,13 +99,6 @@ def _called_back(event: ev.CalledBack, *_: object) -> Description:
     return Description(Row(Lane.worker, None, f"calls {event.task.rpartition('.')[2]} {way}"))
 
 
-@describes_in_attempt(ev.Command)
-def _command(event: ev.Command, *_: object) -> Description:
-    who, command = event.within or "The task", " ".join(event.words)
-    row = Row(Lane.worker, Lane.bookkeeping, f"Redis: {command} gives {event.reply}")
-    return Description(row, f"{who} sends {command} to Redis, and gets {event.reply}")
-
-
 @describes_in_attempt(ev.Logged)
 def _logged(event: ev.Logged, attempt: Attempt, context: Context) -> Description | None:
     if not event.printed or (number := context.count("printed", attempt)) > PRINTS_PER_ATTEMPT + 1:
