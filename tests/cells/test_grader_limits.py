@@ -33,7 +33,8 @@ def test_our_own_time_out_is_could_not_check():
 
 def test_retrying_without_end_fails():
     [case] = check(ONE_SITUATION, CRAWL + "self.retry(countdown=0.05)").cases
-    assert (case.result, case.reason) == (Result.FAILED, "it was still going after 8 attempts")
+    assert case.result is Result.FAILED
+    assert case.reason == "the task should stop, but it was still going after 8 attempts"
 
 
 def test_a_renamed_task_fails_and_says_which_name_is_missing():

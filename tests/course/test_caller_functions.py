@@ -2,10 +2,11 @@
 
 import pytest
 
+from retrylab.grading import promises as must
 from retrylab.grading.caller import require
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise, Situation
-from retrylab.grading.grade import Result
+from retrylab.grading.grade import Result, sentence
 from retrylab.grading.steps import about, situation, step
 
 CELL = "@app.task\ndef size(url):\n    return len(url)\n"
@@ -29,6 +30,30 @@ def returns_a_reason(caller):
     return "it was returned"
 
 
+def checks_its_latest_order(caller):
+    caller.order("size", "a")
+    caller.order("size", "bb")
+    require(False, "no")
+
+
+def checks_an_earlier_order(caller):
+    first = caller.order("size", "a")
+    caller.order("size", "bb")
+    must.end_in(first, "SUCCESS", "2")
+
+
+def checks_one_url_of_two(caller):
+    caller["size"].delay("a")
+    caller["size"].delay("aa")
+    must.fetch(caller.wait_for_all("a"))
+
+
+def sends_two_and_fails(caller):
+    caller.order("size", "bb")
+    caller["size"].delay("ccc")
+    require(False, "no")
+
+
 SITUATIONS = [
     situation("kept", size_is("a", 1), size_is("bb", 2)),
     situation("broken", size_is("a", 1), about("two", size_is("bb", 3)), size_is("ccc", 4)),
@@ -37,6 +62,12 @@ SITUATIONS = [
     situation("missing", lambda caller: caller.order("crawl", "a")),
     Situation("returned", returns_a_reason, []),
     Situation("text", "got = size.delay('a').get(10)", [lambda run: f"got {run.names['got']}"]),
+    Situation("assert", "got = size.delay('a').get(10)\nassert abs(got) == 2", []),
+    Situation("message", "size.delay('a')\nassert False, 'it has a message'", []),
+    situation("latest", checks_its_latest_order),
+    situation("earlier", checks_an_earlier_order),
+    situation("one URL", checks_one_url_of_two),
+    situation("no order", size_is("a", 1), sends_two_and_fails),
 ]
 
 
@@ -53,12 +84,49 @@ def test_each_way_to_break_a_promise_gives_its_reason(cases):
         "both": (Result.FAILED, "the promise comes first"),
         "missing": (
             Result.FAILED,
-            "calling your task raised NameError: name 'crawl' is not defined",
+            "calling your code should work, but it raised NameError: name 'crawl' is not defined",
         ),
         "returned": (Result.FAILED, "it was returned"),
         "text": (Result.FAILED, "got 1"),
+        "assert": (Result.FAILED, "`abs(got) == 2` should be true, but `got` is 1"),
+        "message": (Result.FAILED, "it has a message"),
+        "latest": (Result.FAILED, "no"),
+        "earlier": (
+            Result.FAILED,
+            "the task should end in SUCCESS 2, but the backend says SUCCESS 1",
+        ),
+        "one URL": (Result.FAILED, "the page should be fetched, but it was never requested"),
+        "no order": (Result.FAILED, "no"),
     }
 
 
 def test_no_step_is_taken_after_a_broken_promise(cases):
     assert len(cases["broken"].run.trace.tasks) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "drawn"),
+    [
+        ("broken", ["'bb'"]),
+        ("latest", ["'bb'"]),
+        ("earlier", ["'a'"]),
+        ("one URL", ["'a'"]),
+        ("no order", ["'bb'", "'ccc'"]),
+        ("text", ["'a'"]),
+    ],
+)
+def test_a_cases_trace_has_only_the_orders_that_broke_the_promise(cases, name, drawn):
+    assert [sent.arguments for sent in cases[name].trace.tasks.values()] == drawn
+
+
+@pytest.mark.parametrize(
+    ("reason", "shown"),
+    [
+        ("the page is gone", "The page is gone."),
+        ("job_status said no", "job_status said no."),
+        ("example.com/a is gone", "example.com/a is gone."),
+        ("Is it gone?", "Is it gone?"),
+    ],
+)
+def test_a_reason_becomes_a_sentence_and_a_name_keeps_its_case(reason, shown):
+    assert sentence(reason) == shown

@@ -46,13 +46,13 @@ def outdated_notebooks():
 
 
 # The solutions of 0.1.0 that the lessons now call wrong, and part of each one's verdict.
-GAVE_UP = "SUCCESS 'gave up', not FAILURE"
+GAVE_UP = "but the backend says SUCCESS 'gave up'"
 NOW_WRONG = {
     "swallowed-retry/let-it-through": GAVE_UP,
     "dedupe-mark/fetch-once": "a year later. the page was fetched more than once",
     "autoretry/let-it-out": GAVE_UP,
     "time-limits/on-both-pools": GAVE_UP,
-    "review-your-code/act-on-the-findings": "SUCCESS [], not FAILURE",
+    "review-your-code/act-on-the-findings": "but the backend says SUCCESS []",
     "capstone/the-incident": "long pauses. example.com/ was fetched more than once",
     "retry-budget/spend-it-well": GAVE_UP,
     "at-least-once/safe-to-repeat": GAVE_UP,

@@ -130,7 +130,7 @@ def test_each_claim_that_the_worker_does_not_bear_out_is_said(edition):
     done = retrylab("check", edition)
     expected = [
         "The starter of welcome-mail/one-mail fails, but not with '7 mails'",
-        "The solution of welcome-mail/one-mail fails. The CRM answers: the address never reached",
+        "The solution of welcome-mail/one-mail fails. The CRM answers: the address should be saved",
         "right_but_cut_short.py does not load: SyntaxError",
         "wrong_crm_first.py fails, but not with '9 mails were sent'",
         "wrong_elsewhere.py passes in 'The CRM answers'",

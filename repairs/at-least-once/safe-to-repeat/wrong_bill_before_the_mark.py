@@ -1,4 +1,4 @@
-"""Breaks: and the URL was never marked ok
+"""Breaks: should be marked ok, but it was never marked
 Situation: A kill at every step
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: a later order: it was still going
+"""Breaks: it was still going after 10 attempts
 Situation: A page that always kills, and a later order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: Killed twice: the page was never fetched
+"""Breaks: Killed twice: the page should be fetched
 Situation: Killed twice
 """
 

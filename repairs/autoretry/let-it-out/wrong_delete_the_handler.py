@@ -1,4 +1,4 @@
-"""Breaks: never marked failed
+"""Breaks: should be marked failed, but it was never marked
 Situation: A page that is gone, at once or after an outage
 """
 

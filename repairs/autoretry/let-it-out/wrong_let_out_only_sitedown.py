@@ -1,4 +1,4 @@
-"""Breaks: A rate limit: no retry was sent
+"""Breaks: the task should retry, but no retry was sent
 Situation: A rate limit
 """
 

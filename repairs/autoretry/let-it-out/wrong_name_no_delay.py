@@ -1,4 +1,4 @@
-"""Breaks: the retry waits 180 s, and should wait 5 s at most
+"""Breaks: 5 s at most, but the retry waits 180 s
 Situation: One outage
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: asked 3 times
+"""Breaks: it was requested 3 times
 Situation: A page that is gone, at once or after an outage
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 30 s
+"""Breaks: should wait the 30 s that the site asked for
 Situation: A rate limit
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: stays busy or down: a working link was marked failed
+"""Breaks: for example.com/a, a working link was marked failed
 Situation: A site that stays busy or down
 """
 

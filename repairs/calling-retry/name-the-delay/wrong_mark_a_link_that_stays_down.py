@@ -1,4 +1,4 @@
-"""Breaks: a working link was marked failed (example.com/b)
+"""Breaks: for example.com/b, a working link was marked failed
 Situation: A site that stays busy or down
 """
 

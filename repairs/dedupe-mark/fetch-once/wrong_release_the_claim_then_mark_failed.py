@@ -1,4 +1,4 @@
-"""Breaks: the URL ended up marked failed
+"""Breaks: should be marked ok, but it ended up marked failed
 Situation: A rival at every step of giving up
 
 A rival fetches the page between the two lines, and its ok is overwritten.

@@ -1,4 +1,4 @@
-"""Breaks: the URL ended up marked failed
+"""Breaks: should be marked ok, but it ended up marked failed
 Situation: A rival at every step of giving up
 
 The outage must be as long as this task's own budget, or the rival is too late.

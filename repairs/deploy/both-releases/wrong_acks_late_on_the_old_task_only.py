@@ -1,4 +1,4 @@
-"""Breaks: killed during a new order: the backend says PENDING
+"""Breaks: for acme', but the backend says PENDING
 Situation: The worker is killed during a new order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: by keyword: the backend says FAILURE SiteDown
+"""Breaks: for unknown', but the backend says FAILURE SiteDown
 Situation: Old orders, by position and by keyword
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the site was asked 4 times, and should be asked at most twice
+"""Breaks: should be requested twice, but it was requested 4 times
 Situation: An old order's second retry, and a site that stays down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the site was asked 4 times, and should be asked at most once
+"""Breaks: should be requested once, but it was requested 4 times
 Situation: New orders that the site refuses
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: an attempt sent a retry, and then returned
+"""Breaks: sent a retry, and then returned
 Situation: One failure
 """
 

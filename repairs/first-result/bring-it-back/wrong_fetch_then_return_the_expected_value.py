@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS 33, not SUCCESS 37
+"""Breaks: should end in SUCCESS 37, but the backend says SUCCESS 33
 Situation: A longer page
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: ValueError: error, not FAILURE NotFound
+"""Breaks: but the backend says FAILURE ValueError: error
 Situation: A page that is gone
 """
 

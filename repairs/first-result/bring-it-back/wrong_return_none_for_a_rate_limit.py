@@ -1,4 +1,4 @@
-"""Breaks: for a rate limit, the backend says SUCCESS None
+"""Breaks: for a rate limit, the task should end in FAILURE RateLimited
 Situation: Other errors
 """
 

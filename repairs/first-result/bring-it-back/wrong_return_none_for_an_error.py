@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS None, not FAILURE
+"""Breaks: but the backend says SUCCESS None
 Situation: A page that is gone
 """
 

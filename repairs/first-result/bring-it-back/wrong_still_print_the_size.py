@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS None, not SUCCESS 33
+"""Breaks: should end in SUCCESS 33, but the backend says SUCCESS None
 Situation: A page
 """
 

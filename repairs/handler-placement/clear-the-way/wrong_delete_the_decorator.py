@@ -1,4 +1,4 @@
-"""Breaks: never marked failed
+"""Breaks: should be marked failed, but it was never marked
 Situation: The page is gone
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: The page is gone: the site was asked 3 times
+"""Breaks: should be requested once, but it was requested 3 times
 Situation: The page is gone
 """
 

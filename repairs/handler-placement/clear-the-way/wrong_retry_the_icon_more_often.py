@@ -1,4 +1,4 @@
-"""Breaks: for the icon, it retried 5 times
+"""Breaks: for the icon, the task should retry at most twice, but it retried 5 times
 Situation: The page or the icon stays down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for example.com/a, the site was asked twice
+"""Breaks: for example.com/a, the page should be requested once, but it was requested twice
 Situation: Three batches, the last with a URL from the first
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the backend says SUCCESS None, not SUCCESS 'done'
+"""Breaks: should end in SUCCESS 'done', but the backend says SUCCESS None
 Situation: Two waits of 90 minutes
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for a site that is down, the backend says PENDING
+"""Breaks: that is down, the task should end in FAILURE, but the backend says PENDING
 Situation: A fetch that fails
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: PENDING, not SUCCESS 33
+"""Breaks: should end in SUCCESS 33, but the backend says PENDING
 Situation: The dashboard asks for a size
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: PENDING, not FAILURE
+"""Breaks: should end in FAILURE, but the backend says PENDING
 Situation: A fetch that fails
 """
 

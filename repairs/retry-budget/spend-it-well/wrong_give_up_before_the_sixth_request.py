@@ -1,4 +1,4 @@
-"""Breaks: back for the sixth attempt: the page was never fetched
+"""Breaks: should be fetched, but the task stopped after 5 failed requests
 Situation: A site that is back for the sixth attempt
 """
 

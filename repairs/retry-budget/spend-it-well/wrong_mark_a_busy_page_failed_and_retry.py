@@ -1,4 +1,4 @@
-"""Breaks: A busy site: the URL was marked failed while a retry
+"""Breaks: marked failed while a retry was on its way
 Situation: A busy site
 """
 

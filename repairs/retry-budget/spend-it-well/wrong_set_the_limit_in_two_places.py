@@ -1,4 +1,4 @@
-"""Breaks: the URL was never marked failed
+"""Breaks: should be marked failed, but it was never marked
 Situation: A site that stays down
 
 The call ends the retries at five, and the check waits for ten.

@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 120 s, and the retry waits 1 s
+"""Breaks: the 120 s that the site asked for, but the retry waits 1 s
 Situation: A site that never recovers
 """
 

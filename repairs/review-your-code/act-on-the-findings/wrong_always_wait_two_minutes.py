@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 30 s, and the retry waits 120 s
+"""Breaks: the 30 s that the site asked for, but the retry waits 120 s
 Situation: A rate limit
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS [], not FAILURE
+"""Breaks: FAILURE with the site's error, but the backend says SUCCESS []
 Situation: A feed that is gone
 """
 

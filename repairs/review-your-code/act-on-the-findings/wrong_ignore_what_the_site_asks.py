@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 120 s
+"""Breaks: should wait the 120 s that the site asked for
 Situation: A site that never recovers
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: A rate limit: the URL was marked failed while a retry
+"""Breaks: marked failed while a retry was on its way
 Situation: A rate limit
 """
 

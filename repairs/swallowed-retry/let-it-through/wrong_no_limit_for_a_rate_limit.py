@@ -1,4 +1,4 @@
-"""Breaks: for a rate limit that never lifts, it retried 5 times
+"""Breaks: never lifts, the task should retry at most twice, but it retried 5 times
 Situation: A site that stays down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS 'gave up', not FAILURE
+"""Breaks: FAILURE with the site's error, but the backend says SUCCESS 'gave up'
 Situation: A page that is gone
 """
 

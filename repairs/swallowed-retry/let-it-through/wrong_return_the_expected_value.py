@@ -1,4 +1,4 @@
-"""Breaks: never fetched
+"""Breaks: the page should be fetched, but it was never requested
 Situation: A healthy site
 """
 

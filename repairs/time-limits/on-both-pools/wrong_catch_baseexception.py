@@ -1,4 +1,4 @@
-"""Breaks: on gevent: the backend says SUCCESS
+"""Breaks: on gevent: the task should end in FAILURE, but the backend says SUCCESS
 Situation: A slow page, on gevent
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: on gevent: the URL was never marked failed
+"""Breaks: on gevent: the URL should be marked failed, but it was never marked
 Situation: A slow page, on gevent
 """
 

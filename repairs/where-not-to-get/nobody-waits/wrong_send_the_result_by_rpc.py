@@ -1,4 +1,4 @@
-"""Breaks: nobody else can read it by its id
+"""Breaks: `rpc://` gives it only to the process that sent the task
 Situation: A page
 """
 

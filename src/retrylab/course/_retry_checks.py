@@ -9,7 +9,7 @@ from retrylab.crawler.story import short_url
 from retrylab.grading import promises as must
 from retrylab.grading.caller import Caller, Order, adding_to_reasons, require
 from retrylab.grading.exercise import Situation
-from retrylab.grading.steps import situation
+from retrylab.grading.steps import situation, step
 
 
 def each_page(
@@ -17,14 +17,15 @@ def each_page(
 ) -> Situation:
     """Return a situation that sends the task for one page after another, and checks each."""
 
-    def crawl(caller: Caller) -> None:
-        orders = [caller.order(task, page.script()) for page in pages]
-        for index, (order, page) in enumerate(zip(orders, pages, strict=True)):
-            again = ", sent again" * any(page.url == other.url for other in pages[:index])
-            with adding_to_reasons(after=f" ({short_url(page.url)}{again})" if pages[1:] else ""):
-                check(order, page)
+    @step
+    def crawl(caller: Caller, index: int) -> None:
+        page = pages[index]
+        again = any(page.url == other.url for other in pages[:index])
+        subject = f"for {'a later order of ' * again}{short_url(page.url)}, "
+        with adding_to_reasons(subject if pages[1:] else ""):
+            check(caller.order(task, page.script()), page)
 
-    return situation(name, crawl, most_attempts=12 * len(pages))
+    return situation(name, *map(crawl, range(len(pages))), most_attempts=12 * len(pages))
 
 
 def allowed_retries(task: Any) -> int:
@@ -38,14 +39,17 @@ def lets_retry_through(order: Order) -> None:
     must.not_swallow_a_retry(order)
     must.send_one_retry_at_a_time(order)
     most = max((retry.retries for retry in order.trace.retries), default=0)
-    require(most <= 2, f"it retried {most} times, and may retry twice")
+    require(most <= 2, f"the task should retry at most twice, but it retried {most} times")
     marked = False
     for attempt in order.trace.attempts:
         if attempt.message.task_id == order.task_id:  # an icon may be given a task of its own
             for event in attempt.events:
                 if isinstance(event, story.Requested):
-                    page = short_url(event.url)
-                    require(not marked, f"the URL was marked ok before {page} was fetched")
+                    reason = (
+                        "the URL should be marked ok only once the work is done,"
+                        f" but it was marked ok before {short_url(event.url)} was fetched"
+                    )
+                    require(not marked, reason)
                 marked |= isinstance(event, story.Marked) and event.status == "ok"
 
 
@@ -59,7 +63,7 @@ def retries_if_worth_it(order: Order, page: Page) -> None:
 
 def retries_at_most_twice(order: Order) -> None:
     count = len(order.trace.retries)
-    require(count <= 2, f"it retried {count} times, and should retry at most twice")
+    require(count <= 2, f"the task should retry at most twice, but it retried {count} times")
 
 
 def last_answer(order: Order) -> str:
@@ -67,27 +71,29 @@ def last_answer(order: Order) -> str:
 
     That answer decides how the task must end, since it may stop after one retry or after two.
     """
-    require(order.answers, "the page was never fetched")
+    require(order.answers, "the page should be fetched, but it was never requested")
     if order.answers[-1] in WORTH_RETRYING:
         must.request(order, at_least=2)
     return order.answers[-1]
 
 
 def not_left_ok(order: Order) -> None:
-    require(order.marks[-1:] != ["ok"], "the page was never fetched, and is marked ok")
+    reason = "a page that was never fetched should not be marked ok, but this one is"
+    require(order.marks[-1:] != ["ok"], reason)
 
 
 def waits_as_asked(order: Order, page: Page) -> None:
     for wait in _waits_after(order, ["busy"]):
         reason = (
-            f"the site asked for {page.retry_after:g} s, and the retry waits {_rounded(wait)} s"
+            f"the task should wait the {page.retry_after:g} s that the site asked for,"
+            f" but the retry waits {_rounded(wait)} s"
         )
         require(must.is_as_asked(wait, page.retry_after), reason)
 
 
 def waits_at_most(order: Order, seconds: float, after: Collection[str]) -> None:
     for wait in _waits_after(order, after):
-        reason = f"the retry waits {_rounded(wait)} s, and should wait {seconds:g} s at most"
+        reason = f"the wait should be {seconds:g} s at most, but the retry waits {_rounded(wait)} s"
         require(wait <= seconds + must.ETA_LEEWAY, reason)
 
 

@@ -1,7 +1,7 @@
 """What a situation's caller function works with: send tasks, wait for them, and check them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -18,17 +18,32 @@ from retrylab.trace.trace import Stored, Trace
 
 T = TypeVar("T")
 
-NOTHING_SENT = "no task was sent to the queue"
+NOTHING_SENT = "the work should go through the queue, but no task was sent"
+
+
+class Reason(str):
+    """The text that says how a promise was broken, with the ids of the tasks that broke it."""
+
+    task_ids: frozenset[str]
+
+    def __new__(cls, text: str, task_ids: Iterable[str] = ()) -> Self:
+        reason = super().__new__(cls, text)
+        reason.task_ids = frozenset(task_ids)
+        return reason
 
 
 class BrokenPromise(Exception):
-    """Ends a check. Its text is the reason in the verdict."""
+    """Ends a check. The verdict shows its reason, and draws these tasks, or else all of them."""
+
+    def __init__(self, reason: str, task_ids: Iterable[str] = ()) -> None:
+        super().__init__(reason)
+        self.reason = Reason(reason, task_ids)
 
 
-def require(holds: object, reason: str) -> None:
+def require(holds: object, reason: str, task_ids: Iterable[str] = ()) -> None:
     """Raise `BrokenPromise` with this reason, unless `holds` is true."""
     if not holds:
-        raise BrokenPromise(reason)
+        raise BrokenPromise(reason, task_ids)
 
 
 def reason_from(check: Callable[[T], str | None], subject: T) -> str | None:
@@ -36,16 +51,16 @@ def reason_from(check: Callable[[T], str | None], subject: T) -> str | None:
     try:
         return check(subject)
     except BrokenPromise as broken:
-        return str(broken)
+        return broken.reason
 
 
 @contextlib.contextmanager
-def adding_to_reasons(before: str = "", after: str = "") -> Iterator[None]:
-    """Add text around the reason of a promise that is broken in the block."""
+def adding_to_reasons(before: str) -> Iterator[None]:
+    """Put text before the reason of a promise that is broken in the block."""
     try:
         yield
     except BrokenPromise as broken:
-        raise BrokenPromise(f"{before}{broken}{after}") from None
+        raise BrokenPromise(f"{before}{broken}", broken.reason.task_ids) from None
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,16 @@ class Order:
         return [self.trace.backend[each.task_id] for each in sent if each.strand == ev.CALLER]
 
     @property
+    def tasks_for_url(self) -> set[str]:
+        """The ids of the tasks that were given the URL or used it. If none was, of all."""
+        trace = self.trace
+        ids = {each.task_id for each in trace.tasks.values() if repr(self.url) in each.arguments}
+        for attempt in trace.attempts:
+            if any(event.url == self.url for event in attempt.of(story.AboutUrl)):
+                ids.add(attempt.message.task_id)
+        return ids or set(trace.tasks)
+
+    @property
     def caller_waited(self) -> bool:
         return any(got.strand == ev.CALLER for got in self.trace.of(ev.Got))
 
@@ -92,11 +117,27 @@ class Caller:
     def __init__(self, names: Mapping[str, Any]) -> None:
         self.names = names
         self.lab = current_lab()
+        self._latest: tuple[Order, set[str]] | None = None  # and every id that was sent by then
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.names:
             raise NameError(f"name {name!r} is not defined")
         return self.names[name]
+
+    def take(self, step: Callable[[Self], None]) -> None:
+        """Run a step. A broken promise that names no tasks is about the step's latest order."""
+        earlier, self._latest = self.sent_ids(), None
+        try:
+            step(self)
+        except BrokenPromise as broken:
+            ids = broken.reason.task_ids or self._latest_ids(earlier)
+            raise BrokenPromise(broken.reason, ids) from None
+
+    def _latest_ids(self, earlier: set[str]) -> Iterable[str]:
+        sent = self.sent_ids()
+        if self._latest and self._latest[1] == sent:
+            return self._latest[0].trace.tasks
+        return sent - earlier
 
     @property
     def backend(self) -> Any:
@@ -130,7 +171,8 @@ class Caller:
         """Send the cell's task with `delay(url)`, and wait for its end."""
         order = self.order_with(url, lambda: self[task].delay(url).id)
         require(order.results, NOTHING_SENT)
-        require(len(order.results) == 1, "one call of `delay` sent several tasks to the queue")
+        sent = len(order.results)
+        require(sent == 1, f"one call of `delay` should send one task, but it sent {sent}")
         return order
 
     def order_with(self, url: str, send: Callable[[], object]) -> Order:
@@ -157,4 +199,6 @@ class Caller:
     def _order_from(self, url: str, trace: Trace, task_id: str) -> Order:
         # Read now, since the skipped delays of a later order would expire the result.
         trace = with_backend(trace, self.backend)
-        return Order(url, trace, task_id, trace.backend.get(task_id) or self.look_up(task_id))
+        order = Order(url, trace, task_id, trace.backend.get(task_id) or self.look_up(task_id))
+        self._latest = order, self.sent_ids()
+        return order

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from retrylab.grading.caller import NOTHING_SENT, Caller, reason_from
+from retrylab.grading.caller import NOTHING_SENT, Caller, Reason, reason_from
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.fields import expect, expect_texts, is_count, is_function, is_list, is_text
 from retrylab.trace import events as ev
@@ -12,6 +12,8 @@ from retrylab.worker.options import SKIP_DELAYS
 
 # Says how it was broken by returning a reason, or by raising `BrokenPromise`.
 Promise = Callable[[Run], str | None]
+
+_STUCK = "a task should not wait or loop, but one held its process until a time limit ended it"
 
 
 def _first_broken(promises: Sequence[Promise], run: Run) -> str | None:
@@ -68,19 +70,22 @@ class Situation:
 
     def broken(self, run: Run) -> str | None:
         """Return the first thing that is wrong with this run, or None."""
-        was_stuck = any(event.kind == "hard limit" for event in run.trace.of(ev.Intervened))
-        if self.time_limit and was_stuck:
-            return (
-                "an attempt held its process until a time limit ended it: it must not wait or loop"
-            )
+        stuck = [
+            attempt.message.task_id
+            for attempt in run.trace.deliveries.values()
+            if any(event.kind == "hard limit" for event in attempt.of(ev.Intervened))
+        ]
+        if self.time_limit and stuck:
+            return Reason(_STUCK, stuck[:1])
         if cause := _first_broken(self.causes, run):
             return cause
         if len(run.trace.attempts) > self.most_attempts:
-            return f"it was still going after {self.most_attempts} attempts"
+            reason = f"the task should stop, but it was still going after {self.most_attempts}"
+            return Reason(f"{reason} attempts", (sent.task_id for sent in run.trace.unfinished))
         if run.trace.problem:
             return run.trace.problem
         if run.error:
-            return f"calling your task raised {run.error}"
+            return run.broken_promise or f"calling your code should work, but it raised {run.error}"
         if self.expects_a_task and not run.trace.tasks:
             return NOTHING_SENT
         return _first_broken(self.promises, run) or run.broken_promise

@@ -42,4 +42,4 @@ class Run:
     timed_out: bool = False  # that exception was a get() giving up
     names: Mapping[str, Any] = field(default_factory=dict)  # the caller's plain data
     disturbance: str = ""  # what a crash test did to it, and where
-    broken_promise: str | None = None  # what the experiment's function returned
+    broken_promise: str | None = None  # from the experiment's function, or a caller's `assert`

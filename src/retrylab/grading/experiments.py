@@ -1,9 +1,11 @@
 """Run code on workers of its own, leaving the learner's alone. Explorers and graders use this."""
 
+import ast
 import contextlib
 import functools
 import io
 import shlex
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -171,9 +173,25 @@ def _call(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     except Exception as raised:
         timed_out = isinstance(raised, GetTimeout)
         error = "TimeoutError" if timed_out else describe(raised)
+        if isinstance(raised, AssertionError):
+            broken_promise = _failed_assert(raised, experiment.caller, names)
     trace = story_after(experiment.seconds if experiment.settles and not problem else 0)
     if experiment.about and experiment.about in names:  # a caller that failed may not have it
         trace = trace.about([names[experiment.about].id])
     trace = with_backend(replace(trace, problem=problem or trace.problem), cell.app.backend)
     run = Run(experiment, trace, printed.getvalue(), error, timed_out, _Names(names, error))
     return replace(run, broken_promise=broken_promise)
+
+
+def _failed_assert(error: AssertionError, caller: str, names: dict[str, Any]) -> str | None:
+    """Return the message of the caller's own `assert`, or else its test and the values in it."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    if frame.f_code.co_filename != "<caller>":
+        return None
+    for node in ast.walk(ast.parse(caller)):
+        if isinstance(node, ast.Assert) and node.lineno <= line <= (node.end_lineno or line):
+            used = sorted({n.id for n in ast.walk(node) if isinstance(n, ast.Name)} & {*names})
+            values = [f"`{n}` is {describe(names[n])}" for n in used if _is_plain(names[n])]
+            found = " and ".join(values) or "it is false"
+            return str(error) or f"`{ast.unparse(node.test)}` should be true, but {found}"
+    return None

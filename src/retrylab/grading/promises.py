@@ -1,10 +1,13 @@
 """Checks that several exercises make. Import this as `must`: each raises `BrokenPromise`."""
 
+from collections.abc import Iterable
+
 from celery.backends.base import DisabledBackend
 from celery.backends.rpc import RPCBackend
 
 from retrylab.crawler import story
-from retrylab.grading.caller import Caller, Order, require
+from retrylab.draw.names import counted
+from retrylab.grading.caller import BrokenPromise, Caller, Order, require
 from retrylab.grading.experiment import Run
 from retrylab.trace.trace import Stored
 
@@ -14,7 +17,9 @@ _BUGS = {"AttributeError", "NameError", "TypeError", "UnboundLocalError"}
 
 
 def fetch(order: Order) -> None:
-    require(was_fetched(order), "the page was never fetched")
+    count = len(order.answers)
+    why = f"the task stopped after {counted(count, 'failed request')}" if count else _requested(0)
+    require(was_fetched(order), f"the page should be fetched, but {why}", order.tasks_for_url)
 
 
 def was_fetched(order: Order) -> bool:
@@ -23,28 +28,30 @@ def was_fetched(order: Order) -> bool:
 
 def mark(order: Order, status: str) -> None:
     """Require that the URL's last mark is `status`."""
-    require(order.marks, f"the URL was never marked {status}")
-    require(order.marks[-1] == status, f"the URL ended up marked {order.marks[-1]}")
+    found = f"ended up marked {order.marks[-1]}" if order.marks else "was never marked"
+    reason = f"the URL should be marked {status}, but it {found}"
+    require(order.marks[-1:] == [status], reason, order.tasks_for_url)
 
 
 def request(order: Order, at_least: int = 1, at_most: int | None = None) -> None:
     """Require that the number of requests for the URL is within these bounds."""
     count = len(order.answers)
-    asked = f"the site was asked {_times(count)}, and should be asked"
-    require(count >= at_least, f"{asked} at least {_times(at_least)}")
-    if at_most is not None:
-        require(count <= at_most, f"{asked} at most {_times(at_most)}")
+    if count < at_least or (at_most is not None and count > at_most):
+        bound, limit = ("at least ", at_least) if count < at_least else ("at most ", at_most or 0)
+        due = times(limit) if at_least == at_most else bound + times(limit)
+        reason = f"the page should be requested {due}, but {_requested(count)}"
+        raise BrokenPromise(reason, order.tasks_for_url)
 
 
 def end_in(order: Order, state: str, value: str | None = None) -> None:
     """Require this result. `value` is a repr, or an exception's text."""
     holds = order.stored.state == state and value in (None, order.stored.value)
-    require(holds, f"{_says(order.stored)}, not {state} {value or ''}".strip())
+    require(holds, _should_end(f"{state} {value or ''}".strip(), order.stored), [order.task_id])
 
 
-def begin_with(stored: Stored, ending: str) -> None:
+def begin_with(stored: Stored, ending: str, task_ids: Iterable[str] = ()) -> None:
     """Require a result whose state and value begin with this text."""
-    require(str(stored).startswith(ending), f"the backend says {stored}, not {ending}")
+    require(str(stored).startswith(ending), _should_end(ending, stored), task_ids)
 
 
 def succeed(order: Order, returning: object = "done") -> None:
@@ -55,7 +62,8 @@ def succeed(order: Order, returning: object = "done") -> None:
 
 
 def fail(order: Order) -> None:
-    require(is_failure(order.stored), f"{_says(order.stored)}, not FAILURE with the site's error")
+    reason = _should_end("FAILURE with the site's error", order.stored)
+    require(is_failure(order.stored), reason, [order.task_id])
 
 
 def give_up(order: Order) -> None:
@@ -72,32 +80,43 @@ def is_failure(stored: Stored, error: str | None = None) -> bool:
 
 def keep_results_by_id(caller: Caller) -> None:
     """Require a result backend in which any process can look an id up."""
-    reason = "rpc:// sends a result to the sender only, so nobody else can read it by its id"
+    promise = "any process should be able to read the result by its id"
+    reason = f"{promise}, but `rpc://` gives it only to the process that sent the task"
     require(not isinstance(caller.backend, RPCBackend), reason)
-    reason = "the app has no result backend, so nothing can be looked up"
+    reason = f"{promise}, but the app has no result backend"
     require(not isinstance(caller.backend, DisabledBackend), reason)
 
 
 def retry(order: Order) -> None:
-    require(order.trace.retries, "no retry was sent to the queue")
+    reason = "the task should retry, but no retry was sent to the queue"
+    require(order.trace.retries, reason, order.tasks_for_url)
 
 
 def not_mark_failed_while_retrying(run: Run | Order) -> None:
-    too_soon = any(map(story.marked_failed_while_retrying, run.trace.attempts))
-    require(not too_soon, "the URL was marked failed while a retry was on its way")
+    reason = (
+        "the URL should not be marked failed until the task gives up,"
+        " but it was marked failed while a retry was on its way"
+    )
+    for attempt in run.trace.attempts:
+        require(not story.marked_failed_while_retrying(attempt), reason, [attempt.message.task_id])
 
 
 def not_swallow_a_retry(run: Run | Order) -> None:
-    """Require that an attempt which sends a retry ends in `Retry`, or in `Ignore`."""
+    """Require that an attempt which sends a retry ends in `Retry` or `Ignore`."""
     for attempt in run.trace.attempts:
         if attempt.went_on_after_retry and (ending := attempt.ending):
-            reason = f"an attempt sent a retry, and then {ending.how} {ending.value}"
-            require(ending.exception == "Ignore", reason)  # which stores nothing
+            reason = (
+                "an attempt that sends a retry should end by raising `Retry`,"
+                f" but this one sent a retry, and then {ending.how} {ending.value}"
+            )
+            require(ending.exception == "Ignore", reason, [attempt.message.task_id])
 
 
 def send_one_retry_at_a_time(run: Run | Order) -> None:
-    most = max((len(attempt.retries_sent) for attempt in run.trace.attempts), default=0)
-    require(most <= 1, f"one attempt sent {most} retries")
+    for attempt in run.trace.attempts:
+        sent = len(attempt.retries_sent)
+        reason = f"a failure should cause one retry, but one attempt sent {sent} retries"
+        require(sent <= 1, reason, [attempt.message.task_id])
 
 
 def is_as_asked(wait: float, asked: float) -> bool:
@@ -105,9 +124,14 @@ def is_as_asked(wait: float, asked: float) -> bool:
     return asked - ETA_LEEWAY <= wait <= 1.25 * asked + 5
 
 
-def _says(stored: Stored) -> str:
-    return f"the backend says {stored}" if stored.state else f"there is no result ({stored})"
-
-
-def _times(count: int) -> str:
+def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _requested(count: int) -> str:
+    return f"it was requested {times(count)}" if count else "it was never requested"
+
+
+def _should_end(ending: str, stored: Stored) -> str:
+    found = f"the backend says {stored}" if stored.state else f"there is no result ({stored})"
+    return f"the task should end in {ending}, but {found}"

@@ -34,7 +34,7 @@ def situation(
 
     def take_steps(caller: Caller) -> None:
         for each in steps:
-            each(caller)
+            caller.take(each)
 
     options.setdefault("most_attempts", Situation.most_attempts * len(steps))
     return Situation(name, take_steps, promises, **options)

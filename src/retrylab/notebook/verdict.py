@@ -1,45 +1,44 @@
-"""An exercise's verdict, with the timeline of the first situation that did not go well."""
+"""An exercise's verdict: the first broken promise, its timeline, and a count of the rest."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
 
 from retrylab.draw.markup import Figure, render
+from retrylab.draw.names import counted
 from retrylab.draw.timeline import Timeline
-from retrylab.grading.grade import Case, Result, Verdict
-
-MOST_REPEATS = 5  # of one reason, in a row
+from retrylab.grading.grade import Result, Verdict, sentence
 
 HEADLINES = {
     Result.PASSED: "Solved: every promise was kept.",
     Result.FAILED: "Not yet.",
     Result.UNCHECKED: "Could not check. This says nothing about your code.",
 }
+COUNTED_AS = {
+    Result.FAILED: "failed",
+    Result.UNCHECKED: "could not be checked",
+    Result.PASSED: "passed",
+}
 
 
 def verdict_figure(verdict: Verdict) -> Figure:
-    shown = next((case for case in verdict.cases if case.result is verdict.result), None)
-    timeline = None
-    if verdict.result is not Result.PASSED and shown and shown.run and shown.run.trace.tasks:
-        timeline = Timeline(shown.run.trace)
-    headline = HEADLINES[verdict.result]
-    cases = list(_without_long_repeats(verdict.cases))
-    lines = [f"{c.result.value}: {c.situation}. {c.reason}".strip() for c in cases]
+    cases, result = verdict.cases, verdict.result
+    first = None if result is Result.PASSED else next(c for c in cases if c.result is result)
+    timeline = Timeline(trace) if first and (trace := first.trace) and trace.tasks else None
+    others = [case for case in cases if case is not first]
+    counts = Counter(case.result for case in others)
+    score = f"Your code passes {counts[Result.PASSED]} of {counted(len(cases), 'situation')}."
+    score *= any(case.run for case in cases)  # the lab may have run none
     body = render(
         "verdict",
+        headline=HEADLINES[result],
+        score=score,
         cases=cases,
-        headline=headline,
-        shown=shown,
+        first=first,
+        others=others,
+        rest=", ".join(f"{counts[each]} {COUNTED_AS[each]}" for each in Result if counts[each]),
+        sentence=sentence,
         timeline=timeline.markup() if timeline else "",
     )
-    text = "\n".join([headline, *lines, *(["", repr(timeline)] if timeline else [])])
-    return Figure(body, text, ("timeline",))
-
-
-def _without_long_repeats(cases: Sequence[Case]) -> Iterator[Case]:
-    for reason, grouped in itertools.groupby(cases, lambda case: case.reason):
-        first, *rest = grouped
-        if reason and len(rest) >= MOST_REPEATS:
-            yield replace(first, situation=f"{first.situation}, and {len(rest)} more checks")
-        else:
-            yield from (first, *rest)
+    lines = [f"{HEADLINES[result]} {score}"]
+    lines += [f"{case.result.value}: {case.situation}. {case.reason}" for case in cases]
+    lines += ["", repr(timeline)] if timeline else []
+    return Figure(body, "\n".join(map(str.strip, lines)), ("timeline", "verdict"))

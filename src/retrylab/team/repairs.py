@@ -75,7 +75,7 @@ class Answer:
             return f"{self} passes{where}, so no promise catches its fault."
         if verdict.result is Result.FAILED and self.passes:
             return f"{self} fails. {reasons}."
-        if self.breaks.rstrip(".") not in reasons:
+        if self.breaks.rstrip(".").lower() not in reasons.lower():  # a verdict adds capitals
             return f"{self} fails, but not with {self.breaks!r}. {reasons}."
         return ""
 

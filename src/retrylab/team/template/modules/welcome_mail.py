@@ -80,18 +80,20 @@ def outcome(run: Run) -> Outcome:
 either_order = Explorer({"The task": list(ORDERS), "The CRM": list(OUTAGES)}, experiment, outcome)
 
 
-# A promise returns None if it was kept, and otherwise says how it was broken.
+# A promise returns None if it was kept, and otherwise says what should happen and what did.
 def mailed_once(run: Run) -> str | None:
     mails = run.names["mails"]
-    return None if mails == 1 else f"{mails} mails were sent"
+    return None if mails == 1 else f"one mail should be sent, but {mails} mails were sent"
 
 
 def in_the_crm(run: Run) -> str | None:
-    return None if run.names["in_crm"] else "the address never reached the CRM"
+    reason = "the address should be saved, but it never reached the CRM"
+    return None if run.names["in_crm"] else reason
 
 
 def failure_is_seen(run: Run) -> str | None:
-    return None if timeline(run).errors else "no task failed, so nobody would know"
+    reason = "a task should fail, but none did, so nobody would know"
+    return None if timeline(run).errors else reason
 
 
 one_mail = Exercise(
