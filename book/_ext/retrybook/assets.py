@@ -25,5 +25,7 @@ def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], 
 def write_figure_styles(app: Sphinx, error: Exception | None) -> None:
     """Write one style sheet for the stored outputs, which have no style of their own."""
     if not error:
-        css = style_sheet("timeline", "board", "crash", "replay", "plot", "states", "tree")
+        css = style_sheet(
+            "timeline", "board", "crash", "replay", "plot", "states", "tree", "verdict"
+        )
         Path(app.outdir, "_static", FIGURE_STYLES).write_text(css, encoding="utf-8")
