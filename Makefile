@@ -23,6 +23,8 @@ endif
 # A learner waits only for the course, and not for what builds and checks it.
 COURSE = $(VENV)/.installed-course
 EVERYTHING = $(VENV)/.installed-everything
+# These files are copied into the environment, even by an editable install.
+EXTENSION = $(wildcard src/retrylab/notebook/labextension/static/*)
 
 NOTEBOOKS ?= $(sort $(wildcard notebooks/*.ipynb))
 RUNS ?= 10
@@ -159,7 +161,7 @@ $(VENV)/constraints.txt: constraints.txt pyproject.toml $(UNFIT) | $(BIN)/uv
 		--no-header --no-annotate --all-extras --group installers pyproject.toml -
 	@mv $@.new $@
 
-$(COURSE): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
+$(COURSE): pyproject.toml $(EXTENSION) $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
@@ -167,7 +169,7 @@ $(COURSE): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
 BATCHES = celery-batches==0.11
 
 # The other environments run few of their modules, so compiling them all would waste minutes.
-$(EVERYTHING): pyproject.toml $(PINS) $(UNFIT) | $(BIN)/uv
+$(EVERYTHING): pyproject.toml $(EXTENSION) $(PINS) $(UNFIT) | $(BIN)/uv
 	$(INSTALL) $(if $(filter .venv,$(VENV)),--compile-bytecode) --editable ".[book,dev,hub]"
 	$(BIN)/uv pip install $(UV_OPTIONS) --no-deps $(BATCHES)
 	@touch $@ $(COURSE)

@@ -21,7 +21,7 @@ sphinx:
     smartquotes: false # error texts must stay as the worker writes them
     html_static_path: [book/_static]
     html_css_files: [site.css, print.css]
-    html_js_files: [site.js]
+    html_js_files: [site.js, predict.js]
     html_favicon: book/_static/favicon.svg
     html_context: { default_mode: auto }
     html_copy_source: false

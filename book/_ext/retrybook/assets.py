@@ -11,6 +11,7 @@ from retrylab.draw.markup import style_sheet
 # Jupyter Book always loads these extensions. Thebe's script also throws on every page.
 UNUSED = re.compile("thebe|togglebutton|design-tabs|sphinx-design", re.IGNORECASE)
 FIGURE_STYLES = "figures.css"
+FIGURES = ["timeline", "board", "question", "crash", "replay", "plot", "states", "tree", "verdict"]
 
 
 def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], _: object) -> None:
@@ -25,7 +26,5 @@ def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], 
 def write_figure_styles(app: Sphinx, error: Exception | None) -> None:
     """Write one style sheet for the stored outputs, which have no style of their own."""
     if not error:
-        css = style_sheet(
-            "timeline", "board", "crash", "replay", "plot", "states", "tree", "verdict"
-        )
+        css = style_sheet(*FIGURES)
         Path(app.outdir, "_static", FIGURE_STYLES).write_text(css, encoding="utf-8")

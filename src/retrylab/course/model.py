@@ -73,6 +73,10 @@ class Question:
         if (right := sum(choice.right for choice in self.choices)) != 1:
             raise LabError(f"The question has {right} choices with `right=True`, and needs one.")
 
+    @property
+    def answer(self) -> Choice:
+        return next(choice for choice in self.choices if choice.right)
+
 
 @dataclass(frozen=True)
 class Outcome:

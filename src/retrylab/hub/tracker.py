@@ -37,7 +37,7 @@ def ran_a_cell(cell: Any = None) -> None:
 
 
 def voted(question: str, choice: Choice) -> None:
-    """Note a vote. Only the first counts, because it shows the reply."""
+    """Note a vote. Only the first counts, since a later one may follow the run."""
     question = question.replace("_", "-")
     _note(question, lambda activity, copy: activity.votes.setdefault(question, choice_id(choice)))
 

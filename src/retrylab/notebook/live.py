@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from IPython import display as ipython
+from IPython.core.getipython import get_ipython
 from markupsafe import Markup
 
 from retrylab.draw.markup import Figure
@@ -50,3 +51,17 @@ def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
         yield advance
     finally:
         note.show(Markup())
+
+
+def printed_since(first_cell: int) -> str:
+    """Return the text of all that cells have shown or raised, from this execution count on."""
+    shell: Any = get_ipython()
+    history, texts = shell.history_manager, []
+    for count in range(first_cell, shell.execution_count + 1):
+        for output in history.outputs.get(count, []):
+            texts.append(
+                "".join(output.bundle.get("stream") or output.bundle.get("text/plain", ""))
+            )
+        if error := history.exceptions.get(count):
+            texts.append(f"{error['ename']}: {error['evalue']}")
+    return "\n".join(filter(None, texts))

@@ -14,6 +14,7 @@ from retrylab.draw.timeline import Timeline
 from retrylab.hub import NOTICE, tracker
 from retrylab.notebook.exercises import MAGIC_LINE, exercise
 from retrylab.notebook.live import LiveNote, live_notice, progress, styled
+from retrylab.notebook.questions import predictions
 from retrylab.testing.crash_test import show_progress
 
 
@@ -44,6 +45,9 @@ def load_ipython_extension(shell: Any) -> None:
         magic.__dict__["_ipython_magic_no_var_expand"] = True  # "$" and "{" stay text
         shell.register_magic_function(magic, "cell")
     shell.events.register("post_run_cell", keep_events)
+    shell.events.register("pre_run_cell", predictions.before_cell)
+    shell.events.register("post_run_cell", predictions.after_cell)
+    shell.display_pub.store_display_history = True  # a question may be answered by `display()`
     LiveNote().show(Markup("<small>{}</small>").format(lab.describe()))
     if tracker.on_a_hub():
         LiveNote().show(Markup("<small>{}</small>").format(NOTICE))

@@ -23,7 +23,7 @@ from retrylab.learner.chapter import (
 from retrylab.learner.contents import files_in
 from retrylab.learner.links import CODE
 from retrylab.learner.shipped import NOTEBOOKS
-from retrylab.team.cells import HINT, answer_to, folds_after, named, shown_solution
+from retrylab.team.cells import HINT, answer_to, folds_after, named, output_text, shown_solution
 from retrylab.team.repairs import WRONG
 
 HINTS, WRONG_REPAIRS = 2, 3
@@ -59,14 +59,25 @@ def problems(chapter: Chapter) -> Iterator[str]:
                 yield f"A cell names {name}, where this lesson's names begin `{chapter.slug}/`."
                 continue
             try:
-                course.find(name, kind, chapter.modules)
+                found: object = course.find(name, kind, chapter.modules)
             except LabError as error:
                 yield str(error)
+            else:
+                if isinstance(found, Question):
+                    yield from _misquoted(name, found, cells[:index])
             if kind is Exercise and shown_solution(cells, index) is None:
                 yield (
                     f"The exercise {name} has no solution. After it, add a Markdown cell with "
                     "`<details><summary>Solution</summary>`, a block of Python, and `</details>`."
                 )
+
+
+def _misquoted(name: str, question: Question, earlier: list[Any]) -> Iterator[str]:
+    code = [cell for cell in earlier if cell["cell_type"] == "code"]
+    shown = "\n".join(f"{cell['source']}\n{output_text(cell.get('outputs', []))}" for cell in code)
+    for line in map(str.strip, question.code.splitlines()):
+        if line != "..." and line not in shown:
+            yield f"The `code` of {name} has the line `{line}`, which no cell before it shows."
 
 
 def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:

@@ -1,0 +1,24 @@
+import {isLesson} from "./cells.js";
+import {showResults} from "./scrolling.js";
+import {hideSpoilers} from "./spoilers.js";
+
+export default {
+  id: "retrylab:lessons",
+  autoStart: true,
+  activate(app) {
+    const href = new URL("style.css", import.meta.url);
+    document.head.append(Object.assign(document.createElement("link"), {rel: "stylesheet", href}));
+    const seen = new WeakSet();
+    const watch = async () => {
+      const panel = app.shell.currentWidget;
+      if (!panel?.content?.activeCellChanged || seen.has(panel)) return;
+      seen.add(panel);
+      await panel.context.ready;
+      if (!isLesson(panel.content)) return;
+      hideSpoilers(panel.content);
+      showResults(panel.content);
+    };
+    app.shell.currentChanged?.connect(watch);
+    app.restored.then(watch);
+  },
+};
