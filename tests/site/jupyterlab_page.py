@@ -17,9 +17,13 @@ def write_notebook(path, *cells):
     nbformat.write(new_notebook(cells=cells, metadata=kernel), path)
 
 
+def choose_from_menu(page, menu, item):
+    page.get_by_role("menuitem", name=menu, exact=True).click()
+    page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+
+
 def run_all(page):
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+    choose_from_menu(page, "Run", "Run All Cells")
 
 
 def run(cell, count):

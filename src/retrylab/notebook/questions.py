@@ -13,7 +13,7 @@ from retrylab.notebook import lookup
 from retrylab.notebook.live import LiveNote, printed_since
 from retrylab.notebook.widgets import WidgetWithFallback, plain
 
-STYLES = ("question",)
+STYLES = ("board", "question")
 
 
 class Prediction:

@@ -61,11 +61,12 @@ export function showResults(notebook) {
 
   // After a click on an answer, the next Shift+Enter is meant for the cell that answers it.
   notebook.node.addEventListener("click", event => {
-    if (event.detail && event.target.closest(".rl-ask .widget-radio") && isQuestion(notebook.activeCell)) {
-      setTimeout(() => {
-        notebook.activeCellIndex += 1;
-        notebook.activeCell.node.focus({preventScroll: true});
-      });
-    }
+    const byPointer = event.detail > 0; // the arrow keys click too, and must keep the focus
+    if (!byPointer || !event.target.closest(".rl-ask label")) return;
+    const index = notebook.widgets.findIndex(cell => cell.node.contains(event.target));
+    setTimeout(() => {
+      notebook.activeCellIndex = index + 1;
+      notebook.activeCell.node.focus({preventScroll: true});
+    });
   });
 }
