@@ -29,6 +29,7 @@ QUICK = [
     "tests/course/test_released_names.py",
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
+    "tests/learner/test_shown_progress.py",
     "tests/project/test_real_worker.py::test_a_production_backoff_*",  # on a real worker
     "tests/site/test_agendas.py",
     "tests/team/test_course_file.py",

@@ -96,7 +96,7 @@ def test_a_released_copy_takes_corrections_and_keeps_edits(tmp_path, version, ke
     changes = update_copy(copy, course)
     assert (changes.outdated, changes.notes) == ([edited], [])
     assert b"A correction." in (copy / LESSON).read_bytes()
-    assert fingerprints(files(copy)) == fingerprints(course_contents(course) | {edited: mine})
+    assert fingerprints(files(copy)) == fingerprints(course_contents(course, copy) | {edited: mine})
 
 
 def test_0_2_0_takes_a_copy_that_we_have_updated_for_newer_than_itself(tmp_path):
@@ -117,7 +117,7 @@ def test_an_untouched_copy_becomes_a_new_one(copy):
     changes = update_copy(copy, COURSE)
     assert {LESSON, PAGE} <= changes.updated.keys()
     assert (changes.outdated, changes.notes) == ([], [])
-    assert fingerprints(files(copy)) == fingerprints(LATEST)
+    assert fingerprints(files(copy)) == fingerprints(course_contents(COURSE, copy))
     assert update_copy(copy, COURSE) == Changes()
 
 

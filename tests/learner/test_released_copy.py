@@ -25,7 +25,6 @@ from retrylab.team.cells import answer_to, output_text, shown_solution
 from retrylab.team.digest import is_checked
 
 IN_USE = every(EXPLORER)
-LATEST = fingerprints(course_contents(COURSE))
 
 
 def code_of(content):
@@ -117,7 +116,7 @@ def test_none_of_its_files_is_left_at_the_old_release(copy):
     update_copy(copy, COURSE)
     files = [path for path in copy.rglob("*") if path.is_file() and path.parent.name != ".retrylab"]
     held = {path.relative_to(copy).as_posix(): path.read_bytes() for path in files}
-    assert fingerprints(held) == LATEST
+    assert fingerprints(held) == fingerprints(course_contents(COURSE, copy))
 
 
 def test_a_solved_outside_any_copy_says_that_it_was_not_saved(tmp_path):

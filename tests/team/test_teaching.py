@@ -60,7 +60,7 @@ def test_every_link_leads_somewhere_and_one_to_a_missing_lesson_is_text(copy):
 
 def test_each_lesson_leads_to_the_contents_which_have_the_editions_order(copy):
     assert all("(00-contents.md)" in cells(copy / name)[-1].source for name in (FIRST, OWN))
-    listed = re.findall(r"\((.+ipynb)\)", (copy / "00-contents.md").read_text())
+    listed = re.findall(r"(?m)^- .*\((.+ipynb)\)", (copy / "00-contents.md").read_text())
     assert listed == [FIRST, SWALLOWED, OWN]
 
 

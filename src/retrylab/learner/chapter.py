@@ -9,6 +9,7 @@ from typing import Any
 
 from retrylab import course
 from retrylab.course.model import Explorer, Lesson, Question
+from retrylab.draw.names import counted
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
 from retrylab.learner.files import read_file
@@ -49,6 +50,16 @@ class Chapter:
                 f"modules/{self.module.name} needs a line such as `lesson = Lesson(minutes=15)`."
             )
         return found
+
+
+def next_lesson(lessons: list[Chapter], solved: set[str]) -> Chapter | None:
+    return next((lesson for lesson in lessons if not solved.issuperset(lesson.exercises)), None)
+
+
+def solved_count(lessons: list[Chapter], solved: set[str]) -> str:
+    """Return a text such as "2 of 22 exercises"."""
+    exercises = {name for lesson in lessons for name in lesson.exercises}
+    return f"{len(exercises & solved)} of {counted(len(exercises), 'exercise')}"
 
 
 def slug_of(notebook: Path) -> str:

@@ -4,10 +4,12 @@ import json
 import re
 from pathlib import Path
 
-from retrylab.learner.chapter import Chapter
+from retrylab.errors import LabError
+from retrylab.learner.chapter import Chapter, next_lesson, solved_count
 from retrylab.learner.files import read_file
 from retrylab.learner.git import ignored
 from retrylab.learner.links import relink
+from retrylab.learner.progress import read_solved
 from retrylab.learner.selection import adapted_notebook, escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
 from retrylab.learner.syllabus import COURSE_FILE, Syllabus
@@ -18,16 +20,15 @@ CONTENTS_PAGE = "00-contents.md"
 JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 # The same in any order, or a change of order would outdate the notebooks that learners have solved.
 CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson in this edition."
+REWRITTEN = "*This page is updated as you solve exercises, unless you edit it.*"
 DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stores its digest
 
 
-def course_contents(syllabus: Syllabus) -> dict[str, bytes]:
-    """Build every file of a new copy, keyed by its path there."""
+def course_contents(syllabus: Syllabus, copy: Path | None = None) -> dict[str, bytes]:
+    """Build every file of a new copy, or of this one, keyed by its path there."""
     lessons = {lesson.path.name: _notebook(lesson, syllabus) for lesson in syllabus.lessons}
     text = b"\n".join(lessons.values()).decode()
-    contents = lessons | _pages(text, syllabus)
-    if not syllabus.is_ours:  # JupyterLab lists files by name, which is not this course's order
-        contents[CONTENTS_PAGE] = _contents_page(syllabus).encode()
+    contents = lessons | _pages(text, syllabus) | {CONTENTS_PAGE: contents_page(syllabus, copy)}
     for folder in dict.fromkeys([NOTEBOOKS, syllabus.notebooks]):
         for path in files_in(folder):
             name = path.relative_to(folder)
@@ -80,9 +81,24 @@ def _pages(lessons: str, syllabus: Syllabus) -> dict[str, bytes]:
     return pages
 
 
-def _contents_page(syllabus: Syllabus) -> str:
-    lines = [f"# {escape_markdown(syllabus.title)}", "", "Take the lessons in this order."]
+def contents_page(syllabus: Syllabus, copy: Path | None) -> bytes:
+    """Build the list of lessons, with the progress that this copy has recorded."""
+    try:
+        solved = read_solved(copy) if copy else set()
+        lesson = next_lesson(syllabus.lessons, solved)
+        onward = f"Next: {link_to(lesson)}" if lesson else "That is the whole course."
+        status = f"**You have solved {solved_count(syllabus.lessons, solved)}.** {onward}"
+    except LabError as error:
+        solved, status = set(), f"**Your progress cannot be shown.** {escape_markdown(str(error))}"
+    lines = [f"# {escape_markdown(syllabus.title)}", "", status]
     for part in syllabus.parts:
         lines += ["", f"## {escape_markdown(part.title)}", ""]
-        lines += [f"- {link_to(lesson)}" for lesson in part.lessons]
-    return "\n".join(lines) + "\n"
+        lines += [f"- {link_to(lesson)}{_mark(lesson, solved)}" for lesson in part.lessons]
+    return "\n".join([*lines, "", REWRITTEN, ""]).encode()
+
+
+def _mark(lesson: Chapter, solved: set[str]) -> str:
+    done, total = len(solved.intersection(lesson.exercises)), len(lesson.exercises)
+    if not done:
+        return ""
+    return " **✓ Solved**" if done == total else f" ({done} of {total} solved)"

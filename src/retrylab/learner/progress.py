@@ -29,10 +29,10 @@ def read_solved(copy: Path) -> set[str]:
     )
 
 
-def record_solved(exercise: str) -> None:
-    """Add `lesson-slug/name` to the progress of the copy around the working directory."""
+def record_solved(exercise: str) -> Path | None:
+    """Add `lesson-slug/name` to the progress of the copy around here, and return that copy."""
     if "PYTEST_CURRENT_TEST" in os.environ:
-        return
+        return None
     try:
         here = Path.cwd()
         copy = find_copy(here)
@@ -56,3 +56,4 @@ def record_solved(exercise: str) -> None:
         raise LabError(
             f"Cannot write {path} ({error}); make {path.parent} writable and rerun."
         ) from error
+    return copy

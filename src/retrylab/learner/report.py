@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from retrylab.learner.chapter import Chapter
+from retrylab.learner.chapter import Chapter, next_lesson, solved_count
 from retrylab.learner.snapshot import origin_of
 from retrylab.learner.syllabus import Syllabus
 from retrylab.learner.working_copy import Changes
@@ -27,10 +27,6 @@ def copy_report(folder: Path, syllabus: Syllabus, changes: Changes) -> str:
     return "\n".join(lines + changes.notes)
 
 
-def next_lesson(lessons: list[Chapter], solved: set[str]) -> Chapter | None:
-    return next((lesson for lesson in lessons if not solved.issuperset(lesson.exercises)), None)
-
-
 def progress_report(lessons: list[Chapter], solved: set[str]) -> str:
     lines = []
     for lesson in lessons:
@@ -41,8 +37,7 @@ def progress_report(lessons: list[Chapter], solved: set[str]) -> str:
             mark = count = "   "
         lines.append(f"{mark} {count}  {lesson.number:2}  {lesson.title}")
 
-    exercises = {name for lesson in lessons for name in lesson.exercises}
-    lines += ["", f"Solved {len(exercises & solved)} of {len(exercises)} exercises."]
+    lines += ["", f"Solved {solved_count(lessons, solved)}."]
     if lesson_to_do := next_lesson(lessons, solved):
         unsolved = ", ".join(name for name in lesson_to_do.exercises if name not in solved)
         lines.append(f"Next: {lesson_to_do.path.name} ({unsolved})")

@@ -11,9 +11,9 @@ from typing import NoReturn
 from urllib.parse import quote
 
 from retrylab.errors import LabError
+from retrylab.learner.chapter import next_lesson
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.progress import read_solved
-from retrylab.learner.report import next_lesson
 from retrylab.learner.snapshot import syllabus_of
 from retrylab.servers.client import URL_VARIABLE
 from retrylab.servers.kill_on_exit import KillOnExit

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from retrylab.errors import LabError
-from retrylab.learner.contents import course_contents
+from retrylab.learner.contents import CONTENTS_PAGE, contents_page, course_contents
 from retrylab.learner.files import write_atomically, write_draft
 from retrylab.learner.fingerprint import fingerprint, fingerprints, has_outputs
 from retrylab.learner.kernels import open_notebooks
@@ -47,10 +47,22 @@ def update_copy(folder: Path, syllabus: Syllabus) -> Changes:
     contents = course_contents(syllabus)
     with _writing_in(folder):
         take_snapshot(syllabus, folder / SNAPSHOT)
-        changes = Changes([name for name in contents if not os.path.lexists(folder / name)])
-        for name in changes.added:
-            write_atomically(contents[name], folder / name)
-        _correct(folder, contents, changes)
+        return _apply(folder, contents, syllabus)
+
+
+def update_contents_page(folder: Path, syllabus: Syllabus) -> Changes:
+    """Show the latest progress on the contents page, unless the learner has edited it."""
+    with _writing_in(folder):
+        return _apply(folder, {}, syllabus)
+
+
+def _apply(folder: Path, contents: dict[str, bytes], syllabus: Syllabus) -> Changes:
+    # Progress is read under the lock, so the last of two notebooks to write shows both solves.
+    contents = contents | {CONTENTS_PAGE: contents_page(syllabus, folder)}
+    changes = Changes([name for name in contents if not os.path.lexists(folder / name)])
+    for name in changes.added:
+        write_atomically(contents[name], folder / name)
+    _correct(folder, contents, changes)
     return changes
 
 
@@ -95,7 +107,7 @@ def _correct(folder: Path, contents: dict[str, bytes], changes: Changes) -> None
 
 def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes: Changes) -> bool:
     # Its tab may hold typing that is not saved yet.
-    if (folder / name).resolve() in open_notebooks():
+    if name.endswith(".ipynb") and (folder / name).resolve() in open_notebooks():
         changes.notes.append(
             f"{name} has a newer version, but is open in JupyterLab; close it, shut down its "
             "kernel and run `retrylab copy`, or get it when you next start."
@@ -118,7 +130,7 @@ def _update(folder: Path, name: str, content: bytes, manifest: Manifest, changes
 
 def refresh(folder: Path, wanted: str, syllabus: Syllabus) -> Changes:
     """Put a fresh copy of one lesson or supporting file in `folder`, and keep the old one."""
-    contents = course_contents(syllabus)
+    contents = course_contents(syllabus, folder)
     name = _find_file(wanted, list(contents), syllabus, folder)
     target, changes = folder / name, Changes()
     with _writing_in(folder):

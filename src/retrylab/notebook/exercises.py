@@ -1,16 +1,16 @@
 """`%%exercise`: grades a cell, and records the result."""
 
-from markupsafe import Markup
+from IPython import display as ipython
 
 from retrylab.draw.markup import Figure
-from retrylab.errors import CellError, LabError
+from retrylab.errors import CellError
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.grade import Result
 from retrylab.hub import tracker
-from retrylab.learner.progress import record_solved
 from retrylab.notebook import lookup
 from retrylab.notebook.live import LiveNote, progress
+from retrylab.notebook.solved import save_and_report
 from retrylab.notebook.verdict import verdict_figure
 
 # The magic is line 1 of its cell. This keeps our line numbers the same as the editor's.
@@ -18,7 +18,7 @@ MAGIC_LINE = "\n"
 
 
 @lookup.reporting_module_errors()
-def exercise(line: str, cell: str) -> Figure:
+def exercise(line: str, cell: str) -> Figure | None:
     """Run this cell on workers of its own, in each of the exercise's situations, and judge it."""
     name = line.strip().replace("_", "-")
     if note := lookup.note_if_dropped(name, "exercise"):
@@ -31,9 +31,8 @@ def exercise(line: str, cell: str) -> Figure:
             tracker.tried(name, cell, Result.FAILED)
             raise
     tracker.tried(name, cell, verdict.result)
-    if verdict.result is Result.PASSED:
-        try:
-            record_solved(name)
-        except LabError as error:
-            LiveNote().show(Markup("<b>Your progress was not saved.</b> {}").format(str(error)))
-    return verdict_figure(verdict)
+    if verdict.result is not Result.PASSED:
+        return verdict_figure(verdict)
+    ipython.display(verdict_figure(verdict))  # type: ignore[no-untyped-call]
+    LiveNote().show(save_and_report(name))
+    return None
