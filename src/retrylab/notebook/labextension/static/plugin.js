@@ -1,4 +1,5 @@
-import {isLesson} from "./cells.js";
+import {isLesson, matches, onRun} from "./cells.js";
+import {reloadContents} from "./contents.js";
 import {showResults} from "./scrolling.js";
 import {hideSpoilers} from "./spoilers.js";
 
@@ -17,8 +18,10 @@ export default {
       if (!isLesson(panel.content)) return;
       hideSpoilers(panel.content);
       showResults(panel.content);
+      onRun(panel.content, cell => matches(cell, /^\s*%%exercise/) && reloadContents(app));
     };
     app.shell.currentChanged?.connect(watch);
+    app.shell.currentChanged?.connect(() => reloadContents(app));
     app.restored.then(watch);
   },
 };
