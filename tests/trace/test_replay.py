@@ -37,6 +37,19 @@ def test_a_retry_has_been_sent_by_the_time_that_it_is_swallowed():
     }
 
 
+def test_a_long_run_joins_an_attempts_sentences_until_a_fault_or_a_send():
+    sentences = [sentence for sentence, _ in steps(replay_of("swallowed-retry"))]
+    assert len(sentences) == 9
+    assert sentences[2].endswith("a new message with the same task id, to run in 0.5 s.")
+    assert sentences[3] == (
+        "Line 9 raises Retry. The handler at line 11 catches Retry, so the worker never sees it."
+    )
+
+
+def test_a_short_run_has_a_step_for_each_sentence():
+    assert not [sentence for sentence, _ in steps(replay_of("succeeds")) if ". " in sentence]
+
+
 def test_a_late_message_stays_unacknowledged_and_goes_back_after_a_kill():
     replay = replay_of("killed-process")
     assert at(replay, "its process is killed")["children"] == "fetch, attempt 1 (line 5)"
@@ -57,7 +70,7 @@ def test_the_caller_waits_in_get_only_if_there_is_something_to_wait_for():
 def test_a_long_run_counts_what_it_leaves_out():
     many = steps(replay_of("thirty-tasks"))
     assert len(many) == 81
-    assert many[-1][0] == "130 steps left out. Nothing is left to do."
+    assert many[-1][0] == "40 steps left out. Nothing is left to do."
     assert many[-1][1]["result backend"].endswith("and 24 more")
 
 
@@ -83,7 +96,7 @@ def test_it_shows_each_worker_and_its_state():
         "new's state": "not started",
     }
     again = at(replay, "starts attempt 1 again")
-    assert again["new's children"] == "fetch, attempt 1 again (delivery 2)"
+    assert again["new's children"] == "fetch, attempt 1 again (delivery 2) (line 5)"
     assert again["old's state"] == "gone"
     assert "new's state" not in again
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from retrylab.crawler import story
 from retrylab.crawler.story import short_url
-from retrylab.draw import problems, summary
+from retrylab.draw import problems, scene, summary
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
 from retrylab.draw.row import Lane, Rank, Row
 from retrylab.trace import events as ev
@@ -56,6 +56,11 @@ def _marked(event: story.Marked, attempt: Attempt | None, context: Context) -> D
     text = f"marks {short_url(event.url)} as {event.status}"
     row = Row(Lane.worker, Lane.bookkeeping, text, rank=Rank.story)
     return Description(row, _task_does(text, event, attempt, context))
+
+
+@scene.bookkeeping_entry.register
+def _latest_mark(event: story.Marked, _: Row) -> str:
+    return f"{short_url(event.url)}: {event.status}"
 
 
 @describes(story.Charged)

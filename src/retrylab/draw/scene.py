@@ -1,9 +1,11 @@
-"""What a replay's picture shows in the caller, the broker, each worker and the result backend."""
+"""What a replay's picture shows in the caller, broker, workers, backend and bookkeeping."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from retrylab.draw.names import Names, seconds
+from retrylab.draw.row import Lane, Row
 from retrylab.draw.summary import LISTED
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
@@ -27,6 +29,12 @@ class Chip:
 _NOT_STARTED, _GONE = Chip("not started", is_off=True), Chip("gone", is_off=True)
 
 
+@functools.singledispatch
+def bookkeeping_entry(event: ev.Event, row: Row) -> str:
+    """Return what the bookkeeping shows after an event. An extension registers its own."""
+    return row.text
+
+
 class Scene:
     """Steps through a trace. `MessageStates` says where the messages are at each step."""
 
@@ -34,27 +42,29 @@ class Scene:
         self._trace = trace
         self._names = names
         self._states = MessageStates()
-        self.caller_is_waiting = False
         self._caller = ""
         self._lines: dict[Attempt, int] = {}  # the line that each is on, in order of starting
         self._backend: dict[str, str] = {}
+        self._bookkeeping: dict[Hashable, str] = {}  # by the data that each entry is about
         self._conditions: dict[str, Chip] = {}  # of the workers that are not at work
         for change in reversed(trace.worker_changes):
             self._conditions.pop(ev.worker_concerned(change), None)
             if isinstance(change, ev.WorkerJoined):
                 self._conditions[change.worker] = _NOT_STARTED
 
-    def apply(self, event: ev.Event, attempt: Attempt | None) -> None:
+    def apply(self, event: ev.Event, attempt: Attempt | None, row: Row | None) -> None:
         self._states.apply(event)
+        if row and row.target is Lane.bookkeeping:
+            self._bookkeeping[tuple(event.touches())] = bookkeeping_entry(event, row)
         if event in self._trace.worker_changes or event in self._trace.resets:
             self._change_worker(event)
         match event:
             case ev.Published() if not attempt:
-                self._caller, self.caller_is_waiting = "free to go on", False
+                self._caller = "free to go on"
             case ev.Waiting(strand=ev.CALLER):
-                self._caller, self.caller_is_waiting = "waits in get()", True
+                self._caller = "waits in get()"
             case ev.Got(strand=ev.CALLER):
-                self._caller, self.caller_is_waiting = f"get() {event.outcome}", False
+                self._caller = f"get() {event.outcome}"
             case ev.Wrote(stored=True):
                 self._backend[event.task_id] = event.text
             case ev.Forgot():
@@ -101,6 +111,7 @@ class Scene:
             "unacknowledged": [Chip(names.message(a.message)) for a in unacknowledged],
             **{part: chips for name in trace.workers for part, chips in self._worker(name)},
             "result backend": [Chip(f"{names.task(i)}: {to}") for i, to in self._backend.items()],
+            "bookkeeping": [Chip(entry) for entry in self._bookkeeping.values()],
         }
         return {part: _first_few(chips, names) for part, chips in found.items()}
 
