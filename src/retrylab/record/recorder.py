@@ -74,6 +74,7 @@ class Recorder:
         self.hidden = HiddenValues()
         self._noted: list[ev.Event] = []
         self._counts: Counter[str] = Counter()
+        self._changes: dict[Hashable, ev.DatabaseChange] = {}
         self._last_seen: dict[Hashable, object] = {}
 
     def for_delivery(self, stamp: Stamp) -> "Recorder":
@@ -126,6 +127,13 @@ class Recorder:
             self._last_seen[subject] = vars(event)
             self.record(event)
 
+    def record_once(self, change: ev.DatabaseChange) -> None:
+        """Record a change to the database the first time, and count it from then on."""
+        first = self._changes.get(change.key)
+        self._changes[change.key] = replace(first, times=first.times + 1) if first else change
+        if not first:
+            self.record(change)
+
     def flush(self) -> None:
         if self._noted:
             with _using_sink():
@@ -142,7 +150,10 @@ class Recorder:
         return self._counts[what] <= _LIMITS[what]
 
     def note_overflow(self) -> None:
-        """Buffer how many steps and log lines were over their limits."""
+        """Buffer how many steps and log lines were over their limits, and each repeat's count."""
+        for change in list(self._changes.values()):
+            if change.times > 1:
+                self.note(change)
         for what, count in self._counts.items():
             if count > _LIMITS[what]:
                 self.note(ev.Cut(what, _LIMITS[what], count - _LIMITS[what]))

@@ -10,6 +10,7 @@ from typing import Any
 from celery.utils.time import maybe_iso8601, maybe_make_aware
 from kombu.utils.functional import maybe_list
 
+from retrylab.record import transactions
 from retrylab.record.hidden_arguments import (
     Reprs,
     describe_with_reprs,
@@ -101,6 +102,7 @@ def after_publish(headers: Any, body: Any, **_: Any) -> None:
             broker=sending.broker,
             priority=sending.priority,
             waits_in_broker=sending.waits_in_broker,
+            transactions=transactions.sending_from(recorder),
             at=sending.began_at,
         )
     )

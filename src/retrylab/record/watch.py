@@ -1,4 +1,4 @@
-"""Start and stop watching Celery. Every signal and patch that the recorder uses is listed here."""
+"""Start and stop watching Celery. Every signal and patch of Celery's is listed here."""
 
 import functools
 import pkgutil
@@ -24,6 +24,7 @@ from retrylab.record import (
     visibility,
     writing,
 )
+from retrylab.record.databases import watch_databases
 from retrylab.record.patching import Patch, apply, connect, shared
 from retrylab.record.recorder import Recorder, Sink, set_default_recorder
 from retrylab.record.tracing import tracing
@@ -137,6 +138,7 @@ def watch_caller(undo: ExitStack) -> None:
     Events go to whichever recorder is current. With none, Celery is left alone.
     """
     apply(CALLER_PATCHES, undo)
+    watch_databases(undo)
     connect(signals.before_task_publish, sending.before_publish, undo)
     connect(signals.after_task_publish, sending.after_publish, undo)
 

@@ -75,6 +75,10 @@ class _Write:
 _write: ContextVar[_Write | None] = ContextVar("write", default=None)
 
 
+def is_storing_a_result() -> bool:
+    return _write.get() is not None
+
+
 def store_result(
     original: Function, backend: Any, task_id: str, result: Any, state: str, *a: Any, **kw: Any
 ) -> Any:

@@ -68,6 +68,8 @@ class Published(Event):
     polls: list[str] = field(default_factory=list)
     waits_in_broker: bool = False  # by RabbitMQ's delayed delivery, so that no worker holds it
     polls_for_ever: bool = False  # it has no limit on its retries
+    # The ids of the caller's database transactions that were open, or had just committed.
+    transactions: list[str] = field(default_factory=list)
 
 
 class Received(Event):
@@ -440,6 +442,27 @@ class Command(Action):
             case _:
                 keys = self.words[1:2]
         return [("redis", key[2:-1] if key.startswith("b'") else key) for key in keys]
+
+
+DatabaseOutcome = Literal[
+    "autocommit", "uncommitted", "no effect", "commit", "rollback", "savepoint rollback"
+]
+
+
+class DatabaseChange(Event):
+    """A write such as "UPDATE orders", or the commit or rollback of a transaction's `writes`.
+
+    An attempt records each once. If it happened more `times`, it is recorded again at the end.
+    """
+
+    how: DatabaseOutcome
+    writes: list[str]
+    transaction: str = ""  # its id, if it is the caller's
+    times: int = 1
+
+    @property
+    def key(self) -> Hashable:
+        return self.how, *self.writes
 
 
 class Logged(Event):

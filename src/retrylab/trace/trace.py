@@ -223,6 +223,7 @@ class Trace:
         family = states.family(task_ids)
         messages = {m for m, sent in states.messages.items() if sent.task_id in family}
         strands = {d.strand for d in states.deliveries.values() if d.message in messages}
+        transactions = {each for m in messages for each in states.messages[m].transactions}
         theirs = [index for index, event in enumerate(self.recorded) if event.strand in strands]
         meanwhile = set(self.recorded[theirs[0] : theirs[-1]] if theirs else ())
 
@@ -240,6 +241,8 @@ class Trace:
                     return event.message in messages
                 case ev.Released():
                     return not strands.isdisjoint(event.strands)
+                case ev.DatabaseChange():
+                    return event.transaction in transactions
                 case ev.Noted():
                     return event.strand == ev.WORKER
                 case ev.Skipped():
