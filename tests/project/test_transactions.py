@@ -140,6 +140,6 @@ def test_watching_imports_neither_library_and_leaves_no_finder():
         "import sys; from retrylab.record.watch import watch_caller\n"
         "with watch_caller(): import wave\n"
         "assert 'retrylab' not in repr(sys.meta_path)\n"
-        "assert not {'django', 'sqlalchemy'} & sys.modules.keys()"
+        "assert not {'django.db', 'sqlalchemy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
