@@ -17,7 +17,7 @@ def watch_databases(undo: ExitStack) -> None:
     watcher = _ImportWatcher(undo)
     watcher.find_spec()
     sys.meta_path.insert(0, watcher)
-    undo.callback(lambda: watcher in sys.meta_path and sys.meta_path.remove(watcher))
+    undo.callback(watcher.remove)
 
 
 class _ImportWatcher:
@@ -29,6 +29,9 @@ class _ImportWatcher:
             _DJANGO: _watch_django,
             "sqlalchemy": _watch_sqlalchemy,
         }
+
+    def remove(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
 
     def find_spec(self, *_: object, **__: object) -> None:
         for name in list(self._waiting):
