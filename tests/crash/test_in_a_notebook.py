@@ -94,7 +94,7 @@ def test_one_cause_is_one_finding_with_its_range_of_lines(kernel):
         " for want of `acks_late` and `reject_on_worker_lost` (the check said: <b>the count</b> is"
         " wrong) (4 runs)"
     ]
-    assert shown.data["text/html"].count("<input") == 1
+    assert shown.data["text/html"].count('<label class="bad">') == 1
     assert kernel.run("[f.line for f in report.failures]") == "[4, 5, 6, 7]"
 
 
@@ -232,7 +232,7 @@ def test_a_kill_comes_between_a_commit_and_what_is_sent_after_it(kernel):
         " and the check returned False"
     ]
     assert "<string>" not in shown.data["text/plain"]
-    assert shown.data["text/html"].count("<input") == 1
+    assert shown.data["text/html"].count('<label class="bad">') == 1
 
 
 def test_a_guard_on_sending_stops_a_rival_and_not_a_duplicate(kernel):

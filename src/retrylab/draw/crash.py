@@ -64,6 +64,13 @@ class _Line(NamedTuple):
     text: str
     marks: list[str]  # for each fault
     findings: list[int]  # the indexes of those that have a step here
+    runs: list[list[Run]]  # for each fault, with the one that gives its mark first
+
+
+class _Panel(NamedTuple):
+    tone: str
+    sentence: str
+    timeline: Timeline | None
 
 
 @dataclass(repr=False)
@@ -75,6 +82,7 @@ class CrashReport:
     tried: dict[Run, Failure | None] = field(default_factory=dict)
     untried: dict[Run, str] = field(default_factory=dict)  # with the reason
     undisturbed: Failure | None = None
+    held: dict[Run, Timeline] = field(default_factory=dict)  # for each step's first visit
 
     @property
     def steps(self) -> int:
@@ -166,9 +174,13 @@ class CrashReport:
             runs_at[file, line, step.is_last].append((step, fault))
 
         def line_for(file: str, number: int | None, text: str, runs: list[Run]) -> _Line:
-            marks = [self._mark([run for run in runs if run[1] == f]) for f in self.faults]
-            failures = filter(None, map(self.tried.get, runs))
-            return _Line(file, number, text, marks, sorted({finding_of[f] for f in failures}))
+            worst_first = sorted(
+                runs, key=lambda run: (FAILED, UNTRIED, HELD).index(self._mark(run))
+            )
+            by_fault = [[run for run in worst_first if run[1] == fault] for fault in self.faults]
+            marks = [self._mark(each[0]) if each else "" for each in by_fault]
+            findings = sorted({finding_of[f] for f in filter(None, map(self.tried.get, runs))})
+            return _Line(file, number, text, marks, findings, by_fault)
 
         for file, lines in self.sources.items():
             marked = {line for each, line, _ in runs_at if each == file}
@@ -181,10 +193,16 @@ class CrashReport:
                 if after := runs_at.get((file, number, True)):
                     yield line_for(file, None, "# after its last step", after)
 
-    def _mark(self, runs: list[Run]) -> str:
-        if any(map(self.tried.get, runs)):
-            return FAILED
-        return UNTRIED if any(run not in self.tried for run in runs) else HELD if runs else ""
+    def _mark(self, run: Run) -> str:
+        return UNTRIED if run not in self.tried else FAILED if self.tried[run] else HELD
+
+    def _panel(self, run: Run) -> _Panel:
+        step, fault = run
+        if failure := self.tried.get(run):
+            return _Panel("bad", failure.finding, failure.timeline)
+        if run in self.tried:
+            return _Panel("good", f"{FAULTS[fault]} {step}, and the check held", self.held.get(run))
+        return _Panel("open", f"not tried: {fault} {step}", None)
 
     def __repr__(self) -> str:
         text = [self._headline(), *(f"- {each}" for each in (*self.findings, *self.gaps()))]
@@ -192,7 +210,7 @@ class CrashReport:
             columns = [len(fault) + 1 for fault in self.faults]
             text += ["", " ".join(self.faults)]
             last_file = ""
-            for file, number, source, marks, _ in self._lines():
+            for file, number, source, marks, *_ in self._lines():
                 if file != last_file:
                     text.append(f"{'':<{sum(columns)}}{(last_file := file)}")
                 row = "".join(map(str.ljust, marks, columns))
@@ -200,16 +218,25 @@ class CrashReport:
             text += ["", self._scope()]
         return "\n".join(text)
 
-    def figure(self) -> Figure:
-        lines = list(self._lines())
+    def figure(self, hide_marks: bool = False) -> Figure:
+        """Draw the report. With `hide_marks`, the reader uncovers it one mark at a time."""
+        lines, findings = list(self._lines()), self.findings
+        panels = {runs[0]: self._panel(runs[0]) for line in lines for runs in line.runs if runs}
+        firsts = [finding.failures[0] for finding in findings]
+        # A finding and a mark share the panel of a run that they both show.
+        by_finding = [_Panel("bad", each.finding, each.timeline) for each in firsts]
         source = "".join(f"{line.text}\n" for line in lines)
         *code, _ = highlighted_lines(f"{source}pass")  # or it would drop blank lines at the end
         body = render(
             "crash",
+            name=self.name,
+            hidden=hide_marks and not self.undisturbed,  # a check that fails anyway is no puzzle
             headline=self._headline(),
+            panels=list(dict.fromkeys([*by_finding, *panels.values()])),
+            panel_of=panels,
             faults=self.faults,
             lines=list(zip(lines, code, strict=True)),
-            findings=self.findings,
+            findings=findings,
             gaps=self.gaps(),
             scope=self._scope(),
         )

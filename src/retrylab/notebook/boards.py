@@ -1,74 +1,98 @@
 """An explorer as plain HTML: radio buttons that switch panels, with no script."""
 
 import itertools
-import zlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
 from retrylab.course.model import Explorer, Outcome, Setting
-from retrylab.draw.markup import Figure, render
+from retrylab.draw.markup import Figure, prose, render
 from retrylab.draw.timeline import Timeline
 from retrylab.grading.experiment import Run
 
 
-def explorer_board(name: str, explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
+def explorer_board(explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
+    outcomes = {setting: explorer.outcome(run) for setting, run in runs.items()}
     body = render(
         "explorer",
-        key=f"s{zlib.crc32(name.encode()):x}-",  # for ids: short, and the same on every run
-        toggles=explorer.toggles,
+        toggles=other_toggles(explorer),
+        layout=layout(runs),
         settings=list(runs),
-        neighbours=lambda toggle: neighbours(list(runs), toggle),
-        panels=[panel(explorer, run, "Recorded on a real worker") for run in runs.values()],
-        outcomes={setting: explorer.outcome(run) for setting, run in runs.items()},
-        tables=tables(explorer, runs),
+        panels=[panel(explorer, runs[s], outcomes[s], "Recorded on a real worker") for s in runs],
+        outcomes=outcomes,
+        grids=grids(explorer),
+        start=lambda grid: opening_panel(runs[grid.settings[0]]),
         describe=describe,
     )
-    lines = [f"{' | '.join(s)}: {explorer.outcome(run).text}" for s, run in runs.items()]
+    lines = [f"{' | '.join(setting)}: {outcome.text}" for setting, outcome in outcomes.items()]
     return Figure(body, "\n".join(lines), ("board", "timeline"))
 
 
-def neighbours(settings: list[Setting], toggle: int) -> list[list[int]]:
-    """Group the settings' numbers, so that each group differs only in that toggle."""
-    groups: dict[Setting, list[int]] = {}
-    for number, setting in enumerate(settings):
-        groups.setdefault(setting[:toggle] + setting[toggle + 1 :], []).append(number)
-    return list(groups.values())
+def layout(runs: Mapping[Setting, Run]) -> str:
+    """Return the CSS class that puts the longer code, the caller's or the worker's, by the grid."""
+    caller = max(run.experiment.caller.count("\n") for run in runs.values())
+    worker = max(run.experiment.code.count("\n") for run in runs.values())
+    return "rl-long-caller" if caller > worker else "rl-long-worker"
 
 
-def panel(explorer: Explorer, run: Run, origin: str) -> Markup:
-    timeline = Timeline(run.trace).markup() if explorer.timeline and run.trace.tasks else ""
-    return render("panel", run=run, outcome=explorer.outcome(run), origin=origin, timeline=timeline)
+def panel(explorer: Explorer, run: Run, outcome: Outcome, origin: str) -> Markup:
+    """Draw a run: its outcome, its code and its timeline."""
+    return render(
+        "panel",
+        experiment=run.experiment,
+        run=run,
+        outcome=outcome,
+        origin=origin,
+        timeline=Timeline(run.trace).markup() if explorer.timeline and run.trace.tasks else "",
+    )
+
+
+def opening_panel(run: Run) -> Markup:
+    """Draw a run's code, and nothing of what happened."""
+    return render("panel", experiment=run.experiment, run=None, timeline="")
 
 
 @dataclass(frozen=True)
-class Table:
-    caption: str
-    headings: list[str]
-    rows: dict[str, list[Setting]]
-    is_a_repeat: bool  # of the table before, so that its caption is all that need be shown
+class Grid:
+    """The settings of the first two toggles, for one option of each of the others."""
+
+    options: Setting
+    headings: list[tuple[str, Markup]]  # each with its CSS class
+    rows: list[tuple[Markup, list[Setting]]]
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [setting for _, cells in self.rows for setting in cells]
+
+    @property
+    def columns(self) -> str:
+        """The columns' widths in CSS. They are equal, or they would hint at the outcomes."""
+        return f"var(--row-heads) repeat({len(self.rows[0][1])}, minmax(0, 1fr))"
 
 
-def tables(explorer: Explorer, runs: Mapping[Setting, Run]) -> Iterator[Table]:
-    """Lay out the grid: a table of the first two toggles, for each setting of the others."""
+def other_toggles(explorer: Explorer) -> dict[str, list[str]]:
+    """Return the toggles that are neither the grid's rows nor its columns."""
+    return {name: list(options) for name, options in list(explorer.toggles.items())[2:]}
+
+
+def grids(explorer: Explorer) -> Iterator[Grid]:
     (rows_name, rows), *others = explorer.toggles.items()
-    columns = [(option,) for option in others[0][1]] if others else [()]
-    headings = [rows_name, *(others[0][1] if others else ["Outcome"])]
-    last = None
-    for rest in itertools.product(*(options for _, options in others[1:])):
-        cells = {row: [(row, *column, *rest) for column in columns] for row in rows}
-        outcomes = [explorer.outcome(runs[setting]) for row in cells.values() for setting in row]
-        if outcomes == last:
-            yield Table(
-                f"With {', '.join(rest)}, every outcome is the same.", headings, cells, True
-            )
-        else:
-            caption = f"Every outcome with {', '.join(rest)}" if rest else "Every outcome"
-            yield Table(caption, headings, cells, False)
-        last = outcomes
+    above, heads = others[0] if others else ("", ["Outcome"])
+    columns = [(head,) for head in heads] if others else [()]
+    named = [("rl-above", above), ("rl-corner", rows_name), *(("rl-head", h) for h in heads)]
+    headings = [(kind, _heading(text)) for kind, text in named]
+    for rest in itertools.product(*other_toggles(explorer).values()):
+        cells = [(_heading(row), [(row, *column, *rest) for column in columns]) for row in rows]
+        yield Grid(rest, headings, cells)
 
 
-def describe(setting: Setting, outcome: Outcome) -> str:
-    """Describe a cell of the grid, for someone who cannot see its row and column."""
-    return f"{', '.join(setting)}: {outcome.text}".replace("`", "")
+def _heading(text: str) -> Markup:
+    """Format a heading, so that a long name in a narrow column breaks between its words."""
+    return Markup(re.sub(r"(?<=[(=_])(?=\w)|(?<=[a-z])(?=[A-Z])", "<wbr>", prose(text)))
+
+
+def describe(setting: Setting) -> str:
+    """Name a cell of the grid, for someone who cannot see its row and column."""
+    return ", ".join(setting).replace("`", "")

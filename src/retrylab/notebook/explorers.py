@@ -1,6 +1,8 @@
 """`explore`: the toggles and grid of an explorer, as widgets."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 import ipywidgets
@@ -14,12 +16,26 @@ from retrylab.grading.experiments import run_experiments
 from retrylab.grading.fields import expect
 from retrylab.notebook import boards, lookup
 from retrylab.notebook.live import progress
-from retrylab.notebook.widgets import WidgetWithFallback, column, html_widget, plain, show
+from retrylab.notebook.widgets import WidgetWithFallback, column, plain, show
+
+
+@dataclass
+class Progress:
+    """What the learner has done with one explorer."""
+
+    options: Setting  # of the toggles that choose a grid
+    chosen: dict[Setting, Setting] = field(default_factory=dict)  # by the grid's options
+    tried: set[Setting] = field(default_factory=set)
+    shows_all: bool = False
+
+
+# Shift+Enter after a click runs the cell again. An author may edit the settings between runs.
+_progress: dict[tuple[str, tuple[Setting, ...]], Progress] = {}
 
 
 @lookup.reporting_module_errors()
 def explore(name: str) -> WidgetWithFallback | Figure:
-    """Run every setting of one of a lesson's explorers, and show its toggles."""
+    """Run every setting of one of a lesson's explorers, and show its grid."""
     if note := lookup.note_if_dropped(name, "explorer"):
         return note
     explorer = lookup.find(name, Explorer)
@@ -33,91 +49,117 @@ def explore(name: str) -> WidgetWithFallback | Figure:
     are_outcomes = all(isinstance(explorer.outcome(run), Outcome) for run in results)
     expect(explorer, "outcome", are_outcomes, "a function that returns an `Outcome`")
     runs = dict(zip(explorer.settings, results, strict=True))
-    return WidgetWithFallback(
-        LiveExplorer(explorer, runs).widget, boards.explorer_board(name, explorer, runs)
-    )
+    so_far = _progress.setdefault((name, tuple(runs)), Progress(explorer.settings[0][2:]))
+    live = LiveExplorer(explorer, runs, so_far)
+    return WidgetWithFallback(live.widget, boards.explorer_board(explorer, runs))
 
 
 class LiveExplorer:
-    def __init__(self, explorer: Explorer, runs: dict[Setting, Run]) -> None:
-        self._explorer = explorer
-        self._runs = dict(runs)
-        self._setting = explorer.settings[0]
-        self._panel = ipywidgets.HTML()
-        self._cells: dict[Setting, Any] = {}
+    """A grid of buttons, each of which runs its setting again and shows the run."""
+
+    def __init__(self, explorer: Explorer, runs: dict[Setting, Run], so_far: Progress) -> None:
+        self._explorer, self._runs, self._so_far = explorer, dict(runs), so_far
+        self._outcomes = {setting: explorer.outcome(run) for setting, run in runs.items()}
+        self._grids = {grid.options: grid for grid in boards.grids(explorer)}
         self._thread = ThreadPoolExecutor(1)  # keeps the kernel free, and the runs in order
-        self._toggles = []
+        self._drawing = threading.Lock()  # or a run that ends could draw over a later click
+        self._panel = ipywidgets.HTML().add_class("rl-shown")
+        self._cells: dict[Setting, Any] = {}
+        self._toggles: list[Any] = []
+        self._boxes = {options: self._grid(grid) for options, grid in self._grids.items()}
+        board = ipywidgets.Box([self._bar(), *self._boxes.values(), self._panel])
+        board.add_class("rl-explorer").add_class(boards.layout(runs))
+        self.widget = column(board).add_class("rl")
+        self._draw("Ran with this cell")
+
+    def _bar(self) -> Any:
         controls = []
-        for name, options in explorer.toggles.items():
+        toggles = boards.other_toggles(self._explorer).items()
+        for (name, options), value in zip(toggles, self._so_far.options, strict=True):
             labels = [(plain(option), option) for option in options]
-            toggle = ipywidgets.ToggleButtons(options=labels, style={"button_width": "auto"})
+            toggle = ipywidgets.ToggleButtons(
+                options=labels, value=value, style={"button_width": "auto"}
+            )
             toggle.observe(self._toggled, "value")
             self._toggles.append(toggle)
-            controls += [html_widget(Markup("<b>{}</b>").format(prose(name))), toggle]
-        # Unseen, and no tab stop. A widget can be scrolled to only by giving it the focus.
-        self._top = ipywidgets.Button(description="Toggles", tabbable=False).add_class("rl-top")
-        grid = map(self._table, boards.tables(explorer, runs))
-        self.widget = column(self._top, *controls, self._panel, *grid)
-        self._cells[self._setting].add_class("chosen")
-        self._draw(self._setting, "Ran with this cell")
+            controls.append(ipywidgets.Box([ipywidgets.HTML(prose(name)), toggle]))
+        show_all = ipywidgets.Checkbox(self._so_far.shows_all, description="Show all", indent=False)
+        show_all.observe(self._show_all, "value")
+        return ipywidgets.Box([*controls, show_all.add_class("rl-all")]).add_class("rl-bar")
 
-    def _table(self, table: boards.Table) -> Any:
+    def _grid(self, grid: boards.Grid) -> Any:
         # Shared, because each widget would otherwise bring two more of its own.
         layout = ipywidgets.Layout(width="auto", height="auto")
         text = {"layout": layout, "style": ipywidgets.HTML.style.klass()}
         button = {"layout": layout, "style": ipywidgets.ButtonStyle()}
-        parts = [ipywidgets.HTML(prose(heading), **text) for heading in table.headings]
-        for row, settings in table.rows.items():
-            parts.append(ipywidgets.HTML(prose(row), **text))
+        parts = [ipywidgets.HTML(words, **text).add_class(kind) for kind, words in grid.headings]
+        for row, settings in grid.rows:
+            parts.append(ipywidgets.HTML(row, **text).add_class("rl-row"))
             for setting in settings:
-                cell = self._cells[setting] = ipywidgets.Button(**button)
+                self._cells[setting] = cell = ipywidgets.Button(**button)
                 cell.on_click(lambda _, setting=setting: self._pressed(setting))
-                self._label(setting)
                 parts.append(cell)
-        columns = f"repeat({len(table.headings)}, minmax(min-content, max-content))"
-        grid = ipywidgets.GridBox(parts, layout={"grid_template_columns": columns})
-        caption = html_widget(Markup("<b>{}</b>").format(prose(table.caption)))
-        shown = [caption] if table.is_a_repeat else [caption, grid]
-        return ipywidgets.VBox(shown).add_class("rl").add_class("rl-cells")
+        box = ipywidgets.GridBox(parts, layout={"grid_template_columns": grid.columns})
+        return box.add_class("rl-grid")
 
-    def _label(self, setting: Setting) -> None:
-        cell, outcome = self._cells[setting], self._explorer.outcome(self._runs[setting])
-        cell.description, cell.tooltip = outcome.text, boards.describe(setting, outcome)
-        for tone in ("good", "bad", "open"):
-            (cell.add_class if tone == outcome.tone else cell.remove_class)(tone)
+    @property
+    def _chosen(self) -> Setting | None:
+        return self._so_far.chosen.get(self._so_far.options)
 
     def _toggled(self, _: object) -> None:
-        self._choose(tuple(toggle.value for toggle in self._toggles))
+        with self._drawing:
+            self._so_far.options = tuple(toggle.value for toggle in self._toggles)
+            self._draw("Its last run")
+
+    def _show_all(self, change: dict[str, bool]) -> None:
+        with self._drawing:
+            self._so_far.shows_all = change["new"]
+            self._label_cells()
 
     def _pressed(self, setting: Setting) -> None:
-        self._choose(setting)
-        self._top.focus()  # scrolls to the setting, which is often a screen above the grid
-
-    def _choose(self, setting: Setting) -> None:
-        self._cells[self._setting].remove_class("chosen")
-        self._cells[setting].add_class("chosen")
-        self._setting = setting
-        for toggle, option in zip(self._toggles, setting, strict=True):
-            toggle.unobserve(self._toggled, "value")  # or the settings on the way would run too
-            toggle.value = option
-            toggle.observe(self._toggled, "value")
-        self._draw(setting, "Its last run. Running it again on the worker…")
+        with self._drawing:
+            self._so_far.chosen[setting[2:]] = setting
+            self._so_far.tried.add(setting)
+            self._draw("Its last run. Running it again on the worker…")
         self._thread.submit(self._run, setting)
 
     def _run(self, setting: Setting) -> None:
-        if setting != self._setting:  # toggled again since
+        if setting != self._chosen:  # another has been chosen since
             return
         try:
-            [run] = run_experiments([self._explorer.experiment(*setting)])
-            if run.trace.problem:
-                raise LabError(run.trace.problem)
-        except LabError as error:
-            show(self._panel, Markup('<p class="rl-say open">{}</p>').format(str(error)))
-            return
-        self._runs[setting] = run
-        self._label(setting)
-        if setting == self._setting:
-            self._draw(setting, "Ran on the worker just now")
+            with lookup.reporting_module_errors():
+                [run] = run_experiments([self._explorer.experiment(*setting)])
+                if run.trace.problem:
+                    raise LabError(run.trace.problem)
+                outcome = self._explorer.outcome(run)
+                body = boards.panel(self._explorer, run, outcome, "Ran on the worker just now")
+            self._runs[setting], self._outcomes[setting] = run, outcome
+        except Exception as error:  # nothing else would report what this thread raises
+            text = str(error) if isinstance(error, LabError) else f"{type(error).__name__}: {error}"
+            body = Markup('<p class="rl-outcome rl-say open">{}</p>').format(prose(text))
+        with self._drawing:
+            self._label_cells()
+            if setting == self._chosen:
+                show(self._panel, body)
 
-    def _draw(self, setting: Setting, origin: str) -> None:
-        show(self._panel, boards.panel(self._explorer, self._runs[setting], origin))
+    def _draw(self, origin: str) -> None:
+        for options, box in self._boxes.items():
+            box.layout.display = None if options == self._so_far.options else "none"
+        self._label_cells()
+        if self._chosen:
+            run, outcome = self._runs[self._chosen], self._outcomes[self._chosen]
+            show(self._panel, boards.panel(self._explorer, run, outcome, origin))
+        else:
+            first = self._grids[self._so_far.options].settings[0]
+            show(self._panel, boards.opening_panel(self._runs[first]))
+
+    def _label_cells(self) -> None:
+        for setting, cell in self._cells.items():
+            is_known = self._so_far.shows_all or setting in self._so_far.tried
+            outcome = self._outcomes[setting] if is_known else Outcome("?")
+            wanted = {outcome.tone if is_known else "untried", setting == self._chosen and "chosen"}
+            with cell.hold_sync():
+                cell.description = outcome.text
+                cell.tooltip = f"{boards.describe(setting)}: {outcome.text}"
+                for name in ("good", "bad", "open", "untried", "chosen"):
+                    (cell.add_class if name in wanted else cell.remove_class)(name)

@@ -38,7 +38,7 @@ def load_ipython_extension(shell: Any) -> None:
     formatter = shell.display_formatter.mimebundle_formatter
     formatter.for_type(Figure, styled)
     formatter.for_type(Timeline, lambda timeline: styled(timeline.figure()))
-    formatter.for_type(CrashReport, lambda report: styled(report.figure()))
+    formatter.for_type(CrashReport, lambda report: styled(report.figure(hide_marks=True)))
     show_progress.append(progress)
     notices.places.append(live_notice)
     for magic in (worker, exercise):

@@ -157,6 +157,8 @@ class _Search:
                 self.report.tried[step, fault] = failure
                 if not stop_at_first:
                     self._holds_undisturbed(self._run(CrashRun(self._lab)), afterwards)
+            elif not stop_at_first and step.visit == 1:
+                self.report.held[step, fault] = run.timeline()
             return
         self.report.untried[step, fault] = doubts[-1]
 
