@@ -13,4 +13,5 @@ def crawl(self, order, url, timeout=10):
     except RateLimited as err:
         self.retry(exc=err, countdown=min(float(err.retry_after), 600))
     billing.charge(order, key=f"crawl:{order}")
+    redis_client.delete(f"deliveries:{self.request.id}")
     return links

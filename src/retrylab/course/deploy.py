@@ -1,16 +1,17 @@
 """A deploy."""
 
-from collections.abc import Callable, Mapping
+from typing import Any
 
 from retrylab.cells.workers import workers
-from retrylab.course._site import BUSY_URL, GARBLED_URL, GONE_URL, OTHER_URL, URL, Page
+from retrylab.course._site import OTHER_URL, URL, Page
+from retrylab.course._waits import waits_after_requests
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import site
 from retrylab.grading import promises as must
 from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.grading.steps import situation, step
+from retrylab.grading.steps import Step, about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -195,95 +196,106 @@ shutdowns = Explorer(
     outcome=_fate,
 )
 
-# Sends an order for a URL, as one release does.
-_Release = Callable[[Caller, str], object]
+_OLD = "unknown"  # the customer of every order that the old release sends
+ORDERS_AT_ONCE = 12
 
 
-def _new(caller: Caller, url: str) -> None:
-    caller["crawl"].delay("acme", url)
+def _send(
+    caller: Caller, customer: str, url: str, by_keyword: bool = False, retries: int = 0
+) -> str:
+    """Send an order as the old release or the new one does, and return its id."""
+    values = {"url": url} if customer == _OLD else {"customer": customer, "url": url}
+    call = ([], values) if by_keyword else (list(values.values()), {})
+    if customer == _OLD:
+        return str(caller["app"].send_task("crawler.fetch", *call, retries=retries).id)
+    return str(caller["crawl"].apply_async(*call).id)
 
 
-def _old(caller: Caller, url: str, **options: int) -> None:
-    """Send the message that the old release's `fetch.delay(url)` sends."""
-    caller["app"].send_task("crawler.fetch", [url], **options)
+def _ends(order: Order, customer: str, error: str = "") -> None:
+    kind = "an old order" if customer == _OLD else "a new order"
+    due = f"FAILURE {error}" if error else f"SUCCESS '{order.url} for {customer}'"
+    reason = f"{kind} should end in {due}, but the backend says {order.stored}"
+    require(str(order.stored).startswith(due), reason)
 
 
-def _orders_end(caller: Caller, *endings: str) -> Order:
-    """Wait for the orders, and require that their results begin with these texts."""
-    order = caller.wait_for_all(URL)
-    sent = len(order.results)
-    require(sent == len(endings), f"{sent} orders were sent to the queue, not {len(endings)}")
-    for stored, ending in zip(order.results, endings, strict=True):
-        must.begin_with(stored, ending)
-    return order
-
-
-def _done(url: str, customer: str) -> str:
-    return f"SUCCESS '{url} for {customer}'"
-
-
-def _is_requested(order: Order, times: Mapping[str, int]) -> None:
-    for url, count in times.items():
-        must.request(order.for_url(url), count, count)
-
-
-def _retries_wait_a_minute(order: Order) -> None:
-    for attempt in order.trace.attempts:
-        for retry in attempt.retries_sent:
-            reason = f"a retry waited {retry.delay:g} s, and should wait 60 s"
-            require(round(retry.delay) == 60, reason)
-
-
-def _new_orders(caller: Caller) -> None:
-    _new(caller, Page(URL, "down ok").script())
-    caller["crawl"].delay(url=OTHER_URL, customer="zeta")
-    order = _orders_end(caller, _done(URL, "acme"), _done(OTHER_URL, "zeta"))
-    _is_requested(order, {URL: 2, OTHER_URL: 1})
-
-
-def _old_orders(caller: Caller) -> None:
-    _old(caller, Page(URL, "down ok").script())
-    caller["app"].send_task("crawler.fetch", kwargs={"url": OTHER_URL})
-    order = _orders_end(caller, _done(URL, "unknown"), _done(OTHER_URL, "unknown"))
-    _is_requested(order, {URL: 2, OTHER_URL: 1})
-
-
-def _old_retry(caller: Caller) -> None:
-    _old(caller, Page(URL, "down").script(), retries=2, countdown=60)
-    _is_requested(order := _orders_end(caller, "FAILURE SiteDown"), {URL: 2})
-    _retries_wait_a_minute(order)
+def _is_requested(order: Order, times: int) -> None:
+    """Require so many requests for the page, a minute apart."""
+    waits = waits_after_requests(order)
+    made = must.times(len(waits))
+    reason = f"the page should be requested {must.times(times)}, but it was requested {made}"
+    require(len(waits) == times, reason)
+    for wait in waits[:-1]:
+        require(wait == 60, f"a retry should wait 60 s in the queue, but it waited {wait} s")
+    reason = f"the order should end after its last request, but it waited {waits[-1]} s more"
+    require(not waits[-1], reason)
 
 
 @step
-def _refused(caller: Caller, send: _Release) -> None:
-    answers = {URL: "down", GONE_URL: "gone", BUSY_URL: "busy", GARBLED_URL: "garbled"}
-    for url, answer in answers.items():
-        send(caller, Page(url, answer).script())
-    errors = ("SiteDown", "NotFound", "RateLimited", "ValueError")
-    order = _orders_end(caller, *(f"FAILURE {error}" for error in errors))
-    _is_requested(order, dict.fromkeys(answers, 1) | {URL: 4})
-    _retries_wait_a_minute(order)
+def _order(
+    caller: Caller, customer: str, answers: str, requests: int, error: str = "", **options: Any
+) -> None:
+    url = Page(OTHER_URL if options else URL, answers).script()
+    order = caller.wait_for(url, _send(caller, customer, url, **options))
+    _ends(order, customer, error)
+    _is_requested(order, requests)
 
 
-def _killed(name: str, send: _Release, customer: str) -> Situation:
+def _served(customer: str) -> list[Step]:
+    return [
+        _order(customer, "ok", 1),
+        _order(customer, "down down down ok", 4),
+        about("an order sent by keyword", _order(customer, "down ok", 2, by_keyword=True)),
+    ]
+
+
+def _refused(customer: str) -> list[Step]:
+    return [
+        _order(customer, "down", 4, "SiteDown"),
+        _order(customer, "gone", 1, "NotFound"),
+        _order(customer, "busy", 1, "RateLimited"),
+        _order(customer, "down garbled", 2, "ValueError"),
+    ]
+
+
+def _retried_before(retries: int, by_keyword: bool) -> Step:
+    order = _order(_OLD, "down", 4 - retries, "SiteDown", retries=retries, by_keyword=by_keyword)
+    return about(f"an order that was retried {must.times(retries)} before the deploy", order)
+
+
+def _many_at_once(caller: Caller) -> None:
+    Page(URL, "down " * ORDERS_AT_ONCE + "ok").script()
+    customers = [_OLD, "acme", "zeta"] * (ORDERS_AT_ONCE // 3)
+    for customer, task_id in [(each, _send(caller, each, URL)) for each in customers]:
+        _ends(order := caller.wait_for(URL, task_id), customer)
+        _is_requested(order, 2)
+
+
+def _killed(name: str, customer: str) -> Situation:
     def kill(caller: Caller) -> None:
-        send(caller, Page(URL, "hold ok").script())
+        task_id = _send(caller, customer, Page(URL, "hold down ok").script())
         site.wait_until_held(URL)
         workers.signal("SIGKILL")
         workers.start("next")
-        _orders_end(caller, _done(URL, customer))
+        _ends(caller.wait_for(URL, task_id), customer)
 
     return situation(name, kill, time_limit=None)  # a limit would run while the page is on hold
 
 
+def _an_old_order(caller: Caller) -> None:
+    _ends(caller.wait_for(URL, _send(caller, _OLD, Page(URL).script())), _OLD)
+
+
 both_releases = Exercise(
     situations=[
-        situation("New orders", _new_orders),
-        situation("Old orders, by position and by keyword", _old_orders),
-        situation("An old order's second retry, and a site that stays down", _old_retry),
-        situation("New orders that the site refuses", _refused(_new), most_attempts=24),
-        situation("Old orders that the site refuses", _refused(_old), most_attempts=24),
-        _killed("The worker is killed during a new order", _new, "acme"),
-        _killed("The worker is killed during an old order", _old, "unknown"),
+        situation("New orders", *_served("acme"), *_refused("zeta")),
+        situation("Old orders", *_served(_OLD), *_refused(_OLD)),
+        situation(
+            "Retries from before the deploy", _retried_before(2, False), _retried_before(3, True)
+        ),
+        situation("Many orders for one page", _many_at_once, most_attempts=5 * ORDERS_AT_ONCE),
+        _killed("The worker is killed during a new order", "acme"),
+        _killed("The worker is killed during an old order", _OLD),
+        # The old task may hand the order on before any request, and must survive a kill there too.
+        situation("A kill at every step of an old order", _an_old_order, faults=("kill-worker",)),
     ],
 )

@@ -1,5 +1,6 @@
 """Write one from nothing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from celery import Task
@@ -8,7 +9,6 @@ from retrylab.cells.workers import workers
 from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
 from retrylab.crawler import billing, site
-from retrylab.draw.names import counted
 from retrylab.grading import promises as must
 from retrylab.grading.caller import BrokenPromise, Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
@@ -80,11 +80,11 @@ LONGEST_WAIT = 600
 MOST_REQUESTS = len(LIMITS) + 1
 
 # The waits are random, so these set how often a right answer fails. Three orders wait alike once
-# in 10**18 gradings. One order's waits all stay within 150 s with a chance of at most
-# 151/241 * 151/481, and those of fourteen about once in 8 * 10**9. Most take one order to show it.
+# in 10**18 gradings. Each order has an even chance to show the range of each retry's wait, so
+# thirty orders miss it about once in 10**8 gradings. Most answers show it within five.
 ORDERS_ALIKE = 3
-ORDERS_TO_GROW = 14
-BEYOND_LINEAR = 150  # the last wait, were 30 s added each time
+ORDERS_FOR_THE_RANGE = 30
+MANY = 8  # more orders or copies than any limit on deliveries that promise 8 allows
 
 
 def _script(url: str, answers: str, **options: Any) -> str:
@@ -102,46 +102,57 @@ def _order(caller: Caller, answers: str, name: str = "", retry_after: Any = 120)
     return caller.wait_for(URL, caller["crawl"].delay(name or _new_name(caller), URL).id)
 
 
-def _is_fetched(order: Order, when: str) -> None:
+def _is_fetched(order: Order, when: str = "") -> None:
     require(
         (order.stored.state, order.stored.value) == ("SUCCESS", repr(LINKS)),
-        f"{when}, the backend says {order.stored}, not SUCCESS with the page's links",
+        f"{when}the task should return the page's links, but the backend says {order.stored}",
     )
 
 
 def _fails_with(order: Order, error: str, when: str) -> None:
-    reason = f"{when}, the backend says {order.stored}, not FAILURE {error}"
+    reason = f"{when}the task should fail with `{error}`, but the backend says {order.stored}"
     require(must.is_failure(order.stored, error), reason)
 
 
 def _is_requested(order: Order, times: int, when: str) -> None:
-    asked = counted(len(order.answers), "time")
-    require(len(order.answers) == times, f"{when}, the page was requested {asked}, not {times}")
+    due, made = must.times(times), must.times(len(order.answers))
+    require(due == made, f"{when}the page should be requested {due}, but it was requested {made}")
 
 
 def _is_retried(order: Order, times: int, when: str) -> None:
-    require(order.waits, f"{when}, no retry was sent, and the backend says {order.stored}")
+    should = f"{when}the task should retry {must.times(times)} through the queue, but"
+    require(order.waits, f"{should} it sent no retry, and the backend says {order.stored}")
     _is_fetched(order, when)
-    sent = len(order.waits)
-    require(sent == times, f"{when}, the number of retries was {sent}, not {times}")
+    require(len(order.waits) == times, f"{should} it retried {must.times(len(order.waits))}")
 
 
-def _is_charged(name: str, times: int, when: str) -> None:
+def _is_charged(name: str, times: int, when: str = "") -> None:
     charges = billing.charges(name)
-    charged = counted(charges, "time")
-    require(charges == times, f"{when}, the order was charged {charged}, not {times}")
+    should = "be charged once" if times else "not be charged"
+    was = f"charged {must.times(charges)}" if charges else "not charged"
+    require(charges == times, f"{when}the order should {should}, but it was {was}")
 
 
 def _backs_off(order: Order, when: str) -> None:
     for number, (wait, limit) in enumerate(zip(order.waits, LIMITS, strict=False), start=1):
-        require(
-            wait <= limit + must.ETA_LEEWAY,
-            f"{when}, retry {number} waits {wait:.0f} s, and its limit is {limit} s",
-        )
+        reason = f"{when}retry {number} should wait {limit} s at most, but it waited {wait:.0f} s"
+        require(wait <= limit + must.ETA_LEEWAY, reason)
+
+
+def _too_narrow(orders: Sequence[Sequence[float]]) -> str:
+    """Return the reason if some retry's waits do not fill the range up to its limit."""
+    for number, (limit, *waits) in enumerate(zip(LIMITS, *orders, strict=True), start=1):
+        if max(waits) <= limit / 2 or min(waits) >= limit * 3 / 4:
+            return (
+                f"the wait of retry {number} should be drawn from 0 or {limit // 2} s up to"
+                f" {limit} s, but {len(orders)} orders all waited between {min(waits):.0f} and"
+                f" {max(waits):.0f} s"
+            )
+    return ""
 
 
 def a_healthy_site(caller: Caller) -> None:
-    for when in ("on a healthy site", "for a second order of the same URL"):
+    for when in ("on a healthy site, ", "for a second order of the same URL, "):
         order = _order(caller, "ok")
         _is_fetched(order, when)
         _is_requested(order, 1, when)
@@ -149,137 +160,169 @@ def a_healthy_site(caller: Caller) -> None:
 
 def errors_that_last(caller: Caller) -> None:
     for answer, error in {"gone": "NotFound", "garbled": "ValueError"}.items():
-        when = f"for a page that is {answer}"
+        when = f"when a page is {answer}, "
         order = _order(caller, f"{answer} ok")
         _is_requested(order, 1, when)
         _fails_with(order, error, when)
 
 
 def an_outage(caller: Caller) -> None:
-    when = "with the site down once"
+    when = "with the site down once, "
     _is_retried(order := _order(caller, "down ok"), 1, when)
     _backs_off(order, when)
-    when = "with the site down five times"
-    seen: list[tuple[float, ...]] = []
-    for _ in range(ORDERS_TO_GROW):
+    when = "with the site down five times, "
+    seen: list[tuple[int, ...]] = []
+    for _ in range(ORDERS_FOR_THE_RANGE):
         _is_retried(order := _order(caller, "down " * len(LIMITS) + "ok"), len(LIMITS), when)
         _backs_off(order, when)
         seen.append(tuple(round(wait) for wait in order.waits))
         differ = len(set(seen)) > 1
         waits = ", ".join(map(str, seen[0]))
-        require(
-            differ or len(seen) < ORDERS_ALIKE,
-            f"{len(seen)} orders all waited {waits} s: without jitter they come back together",
-        )
-        if differ and max(map(max, seen)) > BEYOND_LINEAR:
+        reason = f"each wait should be drawn at random, but {len(seen)} orders all waited {waits} s"
+        require(differ or len(seen) < ORDERS_ALIKE, reason)
+        if differ and not _too_narrow(seen):
             return
-    raise BrokenPromise(
-        f"in {len(seen)} orders no wait was over {BEYOND_LINEAR} s: double the limit"
-    )
+    raise BrokenPromise(_too_narrow(seen))
 
 
 def a_busy_site(caller: Caller) -> None:
-    asks: list[float | str] = [120, 45, "300", "7200"]
-    for asked in asks:
-        when = f"with a `retry_after` of {asked!r}"
-        _is_retried(order := _order(caller, "busy ok", retry_after=asked), 1, when)
-        [wait], due = order.waits, min(int(asked), LONGEST_WAIT)
-        require(must.is_as_asked(wait, due), f"{when}, the retry waits {wait:.0f} s, not {due} s")
+    asks: list[tuple[float | str, str]] = [
+        *((asked, "busy") for asked in (120, "120", 7200, "7200")),
+        (45, "busy down down busy busy"),  # by then, the backoff is longer than the site asks
+    ]
+    for asked, errors in asks:
+        when, due = f"with a `retry_after` of {asked!r}, ", min(int(asked), LONGEST_WAIT)
+        order = _order(caller, f"{errors} ok", retry_after=asked)
+        _is_retried(order, len(errors.split()), when)
+        for number, (error, wait) in enumerate(zip(errors.split(), order.waits, strict=True), 1):
+            reason = f"{when}retry {number} should wait {due} s, but it waited {wait:.0f} s"
+            require(error != "busy" or must.is_as_asked(wait, due), reason)
 
 
 def a_site_that_hangs(caller: Caller) -> None:
-    # A slow page comes first, since a request with no timeout would never return from a hang.
-    for answer, timeout in {"slow": 0.1, "hang": 0.2}.items():
-        when = f"with `timeout={timeout}`"
-        _script(URL, f"{answer} ok", seconds=0.15)
-        sent = caller["crawl"].delay(_new_name(caller), URL, timeout=timeout)
+    # Slow pages come first, since a request with no timeout would never return from a hang.
+    for errors, args, kwargs in [
+        ("slow slow", [], {"timeout": 0.05}),
+        ("slow slow", [0.05], {}),
+        ("hang", [], {"timeout": 0.05}),
+    ]:
+        _script(URL, f"{errors} ok", seconds=0.1)
+        sent = caller["crawl"].delay(_new_name(caller), URL, *args, **kwargs)
         order = caller.wait_for(URL, sent.id)
         require(
             "slow" not in order.answers,
-            f"{when}, the request waited for a slower page: pass `timeout` on to `site.get`",
+            f"every request should give up after `timeout` seconds, but request"
+            f" {len(order.answers)} waited for a slower page. Pass `timeout` to `site.get`, and"
+            " keep it in each retry",
         )
-        _is_retried(order, 1, f"{when} and no answer")
-        _backs_off(order, f"{when} and no answer")
+        _is_retried(order, len(errors.split()), when := "when a request times out, ")
+        _backs_off(order, when)
 
 
 def retries_that_run_out(caller: Caller) -> None:
     for answers, error, when in [
-        ("down", "SiteDown", "with a site that stays down"),
-        ("busy", "RateLimited", "with a site that stays busy"),
-        ("busy down busy down", "SiteDown", "with a site that is busy and down by turns"),
+        ("down", "SiteDown", "with a site that stays down, "),
+        ("busy", "RateLimited", "with a site that stays busy, "),
+        ("busy down busy down", "SiteDown", "with a site that is busy and down by turns, "),
+        ("down busy slow", "TimedOut", "with a site that is down, busy and then too slow, "),
     ]:
-        order = _order(caller, answers)
+        url = _script(URL, answers, seconds=0.1)
+        order = caller.wait_for(url, caller["crawl"].delay(_new_name(caller), url, timeout=0.05).id)
         _is_requested(order, MOST_REQUESTS, when)
         _fails_with(order, error, when)
-    _is_retried(_order(caller, "down ok"), 1, "for a later order of the same URL")
+    when = "when a page is down and then gone, "
+    _is_requested(order := _order(caller, "down gone ok"), 2, when)
+    _fails_with(order, "NotFound", when)
+    _is_retried(_order(caller, "down ok"), 1, "for a later order of the same URL, ")
+    _at_once(caller, [f"rush-{number}" for number in range(MANY)], "orders for one URL")
+
+
+def _at_once(caller: Caller, names: Sequence[str], what: str) -> None:
+    """Send these orders together, for a page that refuses each of them once."""
+    _script(URL, "busy " * len(names) + "ok")
+    for sent in [caller["crawl"].delay(name, URL) for name in names]:
+        _is_fetched(caller.wait_for(URL, sent.id), f"with {len(names)} {what} at once, ")
 
 
 def a_chain(caller: Caller) -> None:
-    for answers, runs in {"down ok": 1, "gone": 0}.items():
-        when = f"after a `crawl` whose page was {answers.replace(' ', ', then ')}"
+    for answers, runs in {"down ok": 1, "gone": 0, "down": 0}.items():
+        when = f"after a `crawl` whose page was {answers.replace(' ', ', then ')}, "
         crawl, name = caller["crawl"], _new_name(caller)
         head = crawl.si(name, _script(URL, answers))
         tail = (head | crawl.si(f"{name}b", _script(OTHER_URL, "ok"))).delay()
         caller.settle()
-        ran = site.requests(OTHER_URL)
-        require(ran == runs, f"{when}, the next task ran {counted(ran, 'time')}, not {runs}")
-        state = "SUCCESS" if runs else "FAILURE"
-        require(tail.state == state, f"{when}, the chain's state is {tail.state}, not {state}")
+        ran, should = site.requests(OTHER_URL), "run once" if runs else "not run"
+        require(ran == runs, f"{when}the next task should {should}, but it ran {must.times(ran)}")
+        due, state = "SUCCESS" if runs else "FAILURE", tail.state
+        require(state == due, f"{when}the chain should end in {due}, but its state is {state}")
 
 
 def repeats(caller: Caller) -> None:
     for answers, charges, when in [
-        ("ok", 1, "on a healthy site"),
-        ("busy ok", 1, "for a second order of the same URL"),
-        *((error, 0, "for a page that was never fetched") for error in ("gone", "garbled", "down")),
+        ("ok", 1, "on a healthy site, "),
+        ("busy ok", 1, "for a second order of the same URL, "),
+        *((error, 0, "when its page is never fetched, ") for error in ("gone", "garbled", "down")),
     ]:
         _order(caller, answers, name := _new_name(caller))
         _is_charged(name, charges, when)
 
     first = _order(caller, "ok", name := _new_name(caller))
-    for task_id, when in [
-        (first.task_id, "when its message was delivered again, 50 minutes later"),
-        (None, "when `delay` was called for it again, 50 minutes later"),
-    ]:
-        again = caller["crawl"].apply_async([name, URL], task_id=task_id, countdown=3000)
-        order = caller.wait_for(URL, again.id)
+    when = "when `delay` is called for it again 50 minutes later, "
+    order = caller.wait_for(URL, caller["crawl"].apply_async([name, URL], countdown=3000).id)
+    _is_charged(name, 1, when)
+    _is_fetched(order, when)
+    for delivery in range(2, MANY + 1):
+        when = f"when its message is delivered {must.times(delivery)}, "
+        caller["crawl"].apply_async([name, URL], task_id=first.task_id)
+        attempts = caller.wait_for(URL, first.task_id).trace.attempts
         _is_charged(name, 1, when)
-        _is_fetched(order, when)
+        # Redis keeps the first SUCCESS, so the backend cannot show how a later copy ended.
+        end = [each.ending for each in attempts if each.message.task_id == first.task_id][-1]
+        did = f"{end.how} {end.value}" if end else "did not end"
+        reason = f"{when}each copy should return the page's links, but the last one {did}"
+        require(did == f"returned {LINKS!r}", reason)
+
+    _at_once(caller, [name := _new_name(caller)] * MANY, "copies of one order")
+    _is_charged(name, 1, f"when it is sent {MANY} times at once, ")
 
     _order(caller, "gone ok", name := _new_name(caller))
-    when = "when a failed order was replayed"
+    when = "when a failed order is resent, "
     _is_fetched(caller.wait_for(URL, caller["crawl"].delay(name, URL).id), when)
     _is_charged(name, 1, when)
 
 
 def one_order(caller: Caller) -> None:
     """Check one healthy order. The reason follows a crash test's account of what it did."""
-    _is_fetched(_order(caller, "ok", name := _new_name(caller)), "in the end")
-    _is_charged(name, 1, "in the end")
+    _is_fetched(_order(caller, "ok", name := _new_name(caller)))
+    _is_charged(name, 1)
 
 
 def kills(caller: Caller) -> None:
-    when = "when its process was killed twice"
-    _is_fetched(_order(caller, "kill kill ok", name := _new_name(caller)), when)
-    _is_charged(name, 1, when)
+    for answers, when in [
+        ("kill kill ok", "when its process is killed twice, "),
+        (f"kill {'down ' * len(LIMITS)}kill ok", "with two kills and five retries, "),
+    ]:
+        _is_fetched(_order(caller, answers, name := _new_name(caller)), when)
+        _is_charged(name, 1, when)
 
     # The page answers in the end, so that a task which would loop for ever does not.
-    when = "for a page that kills every time"
+    when = "when a page kills the process every time, "
     order = _order(caller, "kill " * MOST_REQUESTS + "ok", name := _new_name(caller))
     require(
         len(order.answers) <= MOST_REQUESTS,
-        f"{when}, the task was still coming back after {MOST_REQUESTS} kills: count its deliveries",
+        f"{when}it should be requested {MOST_REQUESTS} times at most, but the task came back again."
+        " Count its deliveries",
     )
-    require(
-        order.stored.state == "FAILURE", f"{when}, the backend says {order.stored}, not FAILURE"
-    )
+    reason = f"{when}the task should fail, but the backend says {order.stored}"
+    require(order.stored.state == "FAILURE", reason)
     _is_charged(name, 0, when)
-    _is_fetched(_order(caller, "ok"), "for a later order of the same URL")
+    _is_fetched(_order(caller, "ok", name), when := "when a failed order is resent, ")
+    _is_charged(name, 1, when)
 
 
 def a_deploy(caller: Caller) -> None:
     waiting = caller["crawl"].delay("order-1", _script(URL, "busy ok"))
-    running = caller["crawl"].delay("order-2", _script(OTHER_URL, "hold ok"))
+    running = caller["crawl"].delay("order-2", _script(OTHER_URL, "hold kill ok"))
     site.wait_until_held(OTHER_URL)
     workers.signal("SIGKILL")
     workers.wait_until_gone()
@@ -288,7 +331,7 @@ def a_deploy(caller: Caller) -> None:
         ("order-1", URL, waiting, "waiting to retry"),
         ("order-2", OTHER_URL, running, "running"),
     ]:
-        when = f"for an order that was {doing} when its worker was killed"
+        when = f"for an order that was {doing} when its worker was killed, "
         _is_fetched(caller.wait_for(url, sent.id), when)
         _is_charged(name, 1, when)
 
@@ -317,19 +360,19 @@ whole_task = Exercise(
     situations=[
         _situation("1. The result", a_healthy_site, _says_how_to_begin),
         _situation("2. Narrow errors", errors_that_last),
-        _situation("3. Backoff with jitter", an_outage, most_attempts=100),
-        _situation("4. Retry-After", a_busy_site, most_attempts=16),
-        _situation("5. A request timeout", a_site_that_hangs),
-        _situation("6. A real FAILURE", retries_that_run_out, most_attempts=24),
-        _situation("6. In a chain", a_chain, most_attempts=16),
-        _situation("7. One bill", repeats, most_attempts=32),
+        _situation("3. Backoff with jitter", an_outage, most_attempts=10 * ORDERS_FOR_THE_RANGE),
+        _situation("4. Retry-After", a_busy_site, most_attempts=32),
+        _situation("5. A request timeout", a_site_that_hangs, most_attempts=16),
+        _situation("6. A real FAILURE", retries_that_run_out, most_attempts=72),
+        _situation("6. In a chain", a_chain, most_attempts=24),
+        _situation("7. One bill", repeats, most_attempts=80),
         _situation(
             "7. A second copy at every step",
             one_order,
             faults=("duplicate", "rival"),
             most_attempts=40,
         ),
-        _situation("8. A killed process", kills, most_attempts=32),
+        _situation("8. A killed process", kills, most_attempts=40),
         _situation("8. A deploy", a_deploy, most_attempts=24),
         _situation("8. A kill at every step", one_order, faults=("kill",), most_attempts=24),
     ],

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
+from retrylab.course._waits import waits_after_requests
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
 from retrylab.crawler import story
 from retrylab.draw.names import counted, seconds
@@ -12,6 +13,7 @@ from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import situation
+from retrylab.limits import ATTEMPTS_PER_TASK
 from retrylab.trace import events as ev
 
 lesson = Lesson(
@@ -207,23 +209,22 @@ long_waits = Explorer(
 )
 
 LONGEST_COUNTDOWN = 20 * 60
+LONG_ENOUGH = 15 * 60  # hops this long fit two waits of four hours into MOST_ATTEMPTS
+MOST_ATTEMPTS = ATTEMPTS_PER_TASK - 1  # so that the grader stops an order before the lab does
 MOST_LATENESS = 60
 
 
-def _short_countdowns(run: Run) -> None:
-    longest = max((sent.delay for sent in run.trace.of(ev.Published)), default=0)
-    reason = f"a message had a countdown of {seconds(longest)}, which is over 20 minutes"
-    require(longest <= LONGEST_COUNTDOWN, reason)
-
-
-def _waits_after_requests(order: Order) -> list[int]:
-    """Return, for each request, the sum of the countdowns until the next, or until the end."""
-    waits: list[float] = []
-    for attempt in order.trace.attempts:
-        if waits:
-            waits[-1] += attempt.message.delay
-        waits += [0 for _ in attempt.of(story.Requested)]
-    return [round(wait) for wait in waits]
+def _hops_fit(run: Run) -> None:
+    if not (sent := max(run.trace.of(ev.Published), key=lambda each: each.delay, default=None)):
+        return
+    longest = seconds(round(sent.delay))
+    reason = f"no countdown should be over 20 minutes, but one was {longest}"
+    require(sent.delay <= LONGEST_COUNTDOWN, reason, [sent.task_id])
+    reason = (
+        f"the grader stops after {MOST_ATTEMPTS} attempts, so a hop should last 15 minutes or more,"
+        f" but the longest was {longest}"
+    )
+    require(len(run.trace.attempts) <= MOST_ATTEMPTS or sent.delay >= LONG_ENOUGH, reason)
 
 
 def _times_of_requests(order: Order) -> list[float]:
@@ -236,17 +237,22 @@ def _times_of_requests(order: Order) -> list[float]:
 
 
 def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
-    waits, asked = _waits_after_requests(order), page.retry_after
+    waits, asked = waits_after_requests(order), page.retry_after
     times = itertools.pairwise(_times_of_requests(order)[:requests])
     for wait, (earlier, later) in zip(waits, times, strict=False):
-        reason = f"the site asked for {seconds(asked)}, and the task waited {seconds(wait)}"
+        reason = f"after a 429 the task should wait {seconds(asked)}, but it waited {seconds(wait)}"
         # A task that reads the clock takes the time that its hops ran for off its countdowns.
         require(asked <= max(wait, round(later - earlier)), reason)
         require(wait <= asked + MOST_LATENESS, reason)
-    reason = f"the site got {counted(len(waits), 'request')}, and should get {requests}"
+    reason = (
+        f"the order should ask the site {must.times(requests)}, but it asked"
+        f" {must.times(len(waits))}, and ended in {order.stored.state}"
+    )
     require(len(waits) == requests, reason)
-    require(not waits[-1], f"the task waited {seconds(waits[-1])} after its last request")
-    must.begin_with(order.stored, ending)
+    reason = f"the order should end at its last request, but it waited {seconds(waits[-1])} more"
+    require(not waits[-1], reason)
+    reason = f"the order should end in {ending}, but the backend says {order.stored}"
+    require(str(order.stored).startswith(ending), reason)
 
 
 def _situation(name: str, *rounds: Sequence[tuple[Page, int, str]]) -> Situation:
@@ -256,17 +262,16 @@ def _situation(name: str, *rounds: Sequence[tuple[Page, int, str]]) -> Situation
     """
 
     def crawl(caller: Caller) -> None:
-        done = []
-        for pages in rounds:
-            sent = [(caller["crawl"].delay(each[0].script()).id, each) for each in pages]
-            done += [(caller.wait_for(each[0].url, task_id), each) for task_id, each in sent]
-        for order, expected in done:
-            _check_order(order, *expected)
+        for orders in rounds:
+            urls = [page.script() for page, _, _ in orders]
+            sent = [caller["crawl"].delay(url) for url in urls]
+            for url, result, expected in zip(urls, sent, orders, strict=True):
+                _check_order(caller.wait_for(url, result.id), *expected)
 
-    return situation(name, crawl, most_attempts=40, causes=[_short_countdowns])
+    return situation(name, crawl, most_attempts=MOST_ATTEMPTS, causes=[_hops_fit])
 
 
-_DONE = "SUCCESS 'done'"
+_DONE, _REFUSED = "SUCCESS 'done'", "FAILURE RateLimited"
 
 wait_in_hops = Exercise(
     situations=[
@@ -277,8 +282,12 @@ wait_in_hops = Exercise(
         ),
         _situation(
             "A page that is always busy, and a later order",
-            [(Page(URL, "busy", 1300), 3, "FAILURE RateLimited")],
+            [(Page(URL, "busy", 1300), 3, _REFUSED)],
             [(Page(URL, "busy ok", 2400), 2, _DONE)],
+        ),
+        _situation("Two waits of four hours", [(Page(URL, "busy", 4 * 3600), 3, _REFUSED)]),
+        _situation(
+            "Four orders at once for one page", [(Page(URL, "busy", 1300), 3, _REFUSED)] * 4
         ),
         _situation(
             "Other errors",
@@ -287,6 +296,7 @@ wait_in_hops = Exercise(
                 (Page(OTHER_URL, "busy gone", 1300), 2, "FAILURE NotFound"),
                 (Page(THIRD_URL, "garbled ok"), 1, "FAILURE ValueError"),
             ],
+            [(Page(URL, "busy busy down", 90), 3, "FAILURE SiteDown")],
         ),
     ],
 )

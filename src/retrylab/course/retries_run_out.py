@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 from retrylab.course._explorer_code import fetch_once
 from retrylab.course._site import OTHER_URL, URL, Page
@@ -13,7 +14,7 @@ from retrylab.grading import promises as must
 from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.grading.steps import situation
+from retrylab.grading.steps import Step, situation
 
 lesson = Lesson(
     minutes=25,
@@ -164,73 +165,137 @@ does_it_retry = Explorer(
 )
 
 
-def _replay(caller: Caller, answer: str) -> dict[str, int]:
-    """Call `replay` with both pages answering like this, and count the requests for each."""
-    urls = [Page(url, answer).script() for url in (URL, OTHER_URL)]
-    caller["replay"]()
+MANY_ORDERS = 20
+
+
+def _alerts(caller: Caller, due: int, subject: str) -> None:
+    raised = counted(caller["redis_client"].llen("alerts"), "alert")
+    wanted = counted(due, "alert")
+    require(raised == wanted, f"{subject} should raise {wanted}, but it raised {raised}")
+
+
+def _fails(caller: Caller, answers: str, error: str, requests: int | None = None) -> Order:
+    """Place an order that must fail for good with this error, and raise one alert."""
+    caller["redis_client"].delete("alerts")
+    order = caller.order("crawl", Page(URL, answers).script())
+    if requests:
+        must.request(order, requests, requests)
+    says = f"the backend says {order.stored}" if order.stored.state else f"it {order.stored}"
+    reason = f"the result should be FAILURE {error}, but {says}"
+    require(must.is_failure(order.stored, error), reason)
+    _alerts(caller, 1, "an order that fails for good")
+    return order
+
+
+def _replay(caller: Caller) -> None:
+    caller.call("replay")
+
+
+def _resends(
+    caller: Caller, promise: str, answers: str, due: Mapping[str, int], call: Step = _replay
+) -> None:
+    """Call `replay` with the pages answering like this, and require so many requests for each."""
+    for url in due:
+        Page(url, answers).script()
+    call(caller)
     caller.settle()
-    return {url: site.requests(url) for url in urls}
+    for url, count in due.items():
+        made = site.requests(url)
+        reason = (
+            f"`replay()` should {promise}. That makes {counted(count, 'request')} for"
+            f" {short_url(url)}, but the site got {made}"
+        )
+        require(made == count, reason)
 
 
-def _was_requested(requests: Mapping[str, int], a: int, b: int, when: str) -> None:
-    for (url, asked), due in zip(requests.items(), (a, b), strict=True):
-        reason = f"{when}, {short_url(url)} was requested {counted(asked, 'time')}, not {due}"
-        require(asked == due, reason)
+def _replay_twice(caller: Caller) -> None:
+    _replay(caller)
+    _replay(caller)
 
 
-def _alerts(caller: Caller, due: int) -> None:
-    raised = caller["redis_client"].llen("alerts")
-    require(raised == due, f"it raised {counted(raised, 'alert')}, not {due}")
+def _replay_on_a_fast_worker(caller: Caller) -> None:
+    """Call `replay`, and let each order that it sends end before its next line runs."""
+    crawl, names, is_stuck = caller["crawl"], [], False
+    send = crawl.app.send_task
 
+    def send_and_wait(name: str, *args: Any, **options: Any) -> Any:
+        nonlocal is_stuck
+        names.append(name)
+        reason = "`replay()` should send each order once, but it also sent those that failed again"
+        require(names.count(crawl.name) <= MANY_ORDERS, reason)
+        result = send(name, *args, **options)
+        # The worker may be waiting for a lock that `replay` holds, which is a right answer.
+        is_stuck = is_stuck or bool(caller.lab.settle(seconds=2).problem)
+        return result
 
-def _fails_with(order: Order, error: str) -> None:
-    stored = order.stored
-    require(stored.state, f"the result {stored}")
-    require(must.is_failure(stored, error), f"the backend says {stored}, not FAILURE {error}")
+    crawl.app.send_task = send_and_wait
+    try:
+        _replay(caller)
+    finally:
+        del crawl.app.send_task
 
 
 def _back_for_the_last_attempt(caller: Caller) -> None:
-    caller.order("crawl", Page(URL, "down busy ok", retry_after=1).script())
-    requests = _replay(caller, "ok")
-    must.retry(order := caller.wait_for_all(URL))
+    order = caller.order("crawl", Page(URL, "down busy ok", retry_after=1).script())
+    must.retry(order)
     must.end_in(order, "SUCCESS", repr(f"The page at {URL}"))
-    _alerts(caller, 0)
-    _was_requested(requests, 0, 0, "in a replay with nothing to do")
+    _alerts(caller, 0, "an order that succeeds")
+    _resends(caller, "not resend an order that succeeded", "ok", {URL: 0})
 
 
-def _stays_down(caller: Caller) -> None:
-    order = caller.order("crawl", Page(URL, "down").script())
-    must.request(order, 3, 3)
-    _fails_with(order, "SiteDown")
-    _alerts(caller, 1)
+def _lasting_errors(caller: Caller) -> None:
+    for answers, error in [("down", "SiteDown"), ("busy", "RateLimited")]:
+        retries = len(_fails(caller, answers, error, 3).waits)
+        reason = f"the task should retry twice through the queue, but it sent {retries} there"
+        require(retries == 2, reason)
+    _fails(caller, "gone", "NotFound", 1)
+    _fails(caller, "busy down gone", "NotFound", 3)
+    _fails(caller, "garbled", "ValueError")
+    _resends(caller, "resend all five failed orders", "ok", {URL: 5})
 
 
-def _gone_and_delivered_twice(caller: Caller) -> None:
-    first = caller.order("crawl", Page(URL, "gone").script())
-    caller["crawl"].apply_async([URL], task_id=first.task_id)
-    order = caller.wait_for_all(URL)
-    require(not order.trace.retries, "it retried, which cannot help")
-    must.request(order, 1, 2)
-    _fails_with(order, "NotFound")
-    _alerts(caller, 1)
+def _one_failure_one_alert(caller: Caller) -> None:
+    caller["crawl"].delay(Page(URL, "gone").script())
+    caller.settle()
+    _alerts(caller, 1, "an order that fails for good")
+
+
+def _delivered_again(caller: Caller) -> None:
+    first = _fails(caller, "gone", "NotFound")
+    caller.age_keys(3600)
+    caller.wait_for(URL, caller["crawl"].apply_async([URL], task_id=first.task_id).id)
+    _alerts(caller, 1, "an order that is delivered twice")
+    _resends(caller, "resend an order once, though it was delivered twice", "ok", {URL: 1})
 
 
 def _killed(caller: Caller) -> None:
-    caller.order("crawl", Page(URL, "kill ok").script())
-    requests = _replay(caller, "ok")
-    _alerts(caller, 1)
-    _was_requested(requests, 1, 0, "in the replay")
+    _fails(caller, "kill ok", "WorkerLostError")
+    _resends(caller, "resend the order whose process was killed", "ok", {URL: 1})
 
 
-def _replayed_three_times(caller: Caller) -> None:
+def _resent_three_times(caller: Caller) -> None:
     for _ in range(2):
         caller.order("crawl", Page(URL, "garbled").script())
     caller["crawl"].delay(url=Page(OTHER_URL, "down").script())
     caller.settle()
-    _was_requested(_replay(caller, "down"), 6, 3, "in a replay with the site still down")
-    _was_requested(_replay(caller, "ok"), 2, 1, "in the next replay")
-    _was_requested(_replay(caller, "ok"), 0, 0, "in a replay after all had succeeded")
-    _alerts(caller, 6)
+    promise = "resend each failed order once, with all its retries"
+    _resends(caller, promise, "down", {URL: 6, OTHER_URL: 3})
+    _alerts(caller, 6, "a run in which three orders each fail twice")
+    promise = "resend each order that failed again, and send nothing if it is called again at once"
+    _resends(caller, promise, "down down ok", {URL: 4, OTHER_URL: 3}, _replay_twice)
+    _resends(caller, "send nothing once every order has succeeded", "ok", {URL: 0, OTHER_URL: 0})
+
+
+def _many_fail_again(caller: Caller) -> None:
+    Page(URL, "gone").script()
+    for _ in range(MANY_ORDERS):
+        caller["crawl"].delay(URL)
+    caller.settle()
+    due = {URL: MANY_ORDERS}
+    _resends(caller, "resend every failed order once", "gone", due, _replay_on_a_fast_worker)
+    promise = "find every order that failed again, even while the last `replay()` was running"
+    _resends(caller, promise, "ok", due)
+    _alerts(caller, 2 * MANY_ORDERS, f"a run in which {MANY_ORDERS} orders each fail twice")
 
 
 _situation = functools.partial(
@@ -240,13 +305,13 @@ _situation = functools.partial(
 alert_and_replay = Exercise(
     situations=[
         _situation("A site that is back for the last attempt", _back_for_the_last_attempt),
-        _situation("A site that stays down", _stays_down),
-        _situation(
-            "A page that is gone, in a message that is delivered twice", _gone_and_delivered_twice
-        ),
+        _situation("Errors that last", _lasting_errors),
+        _situation("A message that is delivered again an hour later", _delivered_again),
+        _situation("A second copy at every step", _one_failure_one_alert, faults=("duplicate",)),
         _situation("A killed process", _killed),
+        _situation("Three failed orders for two pages", _resent_three_times),
         _situation(
-            "Three failed orders for two pages, replayed three times", _replayed_three_times
+            "Many orders that fail again at once", _many_fail_again, most_attempts=8 * MANY_ORDERS
         ),
     ],
 )

@@ -1,0 +1,26 @@
+"""Breaks: ?
+Situation: Old orders
+
+The retry keeps the order's keywords too, so it gets `url` twice.
+"""
+
+from retrylab.crawler import SiteDown, site
+
+
+def crawl_page(task, customer, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        args = [url] if customer == "unknown" else None
+        raise task.retry(args=args, exc=err, countdown=60)
+    return f"{url} for {customer}"
+
+
+@app.task(bind=True, name="crawler.crawl", max_retries=3, acks_late=True)
+def crawl(self, customer, url):
+    return crawl_page(self, customer, url)
+
+
+@app.task(bind=True, name="crawler.fetch", max_retries=3, acks_late=True)
+def fetch(self, url):
+    return crawl_page(self, "unknown", url)

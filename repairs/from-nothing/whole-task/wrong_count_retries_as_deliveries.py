@@ -1,0 +1,29 @@
+"""Breaks: ?
+Situation: 8. A killed process
+
+Five retries leave no room for a kill.
+"""
+
+import random
+
+from retrylab.crawler import RateLimited, SiteDown, billing, site
+
+
+@app.task(bind=True, max_retries=5, acks_late=True, reject_on_worker_lost=True)
+def crawl(self, order, url, timeout=10):
+    retries = self.request.retries
+    runs = f"runs:{self.request.id}"
+    if redis_client.incr(runs) > 6:
+        raise RuntimeError("delivered too often")
+    try:
+        page = site.get(url, timeout=timeout)
+    except RateLimited as err:
+        wait = min(int(err.retry_after), 600)
+        raise self.retry(exc=err, countdown=wait)
+    except SiteDown as err:
+        limit = min(30 * 2**retries, 600)
+        wait = random.uniform(limit / 2, limit)
+        raise self.retry(exc=err, countdown=wait)
+    billing.charge(order, key=order)
+    redis_client.delete(runs)
+    return page.links

@@ -1,0 +1,37 @@
+"""Breaks: ?
+Situation: A second copy at every step
+
+Two copies can both find no entry.
+"""
+
+from celery.signals import task_failure
+from kombu.utils import json
+from retrylab.crawler import FetchError, NotFound, site
+
+
+def alert(text):
+    redis_client.rpush("alerts", text)
+
+
+@task_failure.connect
+def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
+    if not redis_client.hexists("failed", task_id):
+        redis_client.hset("failed", task_id, json.dumps([sender.name, args, kwargs]))
+        alert(f"{sender.name} failed: {exception!r}")
+
+
+def replay():
+    for task_id, entry in redis_client.hgetall("failed").items():
+        name, args, kwargs = json.loads(entry)
+        app.signature(name, args, kwargs).delay()
+        redis_client.hdel("failed", task_id)
+
+
+@app.task(
+    autoretry_for=(FetchError,),
+    dont_autoretry_for=(NotFound,),
+    max_retries=2,
+    default_retry_delay=60,
+)
+def crawl(url):
+    return site.get(url).text

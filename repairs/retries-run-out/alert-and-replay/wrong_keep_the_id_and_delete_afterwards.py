@@ -1,0 +1,36 @@
+"""Breaks: ?
+Situation: Many orders that fail again at once
+
+The second failure finds the old entry, raises no alert, and is deleted with it.
+"""
+
+from celery.signals import task_failure
+from kombu.utils import json
+from retrylab.crawler import FetchError, NotFound, site
+
+
+def alert(text):
+    redis_client.rpush("alerts", text)
+
+
+@task_failure.connect
+def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
+    if redis_client.hsetnx("failed", task_id, json.dumps([sender.name, args, kwargs])):
+        alert(f"{sender.name} failed: {exception!r}")
+
+
+def replay():
+    for task_id, entry in redis_client.hgetall("failed").items():
+        name, args, kwargs = json.loads(entry)
+        app.signature(name, args, kwargs).apply_async(task_id=task_id)
+        redis_client.hdel("failed", task_id)
+
+
+@app.task(
+    autoretry_for=(FetchError,),
+    dont_autoretry_for=(NotFound,),
+    max_retries=2,
+    default_retry_delay=60,
+)
+def crawl(url):
+    return site.get(url).text

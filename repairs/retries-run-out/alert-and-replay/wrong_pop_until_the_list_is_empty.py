@@ -1,0 +1,36 @@
+"""Breaks: ?
+Situation: Many orders that fail again at once
+
+An order that fails again joins the list that is being emptied.
+"""
+
+from celery.signals import task_failure
+from kombu.utils import json
+from retrylab.crawler import FetchError, NotFound, site
+
+
+def alert(text):
+    redis_client.rpush("alerts", text)
+
+
+@task_failure.connect
+def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
+    if redis_client.sadd("seen", task_id):
+        redis_client.rpush("failed", json.dumps([sender.name, args, kwargs]))
+        alert(f"{sender.name} failed: {exception!r}")
+
+
+def replay():
+    while entry := redis_client.lpop("failed"):
+        name, args, kwargs = json.loads(entry)
+        app.signature(name, args, kwargs).delay()
+
+
+@app.task(
+    autoretry_for=(FetchError,),
+    dont_autoretry_for=(NotFound,),
+    max_retries=2,
+    default_retry_delay=60,
+)
+def crawl(url):
+    return site.get(url).text
