@@ -21,8 +21,8 @@ lesson = Lesson(
         " each of the two messages is."
     ),
     wrong_predictions=(
-        "Expect people to say that a worker finishes all that it has prefetched, and that a message"
-        " without `acks_late` is lost with its worker even if its task had not started."
+        "Expect people to say that a worker runs all its prefetched tasks before it exits,"
+        " and that without `acks_late` a prefetched task is lost when its worker dies."
     ),
     discuss="How long is your grace period, and how long does your longest task run?",
     cut_when_late="The section on choosing a shutdown, except for its table.",
@@ -31,7 +31,8 @@ lesson = Lesson(
             "It was still running when the grace period ended, and had no `acks_late`."
         ),
         "After a deploy, some tasks or retries run an hour late": (
-            "A killed worker held their messages, which on Redis wait for the visibility timeout."
+            "A killed worker had prefetched their messages. On Redis, those return only after"
+            " the visibility timeout."
         ),
         "After a `Cold shutdown`, a task stays in RETRY and is never retried": (
             "The worker cancelled it and stored RETRY, but sent no message. It had no `acks_late`."
@@ -48,76 +49,119 @@ lesson = Lesson(
     },
 )
 
+_BUSY_WORKER = """\
+@app.task
+def crawl(url):
+    site.get(url)
+...
+def get_busy():
+    ...
+    a = crawl.delay(slow)
+    site.wait_until_held(slow)
+    b = crawl.delay("https://example.com/b")
+    workers.wait_until_taken(b)"""
+
 prefetched = Question(
-    "The worker gets SIGTERM while it runs `a` and holds `b`. What becomes of `b`?",
+    "The worker gets SIGTERM while `a` is running and `b` is prefetched. What happens to `b`?",
     [
         Choice(
             "The old worker runs it before it exits.",
-            "It waits only for the tasks that have started.",
+            "The worker has already taken `b`, but it waits only for tasks that have started. It"
+            " puts `b` back on the queue.",
             shows=r"old [ *:|]+GET example.com/b",
         ),
         Choice(
-            "It goes back on the queue, and the new worker runs it.",
-            "Nothing is lost, and nothing runs twice.",
+            "The new worker runs it.",
+            "The old worker finishes `a`, and puts `b` back on the queue before it exits.",
             shows=r"new [ *:|]+GET example.com/b",
             right=True,
         ),
         Choice(
-            "It is lost, since the task does not have `acks_late`.",
-            "Even without `acks_late`, a message is not acknowledged until its task starts.",
+            "It is lost, because it has no `acks_late`.",
+            "Without `acks_late`, a message is acknowledged when its task starts, not when it is"
+            " prefetched. `b` had not started, so the worker put it back.",
             shows=r"#2: PENDING",
         ),
     ],
+    code=_BUSY_WORKER,
 )
 
 grace_period_ends = Question(
-    "The worker is killed while it runs `a` and holds `b`. Which does the new worker run?",
+    "The worker is killed while `a` is running and `b` is prefetched. Which does the new"
+    " worker run?",
     [
         Choice(
             "Both, as soon as it starts.",
-            "That needs someone to put both messages back, and a killed worker does nothing more.",
+            "A killed worker cannot put anything back on the queue. `a` is lost, and `b` returns"
+            " only after the visibility timeout.",
             shows=r"(?s)\A(?!.*visibility timeout).*#1: SUCCESS.*#2: SUCCESS",
         ),
         Choice(
             "Neither.",
-            "The worker's memory is gone, but Redis still has what was not acknowledged.",
+            "The worker's memory is lost, but Redis keeps every unacknowledged message. `b` had"
+            " not been acknowledged, so it comes back.",
             shows=r"#2: PENDING",
         ),
         Choice(
             "Only `b`, as soon as it starts.",
-            "Only `b`, yes. But Redis cannot tell that the worker that took it has died.",
+            "Only `b` survives, but Redis cannot tell that its worker has died. The message"
+            " returns after the visibility timeout.",
             shows=r"(?s)\A(?!.*visibility timeout).*#1: PENDING.*#2: SUCCESS",
         ),
         Choice(
             "Only `b`, an hour later.",
-            "`a` was acknowledged as it started. `b` has to wait for the visibility timeout.",
+            "`a` was acknowledged when it started, so it is lost. `b` returns after the"
+            " visibility timeout.",
             shows=r"(?s)visibility timeout \(\+3[5-7]\d\d\..*#1: PENDING.*#2: SUCCESS",
             right=True,
         ),
+        Choice(
+            "Both, an hour later.",
+            "The visibility timeout brings back only unacknowledged messages. `a` has no"
+            " `acks_late`, so it was acknowledged when it started.",
+            shows=r"(?s)visibility timeout.*#1: SUCCESS.*#2: SUCCESS",
+        ),
     ],
+    code=_BUSY_WORKER,
 )
 
 old_messages = Question(
-    "The new worker's tasks have `acks_late`. What becomes of the two waiting orders?",
+    "The old release sent one `fetch` and one `crawl`. What happens when the new worker starts?",
     [
         Choice(
             "Both fail, and their messages are gone.",
-            "`acks_late` guards against a worker that stops. This worker is fine, and has dealt"
-            " with both messages.",
+            "The worker does not know the old name, and the old arguments do not fit."
+            " `acks_late` helps only if a worker stops, and this one did not.",
             shows=r"fetch: FAILURE.*\ncrawl: FAILURE",
             right=True,
         ),
         Choice(
-            "`crawl` fails, and `fetch` waits on the queue for a worker that knows it.",
-            "A worker takes whatever is next on its queue, and reads the name only afterwards.",
+            "`crawl` fails, and `fetch` stays on the queue.",
+            "A worker does not choose messages by name. It takes the next one, and discards it"
+            " if it has no task with that name.",
             shows=r"fetch: PENDING.*\ncrawl: FAILURE",
         ),
         Choice(
-            "Both succeed: they run the code that sent them.",
-            "A message holds a name and arguments, and no code.",
+            "Both succeed, with the old release's code.",
+            "The old code is gone with the old worker. A message contains only a task's name and"
+            " arguments.",
             shows=r"fetch: SUCCESS.*\ncrawl: SUCCESS",
         ),
     ],
+    code="""\
+# The old release
+@app.task(name="crawler.fetch")
+def fetch(url):
+...
+@app.task(name="crawler.crawl")
+def crawl(url):
+...
+# The new release
+@app.task(name="crawler.download", acks_late=True)
+def download(url):
+...
+@app.task(name="crawler.crawl", acks_late=True)
+def crawl(url, customer):""",
 )
 
 _SHUTDOWNS = {

@@ -21,9 +21,9 @@ lesson = Lesson(
         " leave the room to work down the list."
     ),
     wrong_predictions=(
-        "After the lesson on delivery, the task id looks like the right key for everything. In the"
-        " exercise, expect a stop at the wait that comes as text, and at the page that always"
-        " kills."
+        "Expect people to use the task id as the key for everything. In the exercise, expect"
+        " them to get stuck on the `retry_after` that is text, and on the page that kills the"
+        " process every time."
     ),
     discuss="Which of the eight promises does your most important task keep? Which has a test?",
     cut_when_late="Promise 8. Open the solution, and read its delivery count together.",
@@ -39,13 +39,15 @@ delivered_twice = Question(
     [
         Choice(
             "Once.",
-            "Both copies have the same task id, so the service knows the second for a repeat.",
+            "Both copies have the same task id, so they send the same key, and the service"
+            " ignores the second charge.",
             shows=r"charges: 1\b",
             right=True,
         ),
         Choice(
             "Twice.",
-            "The task does ask twice. Look at the key that each copy sends.",
+            "The task does call `charge` twice. But both calls send the same key, so the service"
+            " ignores the second.",
             shows=r"charges: 2\b",
         ),
     ],
@@ -55,22 +57,28 @@ clicked_twice = Question(
     "The customer clicks twice, so `delay` is called twice for one order. How often is it charged?",
     [
         Choice(
-            "Once: Celery sees that the arguments are the same.",
-            "Celery never compares one task's arguments with another's.",
+            "Once: Celery merges the two calls.",
+            "Celery never compares the arguments of two calls. Each `delay` creates a new task"
+            " with a new id, and so a new key.",
             shows=r"tasks: +1\n",
         ),
         Choice(
-            "Once: the service sees that the order is the same.",
-            "One order may rightly have two charges, so the service goes by the key alone.",
+            "Once: the service sees the same order.",
+            "The service compares only keys, because one order can have two valid charges. Each"
+            " `delay` created a new task id, and so a new key.",
             shows=r"tasks: +2\ncharges: 1\b",
         ),
         Choice(
-            "Twice.",
-            "Each call of `delay` makes a new task id, and so a new key.",
+            "Twice: the service sees two charges.",
+            "Each call of `delay` creates a new task id, so the two charges have different keys.",
             shows=r"charges: 2\b",
             right=True,
         ),
     ],
+    code="""\
+@app.task(bind=True)
+def bill(self, order):
+    billing.charge(order, key=self.request.id)""",
 )
 
 # Each of the grader's situations assumes only the promises before it.

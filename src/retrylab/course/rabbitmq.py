@@ -23,8 +23,9 @@ lesson = Lesson(
         " everyone run the first `%%worker` cell beforehand, since it may have to fetch RabbitMQ."
     ),
     wrong_predictions=(
-        "After At least once, expect people to predict a second copy of the long countdown, and"
-        " not the end of the worker. `rpc://` is easily taken for a place where results are kept."
+        "People who remember Redis will predict that the long countdown runs twice, and not"
+        " that the worker exits. Many also assume that `rpc://` stores results, as other"
+        " backends do."
     ),
     discuss="What is the longest countdown that your code can ask for, and who chooses it?",
     cut_when_late="The swallowed retry, and the section on `rpc://` if nobody uses it.",
@@ -38,7 +39,7 @@ lesson = Lesson(
             " takes it."
         ),
         "You raised `x-consumer-timeout`, and the old timeout still applies": (
-            "A queue keeps the arguments with which it was made."
+            "A queue's arguments are set when it is created, and do not change."
         ),
         "On a quorum queue, a long countdown still stops the worker": (
             "Native delayed delivery needs Celery 5.5, and an exchange that is not direct."
@@ -47,55 +48,77 @@ lesson = Lesson(
             "The worker lost its connection, so the message went back on the queue."
         ),
         "With `rpc://`, a task that has finished is PENDING": (
-            "Its result was one message to the thread that sent it. You are asking from another"
-            " thread or process, or `get()` has used it up."
+            "The result is a single message, for the thread that sent the task. Either you are"
+            " asking from another thread or process, or `get()` has already taken it."
         ),
     },
 )
 
 swallowed = Question(
-    "The site is down once, and the handler catches `Retry`. What is different on RabbitMQ?",
+    "The site is down once, and `except Exception` catches `Retry`. What happens on RabbitMQ?",
     [
         Choice(
-            "Nothing: the retry runs, and the result stays `'gave up'`.",
-            "The retry is sent before `Retry` is raised, whichever broker it is sent to.",
+            "The retry runs, and the result stays `'gave up'`.",
+            "`retry` sends its message before it raises `Retry`, whatever the broker. The"
+            " backend then keeps the first SUCCESS.",
             shows=r"attempts: +2\n.*\nbackend says: +SUCCESS 'gave up'",
             right=True,
         ),
         Choice(
-            "The retry never runs, since the task has succeeded.",
-            "A broker knows nothing of tasks or their states. To it, a retry is one more message.",
+            "The retry never runs, and the result is `'gave up'`.",
+            "The task did succeed, but the retry had already been sent. A broker knows nothing"
+            " about task states, so it delivers the retry anyway.",
             shows=r"attempts: +1\n",
         ),
         Choice(
             "The retry runs, and its `'done'` replaces `'gave up'`.",
-            "That is up to the result backend, which is still Redis.",
+            "The retry does return `'done'`. But the result backend is still Redis, which does"
+            " not overwrite a SUCCESS.",
             shows=r"backend says: +SUCCESS 'done'",
         ),
     ],
+    code="""\
+def swallowing_fetch(self, url):
+    try:
+        try:
+            site.get(url)
+        except SiteDown as err:
+            raise self.retry(exc=err, countdown=60)
+        return "done"
+    except Exception:
+        return "gave up"
+""",
 )
 
 killed_worker = Question(
     "The task has `acks_late=True`, and its whole worker is killed. When does `new` run it?",
     [
         Choice(
-            "Never: that takes `reject_on_worker_lost` as well.",
-            "That setting tells a main process what to do when its child dies. Here the main"
-            " process is dead too, and acknowledges nothing.",
+            "Never, without `reject_on_worker_lost`.",
+            "That option matters when only a child process dies. Here the main process died too,"
+            " so nothing acknowledged the message, and RabbitMQ put it back.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "When a timeout has passed, as on Redis.",
-            "Redis does not know who took a message. RabbitMQ does, and sees that connection end.",
+            "After a timeout.",
+            "That is true of Redis, which cannot tell that a worker has died. RabbitMQ sees the"
+            " worker's connection close, and does not wait.",
             shows=r"timeout",
         ),
         Choice(
             "At once.",
-            "The worker's connection closes, and RabbitMQ puts back all that it had taken.",
+            "The worker's connection closes, so RabbitMQ puts its unacknowledged messages back"
+            " on the queue.",
             shows=r"connection has closed.*\n.*new +careful_fetch, attempt 1 again",
             right=True,
         ),
     ],
+    code="""\
+@app.task(acks_late=True)
+def careful_fetch(url):
+    site.get(url)
+    return "done"
+""",
 )
 
 past_the_timeout = Question(
@@ -103,12 +126,14 @@ past_the_timeout = Question(
     [
         Choice(
             "Nothing: RabbitMQ keeps the message until it is due.",
-            "RabbitMQ does not read the countdown. The worker takes the message at once.",
+            "RabbitMQ knows nothing about the countdown. The worker takes the message"
+            " immediately and holds it, so the timeout applies.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "The worker gets a second copy, and the task runs more than once.",
-            "That is what Redis does. RabbitMQ takes back more than the message.",
+            "The worker gets a second copy, and runs both.",
+            "That is what happens on Redis. RabbitMQ also closes the worker's channel, which"
+            " makes the worker exit.",
             shows=r"attempts: +[2-9]",
         ),
         Choice(
@@ -119,38 +144,48 @@ past_the_timeout = Question(
         ),
         Choice(
             "The task fails with a timeout, and the worker goes on.",
-            "The task has not started, and RabbitMQ cannot write to the result backend.",
+            "The timeout is RabbitMQ's, and RabbitMQ cannot fail a task. It closes the worker's"
+            " channel, which makes the worker exit.",
             shows=r"backend says: +FAILURE",
         ),
     ],
 )
 
 who_can_read = Question(
-    "The task has succeeded. A new handle in another thread asks for its state. Then the caller"
-    " calls `get()`, and asks its own handle and a new one. Which of the three see SUCCESS?",
+    "The task has succeeded. A new handle in another thread reads its state. Then the caller calls"
+    " `get()`, and reads the state from its own handle and from a new one. Which see SUCCESS?",
     [
         Choice(
             "All three.",
-            "They would with Redis, which keeps a result under the task's id. `rpc://` keeps none.",
+            "They would with Redis, which stores a result under the task's id. `rpc://` sends it"
+            " as one message, to the thread that sent the task.",
             shows=r"thread: +SUCCESS\n.*SUCCESS\n.*SUCCESS",
         ),
         Choice(
             "Only the caller's own handle.",
-            "The result is one message, on a queue that only the sending thread reads.",
+            "The result is one message, for the thread that sent the task. `get()` takes it, and"
+            " only that handle remembers it.",
             shows=r"thread: +PENDING\n.*SUCCESS\n.*PENDING",
             right=True,
         ),
         Choice(
             "The two in the thread that sent the task.",
-            "That is the right thread. But what has `get()` left for a new handle to find?",
+            "The result does go to that thread. But `get()` takes the message off the queue, so"
+            " a new handle finds nothing.",
             shows=r"thread: +PENDING\n.*SUCCESS\n.*SUCCESS",
         ),
         Choice(
             "Only the first to ask, in the other thread.",
-            "That thread has a reply queue of its own, and the result was not sent there.",
+            "The result can be read only once, but not by that thread. Each thread has its own"
+            " reply queue, and the result went to the sender's.",
             shows=r"thread: +SUCCESS\n.*PENDING\n.*PENDING",
         ),
     ],
+    code="""\
+app = Celery(broker="amqp://localhost", backend="rpc://")
+...
+def state_of(task_id):
+    return app.AsyncResult(task_id).state""",
 )
 
 
@@ -246,7 +281,7 @@ def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
         require(wait <= asked + MOST_LATENESS, reason)
     reason = (
         f"the order should ask the site {must.times(requests)}, but it asked"
-        f" {must.times(len(waits))}, and ended in {order.stored.state}"
+        f" {must.times(len(waits))}, and ended in {str(order.stored).partition(':')[0]}"
     )
     require(len(waits) == requests, reason)
     reason = f"the order should end at its last request, but it waited {seconds(waits[-1])} more"

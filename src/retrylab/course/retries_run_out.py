@@ -18,23 +18,24 @@ from retrylab.grading.steps import Step, situation
 
 lesson = Lesson(
     minutes=25,
-    show_live="The kill, which only `task_failure` hears of. Then the two `ConnectionError` rows.",
+    show_live="The killed process, for which only `task_failure` runs. Then the explorer's two"
+    " `ConnectionError` rows.",
     wrong_predictions=(
-        "Expect `on_failure` to be taken for a hook that runs after every failed attempt, and then"
-        " for one that runs after every failed task."
+        "Expect people to think that `on_failure` runs after every failed attempt, and later"
+        " that it also runs when the task's process is killed."
     ),
-    discuss="If one of your tasks failed for good last night, who knows, and could you replay it?",
+    discuss="If one of your tasks failed last night, who knows about it, and could you resend it?",
     cut_when_late="The section on exceptions that cannot be pickled.",
     symptoms={
         "Every retry raises an alert, even for tasks that succeed in the end": (
             "The alert is in the `except` clause. `on_failure` and `task_failure` run only when"
-            " the task fails for good."
+            " the task fails permanently."
         ),
         "A task failed with `WorkerLostError`, and `on_failure` never ran": (
             "The process that would have called it was killed. `task_failure` is still sent."
         ),
         "A task has `max_retries`, and never retries": (
-            "That is only a limit. Nothing retries without `autoretry_for` or a call to `retry`."
+            "`max_retries` only sets a limit. A task needs `autoretry_for` or a call to `retry`."
         ),
         "`autoretry_for=(ConnectionError,)` does not retry a `ConnectionError`": (
             "The library raises a class of its own, with the same name as Python's."
@@ -49,25 +50,40 @@ lesson = Lesson(
 )
 
 how_many_alerts = Question(
-    "The site stays down, and all three attempts meet `SiteDown`. How often does `on_failure` run?",
+    "The site stays down, so all three attempts get `SiteDown`. How often does `on_failure` run?",
     [
         Choice(
             "Three times: once for each attempt.",
-            "The first two attempts end in `Retry`, and to Celery that is not a failure.",
+            "Each attempt does get an error. But the first two end in `Retry`, which Celery does"
+            " not count as a failure.",
             shows=r"(?s)(in on_failure.*){3}",
         ),
         Choice(
             "Once, after the last attempt.",
-            "It runs when the task fails, and a task fails only when it stops retrying.",
+            "`on_failure` runs when the task fails, and that happens only when it has no retries"
+            " left.",
             shows=r"(?s)\A(?!(.*in on_failure){2}).*attempt 3.*in on_failure",
             right=True,
         ),
         Choice(
             "Never, because the `except` clause caught the error.",
-            "It did, but with no retries left, `retry` raises that error again.",
+            "The clause does catch it. But when no retries are left, `retry` raises the error"
+            " again, and the task fails.",
             shows=r"(?s)\A(?!.*in on_failure)",
         ),
     ],
+    code="""\
+class Alerting(Task):
+    def on_failure(self, exc, task_id, args, kwargs, einfo):
+        redis_client.rpush("alerts", "on_failure")
+...
+@app.task(base=Alerting, bind=True, max_retries=2)
+def fetch(self, url):
+    try:
+        return site.get(url).text
+    except SiteDown as err:
+        redis_client.rpush("alerts", "except")
+        raise self.retry(exc=err, countdown=60)""",
 )
 
 who_hears_of_a_kill = Question(
@@ -75,17 +91,20 @@ who_hears_of_a_kill = Question(
     [
         Choice(
             "Both, as for any failure.",
-            "The process that would call `on_failure` is dead.",
+            "Both run after an exception. But `on_failure` runs in the task's own process, and"
+            " that process is dead.",
             shows=r"\['on_failure', 'task_failure'\]",
         ),
         Choice(
             "Neither.",
-            "The worker's main process is still alive, and it announces the failure.",
+            "The task's process can run nothing more. But the worker's main process is still"
+            " alive, and it sends `task_failure`.",
             shows=r"\[\]",
         ),
         Choice(
             "Only `on_failure`.",
-            "The main process stores the FAILURE, but it does not call the task's method.",
+            "`on_failure` runs in the task's own process, which is dead. The main process stores"
+            " the FAILURE, and sends only the signal.",
             shows=r"\['on_failure'\]",
         ),
         Choice(
@@ -95,28 +114,45 @@ who_hears_of_a_kill = Question(
             right=True,
         ),
     ],
+    code="""\
+class Alerting(Task):
+    def on_failure(self, exc, task_id, args, kwargs, einfo):
+        redis_client.rpush("alerts", "on_failure")
+...
+@task_failure.connect
+def alert(**details):
+    redis_client.rpush("alerts", "task_failure")""",
 )
 
 hand_made_failure = Question(
-    "The second page is gone, and the task stores FAILURE by hand. What does `result.state` give?",
+    "The second page is gone, and the task stores FAILURE itself. What does `result.state` do?",
     [
         Choice(
             "It raises an exception.",
-            "Celery expects an exception in a FAILURE record, and cannot make one of this `meta`.",
+            "For a FAILURE, Celery tries to rebuild an exception from the stored value, and this"
+            " `meta` does not describe one.",
             shows=r"state +raises",
             right=True,
         ),
         Choice(
-            "`'FAILURE'`, with the `meta` in `result.info`.",
-            "That holds for a state of your own. Celery reads a FAILURE record in another way.",
+            "It returns `'FAILURE'`.",
+            "That works for a state of your own, such as PROGRESS. For FAILURE, Celery tries to"
+            " rebuild an exception from `meta`, and cannot.",
             shows=r"state +FAILURE",
         ),
         Choice(
-            "`'PROGRESS'`, because `Ignore` stores nothing.",
-            "`Ignore` stores nothing more, but `update_state` has already written the record.",
+            "It returns `'PROGRESS'`.",
+            "`Ignore` does store nothing. But `update_state` has already replaced PROGRESS with"
+            " a FAILURE that Celery cannot read.",
             shows=r"state +PROGRESS",
         ),
     ],
+    code="""\
+try:
+    site.get(url)
+except NotFound:
+    self.update_state(state="FAILURE", meta={"gone": url})
+    raise Ignore()""",
 )
 
 _OPTIONS = {
@@ -175,7 +211,7 @@ def _alerts(caller: Caller, due: int, subject: str) -> None:
 
 
 def _fails(caller: Caller, answers: str, error: str, requests: int | None = None) -> Order:
-    """Place an order that must fail for good with this error, and raise one alert."""
+    """Place an order that must fail with this error, and raise one alert."""
     caller["redis_client"].delete("alerts")
     order = caller.order("crawl", Page(URL, answers).script())
     if requests:
@@ -183,7 +219,7 @@ def _fails(caller: Caller, answers: str, error: str, requests: int | None = None
     says = f"the backend says {order.stored}" if order.stored.state else f"it {order.stored}"
     reason = f"the result should be FAILURE {error}, but {says}"
     require(must.is_failure(order.stored, error), reason)
-    _alerts(caller, 1, "an order that fails for good")
+    _alerts(caller, 1, "a failed order")
     return order
 
 
@@ -257,7 +293,7 @@ def _lasting_errors(caller: Caller) -> None:
 def _one_failure_one_alert(caller: Caller) -> None:
     caller["crawl"].delay(Page(URL, "gone").script())
     caller.settle()
-    _alerts(caller, 1, "an order that fails for good")
+    _alerts(caller, 1, "a failed order")
 
 
 def _delivered_again(caller: Caller) -> None:
