@@ -1,4 +1,4 @@
-"""Breaks: for unknown', but the backend says PENDING
+"""Breaks: but the backend says PENDING
 Situation: The worker is killed during an old order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for acme', but the backend says PENDING
+"""Breaks: but the backend says PENDING
 Situation: The worker is killed during a new order
 """
 

@@ -1,5 +1,5 @@
-"""Breaks: for unknown', but the backend says FAILURE SiteDown
-Situation: Old orders, by position and by keyword
+"""Breaks: but the backend says FAILURE SiteDown
+Situation: Old orders
 """
 
 from retrylab.crawler import SiteDown, site

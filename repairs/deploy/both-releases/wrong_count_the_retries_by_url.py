@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but the backend says FAILURE SiteDown
 Situation: Many orders for one page
 
 Orders for one page use up each other's retries.

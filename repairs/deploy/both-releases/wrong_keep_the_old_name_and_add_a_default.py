@@ -1,5 +1,5 @@
-"""Breaks: the backend says SUCCESS 'None for https://example.com/a'
-Situation: Old orders, by position and by keyword
+"""Breaks: but the backend says SUCCESS 'None for https://example.com/a'
+Situation: Old orders
 """
 
 from retrylab.crawler import SiteDown, site

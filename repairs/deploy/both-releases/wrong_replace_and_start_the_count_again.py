@@ -1,5 +1,5 @@
-"""Breaks: should be requested twice, but it was requested 4 times
-Situation: An old order's second retry, and a site that stays down
+"""Breaks: the page should be requested twice, but it was requested 4 times
+Situation: Retries from before the deploy
 """
 
 from retrylab.crawler import SiteDown, site

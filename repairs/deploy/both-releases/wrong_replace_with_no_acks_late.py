@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but the backend says PENDING
 Situation: A kill at every step of an old order
 
 The old task is short, but a kill before it has sent the new one still loses the order.

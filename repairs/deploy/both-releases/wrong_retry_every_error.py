@@ -1,5 +1,5 @@
-"""Breaks: should be requested once, but it was requested 4 times
-Situation: New orders that the site refuses
+"""Breaks: the page should be requested once, but it was requested 4 times
+Situation: New orders
 """
 
 from retrylab.crawler import FetchError, site

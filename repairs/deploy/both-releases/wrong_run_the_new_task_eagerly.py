@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: a retry should wait 60 s in the queue, but it waited 0 s
 Situation: Old orders
 
 An eager task retries on the spot, with no wait.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the wait of retry 1 should be drawn from 0 or 15 s up to 30 s, but 30 orders all waited
 Situation: 3. Backoff with jitter
 
 Orders that failed together still come back within a few seconds of each other.

@@ -1,4 +1,4 @@
-"""Breaks: `crawl` is not a task yet
+"""Breaks: `crawl` is not a task yet: put `@app.task` above it
 Situation: 1. The result
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for an order that was running when its worker was killed
+"""Breaks: the task should return the page's links, but the backend says PENDING
 Situation: 8. A deploy
 """
 

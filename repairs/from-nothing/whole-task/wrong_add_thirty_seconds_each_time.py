@@ -1,4 +1,4 @@
-"""Breaks: double the limit
+"""Breaks: the wait of retry 4 should be drawn from 0 or 120 s up to 240 s
 Situation: 3. Backoff with jitter
 """
 

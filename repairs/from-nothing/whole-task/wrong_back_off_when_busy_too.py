@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: with a `retry_after` of 45, retry 4 should wait 45 s, but it waited 240 s
 Situation: 4. Retry-After
 
 After a few retries, the backoff is longer than the site asks.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: with a `retry_after` of 7200, retry 1 should wait 600 s, but it waited 7200 s
 Situation: 4. Retry-After
 
 A number can be too long as well.

@@ -1,4 +1,4 @@
-"""Breaks: 7. A second copy at every step: a second copy ran
+"""Breaks: order should be charged once, but it was charged twice
 Situation: 7. A second copy at every step
 """
 

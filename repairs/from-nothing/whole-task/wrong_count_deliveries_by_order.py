@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the task should return the page's links, but the backend says FAILURE RuntimeError
 Situation: 7. One bill
 
 Copies of one order use up each other's deliveries.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the task should return the page's links, but the backend says FAILURE RuntimeError
 Situation: 6. A real FAILURE
 
 Orders for one URL use up each other's deliveries.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the task should return the page's links, but the backend says FAILURE RuntimeError
 Situation: 8. A killed process
 
 Five retries leave no room for a kill.

@@ -1,4 +1,4 @@
-"""Breaks: not FAILURE SiteDown
+"""Breaks: the task should fail with `SiteDown`, but the backend says SUCCESS []
 Situation: 6. A real FAILURE
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: when `delay` was called for it again, 50 minutes later, the order was charged 2 times
+"""Breaks: the order should be charged once, but it was charged twice
 Situation: 7. One bill
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for a second order of the same URL, the order was charged 0 times
+"""Breaks: the order should be charged once, but it was not charged
 Situation: 7. One bill
 """
 

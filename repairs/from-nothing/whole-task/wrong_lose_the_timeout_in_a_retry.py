@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but request 2 waited for a slower page
 Situation: 5. A request timeout
 
 A `timeout` that was passed by position is left out of the retry.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: each copy should return the page's links
 Situation: 7. One bill
 
 The fourth copy of a finished order fails, though Redis still shows the first SUCCESS.

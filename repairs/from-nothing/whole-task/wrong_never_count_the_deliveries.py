@@ -1,4 +1,4 @@
-"""Breaks: count its deliveries
+"""Breaks: it should be requested 6 times at most, but the task came back again
 Situation: 8. A killed process
 """
 

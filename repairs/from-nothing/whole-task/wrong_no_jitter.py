@@ -1,4 +1,4 @@
-"""Breaks: without jitter they come back together
+"""Breaks: each wait should be drawn at random, but 3 orders all waited 30, 60, 120, 240, 480 s
 Situation: 3. Backoff with jitter
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: with a `retry_after` of '300', no retry was sent
+"""Breaks: the task should retry once through the queue, but it sent no retry
 Situation: 4. Retry-After
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: for a page that is gone, the page was requested 2 times
+"""Breaks: when a page is gone, the page should be requested once, but it was requested twice
 Situation: 2. Narrow errors
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the wait of retry 5 should be drawn from 0 or 240 s up to 480 s
 Situation: 3. Backoff with jitter
 
 The limit of the fifth retry is 480 s.

@@ -1,4 +1,4 @@
-"""Breaks: pass `timeout` on to `site.get`
+"""Breaks: but request 1 waited for a slower page
 Situation: 5. A request timeout
 """
 

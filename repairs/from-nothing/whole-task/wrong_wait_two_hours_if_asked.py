@@ -1,4 +1,4 @@
-"""Breaks: 4. Retry-After: with a `retry_after` of '7200', the retry waits 7200 s
+"""Breaks: with a `retry_after` of 7200, retry 1 should wait 600 s, but it waited 7200 s
 Situation: 4. Retry-After
 """
 

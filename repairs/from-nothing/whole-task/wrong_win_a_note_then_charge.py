@@ -1,4 +1,4 @@
-"""Breaks: 8. A kill at every step: the process was killed
+"""Breaks: order should be charged once, but it was not charged
 Situation: 8. A kill at every step
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: the task should stop, but it was still going after 49 attempts
 Situation: Two waits of four hours
 
 The count has expired by the time that the site is asked again.

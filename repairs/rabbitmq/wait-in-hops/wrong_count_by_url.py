@@ -1,4 +1,4 @@
-"""Breaks: a later order: the site got 1 request, and should get 2
+"""Breaks: the order should ask the site twice, but it asked once, and ended in FAILURE RateLimited
 Situation: A page that is always busy, and a later order
 """
 

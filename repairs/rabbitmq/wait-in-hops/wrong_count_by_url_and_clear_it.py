@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but it asked 6 times, and ended in FAILURE RateLimited
 Situation: Four orders at once for one page
 
 A later order starts afresh, but orders that overlap share one count.

@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 5,400 s (1.5 h), and the task waited 1,200 s
+"""Breaks: after a 429 the task should wait 5,400 s (1.5 h), but it waited 1,200 s
 Situation: Two waits of 90 minutes
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: should end in SUCCESS 'done', but the backend says SUCCESS None
+"""Breaks: the order should end in SUCCESS 'done', but the backend says SUCCESS None
 Situation: Two waits of 90 minutes
 """
 

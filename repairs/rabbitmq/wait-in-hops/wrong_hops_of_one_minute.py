@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: so a hop should last 15 minutes or more, but the longest was 60 s
 Situation: Two waits of 90 minutes
 
 The text asks for long hops, and the reason must say so.

@@ -1,4 +1,4 @@
-"""Breaks: the site got 1 request, and should get 3
+"""Breaks: but it asked once, and ended in FAILURE MaxRetriesExceededError
 Situation: Two waits of 90 minutes
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the site got 7 requests, and should get 3
+"""Breaks: but it asked 7 times, and ended in FAILURE MaxRetriesExceededError
 Situation: A page that is always busy, and a later order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: which is over 20 minutes
+"""Breaks: no countdown should be over 20 minutes, but one was 5,400 s (1.5 h)
 Situation: Two waits of 90 minutes
 
 The queue exists, and is another team's.

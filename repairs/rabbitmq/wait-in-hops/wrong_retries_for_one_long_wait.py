@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but it asked twice, and ended in FAILURE MaxRetriesExceededError
 Situation: Two waits of four hours
 
 One wait of four hours takes 12 hops, but an order may have to wait twice.

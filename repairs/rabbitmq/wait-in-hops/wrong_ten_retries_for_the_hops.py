@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: but it asked once, and ended in FAILURE MaxRetriesExceededError
 Situation: Two waits of four hours
 
 Ten hops cover two waits of 90 minutes, but not one of four hours.

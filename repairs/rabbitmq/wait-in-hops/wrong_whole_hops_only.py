@@ -1,4 +1,4 @@
-"""Breaks: the site asked for 90 s, and the task waited 1,200 s
+"""Breaks: after a 429 the task should wait 90 s, but it waited 1,200 s
 Situation: Two pages at once, with waits of 90 seconds and 25 minutes
 """
 

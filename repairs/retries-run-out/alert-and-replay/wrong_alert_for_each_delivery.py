@@ -1,5 +1,5 @@
-"""Breaks: it raised 2 alerts, not 1
-Situation: A page that is gone, in a message that is delivered twice
+"""Breaks: an order that is delivered twice should raise 1 alert, but it raised 2 alerts
+Situation: A message that is delivered again an hour later
 """
 
 import json

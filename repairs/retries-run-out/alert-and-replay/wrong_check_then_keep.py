@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: failed order should raise 1 alert, but it raised 2 alerts
 Situation: A second copy at every step
 
 Two copies can both find no entry.

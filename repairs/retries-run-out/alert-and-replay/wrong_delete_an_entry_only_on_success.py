@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: That makes 4 requests for example.com/a, but the site got 6
 Situation: Three failed orders for two pages
 
 A second `replay()` sends the orders that are still on their way.

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: That makes 1 request for example.com/a, but the site got 2
 Situation: A message that is delivered again an hour later
 
 The alert is deduplicated, and the entry is not.

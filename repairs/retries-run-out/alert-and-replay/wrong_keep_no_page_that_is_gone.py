@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: That makes 5 requests for example.com/a, but the site got 3
 Situation: Errors that last
 
 A page may come back, and the promise covers each failed order.

@@ -1,5 +1,5 @@
-"""Breaks: example.com/a was requested 3 times, not 6
-Situation: Three failed orders for two pages, replayed three times
+"""Breaks: That makes 6 requests for example.com/a, but the site got 3
+Situation: Three failed orders for two pages
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Breaks: no retry was sent to the queue
+"""Breaks: the task should retry, but no retry was sent to the queue
 Situation: A site that is back for the last attempt
 """
 

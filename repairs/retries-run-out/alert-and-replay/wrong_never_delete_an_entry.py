@@ -1,5 +1,5 @@
-"""Breaks: in the next replay, example.com/a was requested 4 times
-Situation: Three failed orders for two pages, replayed three times
+"""Breaks: That makes 4 requests for example.com/a, but the site got 10
+Situation: Three failed orders for two pages
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: `replay()` should send each order once, but it also sent those that failed again
 Situation: Many orders that fail again at once
 
 An order that fails again joins the list that is being emptied.

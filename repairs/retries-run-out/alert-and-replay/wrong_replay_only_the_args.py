@@ -1,5 +1,5 @@
 """Breaks: missing 1 required positional argument
-Situation: Three failed orders for two pages, replayed three times
+Situation: Three failed orders for two pages
 """
 
 import json

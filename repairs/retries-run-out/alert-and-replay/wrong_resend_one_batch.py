@@ -1,4 +1,4 @@
-"""Breaks: ?
+"""Breaks: That makes 20 requests for example.com/a, but the site got 10
 Situation: Many orders that fail again at once
 
 Only the first ten orders are resent.

@@ -1,5 +1,5 @@
-"""Breaks: it retried, which cannot help
-Situation: A page that is gone, in a message that is delivered twice
+"""Breaks: the page should be requested once, but it was requested 3 times
+Situation: Errors that last
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Breaks: A killed process: it raised 0 alerts, not 1
+"""Breaks: a failed order should raise 1 alert, but it raised 0 alerts
 Situation: A killed process
 """
 

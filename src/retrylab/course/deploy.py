@@ -256,9 +256,8 @@ def _send(
 
 
 def _ends(order: Order, customer: str, error: str = "") -> None:
-    kind = "an old order" if customer == _OLD else "a new order"
     due = f"FAILURE {error}" if error else f"SUCCESS '{order.url} for {customer}'"
-    reason = f"{kind} should end in {due}, but the backend says {order.stored}"
+    reason = f"the order should end in {due}, but the backend says {order.stored}"
     require(str(order.stored).startswith(due), reason)
 
 
@@ -294,10 +293,12 @@ def _served(customer: str) -> list[Step]:
 
 def _refused(customer: str) -> list[Step]:
     return [
-        _order(customer, "down", 4, "SiteDown"),
-        _order(customer, "gone", 1, "NotFound"),
-        _order(customer, "busy", 1, "RateLimited"),
-        _order(customer, "down garbled", 2, "ValueError"),
+        about("a site that stays down", _order(customer, "down", 4, "SiteDown")),
+        about("a page that is gone", _order(customer, "gone", 1, "NotFound")),
+        about("a site that is busy", _order(customer, "busy", 1, "RateLimited")),
+        about(
+            "a retry that gets a garbled page", _order(customer, "down garbled", 2, "ValueError")
+        ),
     ]
 
 

@@ -1,7 +1,7 @@
-"""Breaks: ?
+"""Breaks: but the backend says FAILURE Reject
 Situation: Old orders
 
-The retry keeps the order's keywords too, so it gets `url` twice.
+The retry of an order that was sent by keyword has no arguments.
 """
 
 from retrylab.crawler import SiteDown, site
@@ -11,8 +11,7 @@ def crawl_page(task, customer, url):
     try:
         site.get(url)
     except SiteDown as err:
-        args = [url] if customer == "unknown" else None
-        raise task.retry(args=args, exc=err, countdown=60)
+        raise task.retry(args=task.request.args, kwargs={}, exc=err, countdown=60)
     return f"{url} for {customer}"
 
 
