@@ -1,4 +1,4 @@
-"""Breaks: an order that is delivered twice should raise 1 alert, but it raised 2 alerts
+"""Breaks: an order that is delivered twice should raise 1 alert, but it raised 2
 Situation: A message that is delivered again an hour later
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: failed order should raise 1 alert, but it raised 2 alerts
+"""Breaks: failed order should raise 1 alert, but it raised 2
 Situation: A second copy at every step
 
 Two copies can both find no entry.

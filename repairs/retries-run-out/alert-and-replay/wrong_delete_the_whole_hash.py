@@ -1,4 +1,4 @@
-"""Breaks: That makes 20 requests for example.com/a, but the site got 0
+"""Breaks: `replay()` should find every order that failed again
 Situation: Many orders that fail again at once
 
 An order that fails again before the loop has ended is deleted with the rest.

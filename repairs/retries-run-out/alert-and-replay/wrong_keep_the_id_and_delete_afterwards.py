@@ -1,4 +1,4 @@
-"""Breaks: That makes 20 requests for example.com/a, but the site got 0
+"""Breaks: `replay()` should find every order that failed again
 Situation: Many orders that fail again at once
 
 The second failure finds the old entry, raises no alert, and is deleted with it.

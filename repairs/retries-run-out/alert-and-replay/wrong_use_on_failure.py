@@ -1,4 +1,4 @@
-"""Breaks: a failed order should raise 1 alert, but it raised 0 alerts
+"""Breaks: a failed order should raise 1 alert, but it raised 0
 Situation: A killed process
 """
 

@@ -275,7 +275,7 @@ def _is_requested(order: Order, times: int) -> None:
 
 @step
 def _order(
-    caller: Caller, customer: str, answers: str, requests: int, error: str = "", **options: Any
+    caller: Caller, /, customer: str, answers: str, requests: int, error: str = "", **options: Any
 ) -> None:
     url = Page(OTHER_URL if options else URL, answers).script()
     order = caller.wait_for(url, _send(caller, customer, url, **options))

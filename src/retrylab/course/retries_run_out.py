@@ -205,9 +205,11 @@ MANY_ORDERS = 20
 
 
 def _alerts(caller: Caller, due: int, subject: str) -> None:
-    raised = counted(caller["redis_client"].llen("alerts"), "alert")
-    wanted = counted(due, "alert")
-    require(raised == wanted, f"{subject} should raise {wanted}, but it raised {raised}")
+    raised, wanted = (
+        caller["redis_client"].llen("alerts"),
+        counted(due, "alert") if due else "no alert",
+    )
+    require(raised == due, f"{subject} should raise {wanted}, but it raised {raised}")
 
 
 def _fails(caller: Caller, answers: str, error: str, requests: int | None = None) -> Order:
@@ -261,7 +263,7 @@ def _replay_on_a_fast_worker(caller: Caller) -> None:
         require(names.count(crawl.name) <= MANY_ORDERS, reason)
         result = send(name, *args, **options)
         # The worker may be waiting for a lock that `replay` holds, which is a right answer.
-        is_stuck = is_stuck or bool(caller.lab.settle(seconds=2).problem)
+        is_stuck = is_stuck or bool(caller.lab.settle(seconds=5).problem)
         return result
 
     crawl.app.send_task = send_and_wait
@@ -347,7 +349,10 @@ alert_and_replay = Exercise(
         _situation("A killed process", _killed),
         _situation("Three failed orders for two pages", _resent_three_times),
         _situation(
-            "Many orders that fail again at once", _many_fail_again, most_attempts=8 * MANY_ORDERS
+            "Many orders that fail again at once",
+            _many_fail_again,
+            most_attempts=8 * MANY_ORDERS,
+            time_limit=15,  # an attempt may have to wait for a lock that `replay` holds
         ),
     ],
 )
