@@ -109,10 +109,10 @@ def test_a_prefork_worker_follows_a_travel_that_begins_later():
 @pytest.mark.parametrize(
     ("travel", "move"), [(freeze_time, "tick"), (time_machine.travel, "shift")]
 )
-def test_a_prefork_worker_follows_a_clock_that_the_test_moves(travel, by):
+def test_a_prefork_worker_follows_a_clock_that_the_test_moves(travel, move):
     with travel(NEW_YEAR) as clock, real_worker(app, pool="prefork"):
         timeline(tasks.again.delay(0, 0))
-        getattr(clock, by)(1500)
+        getattr(clock, move)(1500)
         assert tasks.not_before.delay(NEW_YEAR.timestamp() + 1200).get(timeout=30) == 1
 
 
