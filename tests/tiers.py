@@ -96,6 +96,7 @@ TWICE = "tests/course/test_every_cell_twice.py"
 
 # These start first, in this order, so that no process is left with a long file at the end.
 LONGEST = [
+    "tests/site/test_every_lesson_in_jupyterlab.py",
     "tests/site/test_main_loop.py",
     "tests/site/test_real_jupyterlab.py",
     "tests/team/test_check.py",

@@ -30,6 +30,7 @@ every_lesson = pytest.mark.parametrize("name", LESSONS)
 # Every page
 
 UNFOLD = """async () => {
+    document.querySelector(".pause button:last-child")?.click();
     for (const folded of document.querySelectorAll("article details")) folded.open = true;
     for (const choice of document.querySelectorAll(".rl-question label:last-child")) choice.click();
     await document.fonts.ready;
@@ -66,9 +67,9 @@ def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
     seen = visit(site.address(name, served=False), PHONE, color_scheme="dark")
     page = seen.page
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.evaluate(UNFOLD)
     if name in LESSONS:
         assert_no_table_is_cut_off_or_cramped(page)
-    page.evaluate(UNFOLD)
     assert serious_violations(page) == []
     page.add_style_tag(content=".rl-panel { --panel: block !important }")  # every setting at once
     assert page.evaluate(TOO_WIDE) == []
@@ -213,13 +214,18 @@ def test_a_reader_gets_the_whole_lesson_by_keyboard_with_no_script(site, visit, 
 
 
 def answer_each_way(page, form, question):
-    reply = form.locator(".rl-panel:visible")
-    assert reply.count() == 0
+    reply = form.locator(".rl-reply:visible")
     form.locator("input").first.press("Space")
+    assert reply.count() == 0
+    fold = form.locator("xpath=following::details[contains(@class, 'below-input')]").first
+    fold.locator("> summary").press("Enter")
+    form.locator("input").first.focus()
     for choice in question.choices:
-        verdict = "Right." if choice.right else "Not quite."
-        assert words(reply.inner_text()) == words(f"{verdict} {choice.reply}")
+        verdict = "Your guess was right" if choice.right else "Not what you guessed"
+        assert words(reply.inner_text()).startswith(verdict)
+        assert words(reply.inner_text()).endswith(words(choice.reply))
         page.keyboard.press("ArrowDown")
+    fold.locator("> summary").press("Enter")
 
 
 def test_a_laptop_has_room_for_the_lanes_of_every_timeline(site, visit):

@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from jupyterlab_page import PATIENCE, SETTLE, has_run, run, run_all
+from jupyterlab_page import PATIENCE, SETTLE, run, run_all
 from lessons import NOTEBOOKS
 from nbformat.v4 import new_markdown_cell
 from playwright.sync_api import expect
@@ -18,26 +18,8 @@ from retrylab.learner.links import relink
 @pytest.fixture
 def lesson(open_notebook):
     with open_notebook(LESSON.path.name) as page:
+        page.get_by_role("button", name="Show the whole lesson").dispatch_event("click")
         yield page
-
-
-def test_an_answer_stays_when_shift_enter_runs_its_cell_again(start):
-    page = start('predict("swallowed-retry/only-ignore")', "1 + 1")
-    cell = page.locator(".jp-CodeCell").nth(1)
-    run(cell, 2)
-    first, second = (cell.get_by_role("radio").nth(n) for n in range(2))
-    second.check()
-    reply = cell.locator(".rl-say").inner_text()
-    page.keyboard.press("Shift+Enter")
-    has_run(cell, 3)
-    expect(second).to_be_checked()
-    expect(cell.locator(".rl-say")).to_have_text(reply)
-
-    first.check()
-    page.keyboard.press("Shift+Enter")  # without waiting for the reply
-    has_run(cell, 4)
-    expect(first).to_be_checked()
-    expect(cell.locator(".rl-say")).not_to_have_text(reply)
 
 
 def exercise_with_its_neighbours(lesson):
@@ -75,9 +57,10 @@ def test_a_verdict_does_not_call_back_someone_who_has_gone_to_another_cell(start
     expect(cells.last).to_be_in_viewport()
 
 
-def test_a_lesson_opens_with_its_minutes_in_view(lesson):
-    minutes = lesson.locator("em", has_text=f"About {LESSON.module.lesson.minutes} minutes")
-    expect(minutes).to_be_in_viewport(ratio=1)
+def test_a_lesson_opens_with_its_minutes_in_view(open_notebook):
+    with open_notebook(LESSON.path.name) as page:
+        minutes = page.locator("em", has_text=f"About {LESSON.module.lesson.minutes} minutes")
+        expect(minutes).to_be_in_viewport(ratio=1)
 
 
 def test_hints_and_the_solution_show_nothing_until_they_are_asked_for(lesson):
@@ -178,13 +161,3 @@ def test_a_replay_steps_by_click_and_by_key_and_shift_enter_goes_on(start):
         expect(replay.locator(".rl-say:visible")).to_be_in_viewport()
     page.keyboard.press("Shift+Enter")
     expect(cells.last).to_contain_class("jp-mod-active")
-
-
-def test_the_arrow_keys_move_between_a_questions_answers(start):
-    page = start('predict("swallowed-retry/only-ignore")', "1 + 1")
-    cell = page.locator(".jp-CodeCell").nth(1)
-    run(cell, 2)
-    cell.get_by_role("radio").first.check()
-    cell.locator(".rl-say").wait_for()
-    page.keyboard.press("ArrowDown")
-    expect(cell.get_by_role("radio").nth(1)).to_be_checked()

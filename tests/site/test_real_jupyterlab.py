@@ -33,13 +33,13 @@ def test_run_all_ends_with_no_error_and_says_which_worker_it_has(lesson):
 
 
 def test_each_answer_gets_its_own_reply(lesson):
-    question = lesson.locator(".rl-live:has(.widget-radio)").first
+    question = lesson.locator(".rl-ask").first
     reply = question.locator(".rl-say")
     assert reply.count() == 0
     for radio, choice in zip(question.locator("input").all(), which_retries.choices, strict=True):
         radio.check()
-        verdict = "Right." if choice.right else "Not quite."
-        expect(reply).to_have_text(f"{verdict} {choice.reply.replace('`', '')}", timeout=PATIENCE)
+        expect(reply).to_contain_text(choice.reply.replace("`", ""), timeout=PATIENCE)
+        expect(reply).to_contain_class("good" if choice.right else "bad")
 
 
 def test_markup_from_a_task_stays_text(open_notebook, folder):
@@ -61,8 +61,8 @@ def test_an_untrusted_notebook_shows_one_setting_and_no_reply(open_notebook, fol
     shutil.copy(ROOT / "notebooks" / LESSON, folder / "untrusted.ipynb")
     page = open_notebook("untrusted.ipynb")
     # JupyterLab strips the forms, and leaves what was in them.
-    for kind, shown in ((":not(:has(.rl-grid))", 0), (":has(.rl-grid)", 1)):
-        board = page.locator(f".rl:has(.rl-panel){kind}").first
+    for answers, shown in ((".rl-reply", 0), (".rl-panel", 1)):
+        board = page.locator(f".rl:has({answers})").first
         board.scroll_into_view_if_needed()
         expect(board.get_by_text("Run this cell to get its controls.")).to_be_visible()
-        expect(board.locator(".rl-panel:visible")).to_have_count(shown)
+        expect(board.locator(f"{answers}:visible")).to_have_count(shown)

@@ -86,6 +86,12 @@ def test_a_new_lesson_is_recorded_and_our_standard_is_only_advice(edition):
         (MODULE, "lesson = ", "notes = ", "needs a line such as `lesson = Lesson"),
         (MODULE, "minutes=10,", "minutes=10", r"welcome_mail.py, line \d+, raises SyntaxError"),
         (MODULE, "minutes=10,", "minute=10,", r"line \d+, raises TypeError: .*'minute'"),
+        (
+            MODULE,
+            "    ],\n)",
+            "    ],\n    code='mail(1)',\n)",
+            r"the line `mail\(1\)`, which no cell",
+        ),
         (MODULE, ", right=True", "", "has 0 choices with `right=True`"),
         (MODULE, '"mails: 0"', '"mails: (0"', "is not a regular expression"),
         (MODULE, "list(OUTAGES)", "[0, 2]", "options of 'The CRM' must be a list of strings"),

@@ -75,6 +75,12 @@ export function hideSpoilers(notebook) {
     update(isWaiting ? index - 1 : index);
   });
 
+  // For a link within the notebook, JupyterLab only scrolls, and selects no cell.
+  notebook.node.addEventListener("click", event => {
+    const link = event.target.closest('a[href^="#"]');
+    if (link && current) notebook.setFragment(link.hash);
+  }, true);
+
   // JupyterLab would step over the hidden cell, unread.
   const onKey = event => {
     if (event.key !== "Enter" || !notebook.node.contains(event.target)) return;
