@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from retrylab.course.model import Lesson as Lesson
     from retrylab.course.model import Outcome as Outcome
     from retrylab.course.model import Question as Question
+    from retrylab.draw.compare import compare as compare
     from retrylab.draw.plot import plot as plot
     from retrylab.draw.source import show_source as show_source
     from retrylab.grading.exercise import Exercise as Exercise
@@ -35,6 +36,7 @@ HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 
 # Imported on demand, because the worker and the audit import this package and must load no more.
 _OF_THE_LAB = {
+    "compare": "retrylab.draw.compare",
     "crash_test": "retrylab.testing.crash_test",
     "plot": "retrylab.draw.plot",
     "real_worker": "retrylab.testing.real_worker",

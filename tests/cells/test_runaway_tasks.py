@@ -39,7 +39,7 @@ def test_endless_retries_are_stopped_and_folded(notebook):
     )
     [output] = notebook.outputs("timeline(again.delay())")
     assert "limit of 50 attempts of one task" in output.data["text/plain"]
-    assert "45 more attempts" in output.data["text/html"]
+    assert "49 more attempts" in output.data["text/html"]
 
 
 def test_a_task_that_sends_itself_for_ever_is_stopped(notebook):

@@ -60,7 +60,7 @@ def test_more_bars_than_fit_are_counted():
 
 def test_a_lane_appears_only_if_something_happens_in_it():
     def lanes(*events):
-        return re.findall(r'<span class="l\d">(.*?)<', Timeline(Trace(events)).markup())
+        return re.findall(r"<span[^>]*--a:[^>]*>(.*?)<", Timeline(Trace(events)).markup())
 
     assert lanes(begun("a")[0]) == ["caller", "queue"]
     stored = ev.Wrote("id of a", "SUCCESS", strand="a")

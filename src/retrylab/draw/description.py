@@ -35,6 +35,7 @@ class Context:
         self.trace = trace
         self.names = Names(trace)
         self.zero = min((message.at for message in trace.tasks.values()), default=0)
+        self.put_back = {event.message for event in trace.of(ev.Restored)}
         self.rows: list[Row] = []
         self.descriptions: dict[ev.Event, Description] = {}
         self.counts: Counter[Hashable] = Counter()
@@ -64,6 +65,26 @@ class Context:
             for (first, _), *more in grouped(stopped, _where):
                 if len(more) >= FOLDED_REPEATS:
                     found |= {first: len(more)} | {raised: 0 for raised, _ in more}
+        return found
+
+    @cached_property
+    def handled_by_helpers(self) -> set[ev.Raised]:
+        """Exceptions that were stopped outside the task's own function, and led to no retry."""
+        found = set()
+        for attempt in self.trace.attempts:
+            stopped = attempt.stopped_exceptions
+            handled = {
+                raised
+                for raised, caught in stopped.items()
+                if not (
+                    raised.is_retry or caught.place.endswith((f" {caught.line}", f":{caught.line}"))
+                )
+            }
+            retries = [*attempt.retries_sent, *attempt.of(ev.NotRetried)]
+            if retries and all(raised.is_retry for raised in stopped.keys() - handled):
+                earlier = attempt.events[: attempt.events.index(retries[0])]
+                handled.discard(next((e for e in reversed(earlier) if e in handled), None))
+            found |= handled
         return found
 
     @cached_property

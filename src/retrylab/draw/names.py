@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
+from itertools import takewhile
 from string import ascii_lowercase
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from retrylab.trace.trace import Trace
 
 T = TypeVar("T")
 
+_NUMBERED = re.compile(r"(?<![\w.-])[\w.-]+ #\d+")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -51,6 +53,11 @@ class Names:
         for calls in grouped(every_call, lambda call: call[0]):
             for number, call in enumerate(calls, 1):
                 self._numbers[call] = f"#{number}" if calls[1:] else ""
+        self._by_arguments: dict[str, str] = {}
+        for firsts in grouped(trace.tasks.values(), lambda message: message.task):
+            parts = _differing_parts([message.arguments for message in firsts])
+            for first, part in zip(firsts, parts, strict=False):
+                self._by_arguments[self._sent_as(first)] = f"{self._functions[first.task]}({part})"
         self._first = trace.tasks
         self._tasks = {task_id: self._sent_as(first) for task_id, first in trace.tasks.items()}
         for task_id, name in trace.unsent.items():
@@ -114,6 +121,13 @@ class Names:
     def call(self, message: ev.Published) -> str:
         return f"{self._functions[message.task]}({message.arguments})"
 
+    def is_named_by_arguments(self, message: ev.Published) -> bool:
+        return self._sent_as(message) in self._by_arguments
+
+    def by_arguments(self, text: str) -> str:
+        """Replace "crawl #1" with "crawl(a)", where a short argument tells the calls apart."""
+        return _NUMBERED.sub(lambda name: self._by_arguments.get(name[0], name[0]), text)
+
     def without_ids(self, text: str) -> str:
         """Replace each task's UUID in a text with the task's name."""
         # Only Celery's own ids, since one that the learner chose may be any word.
@@ -122,11 +136,22 @@ class Names:
         )
 
 
+def _differing_parts(calls: list[str]) -> list[str]:
+    """Return the words in which the calls differ, or nothing unless they are short and distinct."""
+    words = [re.findall(r"\w+|\W", call) for call in calls]
+    for _ in "from the start", "and from the end":
+        shared = len(list(takewhile(lambda nth: len(set(nth)) == 1, zip(*words, strict=False))))
+        words = [each[shared:][::-1] for each in words]
+    parts = ["".join(each) for each in words]
+    is_short = all(re.fullmatch(r"[\w .,/-]{1,12}", part) for part in parts)
+    return parts if is_short and len(set(parts)) == len(parts) else []
+
+
 def _last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -1,5 +1,6 @@
 """One row of a timeline."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
@@ -15,9 +16,9 @@ class Lane(IntEnum):
     caller = 0
     queue = 1
     worker = 2
-    bookkeeping = 3
-    backend = 4
-    database = 5
+    database = 3
+    bookkeeping = 4
+    backend = 5
 
 
 class Rank(IntEnum):
@@ -44,13 +45,23 @@ class Row:
     starts: bool = False  # its attempt begins to run here
     measured: str = ""  # a time that differs from run to run, shown small
     worker: str = ""  # whose lane it is in
-    seconds: float | None = None
+    time: float = 0  # by the story's clock
+    seconds: float | None = None  # as measured
     attempt: Attempt | None = None
     event: ev.Event | None = None
 
     @property
-    def names_its_worker(self) -> bool:
-        return isinstance(self.event, ev.WorkerChange)
+    def is_handled(self) -> bool:
+        """Whether it is about an exception that a helper dealt with."""
+        return self.rank is Rank.routine and isinstance(self.event, ev.Raised | ev.Caught)
+
+    def lanes(self, workers: Collection[str], arrow: str) -> str:
+        """Name its lanes, and use the worker's own name if it is one of `workers`."""
+        return arrow.join(
+            self.worker if lane is Lane.worker and self.worker in workers else lane.name
+            for lane in (self.source, self.target)
+            if lane is not None
+        )
 
 
 def lane_of(event: ev.Event) -> Lane:

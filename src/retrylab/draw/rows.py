@@ -1,12 +1,12 @@
 """Turn a trace into the rows of a sequence diagram."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import retrylab.draw.events  # noqa: F401 (registers the describers)
+from retrylab.draw.clock import Clock
 from retrylab.draw.description import Context, describe
 from retrylab.draw.names import Names, seconds
-from retrylab.draw.row import Lane, Row
+from retrylab.draw.row import Lane, Rank, Row
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 from retrylab.trace.delivery import Stage
@@ -38,7 +38,7 @@ def describe_trace(trace: Trace) -> Context:
     """Describe each event in causal order, and add rows for skips and for unfinished messages."""
     context = Context(trace)
     names, rows = context.names, context.rows
-    clock: dict[str, float] = defaultdict(float)
+    clock, measured = Clock(), 0.0
     skipped = dict(trace.skipped_waits)
     for event in trace.events:
         if isinstance(event, ev.WorkerChange) and event not in trace.worker_changes:
@@ -46,9 +46,14 @@ def describe_trace(trace: Trace) -> Context:
         attempt = trace.deliveries.get(event.strand)
         if attempt and isinstance(event, ev.Started | ev.Intervened) and event.strand in skipped:
             rows.append(_skip(attempt, skipped.pop(event.strand), names))
+            rows[-1].time = clock.now
         if isinstance(event, ev.Restored) and (spared := trace.skipped_timeouts.get(event)):
             text = "the lab skips the wait for the visibility timeout"
-            rows.append(Row(Lane.queue, None, text, "skip", measured=f"+{spared:.3f} s"))
+            rows.append(
+                Row(Lane.queue, None, text, "skip", Rank.routine, measured=f"+{spared:.3f} s")
+            )
+            rows[-1].time = clock.now
+        clock.advance(event, attempt)
         if not (description := describe(event, attempt, context)):
             continue
         context.descriptions[event] = description
@@ -56,12 +61,15 @@ def describe_trace(trace: Trace) -> Context:
             if event.within and not description.names_its_hook:
                 row.text = f"in {event.within}: {row.text}"
             row.text = names.without_ids(row.text)
-            # A message is timed from the start of its sending, which may itself have printed.
-            clock[event.strand] = max(clock[event.strand], event.at - context.zero)
-            row.seconds, row.event = clock[event.strand], event
+            # Unrelated events are not drawn in the order of their times.
+            measured = max(measured, event.at - context.zero)
+            row.time, row.seconds, row.event = clock.now, measured, event
+            clock.hold(event.strand, row.lasts)
             row.attempt, row.worker = row.attempt or attempt, row.worker or event.worker
             rows.append(row)
-    rows += _unfinished(trace, names, drawn={row.attempt for row in rows})
+    for row in _unfinished(trace, names, drawn={row.attempt for row in rows}):
+        row.time, row.rank = clock.now, Rank.story
+        rows.append(row)
     return context
 
 
@@ -73,10 +81,9 @@ def _skip(attempt: Attempt, skipped: float, names: Names) -> Row:
     text = f"the lab skips the {wait} of {names.briefly(attempt)}"
     if attempt.message.polls and skipped > delay + 1:
         text = "the lab skips the polls that would find the chord's header unfinished"
-    spared = f"+{skipped:.3f} s"
-    return Row(
-        Lane.worker, None, text, "skip", measured=spared, worker=attempt.worker, attempt=attempt
-    )
+    row = Row(Lane.worker, None, text, "skip", Rank.routine, measured=f"+{skipped:.3f} s")
+    row.worker, row.attempt = attempt.worker, attempt
+    return row
 
 
 def _unfinished(trace: Trace, names: Names, drawn: set[Attempt | None]) -> Iterator[Row]:

@@ -8,10 +8,11 @@ from markupsafe import Markup
 
 from retrylab.draw import problems, summary
 from retrylab.draw.bars import MOST_COLUMNS, Bars, bars_of
-from retrylab.draw.markup import Figure, render
+from retrylab.draw.diagram import HEIGHT, WIDTH, Diagram, Ending
+from retrylab.draw.folding import Folding
+from retrylab.draw.markup import Figure
 from retrylab.draw.names import counted
 from retrylab.draw.replay import replay
-from retrylab.draw.row import Lane, Row
 from retrylab.draw.rows import describe_trace
 from retrylab.draw.states import states
 from retrylab.draw.tree import tree
@@ -19,28 +20,20 @@ from retrylab.trace import events as ev
 from retrylab.trace.text import printable
 from retrylab.trace.trace import Trace
 
-# With more attempts than this, the picture folds all but the first three and the last two.
-UNFOLDED_ATTEMPTS = 8
-
-Line = tuple[Row, Bars]
-
 
 class Timeline:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self._context = describe_trace(trace)
-        names, rows = self._context.names, self._context.rows
-        self._workers = trace.workers if names.several_workers else []
-        self._lines = list(zip(rows, bars_of(rows, self._workers), strict=True))
-        self._most_bars = max((bars.count for _, bars in self._lines), default=0)
+        names, self.rows = self._context.names, self._context.rows
         self._outcomes = summary.outcomes(trace, names)
         self._problems = problems.problems(trace, names)
         self._notes = problems.notes(trace)
         first = min(trace.tasks.values(), key=lambda sent: bool(sent.polls), default=None)
-        self._task_id = first.task_id if first else ""
-        self._title = names.without_ids(names.call(first)) if first else "Nothing was sent"
+        self.task_id = first.task_id if first else ""
+        self.title = names.without_ids(names.call(first)) if first else "Nothing was sent"
         if len(trace.tasks) > 1:
-            self._title += f" and {counted(len(trace.tasks) - 1, 'more task')}"
+            self.title += f" and {counted(len(trace.tasks) - 1, 'more task')}"
 
     @property
     def attempts(self) -> int:
@@ -65,7 +58,7 @@ class Timeline:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the picture, the text and the worker's log to one HTML file."""
-        self.figure().save(path, self._title)
+        self.figure().save(path, self.title)
 
     @property
     def log(self) -> str:
@@ -82,7 +75,7 @@ class Timeline:
 
     def replay(self) -> Figure:
         """Draw the run one step at a time, on a picture of the caller, broker and worker."""
-        return replay(self._context, self._title)
+        return replay(self._context, self.title)
 
     def __repr__(self) -> str:
         return self._whole_text
@@ -92,17 +85,20 @@ class Timeline:
         return printable("\n".join(self._text()))
 
     def _text(self) -> Iterator[str]:
-        yield f"{self._title}  {self._task_id}"
-        for row, bars in self._lines:
+        yield f"{self.title}  {self.task_id}"
+        every_bars = bars_of(self.rows)
+        most_bars = max((bars.count for bars in every_bars), default=0)
+        workers = self.trace.workers if self._context.names.several_workers else []
+        folding = self._folding
+        gaps = {index: gap for gap in folding.gaps_in_text() for index in gap}
+        for index, (row, bars) in enumerate(zip(self.rows, every_bars, strict=True)):
+            if gap := gaps.get(index):
+                yield from [f"{'':<33}... {folding.count(gap)}"] if index == gap.start else ()
+                continue
             when = " " * 8 if row.seconds is None else f"+{row.seconds:.3f} s"
-            lanes = " -> ".join(
-                row.worker if lane is Lane.worker and row.worker in self._workers else lane.name
-                for lane in (row.source, row.target)
-                if lane is not None
-            )
             measured = row.measured and f" ({row.measured})"
-            gutter = self._gutter(bars)
-            yield f"{when}  {lanes:<21}  {gutter}{row.text}{measured}"
+            gutter = _gutter(bars, most_bars)
+            yield f"{when}  {row.lanes(workers, ' -> '):<21}  {gutter}{row.text}{measured}"
             for where, source in row.quotes:
                 yield f"{'':<33}{gutter.replace('*', '|')}  {where}: {source}"
         yield ""
@@ -112,49 +108,34 @@ class Timeline:
         if self.trace.problem:
             yield f"cut short:        {self.trace.problem}"
 
-    def _gutter(self, bars: Bars) -> str:
-        """Draw overlapping bars as text: * is the row's own, | is running, and : is waiting."""
-        if self._most_bars < 2:
-            return ""
-        marks = {piece.column: ":" if piece.waiting else "|" for piece in bars.pieces}
-        if bars.own_column is not None:
-            marks[bars.own_column] = "*"
-        return "".join(f"{marks.get(c, ' ')} " for c in range(min(self._most_bars, MOST_COLUMNS)))
+    @cached_property
+    def _folding(self) -> Folding:
+        return Folding(self._context)
 
-    def markup(self, with_text: bool = False) -> Markup:
-        head, folded, tail = self._folded()
-        used = {lane for row, _ in self._lines for lane in (row.source, row.target)}
-        return render(
-            "timeline",
-            title=self._title,
-            task_id=self._task_id,
-            lanes=[lane for lane in Lane if lane in used],
-            unused=[lane for lane in Lane if lane not in used],
-            columns=min(self._most_bars, MOST_COLUMNS),
-            most_bars=self._most_bars,
-            workers=self._workers,
-            head=head,
-            folded=folded,
-            folded_attempts=sum(row.starts for row, _ in folded),
-            folded_faults=sum(row.tone == "bad" for row, _ in folded),
-            tail=tail,
-            outcomes=self._outcomes,
-            problems=problems.first_few(self._problems),
-            notes=self._notes,
-            cut_short=self.trace.problem,
-            log=self.log,
-            text=repr(self) if with_text else "",
+    def diagram(self, width: int, height: int = HEIGHT) -> Diagram:
+        ending = Ending(self._outcomes, self._problems, self._notes, self.trace.problem)
+        return Diagram(self._context, self._folding, ending, width, height)
+
+    def markup(self, with_text: bool = False, width: int = WIDTH, height: int = HEIGHT) -> Markup:
+        """Return the picture's HTML, with as many rows in view as fit in this many pixels."""
+        diagram, text = self.diagram(width, height), repr(self) if with_text else ""
+        chosen = diagram.select()
+        return diagram.markup(
+            chosen, title=self.title, task_id=self.task_id, log=self.log, text=text
         )
-
-    def _folded(self) -> tuple[list[Line], list[Line], list[Line]]:
-        lines = self._lines
-        starts = [index for index, (row, _) in enumerate(lines) if row.starts]
-        if len(starts) <= UNFOLDED_ATTEMPTS:
-            return lines, [], []
-        return lines[: starts[3]], lines[starts[3] : starts[-2]], lines[starts[-2] :]
 
     def figure(self) -> Figure:
         return Figure(self.markup(with_text=True), repr(self), ("timeline",))
 
     def _repr_html_(self) -> str:
         return self.figure()._repr_html_()
+
+
+def _gutter(bars: Bars, most_bars: int) -> str:
+    """Draw overlapping bars as text: * is the row's own, | is running, and : is waiting."""
+    if most_bars < 2:
+        return ""
+    marks = {piece.column: ":" if piece.waiting else "|" for piece in bars.pieces}
+    if bars.own_column is not None:
+        marks[bars.own_column] = "*"
+    return "".join(f"{marks.get(c, ' ')} " for c in range(min(most_bars, MOST_COLUMNS)))

@@ -36,7 +36,7 @@ def verdict_figure(verdict: Verdict) -> Figure:
         others=others,
         rest=", ".join(f"{counts[each]} {COUNTED_AS[each]}" for each in Result if counts[each]),
         sentence=sentence,
-        timeline=timeline.markup() if timeline else "",
+        timeline=timeline.markup(height=540) if timeline else "",
     )
     lines = [f"{HEADLINES[result]} {score}"]
     lines += [f"{case.result.value}: {case.situation}. {case.reason}" for case in cases]

@@ -4,7 +4,7 @@ import itertools
 
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
 from retrylab.draw.names import Names, seconds
-from retrylab.draw.row import Lane, Row, lane_of
+from retrylab.draw.row import Lane, Rank, Row, lane_of
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 
@@ -29,7 +29,7 @@ _ANSWERS = {
 
 @describes(ev.Published)
 def _published(message: ev.Published, sender: Attempt | None, context: Context) -> Description:
-    row = Row(lane_of(message), Lane.queue, _label(message, sender, context.names))
+    row = Row(lane_of(message), Lane.queue, _label(message, sender, context.names), rank=Rank.story)
     if message.within == ev.CRASH_TEST:
         row.text, row.waits = f"the crash test sends a rival, {row.text}", True
         return Description(row, names_its_hook=True)
@@ -90,6 +90,10 @@ def _received(event: ev.Received, attempt: Attempt, context: Context) -> Descrip
         row = Row(Lane.queue, Lane.worker, f"takes {name}, to run in its turn", waits=True)
     else:
         row = None
+    if row:
+        # That a worker holds a message matters when something happens to it there.
+        runs_once = attempt.of(ev.Started) and message.message not in context.put_back
+        row.rank = Rank.routine if runs_once and not message.waits_in_broker else Rank.story
     return Description(row, sentence, "take")
 
 
@@ -97,7 +101,7 @@ def _received(event: ev.Received, attempt: Attempt, context: Context) -> Descrip
 def _started(event: ev.Started, attempt: Attempt, context: Context) -> Description:
     trace, names, received = context.trace, context.names, attempt.events[0]
     context.count("started", attempt.message)
-    row = Row(Lane.queue, Lane.worker, names.attempts[attempt], "start", starts=True)
+    row = Row(Lane.queue, Lane.worker, names.attempts[attempt], "start", Rank.story, starts=True)
     if context.descriptions[received].row:
         row.source, row.target = Lane.worker, None
     elif event in context.late_starts:
@@ -119,7 +123,9 @@ def _answered(event: ev.Answered, attempt: Attempt, context: Context) -> Descrip
         return Description(Row(Lane.worker, None, text, "bad"), sentence)
     text, sentence = _ANSWERS[event.how]
     has_row = attempt.of(ev.Started) or event.how == "requeued"
-    return Description(Row(Lane.worker, Lane.queue, text) if has_row else None, sentence, "resend")
+    is_usual = event.how == "acknowledged" and event.message not in context.put_back
+    row = Row(Lane.worker, Lane.queue, text, rank=Rank.detail if is_usual else Rank.story)
+    return Description(row if has_row else None, sentence, "resend")
 
 
 @describes_in_attempt(ev.Finished)
@@ -158,13 +164,16 @@ def _returned(event: ev.Restored, name: str, context: Context) -> Description:
     stopping = {e.worker for e in trace.worker_changes if isinstance(e, ev.ShuttingDown)}
     # Redis would do nothing by itself.
     if event.worker in stopping and delivery and not delivery.from_rabbitmq:
-        row = Row(Lane.worker, Lane.queue, f"puts {name} back, as it stops", attempt=attempt)
+        row = Row(Lane.worker, Lane.queue, f"puts {name} back, as it stops", rank=Rank.story)
+        row.attempt = attempt
         return Description(row, f"The main process {row.text}", "resend")
     if event.consumer_timeout:
         row = Row(Lane.queue, None, f"consumer timeout: {name} is put back", "bad")
         why = "RabbitMQ's consumer timeout closes the channel"
     else:
-        row = Row(Lane.queue, None, f"the connection has closed: {name} is put back")
+        row = Row(
+            Lane.queue, None, f"the connection has closed: {name} is put back", rank=Rank.story
+        )
         why = "The worker's connection has closed"
     row.attempt = attempt
     return Description(row, f"{why}, so {name} goes back on the queue")
@@ -172,11 +181,13 @@ def _returned(event: ev.Restored, name: str, context: Context) -> Description:
 
 @describes(ev.Copied)
 def _copied(*_: object) -> Description:
-    row = Row(Lane.queue, None, "a second copy of the message is queued", waits=True)
+    row = Row(
+        Lane.queue, None, "a second copy of the message is queued", rank=Rank.story, waits=True
+    )
     return Description(row, "The crash test puts a second copy of the message on the queue")
 
 
 @describes(ev.Revoked)
 def _revoked(event: ev.Revoked, _: Attempt | None, context: Context) -> Description:
-    row = Row(lane_of(event), None, f"revokes {context.names.task(event.task_id)}")
+    row = Row(lane_of(event), None, f"revokes {context.names.task(event.task_id)}", rank=Rank.story)
     return Description(row, f"The caller {row.text}" if event.strand == ev.CALLER else "")

@@ -1,7 +1,7 @@
 """Rows and sentences for the result backend: writes, `get()` and `forget()`."""
 
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
-from retrylab.draw.row import Lane, Row, Tone, lane_of
+from retrylab.draw.row import Lane, Rank, Row, Tone, lane_of
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 
@@ -29,13 +29,19 @@ def _wrote(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Descri
         sentence = f"The worker stores {what} in the result backend"
     if attempt:  # the row's bar already says which task is writing
         what = write.text if attempt.message.task_id == write.task_id else named
-    row = Row(lane_of(write), Lane.backend, f"{what}: {outcome}", tone)
+    rank = Rank.detail if write.state in ("STARTED", "RETRY") else Rank.story
+    row = Row(lane_of(write), Lane.backend, f"{what}: {outcome}", tone, rank)
     return Description(row, sentence, "store")
 
 
 @describes(ev.Forgot)
 def _forgot(event: ev.Forgot, _: Attempt | None, context: Context) -> Description:
-    row = Row(lane_of(event), Lane.backend, f"forget() on {context.names.task(event.task_id)}")
+    row = Row(
+        lane_of(event),
+        Lane.backend,
+        f"forget() on {context.names.task(event.task_id)}",
+        rank=Rank.story,
+    )
     return Description(row, f"The caller calls {row.text}" if event.strand == ev.CALLER else "")
 
 
@@ -53,7 +59,7 @@ def _waiting(event: ev.Waiting, attempt: Attempt | None, context: Context) -> De
         return None
     text = f"calls get() on {context.names.tasks(event.task_ids)}"
     sentence = f"{event.within or 'The task'} {text}, and keeps its child busy"
-    return Description(Row(Lane.worker, None, text, waits=True), sentence)
+    return Description(Row(Lane.worker, None, text, rank=Rank.story, waits=True), sentence)
 
 
 @describes(ev.Got)
@@ -61,6 +67,7 @@ def _got(got: ev.Got, attempt: Attempt | None, context: Context) -> Description 
     tasks, lane = context.names.tasks(got.task_ids), lane_of(got)
     text = (f"{tasks}: " if context.names.several_tasks else "") + f"get() {got.outcome}"
     row = Row(Lane.backend, lane, text) if got.state else Row(lane, None, text)
+    row.rank = Rank.fault if got.how == "timed out" else Rank.story
     if got.strand != ev.CALLER:
         return Description(row, f"That get() on {tasks} {got.outcome}" if attempt else "")
     if context.count("got", tuple(got.task_ids), got.outcome) > 1:  # as when its cell is run again

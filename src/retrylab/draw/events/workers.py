@@ -2,7 +2,7 @@
 
 from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
 from retrylab.draw.names import seconds
-from retrylab.draw.row import Lane, Row, Tone
+from retrylab.draw.row import Lane, Rank, Row, Tone
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
 
@@ -31,21 +31,21 @@ def _ended(event: ev.WorkerEnded, _: Attempt | None, context: Context) -> Descri
 
 
 def _worker_does(event: ev.Event, what: str, tone: Tone, context: Context) -> Description:
-    row = Row(Lane.worker, None, f"{context.names.worker(event.worker)} {what}", tone)
+    row = Row(Lane.worker, None, f"{context.names.worker(event.worker)} {what}", tone, Rank.story)
     return Description(row, f"The worker {row.text if context.names.several_workers else what}")
 
 
 @describes(ev.Signalled)
 def _signalled(event: ev.Signalled, _: Attempt | None, context: Context) -> Description:
     text = f"{event.signal} to {context.names.worker(event.to)}"
-    row = Row(Lane.caller, Lane.worker, text, "turn", worker=event.to)
+    row = Row(Lane.caller, Lane.worker, text, "turn", Rank.story, worker=event.to)
     return Description(row, f"The caller sends {text}")
 
 
 @describes(ev.Disconnected)
 def _cut_off(event: ev.Disconnected, _: Attempt | None, context: Context) -> Description:
     text = f"cuts {context.names.worker(event.to)} off from the broker"
-    row = Row(Lane.caller, Lane.worker, text, "turn", worker=event.to)
+    row = Row(Lane.caller, Lane.worker, text, "turn", Rank.story, worker=event.to)
     return Description(row, f"The caller {text}")
 
 
@@ -58,7 +58,7 @@ def _stopping(event: ev.ShuttingDown, _: Attempt | None, context: Context) -> De
         return None
     who = context.names.worker(event.worker)
     what = _SHUTDOWNS[event.how].format(seconds(event.seconds))
-    row = Row(Lane.worker, None, f"{event.how} shutdown: {who} {what}", "turn")
+    row = Row(Lane.worker, None, f"{event.how} shutdown: {who} {what}", "turn", Rank.story)
     return Description(row, f"In a {event.how} shutdown, {who} {what}")
 
 
@@ -69,6 +69,6 @@ def _orphaned(event: ev.Orphaned, attempt: Attempt, context: Context) -> Descrip
         ending = "unacknowledged" if event.unacknowledged else "and was acknowledged already"
         row = Row(Lane.worker, None, f"{name} ends with its worker, {ending}", "bad")
     else:
-        row = Row(Lane.worker, None, f"{name} is left unacknowledged")
+        row = Row(Lane.worker, None, f"{name} is left unacknowledged", rank=Rank.story)
     # A task's name keeps its case.
     return Description(row, row.text if context.names.several_calls else row.text.capitalize())
