@@ -63,7 +63,7 @@ class Clock:
         self._when["busy", strand] = self._when[strand] + seconds
 
     def _earliest(self, event: ev.Event, attempt: Attempt | None) -> float:
-        when, strand, worker = self._when, event.strand, event.worker
+        when, worker = self._when, event.worker
         due = when["due", attempt.message.message] if attempt else 0
         match event:
             case ev.Received():
