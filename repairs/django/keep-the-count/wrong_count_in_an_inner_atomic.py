@@ -1,4 +1,4 @@
-"""Breaks: failures is 0, and should be 1
+"""Breaks: the site was down once, so `failures` should go from 0 to 1, but it is 0
 Situation: One failure
 
 An inner block is a savepoint, and is rolled back with the outer one.

@@ -1,4 +1,4 @@
-"""Breaks: for a page that has failed before, failures is 2, and should be 5
+"""Breaks: `failures` should go from 3 to 5, but it is 2
 Situation: Outages, and writes that the database refuses
 """
 

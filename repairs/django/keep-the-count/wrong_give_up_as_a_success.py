@@ -1,4 +1,4 @@
-"""Breaks: the result is SUCCESS 'gave up', and should be FAILURE SiteDown
+"""Breaks: should end in FAILURE SiteDown, but the backend says SUCCESS 'gave up'
 Situation: Outages, and writes that the database refuses
 """
 

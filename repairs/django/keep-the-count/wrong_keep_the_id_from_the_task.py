@@ -1,4 +1,4 @@
-"""Breaks: submit did not return the id of a new task
+"""Breaks: but no new task has the id that it returned
 Situation: Three requests
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: submit did not return the id of a new task
+"""Breaks: should return the id of the task that it sends, but returned None
 Situation: Three requests
 """
 

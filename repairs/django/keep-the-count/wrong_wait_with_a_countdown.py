@@ -1,4 +1,4 @@
-"""Breaks: the task was sent before the commit
+"""Breaks: should be sent after the commit, but was sent before it
 Situation: Three requests
 """
 

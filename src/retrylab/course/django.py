@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 from retrylab.course._django_database import empty_database, use_the_labs_database
-from retrylab.course._site import FOURTH_URL, OTHER_URL, THIRD_URL, URL, Page, listed
+from retrylab.course._site import FOURTH_URL, LONGER_URL, OTHER_URL, THIRD_URL, URL, Page, listed
 from retrylab.course.model import Choice, Lesson, Question
+from retrylab.crawler.story import short_url
+from retrylab.draw.names import counted
 from retrylab.grading import promises as must
-from retrylab.grading.caller import Caller, Order, require
+from retrylab.grading.caller import Caller, Order, adding_to_reasons, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.steps import Step, about, situation, step
 
@@ -15,10 +18,10 @@ __all__ = ["empty_database", "use_the_labs_database"]  # for the notebook and th
 
 lesson = Lesson(
     minutes=25,
-    show_live="Run the retry inside `atomic`, and set its timeline beside the row that it left.",
+    show_live="Run the retry inside `atomic`, and point at the ROLLBACK in its timeline.",
     wrong_predictions=(
-        "Expect 'a handle' for `delay_on_commit`, since it looks like `delay`. Those who know that"
-        " an exception rolls a transaction back may think that it takes the retry back too."
+        "Many expect `delay_on_commit` to return a handle, since it looks like `delay`. Those who"
+        " know that an exception rolls back a transaction may think that it cancels the retry too."
     ),
     discuss="Who reads your task results? Could they read a row of your own instead?",
     cut_when_late="The section on model instances, and the question about the rollback.",
@@ -27,7 +30,7 @@ lesson = Lesson(
             "It was sent with `delay()` inside a transaction, and ran before the commit."
         ),
         "`'NoneType' object has no attribute 'id'`, after `delay_on_commit`": (
-            "Nothing has been sent yet, so it returns None. Choose the task's id yourself."
+            "Nothing has been sent yet, so it returns None. Generate the task's id yourself."
         ),
         "`EncodeError: Object of type Page is not JSON serializable`": (
             "A model instance was passed as an argument. Pass its primary key."
@@ -41,99 +44,129 @@ lesson = Lesson(
         "On `django-db`, a result that was SUCCESS changes later": (
             "A broad handler swallowed `Retry`, and the retry's result replaced the first."
         ),
-        "The table `django_celery_results_taskresult` grows without end": (
+        "The table `django_celery_results_taskresult` keeps growing": (
             "Nothing runs `celery.backend_cleanup`, which is what deletes expired rows."
         ),
     },
 )
 
 what_on_commit_returns = Question(
-    "The view wants to give the browser the task's id. What does `delay_on_commit` return?",
+    "The view needs the task's id. With `delay_on_commit` in place of `delay`, what does the call"
+    " return?",
     [
         Choice(
-            "A handle, as `delay()` does. Its state is PENDING until the commit.",
-            "A handle comes from `delay()`, and that has not been called yet.",
+            "A result handle, whose state is PENDING.",
+            "It looks like `delay()`, which does return a handle. But `delay()` is not called until"
+            " the commit, so you get `None`.",
             shows="returned: <AsyncResult",
         ),
         Choice(
-            "The id, as a string.",
-            "Celery makes up an id as it sends the task, which it has not done yet.",
+            "The task's id, as a string.",
+            "That would be useful. But Celery generates the id when it sends the task, and it has"
+            " not sent it yet.",
             shows="returned: '",
         ),
         Choice(
-            "`None`.",
-            "All that it does is ask Django to call `delay()` later.",
+            "Nothing: it returns `None`.",
+            "It only asks Django to call `delay()` after the commit.",
             shows="returned: None",
             right=True,
         ),
     ],
+    code="""\
+with transaction.atomic():
+    page = Page.objects.create(url=url)
+    result = fetch.delay(page.pk)""",
 )
 
 after_a_rollback = Question(
     "The first request is rolled back, and the second commits. Which tasks run?",
     [
         Choice(
-            "Only the second request's.",
-            "The code is fine: a rollback discards the calls that were waiting for the commit.",
+            "One: the first request's task is never sent.",
+            "A rollback discards the calls that were waiting for the commit.",
             shows=r"tasks run: 1\nfetched: +\['https://example.com/b'\]",
             right=True,
         ),
         Choice(
-            "Both. The first is sent when its block ends, and finds no row.",
-            "The end of the block is not enough. The call waits for a commit, and none came.",
+            "Two: the first is sent when its block ends.",
+            "The block did end, but the call waits for a commit. The rollback discarded it.",
             shows="tasks run: 2",
         ),
         Choice(
-            "Both. The first is kept, and goes out with the second request's commit.",
-            "The waiting calls belong to one transaction, and end with it.",
+            "Two: the first is sent at the second request's commit.",
+            "The requests share a connection, but a waiting call belongs to one transaction. The"
+            " rollback discarded it.",
             shows="tasks run: 2",
         ),
     ],
 )
 
 retry_in_atomic = Question(
-    "The site is down for two requests, and then answers. What is in the row at the end?",
+    "The site is down for two attempts, and answers the third. What is in the row at the end?",
     [
         Choice(
             "The text, and 2 failures.",
-            "That is what the author meant. But `save()` is not a commit, and `Retry` is an"
-            " exception that leaves the `atomic` block.",
+            "That is what the author meant. But `save()` does not commit, and `atomic` rolls back"
+            " when `Retry` is raised.",
             shows="'The page at .*'failures': 2",
         ),
         Choice(
             "The text, and 0 failures.",
-            "Each retry was sent, and each count was rolled back.",
+            "Raising `Retry` rolled back each count, and the retries still ran.",
             shows="'The page at .*'failures': 0",
             right=True,
         ),
         Choice(
-            "No text, and 0 failures: the rollback cancels the retry too.",
-            "The retry's message is in the broker, which is no part of the transaction.",
+            "No text, and 0 failures.",
+            "The rollback does undo the count. But it cannot cancel the retry, which is already in"
+            " the broker.",
             shows="'text': '', 'failures': 0",
         ),
     ],
+    code="""\
+with transaction.atomic():
+    page = Page.objects.get(pk=page_id)
+    try:
+        page.text = site.get(page.url).text
+    except SiteDown as err:
+        page.failures += 1
+        page.save(update_fields=["failures"])
+        raise self.retry(exc=err, countdown=60)
+    page.save(update_fields=["text"])""",
 )
 
 swallowed_on_django_db = Question(
     "The site is down once. What is the result at first, and what is it after the retry?",
     [
         Choice(
-            "`'gave up'` both times.",
-            "That is what Redis does. Each backend decides for itself whether to keep a SUCCESS.",
+            "`'gave up'`, and then still `'gave up'`.",
+            "That is what happens on Redis, which keeps the first SUCCESS. `django-db` lets the"
+            " retry overwrite it.",
             shows="at first: 'gave up'\nlater: +'gave up'",
         ),
         Choice(
             "`'gave up'`, and then `'done'`.",
-            "`django-db` writes over the row, whatever it held.",
+            "`django-db` overwrites the row, even if it already holds a SUCCESS.",
             shows="at first: 'gave up'\nlater: +'done'",
             right=True,
         ),
         Choice(
-            "`'done'` both times.",
-            "The handler still swallows `Retry`, so attempt 1 still ends as a SUCCESS.",
+            "`'done'`, and then still `'done'`.",
+            "A working retry would give that. But `except Exception` swallows `Retry`, so attempt 1"
+            " stores `'gave up'` first.",
             shows="at first: 'done'",
         ),
     ],
+    code="""\
+try:
+    try:
+        site.get(url)
+    except SiteDown as err:
+        raise self.retry(exc=err, countdown=60)
+    return "done"
+except Exception:
+    return "gave up\"""",
 )
 
 # Django is imported late, as in `_django_database`.
@@ -166,80 +199,90 @@ def _pages() -> Any:
 
 def _only_row(url: str) -> Any:
     rows = list(_pages().filter(url=url))
-    require(len(rows) == 1, f"the page has {len(rows)} rows, and not one")
+    require(len(rows) == 1, f"the page should have one row, but it has {len(rows)}")
     return rows[0]
 
 
 def _is_saved(row: Any) -> None:
-    require(row.text == f"The page at {row.url}", "the page's text was not saved")
+    require(row.text == f"The page at {row.url}", "the page's text should be saved, but it was not")
     links = sorted(link.url for link in row.links.all())
-    require(links == LINKS, f"the saved links are {listed(links)}, and should be {listed(LINKS)}")
+    reason = f"the links {listed(LINKS)} should be saved, but the database has {listed(links)}"
+    require(links == LINKS, reason)
 
 
 def _is_not_saved(row: Any) -> None:
-    require(not row.text, "the text was saved without all of the links")
-    require(not row.links.exists(), "links were saved without the text")
+    promise = "the text and the links should be saved together or not at all"
+    require(not row.text, f"{promise}, but the text was saved without all of the links")
+    require(not row.links.exists(), f"{promise}, but links were saved without the text")
 
 
-def _ends_in(order: Order, ending: str) -> None:
-    stored = order.stored
-    require(str(stored).startswith(ending), f"the result is {stored}, and should be {ending}")
-
-
-def _crawl(caller: Caller, page: Page, failures: int = 0) -> Order:
-    """Send the task for a row that is committed already."""
-    row = _pages().create(url=page.script(), failures=failures)
-    return caller.order_with(page.url, lambda: caller["crawl"].delay(row.pk).id)
-
-
-@step
-def _outage(caller: Caller, url: str, answers: str, earlier_failures: int = 0) -> None:
-    order = _crawl(caller, Page(url, answers, links=LINKS), earlier_failures)
-    row, requests = _only_row(url), len(answers.split())
-    sent = len(order.trace.retries)
-    require(sent == requests - 1, f"it sent {sent} retries, and should send {requests - 1}")
-    must.request(order, requests, requests)
-    failures = earlier_failures + answers.count("down")
-    require(row.failures == failures, f"failures is {row.failures}, and should be {failures}")
-    if answers.endswith("ok"):
+def _is_crawled(order: Order, page: Page, earlier_failures: int = 0) -> None:
+    """Check the promises about `crawl`, for a page whose script has one answer for each attempt."""
+    row, attempts = _only_row(page.url), len(page.answers.split())
+    outages, added = page.answers.count("down"), row.failures - earlier_failures
+    is_refused = REFUSED in (page.url, *page.links)
+    if not is_refused:  # the promises leave open whether a refused write is retried, or counted
+        due, sent = counted(attempts, "attempt"), len(order.trace.retries) + 1
+        require(sent == attempts, f"the task should make {due} through the queue, but made {sent}")
+        must.request(order, attempts, attempts)
+    require(
+        added >= outages if is_refused else added == outages,
+        f"the site was down {must.times(outages)}, so `failures` should go from {earlier_failures}"
+        f" to {earlier_failures + outages}, but it is {row.failures}",
+    )
+    if is_refused:
+        _is_not_saved(row)
+        reason = f"the result should be a FAILURE with the database's error, but is {order.stored}"
+        require(must.is_failure(order.stored), reason)
+    elif page.answers.endswith("ok"):
         _is_saved(row)
-        _ends_in(order, "SUCCESS")
+        must.begin_with(order.stored, "SUCCESS")
     else:
         _is_not_saved(row)
-        _ends_in(order, "FAILURE SiteDown")
+        must.begin_with(order.stored, "FAILURE SiteDown")
 
 
 @step
-def _refused_write(caller: Caller, url: str, links: Sequence[str]) -> None:
-    order = _crawl(caller, Page(url, links=links))
-    _is_not_saved(_only_row(url))
-    _ends_in(order, "FAILURE")
+def _crawl(caller: Caller, page: Page, failures: int = 0) -> None:
+    """Send the task for a row that is committed already."""
+    row = _pages().create(url=page.script(), failures=failures)
+    order = caller.order_with(page.url, lambda: caller["crawl"].delay(row.pk).id)
+    _is_crawled(order, page, failures)
 
 
 @step
-def _request(caller: Caller, url: str, commits: bool = True) -> None:
-    """Call `submit` as a view would under ATOMIC_REQUESTS."""
+def _request(caller: Caller, *pages: Page, commits: bool = True) -> None:
+    """Call `submit` for each page, as a view would under ATOMIC_REQUESTS."""
     from django.db import transaction
 
-    earlier, before_commit = caller.sent_ids(), set()
+    earlier = caller.sent_ids()
+    with transaction.atomic():
+        returned = [caller["submit"](page.script()) for page in pages]
+        before_commit = caller.sent_ids() - earlier
+        transaction.set_rollback(not commits)
+    caller.settle()
+    sent = caller.sent_ids() - earlier
+    if not commits:
+        require(not sent, "no task should be sent, but one was")
+        require(not _pages().filter(url=pages[0].url), "no row should be left, but one was")
+        return
+    require(not before_commit, "the task should be sent after the commit, but was sent before it")
+    require(sent, "the task should be sent after the commit, but none was sent")
+    for page, task_id in zip(pages, returned, strict=True):
+        promise = "`submit` should return the id of the task that it sends"
+        require(isinstance(task_id, str | UUID), f"{promise}, but returned {_kind_of(task_id)}")
+        require(str(task_id) in sent, f"{promise}, but no new task has the id that it returned")
+        order = caller.wait_for(page.url, str(task_id))
+        with adding_to_reasons(f"at {short_url(page.url)}, " if pages[1:] else ""):
+            _is_crawled(order, page)
 
-    def view() -> str:
-        with transaction.atomic():
-            task_id = str(caller["submit"](url))
-            before_commit.update(caller.sent_ids() - earlier)
-            transaction.set_rollback(not commits)
-        return task_id
 
-    order = caller.order_with(Page(url, links=LINKS).script(), view)
-    if commits:
-        require(not before_commit, "the task was sent before the commit")
-        require(order.trace.tasks, "no task was sent")
-        require(order.task_id in order.trace.tasks, "submit did not return the id of a new task")
-        _is_saved(_only_row(url))
-        _ends_in(order, "SUCCESS")
-    else:
-        require(not order.trace.tasks, "a task was sent all the same")
-        require(not _pages().filter(url=url).exists(), "its row is still there")
+def _kind_of(value: object) -> str:
+    return "None" if value is None else f"an object of type {type(value).__name__}"
+
+
+def _page(url: str, answers: str = "ok", links: Sequence[str] = LINKS) -> Page:
+    return Page(url, answers, links=links)
 
 
 def _situation(name: str, *orders: Step) -> Situation:
@@ -248,30 +291,44 @@ def _situation(name: str, *orders: Step) -> Situation:
         _new_database,
         *orders,
         promises=[must.not_swallow_a_retry],
-        most_attempts=8 * len(orders),
+        most_attempts=20 * len(orders),
         expects_a_task=False,  # the steps say which order sent none
     )
 
 
+_WITH_A_REFUSED_LINK = [LINKS[0], REFUSED, LINKS[1]]
+
 keep_the_count = Exercise(
     situations=[
-        _situation("One failure", _outage(URL, "down ok")),
+        _situation("One failure", _crawl(_page(URL, "down ok"))),
         _situation(
             "Outages, and writes that the database refuses",
-            about("a site that stays down", _outage(URL, "down down down")),
-            about("a page that has failed before", _outage(OTHER_URL, "down down ok", 3)),
+            about("a site that stays down", _crawl(_page(URL, "down down down"))),
+            about("a page that has failed before", _crawl(_page(OTHER_URL, "down down ok"), 3)),
             about(
-                "a link that cannot be saved",
-                _refused_write(THIRD_URL, [LINKS[0], REFUSED, LINKS[1]]),
+                "a link that cannot be saved", _crawl(_page(THIRD_URL, "ok", _WITH_A_REFUSED_LINK))
             ),
-            about("a text that cannot be saved", _refused_write(REFUSED, LINKS)),
-            about("a healthy site", _outage(FOURTH_URL, "ok")),
+            about("a text that cannot be saved", _crawl(_page(REFUSED))),
+            about(
+                "an outage and then a link that cannot be saved",
+                _crawl(_page(LONGER_URL, "down ok", _WITH_A_REFUSED_LINK)),
+            ),
+            about("a healthy site", _crawl(_page(FOURTH_URL))),
         ),
         _situation(
             "Three requests",
-            about("a request that commits", _request(URL)),
-            about("a request that is rolled back", _request(OTHER_URL, commits=False)),
-            about("the request after that", _request(THIRD_URL)),
+            about("a request that commits", _request(_page(URL))),
+            about("a request that is rolled back", _request(_page(OTHER_URL), commits=False)),
+            about("the request after that", _request(_page(THIRD_URL))),
+        ),
+        _situation(
+            "One request that submits four pages, during an outage",
+            _request(
+                _page(URL, "down down ok"),
+                _page(OTHER_URL, "down down down"),
+                _page(THIRD_URL),
+                _page(FOURTH_URL, "down ok"),
+            ),
         ),
     ],
 )

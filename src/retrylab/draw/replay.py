@@ -17,7 +17,7 @@ from retrylab.trace.trace import Trace
 
 SHORT_RUN = 10  # sentences
 SENTENCES_PER_STEP = 3
-LISTED_LINES = 14  # of the task's source, so that a step fits on a laptop's screen
+LISTED_LINES = 12  # of the task's source, so that a step fits on a laptop's screen
 
 
 @dataclass(frozen=True)
