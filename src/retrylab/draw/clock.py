@@ -49,7 +49,7 @@ class Clock:
                 when["taken", event.message] = time
             case ev.Started():
                 when["started", strand] = time
-                when["allowed", worker, event.task] = time
+                when["allowed", worker, event.task] = time + event.interval
             case ev.Waiting():
                 when["waiting", strand] = time
             case ev.ShuttingDown(how="soft"):
@@ -63,13 +63,19 @@ class Clock:
         self._when["busy", strand] = self._when[strand] + seconds
 
     def _earliest(self, event: ev.Event, attempt: Attempt | None) -> float:
-        when, worker = self._when, event.worker
+        when, strand, worker = self._when, event.strand, event.worker
         due = when["due", attempt.message.message] if attempt else 0
         match event:
             case ev.Received():
                 return max(when["queued", event.message], when["free", worker])
             case ev.Started():
                 return max(due, when["free", worker], when["allowed", worker, event.task])
+            case ev.Restored(timeout=timeout) if timeout:
+                return when["taken", event.message] + timeout
+            case ev.Got(timeout=timeout) if timeout:
+                return when["waiting", strand] + timeout
+            case ev.Intervened(limit=limit) if limit:
+                return when["started", strand] + limit
             case ev.Intervened(kind="revoked") if attempt and attempt.of(ev.Due):
                 return due
             case ev.Intervened(kind="cancelled") | ev.Restored() | ev.WorkerEnded(signal=""):

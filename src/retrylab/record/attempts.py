@@ -11,6 +11,7 @@ from typing import Any
 
 from celery import Task
 from celery.exceptions import Ignore
+from celery.utils.time import rate
 
 from retrylab.limits import SOURCE_LINES
 from retrylab.record import log, source
@@ -117,7 +118,9 @@ def started(task: Any, **_: Any) -> None:
         hard, soft = task.request.timelimit or (None, None)
         limits = filter(None, [hard or task.time_limit, soft or task.soft_time_limit])
         limit = min(limits, default=0)
-        recorder.record(ev.Started(task.name, bool(task.acks_late), text, first, limit))
+        per_second = not task.app.conf.worker_disable_rate_limits and rate(task.rate_limit)
+        interval = 1 / per_second if per_second else 0
+        recorder.record(ev.Started(task.name, bool(task.acks_late), text, first, limit, interval))
 
 
 def _call_task(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -194,7 +194,8 @@ def _callback(recorder: Recorder, name: str, original: Function, *args: Any, **k
                 if soft:
                     finishing = []
                 kind: Any = "soft limit" if soft else "hard limit"
-                recorder.record(ev.Intervened(kind, f"the {kind} of {seconds:g} s is reached"))
+                reached = f"the {kind} of {seconds:g} s is reached"
+                recorder.record(ev.Intervened(kind, reached, seconds))
             case "on_failure", (failure, *_):
                 recorder.fetch_hidden()  # a custom Request may log the pool process's error
                 if issubclass(failure.type, WorkerLostError):

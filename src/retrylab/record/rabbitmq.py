@@ -1,5 +1,6 @@
 """Record the unacknowledged messages that RabbitMQ takes back as their channel closes."""
 
+import re
 from typing import Any
 
 from retrylab.record.patching import Function
@@ -26,19 +27,21 @@ def ack_or_reject(
 
 
 def close(original: Function, channel: Any, *args: Any, **kwargs: Any) -> Any:
-    _record_requeued(channel, timed_out=False)
+    _record_requeued(channel, reason="")
     return original(channel, *args, **kwargs)
 
 
 def closed_by_broker(original: Function, channel: Any, code: int, text: str, *args: Any) -> Any:
-    _record_requeued(channel, timed_out=code == PRECONDITION_FAILED and "timed out" in text)
+    _record_requeued(channel, reason=text if code == PRECONDITION_FAILED else "")
     return original(channel, code, text, *args)
 
 
-def _record_requeued(channel: Any, timed_out: bool) -> None:
+def _record_requeued(channel: Any, reason: str) -> None:
+    used = re.search(r"Timeout value used: (\d+) ms", reason)
+    timeout = int(used[1]) / 1000 if used else 0
     messages = vars(channel).pop("retrylab_unacked", {}).values()
     if not (worker := recorder_or_none()):
         return
     for stamp in filter(None, (stamp_in(message.headers) for message in messages)):
-        restored = ev.Restored(stamp["message"], overdue=False, consumer_timeout=timed_out)
+        restored = ev.Restored(stamp["message"], False, "timed out" in reason, timeout)
         Recorder(worker.sink, stamp["scope"], ev.WORKER).record(restored)

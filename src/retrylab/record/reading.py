@@ -14,6 +14,8 @@ from retrylab.record.patching import Function, is_wrapper_frame
 from retrylab.record.recorder import Recorder, recorder_or_none
 from retrylab.trace import events as ev
 
+# The timeout that `get()` was called with, where a wrapper has passed on only what is left of it.
+whole_timeout: ContextVar[float] = ContextVar("whole_timeout")
 _inside_get = ContextVar("inside_get", default=False)
 
 
@@ -41,7 +43,7 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
     task_ids = [str(member.id) for member in members]
     drawn = not _called_by_celery()  # as when a chord collects its header's results
 
-    def record(how: Any, value: object) -> None:
+    def record(how: Any, value: object, timeout: float = 0) -> None:
         recorder.fetch_hidden()
         for member in members:
             if meta := getattr(member, "_cache", None):
@@ -49,7 +51,7 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
             elif how == "returned" and not member.ignored:
                 recorder.note(ev.Read(str(member.id)))
         if drawn:
-            recorder.note(ev.Got(task_ids, how, describe(value), _state_read(members)))
+            recorder.note(ev.Got(task_ids, how, describe(value), _state_read(members), timeout))
         recorder.flush()
 
     if drawn and recorder.stamp:
@@ -63,7 +65,8 @@ def get(original: Function, result: Any, *args: Any, **kwargs: Any) -> Any:
         raise
     except Exception as error:
         timed_out = isinstance(error, GetTimeout) and not all(m._cache for m in members)
-        record("timed out" if timed_out else "raised", error)
+        timeout = whole_timeout.get(args[0] if args else kwargs.get("timeout"))
+        record("timed out" if timed_out else "raised", error, (timed_out and timeout) or 0)
         raise
     finally:
         _inside_get.reset(token)

@@ -32,5 +32,6 @@ def restore(original: Function, channel: Any, payload: Any, *args: Any, **kwargs
         if stamp["message"] not in restored:
             restored.add(stamp["message"])
             recorder = Recorder(restorer.sink, stamp["scope"], restorer.strand)
-            recorder.record(ev.Restored(stamp["message"], overdue))
+            timeout = channel.visibility_timeout if overdue else 0
+            recorder.record(ev.Restored(stamp["message"], overdue, timeout=timeout))
     return original(channel, payload, *args, **kwargs)

@@ -12,7 +12,7 @@ from celery.exceptions import TimeoutError as GetTimeout
 
 from retrylab.errors import LabError
 from retrylab.record.patching import Function
-from retrylab.record.reading import members_of
+from retrylab.record.reading import members_of, whole_timeout
 from retrylab.record.real_time import RealTime
 from retrylab.record.writing import read_entry
 from retrylab.testing.lab import SETTLE_SECONDS, SUSPICIOUS_SECONDS, Lab, lab_or_none
@@ -30,15 +30,18 @@ def get(original: Function, result: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (lab := lab_or_none()):
         return original(result, *args, **kwargs)
     call = inspect.signature(original).bind(result, *args, **kwargs)
-    wait = _Wait(lab, result, call.arguments.get("timeout"))
+    timeout = call.arguments.get("timeout")
+    wait = _Wait(lab, result, timeout)
     if lab.namespace.settings.skips_delays or lab.crash_run:
         call.arguments["timeout"] = wait.skip(call.arguments.get("propagate", True))
     wait.refuse_if_dropped()
     # A group's `get()` calls its members', which know less of what it is waiting for.
     token = _while_waiting.set(_while_waiting.get() or wait.end_if_hopeless)
+    whole = whole_timeout.set(timeout or 0)
     try:
         return original(*call.args, **call.kwargs)
     finally:
+        whole_timeout.reset(whole)
         _while_waiting.reset(token)
 
 

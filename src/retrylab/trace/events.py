@@ -108,6 +108,7 @@ class Restored(Event):
     message: str
     overdue: bool = True
     consumer_timeout: bool = False  # RabbitMQ closed the channel, for want of an acknowledgement
+    timeout: float = 0  # the seconds of that timeout, or of the visibility timeout
 
     def touches(self) -> list[Hashable]:
         return [self.message]
@@ -229,6 +230,7 @@ class Started(Event):
     source: str = ""  # of the task's function
     first_line: int = 0
     time_limit: float = 0  # the soft or the hard one, whichever comes first
+    interval: float = 0  # the seconds that its rate limit puts between two starts
 
 
 class Ended(Event):
@@ -283,6 +285,7 @@ class Intervened(Event):
         "lab limit",
     ]
     description: str
+    limit: float = 0  # the seconds of the time limit that was reached
 
 
 class Finished(Event):
@@ -407,6 +410,7 @@ class Got(Event):
     how: Literal["returned", "raised", "timed out"]
     value: str
     state: str
+    timeout: float = 0  # its seconds, if it timed out
 
     @property
     def outcome(self) -> str:
