@@ -74,7 +74,8 @@ def replay(context: Context, title: str) -> Figure:
         filled = {part: "; ".join(map(str, chips)) for part, chips in moment.parts.items() if chips}
         text += (f"      {part + ':':<{width}}{chips}" for part, chips in filled.items())
     workers = [(w, context.names.whose(w), trace.processes_of(w)) for w in trace.workers]
-    body = render("replay", title=title, moments=moments, workers=workers or [("", "", 0)])
+    workers, named = workers or [("", "", 0)], context.names.by_arguments
+    body = render("replay", title=title, moments=moments, workers=workers, named=named)
     return Figure(body, "\n".join(text), ("board", "replay"))
 
 
