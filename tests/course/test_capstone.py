@@ -32,7 +32,7 @@ class Entry:
 ENTRIES = [
     Entry(summary[1], tuple(re.findall("```diff\n(.*?)```", cell.source, re.DOTALL)))
     for cell in NOTEBOOK.cells
-    if (summary := re.match("<details><summary>“(.+?)”: the repair</summary>", cell.source))
+    if (summary := re.match("<details><summary>“(.+?)”: the fix</summary>", cell.source))
 ]
 
 
@@ -107,7 +107,7 @@ def test_each_fold_is_a_read_only_cell_of_its_own():
     assert [summary for summary in summaries if summary.startswith("“")] == [
         f"“{entry.symptom}”: {part}"
         for entry in ENTRIES
-        for part in ("where to look", "the repair")
+        for part in ("where to look", "the fix")
     ]
 
 

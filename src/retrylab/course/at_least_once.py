@@ -34,11 +34,11 @@ lesson = Lesson(
             "On Redis, its message stayed unacknowledged for longer than the `visibility_timeout`."
         ),
         "`WorkerLostError` and `Worker exited prematurely: signal 9 (SIGKILL)`": (
-            "The pool process was killed. To run the task again takes both `acks_late` and"
+            "The pool process was killed. To run the task again, you need both `acks_late` and"
             " `reject_on_worker_lost`, or Celery 5.7's `retry_on_worker_lost`."
         ),
         "One task kills a worker's process again and again, despite `max_retries`": (
-            "`reject_on_worker_lost` puts the same message back, so its count never goes up."
+            "`reject_on_worker_lost` puts the same message back, so its count of retries stays 0."
         ),
         "A task raises `Reject(requeue=True)`, and never runs again": (
             "Without `acks_late`, its message was acknowledged as the task started."
@@ -51,103 +51,139 @@ lesson = Lesson(
 )
 
 long_countdown = Question(
-    "The countdown is two and a half hours, and the worker stays healthy. How often does it run?",
+    "The countdown is two and a half hours, and the worker stays healthy. How many times does"
+    " `fetch` run?",
     [
         Choice(
-            "Once: the worker sees that it already holds that id.",
-            "A worker does not compare ids. Every retry arrives under an id that it has seen.",
+            "Once.",
+            "You sent it once, and the worker never died. But the worker held the message"
+            " unacknowledged, so it was put back on the queue after each hour. The worker does"
+            " not compare task ids, and ran all three copies.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "Twice: a scan makes one extra copy.",
-            "It does, after an hour. But then that copy has to wait too.",
+            "Twice.",
+            "The message was put back on the queue after one hour. But that copy had to wait too,"
+            " and was put back after the second hour. The worker ran all three.",
             shows=r"attempts: +2\n",
         ),
         Choice(
             "Three times.",
-            "A scan puts the message back after each hour, and the worker keeps every copy.",
+            "The waiting message was put back on the queue after each hour, and the worker ran"
+            " every copy.",
             shows=r"attempts: +3\n",
             right=True,
         ),
         Choice(
-            "Never: its message times out.",
-            "The timeout does not discard a message. It is there so that none is lost.",
+            "Never.",
+            "The name suggests that a message is discarded when it times out. In fact it is put"
+            " back on the queue. That happened after each hour, and the worker ran all three"
+            " copies.",
             shows=r"attempts: +0\n",
         ),
     ],
 )
 
 running_at_the_hour = Question(
-    "`fetch` starts just before the hour, and is still running at the scan. How often does it run?",
+    "`fetch` starts just before the hour is up, and is still running during the scan. How many"
+    " times does it run?",
     [
         Choice(
             "Once.",
-            "Its message was acknowledged as it started, so the scan finds nothing.",
+            "Its message was acknowledged when it started, so the scan found nothing to put back.",
             shows=r"runs: 1\b",
             right=True,
         ),
         Choice(
             "Twice.",
-            "Only if its message is still unacknowledged. When does `fetch` acknowledge?",
+            "The task did run past the hour. But a scan puts back only unacknowledged messages,"
+            " and `fetch`'s was acknowledged when it started.",
             shows=r"runs: 2\b",
         ),
     ],
+    code="""\
+@app.task
+def fetch(url):
+    site.get(url)
+    return "done"
+""",
 )
 
 killed = Question(
-    "The task has `acks_late=True`, and its process is killed in the first run. What happens?",
+    "The task's process is killed during its first run. What happens?",
     [
         Choice(
-            "The message was never acknowledged, so the task runs again.",
-            "It had not been acknowledged yet. But the worker's main process is alive, and it"
-            " decides what becomes of the message.",
+            "The same message is delivered again.",
+            "With `acks_late`, the message had not been acknowledged when the process died. But"
+            " the worker's main process survived. It acknowledged the message, and stored"
+            " FAILURE.",
             shows=r"delivery 2",
         ),
         Choice(
             "Celery retries it, up to `max_retries` times.",
-            "A retry is sent by the task's own process, and that process is dead.",
+            "A retry is sent by the task's own process, and that process was dead. The main"
+            " process acknowledged the message, and stored FAILURE.",
             shows=r"attempt 2",
         ),
         Choice(
             "The task fails, and does not run again.",
-            "The main process counts that as the end of the task, and acknowledges the message.",
+            "The main process counted the kill as the end of the task, and acknowledged the"
+            " message.",
             shows=r"attempts: +1\n.*\nbackend says: +FAILURE WorkerLostError",
             right=True,
         ),
         Choice(
             "The task stays PENDING for ever.",
-            "The dead process cannot write a result, but the main process writes one for it.",
+            "The dead process could not store a result. But the main process survived, and stored"
+            " FAILURE for it.",
             shows=r"backend says: +PENDING",
         ),
     ],
+    code="""\
+@app.task(acks_late=True, max_retries=3)
+def careful_fetch(url):  # for the next sections
+    site.get(url)
+    return "done"
+""",
 )
 
 check_then_change = Question(
-    "The task bills only if it finds no note. Which of the two faults can make it bill twice?",
+    "Can a kill, or a second copy, make this task bill an order twice?",
     [
         Choice(
-            "Neither: the note stops any second run.",
-            "It stops a run that begins after the note is written. Look at the moments before.",
+            "Neither can.",
+            "The note stops a run that starts after the note is written. But a kill or a second"
+            " copy can come between the `if` and the note, and either one bills twice.",
             shows=r"held in",
         ),
         Choice(
-            "Only the kill.",
-            "The kill does. But picture two copies that both reach the `if` before either goes on.",
+            "Only a kill can.",
+            "A kill can. So can a second copy, if both copies pass the `if` before either writes"
+            " the note.",
             shows=r"(?s)\A(?!.*a second copy ran).*was killed",
         ),
         Choice(
-            "Only the second copy.",
-            "The copy does. But billing and writing the note are two commands, and a process can"
-            " die between them.",
+            "Only a second copy can.",
+            "A second copy can. So can a kill, if the process dies after it bills and before it"
+            " writes the note.",
             shows=r"(?s)\A(?!.*was killed).*a second copy ran",
         ),
         Choice(
-            "Both.",
-            "Each needs to come at the right line, which is why no ordinary test sees them.",
+            "Both can.",
+            "Either one bills twice if it comes between `incr` and the `set` that writes the note.",
             shows=r"(?s)\A(?=.*was killed).*a second copy ran",
             right=True,
         ),
     ],
+    code="""\
+def bill(self, url):
+    note = f"billed:{self.request.id}"
+    site.get(url)
+    if not redis_client.exists(note):
+        redis_client.incr("total")
+        redis_client.set(note, 1)
+    return "done"
+""",
 )
 
 
@@ -259,7 +295,8 @@ rejecting = Explorer(
 
 def _is_billed(caller: Caller, pages: int) -> None:
     billed = caller["pages_billed"]()
-    require(str(billed) == str(pages), f"pages_billed() is {billed}, and should be {pages}")
+    due = f"{counted(pages, 'order')} should be billed" if pages else "nothing should be billed"
+    require(str(billed) == str(pages), f"{due}, but `pages_billed()` returned {billed}")
 
 
 def _is_done(caller: Caller, order: Order, pages: int = 1) -> None:
@@ -298,11 +335,12 @@ def _five_orders(caller: Caller) -> None:
 def _page_that_always_kills(caller: Caller) -> None:
     order = caller.order("crawl", Page(URL, "kill").script())
     asked = site.requests(URL)
-    reason = f"the site was asked {counted(asked, 'time')}, and should be asked 3 times"
+    reason = f"the page should be requested 3 times, but it was requested {must.times(asked)}"
     require(asked == 3, reason)
-    require(status(URL) == "failed", "the URL was never marked failed")
+    require(status(URL) == "failed", "the URL should then be marked failed, but it was not")
     _is_billed(caller, 0)
-    require(must.is_failure(order.stored), f"the backend says {order.stored}, not FAILURE")
+    reason = f"the task should end in FAILURE, but the backend says {order.stored}"
+    require(must.is_failure(order.stored), reason)
     _is_done(caller, caller.order("crawl", Page(URL).script()))
 
 

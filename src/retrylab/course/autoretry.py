@@ -15,64 +15,68 @@ from retrylab.trace import events as ev
 
 lesson = Lesson(
     minutes=20,
-    show_live="The guarded task that never retries. Ask what the guard would have to catch.",
+    show_live="Run the second task. Ask which exception would have to get past its handler.",
     wrong_predictions=(
-        "Some expect `get()` to raise the error that left the first task. On the second, most"
-        " trust the guard, or look for a swallowed retry that was never sent."
+        "On the first task, some expect `get()` to raise `SiteDown`. On the second, most expect"
+        " the guard to let a retry through, or expect a swallowed retry to run anyway."
     ),
-    discuss="Which of your tasks list `Exception` in `autoretry_for`, and what would a bug cost?",
-    cut_when_late='"Why not list `Exception`?", with its explorer.',
+    discuss="Which of your tasks list `Exception` in `autoretry_for`? What if one has a bug?",
+    cut_when_late='"Retrying on every exception", with its explorer.',
     symptoms={
         "A task has `autoretry_for`, and never retries": (
-            "A handler inside the task catches the error before Celery's wrapper can see it."
+            "A handler inside the task catches the error before Celery can see it."
         ),
         "A task has `retry_backoff`, and every retry waits 180 s": (
-            "It calls `self.retry()` itself. The setting works only with `autoretry_for`."
+            "The task calls `self.retry()` itself. `retry_backoff` works only with `autoretry_for`."
         ),
     },
     dropped=["explorer", "signals"],
 )
 
 no_handler = Question(
-    "The site is down for the first request only, and `fetch` does not catch `SiteDown`."
-    " What does `get()` do?",
+    "The site is down for the first request only, and `fetch` does not catch `SiteDown`. What"
+    " does `get()` do?",
     [
         Choice(
-            "It waits for the retry, and returns `'done'`.",
-            "The error leaves your function, but it is never stored as the task's result.",
+            "It waits for a retry, and returns `'done'`.",
+            "Celery caught `SiteDown` as it left your function, and stored RETRY, so `get()` kept"
+            " waiting.",
             shows=r"caller got: +'done'",
             right=True,
         ),
         Choice(
-            "It raises `SiteDown`, and the retry fetches the page later.",
-            "`get()` raises when the backend holds a FAILURE. See what attempt 1 stores.",
+            "It raises `SiteDown`, and a retry fetches the page later.",
+            "`SiteDown` did leave your function. But `get()` raises only when the backend holds"
+            " FAILURE, and Celery stored RETRY instead. So `get()` waited, and returned `'done'`.",
             shows=r"caller got: .*SiteDown",
         ),
         Choice(
-            "It raises `Retry`, to tell you to ask again.",
-            "`Retry` is meant for the worker, and goes no further.",
+            "It raises `Retry`, to tell you to ask again later.",
+            "Celery did raise `Retry`, but only to tell the worker that a retry was sent. The"
+            " caller never sees it: `get()` waited, and returned `'done'`.",
             shows=r"caller got: .*Retry",
         ),
     ],
 )
 
 guarded = Question(
-    "The site is down for the first request only. What happens now?",
+    "Again the site is down for the first request only. How does this task end?",
     [
         Choice(
-            "It retries and ends in `'done'`: the guard lets the retry through.",
-            "A guard lets `Retry` through. Which line of this function would raise one?",
+            "It returns `'done'`, after one retry.",
+            "The guard lets `Retry` through, but nothing in this function raises `Retry`. `except"
+            " Exception` caught `SiteDown`, so Celery never saw an error to retry.",
             shows=r"backend says: +SUCCESS 'done'",
         ),
         Choice(
-            "It ends in `'gave up'`, and a swallowed retry runs anyway.",
-            "That needs a retry to have been sent before the handler ran. Here nothing has called"
-            " `retry` yet.",
+            "It returns `'gave up'`, and a retry runs anyway.",
+            "That happens when a task calls `self.retry()` and then swallows `Retry`. Here"
+            " nothing called `retry`: the handler caught `SiteDown` before Celery could see it.",
             shows=r"attempts: +2",
         ),
         Choice(
-            "It ends in `'gave up'`, and there is no retry.",
-            "The handler catches `SiteDown` before Celery can see it.",
+            "It returns `'gave up'`, and no retry runs.",
+            "`except Exception` caught `SiteDown` before Celery could see it.",
             shows=r"attempts: +1\n.*\nbackend says: +SUCCESS 'gave up'",
             right=True,
         ),
@@ -170,7 +174,7 @@ def _what_the_worker_did(run: Run) -> Outcome:
 
 
 catch_everything = Explorer(
-    toggles={"In its way": list(_OBSTACLES), "The task raises": list(_RAISES)},
+    toggles={"What may catch it": list(_OBSTACLES), "The task raises": list(_RAISES)},
     experiment=_raise_past,
     outcome=_what_the_worker_did,
     share_workers=True,

@@ -22,22 +22,22 @@ from retrylab.trace.trace import Stored, Trace
 lesson = Lesson(
     minutes=40,
     show_live=(
-        "Read the incident aloud and reproduce it. Then let pairs work, and ask each for the"
-        " symptom that they are on, not the fault."
+        "Read the incident aloud and reproduce it. Then let people work in pairs. Ask each pair"
+        " which symptom they are working on, and not which fault."
     ),
     wrong_predictions=(
         "Some blame the second crawl, which does no harm. On `/news`, most spot the broad handler"
-        " or the dedupe mark, and predict that lesson's symptom. Both faults are real, and neither"
-        " has had a chance to happen yet."
+        " or the dedupe mark, and predict a swallowed or skipped retry. Both faults are real, but"
+        " neither shows until a retry is sent."
     ),
-    discuss="After which repair would you have closed the incident, if there were no grader?",
+    discuss="After which fix would you have closed the incident, if there were no grader?",
     cut_when_late=(
-        "Stop after the third repair, and read the folded post-mortem together. Leave"
+        "Stop after the third fix, and read the folded post-mortem together. Leave"
         ' "When a crawl outlasts its claims" for afterwards.'
     ),
     symptoms={
-        "Each repair of a task brings a new symptom": (
-            "One fault kept the code that holds the next from ever running."
+        "Each fix to a task brings a new symptom": (
+            "The first fault stopped the code with the next fault from ever running."
         ),
         "A long crawl never ends, and fetches the same pages again and again": (
             "Its only record of a finished page is a lock that expires. Add a mark that lasts."
@@ -46,54 +46,91 @@ lesson = Lesson(
 )
 
 two_crawls = Question(
-    "Two crawls overlap, one from the home page and one from `/news`. What happens?",
+    "Two crawls run at once, one from the home page and one from `/news`. What happens?",
     [
         Choice(
-            "Each skips what the other has seen, and `/news/today` is never fetched.",
-            "One task does skip `/news`. But the other fetches it, and follows its link.",
+            "`/news/today` is never fetched.",
+            "One of the two tasks for `/news` does skip it. But the other task fetches it, and"
+            " follows its link to `/news/today`.",
             shows=r"requests: 0",
         ),
         Choice(
-            "Every page is fetched once, and marked ok.",
-            "`SADD` checks and marks in one atomic command, so exactly one task gets each page.",
+            "Every page is fetched exactly once.",
+            "`SADD` checks for the URL and adds it in one atomic command, so exactly one task"
+            " gets each page.",
             shows=r"\A(.*requests: 1 +mark: ok\n){3}",
             right=True,
         ),
         Choice(
-            "`/news` and the page behind it are fetched twice.",
-            "Both crawls use the same set, `seen`.",
+            "`/news` and `/news/today` are fetched twice.",
+            "Both crawls do send a task for `/news`. But they share the set `seen`, so the second"
+            " task finds the URL there and skips it.",
             shows=r"requests: 2",
         ),
     ],
+    code="""\
+def crawl(self, url):
+    if not redis_client.sadd("seen", url):
+        return "skipped"
+    try:
+        page = download(self, url)
+        for link in page.links:
+            crawl.delay(link)
+        mark_ok(url)
+        return "fetched"
+    ...
+""",
 )
 
 what_becomes_of_news = Question(
-    "`/news` is down for its first request only. What does the crawl make of it?",
+    "`/news` is down for its first request only. What does the crawler do with that page?",
     [
         Choice(
-            "It is asked twice, and ends up marked ok.",
-            "That takes a retry that is sent, and that gets as far as the site. Follow one from"
-            " `back_off` onwards.",
+            "It sends a retry, which fetches the page.",
+            "That is what the code is meant to do. But the call to `retry` raised `TypeError`"
+            " before it sent anything, and the page was marked failed.",
             shows=r"example.com/news: ok",
         ),
         Choice(
-            "A retry is sent, and skips the page.",
-            "Keep that thought for later. Something else goes wrong sooner.",
+            "It sends a retry, which skips the page.",
+            "That would need a retry to be sent. The call to `retry` raised `TypeError` before it"
+            " sent anything, and the page was marked failed.",
             shows=r"attempt 2",
         ),
         Choice(
-            "It is asked once and marked failed, and no retry is sent.",
-            "The timeline shows why, although the worker's log does not.",
+            "It sends no retry, and the task returns.",
+            "The call to `retry` raised `TypeError`. The broad handler caught that, marked the"
+            " page failed, and returned `'gave up'`.",
             shows=r"(?s)\A(?!.*attempt 2).*example.com/news: failed",
             right=True,
         ),
         Choice(
-            "Its task ends in FAILURE, with a traceback in the log.",
-            "That would have been noticed long ago. Look for a way that an exception could get"
-            " out of `crawl`.",
+            "It sends no retry, and the task fails.",
+            "The call to `retry` did raise `TypeError`. But the broad handler caught it and"
+            " returned `'gave up'`, so the task ended in SUCCESS.",
             shows=r"FAILURE",
         ),
     ],
+    code="""\
+def back_off(task, err):
+    wait = getattr(err, "retry_after", 60)
+    task.retry(wait, exc=err)
+
+def download(task, url):
+    ...
+    except (SiteDown, RateLimited) as err:
+        back_off(task, err)
+
+def crawl(self, url):
+    if not redis_client.sadd("seen", url):
+        return "skipped"
+    try:
+        page = download(self, url)
+        ...
+    except Exception:
+        mark_failed(url)
+        return "gave up"
+""",
 )
 
 # The grader judges a whole crawl. It reports symptoms, and never causes.
@@ -109,9 +146,11 @@ def _no_storm(trace: Trace) -> None:
     for url in _last_attempts(trace):
         answers, page = story.answers(trace, url), short_url(url)
         fetches = sum(answer in must.PAGE_GIVEN for answer in answers)
-        require(fetches <= 1, f"{page} was fetched more than once")
-        require("gone" not in answers[:-1], f"{page} answered 404, and was asked again")
-        require(len(answers) <= REQUESTS_PER_PAGE, f"{page} was asked {len(answers)} times")
+        require(fetches <= 1, f"{page} should be fetched once, but it was fetched {fetches} times")
+        reason = f"{page} is gone and should be requested once, but it was requested again"
+        require("gone" not in answers[:-1], reason)
+        reason = f"{page} should get at most three requests, but it got {len(answers)}"
+        require(len(answers) <= REQUESTS_PER_PAGE, reason)
 
 
 def _waits_as_asked(crawl: Order, page: Page) -> None:
@@ -123,7 +162,8 @@ def _waits_as_asked(crawl: Order, page: Page) -> None:
         before, after = (crawl.trace.deliveries[asked.strand] for asked in (first, second))
         require(
             first.answer != "busy" or before.is_retried_by(after.message),
-            f"{url} asked for a pause, and was asked again before the retry was due",
+            f"the crawler should wait as long as {url} asked, but it requested the page again"
+            " before the retry was due",
         )
 
 
@@ -136,11 +176,15 @@ def _tries_again(trace: Trace) -> None:
     for url, attempt in _last_attempts(trace).items():
         if _has_requests_left(answers := story.answers(trace, url)):
             answered = f"{short_url(url)} answered {WORTH_RETRYING[answers[-1]]}"
-            require(attempt.retries_sent, f"{answered}, and no retry reached the queue")
+            reason = f"{answered} and should be retried, but no retry reached the queue"
+            require(attempt.retries_sent, reason)
     for attempt in trace.attempts:
         too_soon = [short_url(url) for url in story.marked_failed_while_retrying(attempt)]
         if too_soon:
-            raise BrokenPromise(f"{too_soon[0]} was marked failed while a retry was on its way")
+            raise BrokenPromise(
+                f"{too_soon[0]} should be marked failed only once no retry is coming, but it was"
+                " marked failed while a retry was on its way"
+            )
 
 
 def _records_agree(trace: Trace) -> None:
@@ -151,10 +195,11 @@ def _records_agree(trace: Trace) -> None:
         gave_up = must.is_failure(result) or _returned(result, "gave up")
         agrees = _returned(result, "fetched") if mark == "ok" else gave_up
         said = f"is marked {mark or 'neither ok nor failed'}"
-        require(mark and agrees, f"{page} {said}, and the backend says {result}")
+        found = f"{page} {said}, and the backend says {result}"
+        require(mark and agrees, f"the bookkeeping should agree with the backend, but {found}")
         fetched = story.answers(trace, url)[-1] in must.PAGE_GIVEN
-        was = "fetched" if fetched else "never fetched"
-        require(fetched == (mark == "ok"), f"{page} was {was}, and {said}")
+        was, due = ("fetched", "ok") if fetched else ("never fetched", "failed")
+        require(mark == due, f"{page} was {was} and should be marked {due}, but it {said}")
 
 
 def _duplicates_skip(trace: Trace) -> None:
@@ -163,7 +208,8 @@ def _duplicates_skip(trace: Trace) -> None:
         result = trace.backend[task_id]
         require(
             task_id in owners or _returned(result, "skipped"),
-            f"crawl({message.arguments}) fetched nothing, and the backend says {result}",
+            f"crawl({message.arguments}) fetched nothing and should return 'skipped', but the"
+            f" backend says {result}",
         )
 
 
@@ -172,9 +218,12 @@ def _reports_outages(urls: Sequence[str]) -> None:
     reported = client.lrange("outages", 0, -1) if client.type("outages") == "list" else []
     for url in [*urls, *reported]:
         page = short_url(url)
-        require(url in reported, f"{page} failed every attempt, and nobody was told")
-        require(url in urls, f"{page} was reported as an outage, and did not have one")
-        require(reported.count(url) == 1, f"the outage of {page} was reported more than once")
+        reason = f"outages should be reported, but {page} failed every attempt, and nobody was told"
+        require(url in reported, reason)
+        reason = f"only a page that uses up its retries should be reported, but {page} was too"
+        require(url in urls, reason)
+        count = reported.count(url)
+        require(count == 1, f"{page} should be reported once, but it was reported {count} times")
 
 
 def _last_attempts(trace: Trace) -> dict[str, Attempt]:
@@ -210,13 +259,15 @@ def _crawl(
         _waits_as_asked(crawl, page)
     _tries_again(trace)
     missing = [short_url(p.url) for p in pages if _has_requests_left(story.answers(trace, p.url))]
-    require(not missing, f"the crawl ended with pages missing: {', '.join(missing)}")
+    reason = "every page that can be reached should be fetched, but the crawl ended with pages"
+    require(not missing, f"{reason} missing: {', '.join(missing)}")
     _records_agree(trace)
     _duplicates_skip(trace)
     _reports_outages(outages)
     stored = {write.task_id for write in trace.of(ev.Wrote) if write.stored}
     unread = len(stored - _crawls(trace).keys())
-    require(not unread, f"the backend holds {counted(unread, 'result')} that nobody will read")
+    found = f"the backend also holds {counted(unread, 'result')} that nobody will read"
+    require(not unread, f"only `crawl` should store results, but {found}")
 
 
 def _night(

@@ -20,7 +20,7 @@ __all__ = ["incident", "live_incident", "new_database", "url_of"]
 
 lesson = Lesson(
     minutes=20,
-    show_live="Examine the live incident together, and then let pairs take one incident each.",
+    show_live="Examine the live incident together, and then give each pair one incident.",
     wrong_predictions=(
         "Expect people to read PENDING as 'still on the queue' in every incident, and to think"
         " that `get()` cannot return a result that its own backend does not hold."
@@ -58,23 +58,23 @@ lesson = Lesson(
 # For each suspect: how to rule it out, and what the worker's code or its timeline would show.
 _SUSPECTS = {
     "No worker reads its queue.": (
-        "Then its message would still be in Redis, in a queue that the worker does not read.",
+        "If so, `waiting in Redis` would show a queue that is missing from `reads queues`.",
         "which no worker reads",
     ),
     "The worker does not know the task.": (
-        "Then the name that the caller sends, `crawl`, would be missing from `knows tasks`.",
+        "If so, `knows tasks` would not list `crawl`, the name that the caller sends.",
         "no task has that name",
     ),
-    "Nothing is broken: the worker has it, and will get to it.": (
-        "Then the worker would list it as running, reserved or scheduled.",
+    "The worker has it, and has not started it.": (
+        "If so, `reserved` or `scheduled` would list this task.",
         "crawl #2: SUCCESS",
     ),
     "The task's result is ignored.": (
-        "Then `knows tasks` would say `ignore_result=True`.",
+        "If so, `knows tasks` would say `ignore_result=True`.",
         "ignore_result=True",
     ),
-    "The worker has a different result backend, or none.": (
-        "Then `stores results in` would not give the caller's address.",
+    "The worker has another backend, or none.": (
+        "If so, `stores results in` would differ from the caller's backend.",
         r'backend=".*/1"|broker=.*\n\)',
     ),
 }
@@ -83,48 +83,50 @@ _SUSPECTS = {
 def _diagnosis(cause: str, evidence: str) -> Question:
     assert cause in _SUSPECTS
     choices = [
-        Choice(text, evidence if text == cause else reply, shows, right=text == cause)
+        Choice(text, evidence if text == cause else f"{reply} {evidence}", shows, text == cause)
         for text, (reply, shows) in _SUSPECTS.items()
     ]
     return Question("What is the cause?", choices)
 
 
 while_it_happens = _diagnosis(
-    "Nothing is broken: the worker has it, and will get to it.",
-    "The worker has reserved it, and its one process is running another task.",
+    "The worker has it, and has not started it.",
+    "Here `reserved` lists this task, and the worker's only process is running another.",
 )
 incident_1 = _diagnosis(
     "No worker reads its queue.",
-    "One message waits in `crawling`, and the worker reads only `celery`.",
+    "Here one message is waiting in `crawling`, and the worker reads only `celery`.",
 )
 incident_2 = _diagnosis(
     "The task's result is ignored.",
-    "The worker ran it and has the right backend, but the task says `ignore_result=True`.",
+    "Here the worker has started the task, and `knows tasks` says `ignore_result=True`.",
 )
 incident_3 = _diagnosis(
     "The worker does not know the task.",
-    "The message has left the queue and nothing ran. The caller sent `crawl`, and the worker"
-    " knows only `crawler.tasks.crawl`.",
+    "Here the caller sent `crawl`, and the worker knows only `crawler.tasks.crawl`.",
 )
 
 get_across_databases = Question(
     "The worker stores results in database 1, and the caller reads database 0. What does the"
-    " caller's `get()` do?",
+    " caller see?",
     [
         Choice(
-            "It times out, and the state is PENDING.",
-            "That would follow if `get()` only read the key. On Redis it also listens.",
+            "`get()` times out, and a new handle says PENDING.",
+            "That would happen if `get()` only read the result's key. On Redis it also subscribes"
+            " to the result, and it received `'done'` that way.",
             shows="TimeoutError",
         ),
         Choice(
-            "It returns `'done'`, and yet a new handle says PENDING.",
-            "The result reached `get()` by another route than the key.",
+            "`get()` returns `'done'`, and a new handle says PENDING.",
+            "`get()` received the result that the worker published, but the key is in the other"
+            " database.",
             shows=r"get\(\): +done\nnew handle: +PENDING",
             right=True,
         ),
         Choice(
-            "It returns `'done'`, and from then on the state is SUCCESS for everyone.",
-            "`get()` copies nothing into the caller's database. Only that one handle knows.",
+            "`get()` returns `'done'`, and a new handle says SUCCESS.",
+            "`get()` did receive the result. But it copies nothing into database 0, so a new"
+            " handle found no key there.",
             shows="new handle: +SUCCESS",
         ),
     ],
@@ -132,7 +134,8 @@ get_across_databases = Question(
 
 
 def _each_task_found_its_row(run: Run) -> None:
-    require(not run.trace.of(RowMissing), "a task looked for its row, and found none")
+    reason = "every task should find its row, but one looked for its row and found none"
+    require(not run.trace.of(RowMissing), reason)
 
 
 def _submit_in_turn(caller: Caller, batches: Sequence[list[str]]) -> list[str]:
@@ -157,17 +160,20 @@ def _situation(name: str, batches: Sequence[list[str]], *allowed: list[str]) -> 
         rows = _submit_in_turn(caller, batches)
         require(
             any(Counter(rows) == Counter(urls) for urls in allowed),
-            f"the committed rows are {listed(rows)}, and should be {listed(allowed[0])}",
+            f"the committed rows should be {listed(allowed[0])}, but they are {listed(rows)}",
         )
         order = caller.wait_for_all(URL)
-        require(rows or not order.trace.tasks, "a task was sent for a row that was rolled back")
+        reason = "no task should be sent, but one was sent for a row that was rolled back"
+        require(rows or not order.trace.tasks, reason)
         for page in map(order.for_url, rows):
             with adding_to_reasons(f"for {short_url(page.url)}, "):
                 must.fetch(page)
                 must.request(page, at_most=1)
                 must.mark(page, "ok")
         requested = {request.url for request in order.trace.of(story.Requested)}
-        require(requested.issubset(rows), "a page was fetched that has no committed row")
+        extra = listed(sorted(requested.difference(rows)))
+        reason = f"only pages with a committed row should be fetched, but {extra} had none"
+        require(requested.issubset(rows), reason)
 
     causes = [_each_task_found_its_row] if has_rows else []
     return situation(name, submit, causes=causes, most_attempts=20, expects_a_task=has_rows)

@@ -18,17 +18,17 @@ lesson = Lesson(
     minutes=20,
     show_live="Draw the tree with `max_retries=3`, then change it to 4 and draw it again.",
     wrong_predictions=(
-        "Those who took the capstone may distrust `except MaxRetriesExceededError` even where"
-        " it works. For the two calls to `retry`, a likely answer is 7, which misses that they"
-        " compound."
+        "After the capstone, people may expect `except MaxRetriesExceededError` to fail here too."
+        " For the two calls to `retry`, a likely answer is 7, which misses that every retry makes"
+        " both calls again."
     ),
-    discuss="How long an outage does your most important task outlast? Add up its delays.",
+    discuss="Add up the delays of your most important task. How long an outage can it survive?",
     cut_when_late='The jitter plot, and "When the broker is down".',
     symptoms={
         "The code under `except MaxRetriesExceededError` never runs": (
             "`retry` was given `exc=`, so it raises that exception when the retries run out."
         ),
-        "The retries run out, and a check against `self.max_retries` never fires": (
+        "The retries run out, and a check against `self.max_retries` is never true": (
             "A lower limit was passed to `retry`. `self.max_retries` is still the task's own."
         ),
         "A task runs far more often than `max_retries` allows, all under one id": (
@@ -38,7 +38,7 @@ lesson = Lesson(
             "Only `autoretry_for` reads `retry_backoff`. A call to `retry` needs a `countdown`."
         ),
         "A task with a `retry_policy` fails and is not retried": (
-            "`retry_policy` governs sending the message to the broker, not running the task."
+            "`retry_policy` applies to sending the message to the broker, not to running the task."
         ),
         "`apply_async` blocks for about 20 s, and logs `Connection to Redis lost`": (
             "The Redis result backend is reconnecting. It has a retry policy of its own, in"
@@ -52,19 +52,22 @@ last_attempt = Question(
     "The site stays down. How does the third attempt end?",
     [
         Choice(
-            "The URL is marked failed, and the task fails with `MaxRetriesExceededError`.",
-            "This code is fine. `retry` was given no `exc`, so it raises what the handler expects.",
+            "The task fails, and the URL is marked failed.",
+            "With no retries left, `retry` raised `MaxRetriesExceededError`, which the inner"
+            " handler catches.",
             shows=r"(?s)backend says: +FAILURE MaxRetriesExceededError.*bookkeeping .*: failed",
             right=True,
         ),
         Choice(
-            "The task fails with `SiteDown`, and the URL is never marked.",
-            "That happens when `retry` is given `exc=err`. Here it is not.",
+            "The task fails, and the URL is never marked.",
+            "That would happen if `retry` raised `SiteDown` again. This call is not given the"
+            " error, so it raised `MaxRetriesExceededError`, and the handler marked the URL.",
             shows=r"backend says: +FAILURE SiteDown",
         ),
         Choice(
-            "It sends nothing, and the task stays in RETRY for ever.",
-            "An attempt that cannot retry still has to end, and the worker stores how it did.",
+            "The task sends no retry, and stays in RETRY for ever.",
+            "It did send no retry. But `retry` then raised `MaxRetriesExceededError`, so the"
+            " handler marked the URL, and the worker stored FAILURE.",
             shows=r"backend says: +RETRY",
         ),
     ],
@@ -74,29 +77,42 @@ how_many_attempts = Question(
     "The site stays down, and `max_retries` is 3. How many attempts are there?",
     [
         Choice(
-            "4: the first, and three retries.",
-            "That needs something to count the retries of a task id. Nothing does: each message"
-            " carries its own count.",
+            "4 attempts.",
+            "That is the first attempt and three retries, as `max_retries` suggests. But each"
+            " attempt sent two retries, and Celery keeps no total for a task: 1 + 2 + 4 + 8 = 15.",
             shows=r"^4 attempts",
         ),
         Choice(
-            "7: the first, and three retries for each of the two calls.",
-            "Both calls do send a message. But each of those messages runs both calls again.",
+            "7 attempts.",
+            "That would be three retries for each of the two calls. Both calls do send a message,"
+            " but each of those messages runs both calls again: 1 + 2 + 4 + 8 = 15.",
             shows=r"^7 attempts",
         ),
         Choice(
-            "15: they double each time.",
-            "Every attempt with retries left sends two more: 1 + 2 + 4 + 8.",
+            "15 attempts.",
+            "Every attempt that has retries left sends two more: 1 + 2 + 4 + 8.",
             shows=r"^15 attempts",
             right=True,
         ),
         Choice(
             "It never stops.",
-            "Each message's count is one more than its sender's, so every branch reaches the"
-            " limit.",
+            "The attempts do multiply. But each retry carries a count one higher than the attempt"
+            " that sent it, and none is sent beyond a count of 3: 1 + 2 + 4 + 8 = 15.",
             shows=r"^([5-9]\d|\d{3,}) attempts",
         ),
     ],
+    code="""\
+@app.task(bind=True, max_retries=3)
+def fetch(self, url):
+    try:
+        try:
+            site.get(url)
+        except SiteDown as err:
+            self.retry(exc=err, countdown=30)
+        return "done"
+    except Exception as err:
+        self.retry(exc=err, countdown=30)
+""",
 )
 
 
@@ -167,18 +183,23 @@ def _keeps_to_the_schedule(run: Run) -> None:
     for attempt in run.trace.attempts:
         answers = [request.answer for request in attempt.of(story.Requested)]
         sent = attempt.retries_sent
-        require(not ("gone" in answers and sent), "it retried a page that is gone")
+        reason = "a page that is gone should not be retried, but the task retried it"
+        require(not ("gone" in answers and sent), reason)
         if "down" not in answers or not attempt.of(ev.Finished):
             continue
         failures[attempt.message.task_id] += 1
         number = failures[attempt.message.task_id]
         if number > len(_DELAYS):
-            require(not sent, "it retried a sixth time")
+            require(not sent, "the task should give up after five retries, but it sent a sixth")
             continue
-        require(sent, f"attempt {number} sent no retry")
+        require(
+            sent, f"the site was down, so attempt {number} should send a retry, but it sent none"
+        )
         wait, due = sent[0].delay, _DELAYS[number - 1]
         # A delay given as `eta` is measured, and so a little short.
-        require(abs(wait - due) < 1, f"retry {number} waits {wait:g} s, and should wait {due} s")
+        require(
+            abs(wait - due) < 1, f"retry {number} should wait {due} s, but it waited {wait:g} s"
+        )
 
 
 def _marks_ok_only_once_fetched(caller: Caller) -> None:
@@ -187,7 +208,8 @@ def _marks_ok_only_once_fetched(caller: Caller) -> None:
         if isinstance(event, story.Requested) and event.answer == "ok":
             fetched.add(event.url)
         elif isinstance(event, story.Marked) and event.status == "ok":
-            require(event.url in fetched, "the URL was marked ok before its page was fetched")
+            reason = "the page should be fetched first, but the URL was marked ok before that"
+            require(event.url in fetched, reason)
 
 
 def _gave_up(order: Order, requests: int) -> None:

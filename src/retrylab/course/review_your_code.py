@@ -12,12 +12,13 @@ from retrylab.grading.exercise import Exercise
 lesson = Lesson(
     minutes=20,
     show_live=(
-        "Let the room apply the checklist to the four hits. Then run the audit, and read the call"
-        " path from `fetch_article` downwards."
+        "Let the room apply the checklist to the four calls. Then run the audit, and read out the"
+        " calls that lead from `fetch_article` to the retry."
     ),
     wrong_predictions=(
-        "Most clear both hits, or suspect `fetch_robots`, where a broad handler is in plain view."
-        " Few ask who calls the helper. Later they suspect `fetch_robots` again, and it is fine."
+        "Most think that both calls are fine, or suspect `fetch_robots`, whose broad handler they"
+        " can see. Few ask what calls `try_again_later`. In the second question they suspect"
+        " `fetch_robots` again, though it is correct."
     ),
     discuss="What did the audit find in your own repository, and how would you confirm it?",
     cut_when_late="The exercise. Keep the last step, on the learner's own repository.",
@@ -29,44 +30,62 @@ lesson = Lesson(
 )
 
 what_was_missed = Question(
-    "The checklist passed two of the four hits. Can the `Retry` of either be swallowed?",
+    "These two calls passed the checklist. Will the audit report a problem with either?",
     [
         Choice(
-            "No: neither is in the body of a `try` with a broad handler.",
-            "Not in its own function. But an exception does not stop at the end of a function.",
+            "No: the checklist missed nothing in either of them.",
+            "Neither function swallows its own `Retry`. But an exception travels on to the"
+            " function's callers, and two handlers there swallow the one from `try_again_later`.",
             shows=r"(?s)\A(?!.*swallowed-retry)",
         ),
         Choice(
-            "Yes, the one in `fetch_robots`, by the `except Exception` below it.",
-            "That handler covers the body of the `try`, and not the `except` clause above it.",
+            "Yes: the `Retry` from `fetch_robots` is swallowed.",
+            "Its `except Exception` looks suspicious, but covers only the body of the `try`. The"
+            " `Retry` that is swallowed comes from `try_again_later`, in `backoff.py`.",
             shows=r"fetch_robots \w+ Retry",
         ),
         Choice(
-            "Yes, the one in `backoff.py`, by a handler that grep did not show.",
-            "There are two such handlers. Open the result, and follow the calls from each.",
+            "Yes: the `Retry` from `try_again_later` is swallowed.",
+            "Two broad handlers further up the call stack catch it, and grep showed neither.",
             shows=r"(?s)swallowed-retry.*backoff\.py:12",
             right=True,
         ),
     ],
+    code="""\
+def fetch_robots(self: Task, url: str) -> str:
+    try:
+        return site.get(url).text
+    except SiteDown as err:
+        raise self.retry(exc=err, countdown=60) from err
+    except Exception:
+        return ""
+...
+def try_again_later(task: Task, error: Exception) -> NoReturn:
+    wait = FIRST_WAIT * 2**task.request.retries
+    raise task.retry(exc=error, countdown=wait)
+""",
 )
 
 out_of_retries = Question(
     "The site stays down. How does `fetch_robots` end?",
     [
         Choice(
-            "In SUCCESS, with `''`: the broad handler catches the last error.",
-            "It would, if `retry` were called in the body of the `try`.",
+            "In SUCCESS, with an empty string.",
+            "That would happen if `retry` were called in the body of the `try`. It is called in"
+            " an `except` clause, so `except Exception` does not catch the last `SiteDown`.",
             shows=r"backend: SUCCESS",
         ),
         Choice(
-            "In FAILURE, with `SiteDown`, as it should.",
-            "Both `Retry` and the last error are raised where no handler covers them.",
+            "In FAILURE, with `SiteDown`.",
+            "`retry` raises the last `SiteDown` inside an `except` clause, where the broad"
+            " handler cannot catch it.",
             shows=r"backend: FAILURE SiteDown",
             right=True,
         ),
         Choice(
-            "In FAILURE, with `MaxRetriesExceededError`, and the site's error is lost.",
-            "That is what `retry` raises when it is given no `exc`.",
+            "In FAILURE, with `MaxRetriesExceededError`.",
+            "`retry` raises that only when it is given no `exc`. This call passes `exc=err`, so"
+            " it raises `SiteDown`.",
             shows=r"MaxRetriesExceededError",
         ),
     ],
@@ -85,7 +104,7 @@ def _check_feed(order: Order, feed: Page) -> None:
     checks.waits_as_asked(order, feed)
     checks.retries_at_most_twice(order)
     if checks.last_answer(order) == "ok":
-        reason = "the URL was marked failed before the feed was fetched"
+        reason = "a feed that is fetched should never be marked failed, but this one was"
         require("failed" not in order.marks, reason)
         must.succeed(order, feed.links)
     else:

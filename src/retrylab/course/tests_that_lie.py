@@ -15,10 +15,10 @@ lesson = Lesson(
     show_live="Run the eager test on the faulty task, and then the same test on the worker.",
     wrong_predictions=(
         "Expect people to think that a direct call retries, and that the eager test takes three"
-        " minutes. Once it has fooled them, they trust eager mode with nothing."
+        " minutes. After that, they expect eager mode to ignore `max_retries` too."
     ),
     discuss="Does any test in your project put a message on a queue? Which task should be first?",
-    cut_when_late="The question on a site that never lets up, and the last two rows of the grid.",
+    cut_when_late="The question about `max_retries`, and the last two rows of the grid.",
     symptoms={
         "The tests pass, and in production the log says `Retry in 180s`": (
             "Eager mode runs a retry at once, so no test saw its delay."
@@ -27,31 +27,31 @@ lesson = Lesson(
             "Eager mode never stores a result, so it never serialises one."
         ),
         "A correct task raises `Retry`, but only in tests": (
-            "`task_eager_propagates` hands `Retry` to the test instead of running the retry."
+            "`task_eager_propagates` raises `Retry` in the test instead of running the retry."
         ),
     },
     dropped=["three-ways"],
 )
 
 what_a_direct_call_does = Question(
-    "The task is correct. What does calling it as a function do?",
+    "The task is correct. What happens when you call it as a plain function?",
     [
         Choice(
             "It retries, and returns the links.",
-            "Something has to start the next attempt, as a worker does. Here there is only your"
-            " call.",
+            "On a worker it would. But in a direct call, there is nothing to start a second"
+            " attempt. `retry` sent nothing, and raised `RateLimited`.",
             shows="returned",
         ),
         Choice(
-            "It raises `Retry`, and leaves a message on the queue.",
-            "That is what happens inside a worker. `retry` can tell that it was called directly,"
-            " and sends nothing.",
+            "It raises `Retry`, and puts a retry on the queue.",
+            "That is what `retry` does on a worker. It can tell when the task was called"
+            " directly, so it sent nothing, and raised `RateLimited`.",
             shows="raised Retry",
         ),
         Choice(
-            "It raises `RateLimited`, and nothing is retried.",
-            "Called directly, `retry` raises the `exc` that you gave it, before it looks at"
-            " anything else.",
+            "It raises `RateLimited`, and does not retry.",
+            "In a direct call, `retry` sends nothing, and raises the exception that you passed as"
+            " `exc`.",
             shows=r"raised RateLimited\nrequests: 1",
             right=True,
         ),
@@ -59,54 +59,81 @@ what_a_direct_call_does = Question(
 )
 
 what_eager_mode_says = Question(
-    "The task would retry after 180 s. What does the test do in eager mode?",
+    "On a worker, this task would retry after 180 s. What does the test do in eager mode?",
     [
         Choice(
             "It passes at once.",
-            "With no queue, there is nowhere for a retry to wait.",
+            "Eager mode runs a retry immediately, and ignores its delay.",
             shows=r"passed(, within a few seconds| in 0 s)",
             right=True,
         ),
         Choice(
-            "It passes, but takes three minutes.",
-            "That would at least be noticed. But a delay is a field in a message, and eager mode"
-            " sends none.",
+            "It passes after three minutes.",
+            "You would at least notice that. But a delay is a field in a message, and eager mode"
+            " sends no messages. It ran the retry immediately.",
             shows=r"passed(, after a long wait| in 1[89]0 s)",
         ),
         Choice(
-            "It fails: `get()` times out after five seconds.",
-            "It would on a worker. In eager mode the task has ended before `delay()` returns,"
-            " so `get()` has nothing to wait for.",
+            "It fails, because `get()` times out.",
+            "A real wait of 180 s would outlast `get(timeout=5)`. But eager mode ran both"
+            " attempts immediately, so the result was ready before `delay()` returned.",
             shows="TimeoutError",
         ),
         Choice(
-            "It fails with `RateLimited`, because eager mode does not retry.",
-            "Eager mode does run the next attempt, which is what makes it convincing.",
+            "It fails with `RateLimited`.",
+            "That is what a direct call does. Eager mode does run the retry, immediately, so the"
+            " test passed.",
             shows="RateLimited",
         ),
     ],
+    code="""\
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        page = site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, timeout=60)
+    return page.links
+...
+def test_it_retries_after_a_rate_limit():
+    site.script(url, "busy", "ok", links=["/b"])
+    assert crawl.delay(url).get(timeout=5) == ["/b"]
+    assert site.requests(url) == 2
+""",
 )
 
 when_retries_run_out = Question(
-    "The site never lifts its rate limit. How does the task end in eager mode?",
+    "The site answers every request with a rate limit. How does the task end in eager mode?",
     [
         Choice(
-            "It never ends: with no message, nothing counts the retries.",
-            "Each eager attempt is told its number, as one on a worker is.",
+            "It never ends, and keeps retrying.",
+            "On a worker the count of retries is in the message, and eager mode sends none. But"
+            " it passes the count to each attempt itself, so the task failed after three"
+            " requests.",
             shows="RecursionError",
         ),
         Choice(
-            "As on a worker: in FAILURE with `RateLimited`, after three requests.",
-            "`retry` itself checks `max_retries`, and it is the same `retry` in both.",
+            "In FAILURE, after three requests.",
+            "`retry` itself checks `max_retries`, and it does so in eager mode too.",
             shows=r"eager: +FAILURE RateLimited, 3 requests\nworker: +FAILURE RateLimited, 3 ",
             right=True,
         ),
         Choice(
-            "In SUCCESS with `None`: eager mode loses the last error.",
-            "It keeps the error in the result, and `get()` raises it.",
+            "In SUCCESS, with the result `None`.",
+            "Eager mode does not raise the task's error in your test by default, but it does not"
+            " lose it. The result is FAILURE with `RateLimited`, as on a worker.",
             shows="eager: +SUCCESS",
         ),
     ],
+    code="""\
+@app.task(bind=True, max_retries=2)
+def crawl(self, url):
+    try:
+        page = site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, timeout=60)
+    return page.links
+""",
 )
 
 _HEAD = "@app.task(bind=True, max_retries=2)\ndef crawl(self, url):\n"
@@ -217,23 +244,26 @@ def crawl(self, url):
 
 def _tests_ran(endings: Sequence[Ending]) -> None:
     for ending in endings:
-        reason = f"pytest reports an error in `{ending.test}`, with `{ending.why}`"
-        require(ending.how != "error", reason)
-        require(ending.how != "unfinished", f"`{ending.test}` {ending.why}")
-    require(endings, "no test ran: pytest runs functions named `test_...`")
+        reason = f"your test should run, but pytest reports an error in `{ending.test}`"
+        require(ending.how != "error", f"{reason}, with `{ending.why}`")
+        reason = f"your test should finish, but `{ending.test}` {ending.why}"
+        require(ending.how != "unfinished", reason)
+    require(endings, "pytest should run a function named `test_...`, but no test ran")
 
 
 def _tests_pass(endings: Sequence[Ending]) -> None:
     _tests_ran(endings)
     for ending in endings:
-        reason = f"`{ending.test}` fails on correct code, with `{ending.why}`"
+        reason = (
+            f"`{ending.test}` should pass on the correct task, but it failed with `{ending.why}`"
+        )
         require(ending.how != "failed", reason)
 
 
 def _a_test_fails(endings: Sequence[Ending]) -> None:
     if not any(ending.how == "failed" for ending in endings):
         _tests_ran(endings)
-        raise BrokenPromise("your test passes, and would let this fault through")
+        raise BrokenPromise("your test should fail on this faulty task, but it passed")
 
 
 def _situation(name: str, delay: str, check: Callable[[Sequence[Ending]], None]) -> UnderPytest:

@@ -18,12 +18,12 @@ lesson = Lesson(
     minutes=20,
     show_live="The explorer. Follow `except Exception` across the three pools, under each limit.",
     wrong_predictions=(
-        "Most expect the guard to pass the soft limit, since it comes from Celery. Having seen the"
-        " handler catch it, they expect the same on gevent. Then they expect gevent to cut the"
-        " slow `finally` off, as prefork did."
+        "Most expect the guard to let the soft limit's exception through, since it comes from"
+        " Celery. Once they have seen the handler catch it, they expect the same on gevent. Then"
+        " they expect gevent to interrupt the slow `finally`, as prefork did."
     ),
     discuss="Which pool does each of your queues run on, and which limits does it ignore?",
-    cut_when_late='"What a task can do on gevent", and the solo pool.',
+    cut_when_late='"Three more tasks on gevent", and the solo pool.',
     symptoms={
         "A task that ran out of time is recorded as SUCCESS": (
             "A broad handler caught `SoftTimeLimitExceeded`."
@@ -33,7 +33,7 @@ lesson = Lesson(
         ),
         "A task runs far past its time limit": (
             "The threads and solo pools enforce no limit. gevent has no soft limit, and cannot"
-            " interrupt code that computes."
+            " interrupt code that keeps the CPU busy."
         ),
     },
 )
@@ -42,40 +42,46 @@ soft_limit = Question(
     "The site never answers. What does the backend say in the end?",
     [
         Choice(
-            "FAILURE, with `SoftTimeLimitExceeded`: the guard lets Celery's exceptions through.",
-            "The guard lets through only a `TaskPredicate`, and this exception is not one.",
+            "FAILURE, with `SoftTimeLimitExceeded`.",
+            "That exception was raised, but the guard lets through only a `TaskPredicate`, and"
+            " this is not one. `except Exception` caught it, and the task returned `'gave up'`.",
             shows=r"backend says: +FAILURE SoftTimeLimitExceeded",
         ),
         Choice(
             "SUCCESS, with `'gave up'`.",
-            "The limit arrives as an ordinary exception, in the body of the `try`.",
+            "The soft limit raised an ordinary exception inside the `try`, and `except Exception`"
+            " caught it.",
             shows=r"backend says: +SUCCESS 'gave up'",
             right=True,
         ),
         Choice(
-            "FAILURE, with `TimeLimitExceeded`: the soft limit warns, and the hard one stops it.",
-            "The worker does log a warning, but it also raises an exception inside the task.",
+            "FAILURE, with `TimeLimitExceeded`.",
+            "The soft limit sounds like a mere warning, but it raises an exception inside the"
+            " task. `except Exception` caught that, and the task returned before the hard limit.",
             shows=r"backend says: +FAILURE TimeLimitExceeded",
         ),
     ],
 )
 
 on_gevent = Question(
-    "The same task and the same silent site, on gevent. What happens?",
+    "Again the site never answers. What happens on gevent?",
     [
         Choice(
-            "As before: the handler marks the URL, and the result is `'gave up'`.",
-            "That took a soft limit, and this pool has none.",
+            "The task returns `'gave up'`, and the URL is marked failed.",
+            "That happened on prefork because of the soft limit, which gevent ignores. The hard"
+            " limit raised `Timeout`, and `except Exception` did not catch it.",
             shows=r"backend says: +SUCCESS 'gave up'",
         ),
         Choice(
-            "The hard limit fails the task, and the handler marks the URL on the way out.",
-            "The hard limit does raise inside the task, but what it raises is not an `Exception`.",
+            "The task fails, and the URL is marked failed.",
+            "The hard limit did raise an exception inside the task. But that `Timeout` is not a"
+            " subclass of `Exception`, so the handler never ran.",
             shows=r"FAILURE.*\nbookkeeping says: .*failed",
         ),
         Choice(
-            "The hard limit fails the task, and the URL gets no mark.",
-            "The handler that caught too much on prefork catches too little here.",
+            "The task fails, and the URL is never marked.",
+            "gevent ignored the soft limit, and its hard limit raised `Timeout`, which `except"
+            " Exception` does not catch.",
             shows=r"FAILURE.*\nbookkeeping says: +no mark",
             right=True,
         ),
@@ -83,25 +89,36 @@ on_gevent = Question(
 )
 
 slow_finally = Question(
-    "The site never answers. On gevent, what becomes of `fetch_and_tidy`'s slow `finally`?",
+    "The site never answers, so the task reaches its hard limit on gevent. What happens?",
     [
         Choice(
-            "It runs to its end and marks the URL, and then the task fails.",
-            "`Timeout` is raised once, and nothing stops the task after that.",
+            "The URL is marked failed, and the task fails.",
+            "gevent raises `Timeout` once, and does nothing more to stop the task, so the"
+            " `finally` ran to its end.",
             shows=r"FAILURE.*\nbookkeeping says: .*failed",
             right=True,
         ),
         Choice(
-            "It is cut off before the mark, as on prefork.",
-            "Prefork kills the task's process. On gevent that would kill the whole worker.",
+            "The URL is never marked, and the task fails.",
+            "That happened on prefork, which kills the task's process. On gevent that would kill"
+            " the whole worker, so it only raises `Timeout`, and the `finally` ran to its end.",
             shows=r"bookkeeping says: +no mark",
         ),
         Choice(
-            "It marks the URL, and so swallows the limit: the task is a SUCCESS.",
-            "A `finally` swallows an exception only if it returns, and this one does not.",
+            "The URL is marked failed, and the task succeeds.",
+            "The URL was marked. But a `finally` swallows an exception only if it returns, so"
+            " `Timeout` reached the worker, and the task failed.",
             shows=r"backend says: +SUCCESS",
         ),
     ],
+    code="""\
+def fetch_and_tidy(url):
+    try:
+        site.get(url)
+    finally:
+        time.sleep(0.5)  # a slow clean-up
+        mark_failed(url)
+""",
 )
 
 
@@ -113,9 +130,9 @@ _HANDLERS = {
 }
 _LIMITS = {"a soft limit": "soft_time_limit", "a hard limit": "time_limit"}
 
-_SLOW_PAGE = f"""\
-url = "{URL}"
-site.script(url, "slow", seconds=2)
+_SLOW_PAGE = """\
+url = "{url}"
+site.script(url, "slow", seconds={seconds})
 result = fetch.delay(url)
 settle()  # until the worker has finished
 print("state: ", result.state)
@@ -125,11 +142,14 @@ print("mark:  ", status(url))
 
 
 def _fetch_slow_page(pool: str, handler: str, limit: str) -> Experiment:
-    head = f"@app.task({_LIMITS[limit]}=0.5)\ndef fetch(url):"
+    head = f"@app.task({_LIMITS[limit]}=1)\ndef fetch(url):"
     code = task_code(head, FETCH_AND_MARK, _HANDLERS[handler])
     # A slot for each setting that shares the pool's worker, so that they wait side by side.
     slots = len(_HANDLERS) * len(_LIMITS)
-    return Experiment(code, _SLOW_PAGE, f"--pool {pool} --concurrency {slots}")
+    # Prefork times a task from another process, which a busy machine can delay until a short page
+    # has arrived. A long page costs nothing there, since both limits end the request.
+    caller = _SLOW_PAGE.format(url=URL, seconds=15 if pool == "prefork" else 2)
+    return Experiment(code, caller, f"--pool {pool} --concurrency {slots}")
 
 
 def _fate_of_the_limit(run: Run) -> Outcome:
@@ -178,10 +198,11 @@ def _slow_page(name: str, pool: str, outages: int = 0) -> Situation:
         page = Page(URL, "down " * outages + "slow ok", seconds=_SLOW_SECONDS)
         order = caller.order("crawl", page.script())
         timed_out = any(raised.exception == "TimedOut" for raised in order.trace.of(ev.Raised))
-        why = ": its TimedOut is a kind of SiteDown" if timed_out else ""
-        require(len(order.trace.retries) <= outages, f"the slow page was retried{why}")
+        why = ", because `TimedOut` is a subclass of `SiteDown`" if timed_out else ""
+        reason = f"a slow page should not be retried, but the task retried it{why}"
+        require(len(order.trace.retries) <= outages, reason)
         must.request(order, outages + 1, outages + 1)
-        reason = f"the page takes {_SLOW_SECONDS} s, and nothing stopped the request"
+        reason = f"a page that takes {_SLOW_SECONDS} s should time out, but nothing stopped it"
         require(order.marks[-1:] != ["ok"], reason)
         must.end_in(order, "FAILURE")
         must.mark(order, "failed")

@@ -27,8 +27,8 @@ lesson = Lesson(
         " `index`."
     ),
     wrong_predictions=(
-        "Expect people to think that a chain advances once, as if something kept its position,"
-        " and that the tail of a failed chain stays PENDING."
+        "Expect people to think that a chain advances once, as if something tracked its progress,"
+        " and that the last task of a failed chain stays PENDING."
     ),
     discuss="Which of your tasks return a value that means failure? What runs after them?",
     cut_when_late="The three sections on chords. Explain `.si(url)`, which the solution uses.",
@@ -60,66 +60,107 @@ a_retry_in_a_chain = Question(
     "The site is down for the first request only, so `fetch` retries. What is `index` called with?",
     [
         Choice(
-            "The page, once: the chain waits for the retry.",
-            "Only an attempt that returns sends the next task.",
+            "The page's text.",
+            "Only an attempt that returns sends the next task, so `index` waited for the retry.",
             shows=r"\A(?![\s\S]*index\(None)[\s\S]*index\('The page",
             right=True,
         ),
         Choice(
-            "`None`, since the first attempt has no `return` after its retry.",
-            "`retry` raises, so that attempt never reaches the end of the function.",
+            "`None`, from the first attempt.",
+            "There is no `return` after the call to `retry`, so it looks as if the attempt"
+            " returns `None`. But `retry` raises `Retry`. Only the second attempt returned, with"
+            " the page.",
             shows=r"index\(None",
         ),
         Choice(
-            "Nothing: the retry is a new message, and is no part of the chain.",
-            "It is a new message, but `retry` copies the rest of the chain into it.",
+            "Nothing: `index` is never called.",
+            "A retry is a new message, so you might expect it to lose the chain. But `retry`"
+            " copies the rest of the chain into that message, and `index` got the page.",
             shows=r"\A(?![\s\S]*index\()",
         ),
     ],
+    code="""\
+def fetch(self, url):
+    try:
+        return site.get(url).text
+    except SiteDown as err:
+        self.retry(exc=err, countdown=30)
+...
+def index(text):
+    return f"indexed: {text}"
+""",
 )
 
 what_index_gets = Question(
     "The site is down for the first request only. What is `index` called with?",
     [
         Choice(
-            "The page, once: the chain waits for the retry.",
-            "It would, if `Retry` reached the worker. Here the first attempt returns.",
+            "The page's text, and nothing else.",
+            "That happens when `Retry` reaches the worker. Here the first attempt swallowed it"
+            " and returned, so `index` was called with `'gave up'` before it got the page.",
             shows=r"\A(?![\s\S]*index\('gave up'\))",
         ),
         Choice(
-            "`'gave up'`, once: the chain has moved on by the time of the retry.",
-            "Nothing records how far a chain has got, so nothing knows that it has moved on.",
+            "`'gave up'`, and nothing else.",
+            "The first attempt did send `index('gave up')`. But nothing records that the chain"
+            " has moved on, so the retry sent `index` again, with the page.",
             shows=r"\A(?![\s\S]*index\('The page)",
         ),
         Choice(
-            "`'gave up'`, and then again with the page.",
-            "Two attempts of `fetch` return, and each sends the next task.",
+            "`'gave up'`, and later the page.",
+            "Both attempts of `fetch` returned, and each sent the next task.",
             shows=r"index\('gave up'\)[\s\S]*index\('The page",
             right=True,
         ),
     ],
+    code="""\
+def fetch(self, url):
+    try:
+        try:
+            return site.get(url).text
+        except SiteDown as err:
+            self.retry(exc=err, countdown=30)
+    except Exception:
+        return "gave up"
+...
+def index(text):
+    return f"indexed: {text}"
+""",
 )
 
 the_tail = Question(
-    "`fetch` fails, so `notify` is never sent. What state does the backend give for `notify`?",
+    "`fetch` fails with `NotFound`, so `notify` is never sent. What state does the backend give"
+    " for `notify`?",
     [
         Choice(
-            "PENDING, since nothing was ever stored for it.",
-            "Then a caller would wait for it for ever. The worker prevents that.",
+            "PENDING.",
+            "A task that never ran usually has no record, and so is PENDING. But a caller would"
+            " then wait for ever, so the worker stored `fetch`'s FAILURE for `notify` too.",
             shows=r"notify \(not sent\): PENDING",
         ),
         Choice(
-            "FAILURE, with the exception that `fetch` raised.",
-            "The worker stores the same failure under the id of every later task.",
+            "FAILURE.",
+            "The worker stored `fetch`'s failure under the id of every later task in the chain.",
             shows=r"notify \(not sent\): FAILURE NotFound",
             right=True,
         ),
         Choice(
-            "REVOKED, since it was cancelled.",
-            "Revoking tells workers to skip a message, and here there is no message to skip.",
+            "REVOKED.",
+            "It was cancelled, in a sense. But revoking tells workers to skip a message, and no"
+            " message was sent. The worker stored `fetch`'s FAILURE for `notify` too.",
             shows=r"notify \(not sent\): REVOKED",
         ),
     ],
+    code="""\
+def fetch(self, url):
+    try:
+        return site.get(url).text
+    except SiteDown as err:
+        self.retry(exc=err, countdown=30)
+...
+def notify(outcome):
+    return "customer told"
+""",
 )
 
 SEARCH = "https://search.example.com"
@@ -207,7 +248,7 @@ when_callbacks_fire = Explorer(
 def _state_of(handle: object) -> str:
     if not isinstance(handle, AsyncResult):
         what = "None" if handle is None else f"a {type(handle).__name__}"
-        return f"unknown (`crawl` returned {what}, and no task's handle)"
+        return f"unknown (`crawl` returned {what} instead of the workflow's result)"
     if isinstance(handle.backend, DisabledBackend):
         return "unknown (the app has no result backend)"
     return str(handle.state)
@@ -215,38 +256,42 @@ def _state_of(handle: object) -> str:
 
 def _index_holds(urls: Sequence[str], in_any_order: bool) -> None:
     client = unrecorded_client()
-    require(client.type("index") in ("list", "none"), "`index` is not a Redis list")
+    kind = client.type("index")
+    require(kind in ("list", "none"), f"`index` should be a Redis list, but it is a {kind}")
     held, texts = client.lrange("index", 0, -1), [f"The page at {url}" for url in urls]
     if in_any_order:
         held.sort()
     should = {0: "be empty", 1: "hold the page once"}.get(len(texts), f"hold {texts}")
-    require(held == sorted(texts), f"the index holds {held}, and should {should}")
+    require(held == sorted(texts), f"the index should {should}, but it holds {held}")
 
 
 def _retries_rightly(trace: Trace, url: str) -> None:
     answers = story.answers(trace, url)
-    require("gone" not in answers[:-1], "it retried a page that is gone")
+    reason = "a page that is gone should not be retried, but `fetch` retried it"
+    require("gone" not in answers[:-1], reason)
     if "down" in answers:
         for attempt in trace.attempts:
             asked = sum(request.url == url for request in attempt.of(story.Requested))
-            reason = "one attempt asked the site again: a retry should go through the queue"
+            reason = f"a retry should go through the queue, but one attempt made {asked} requests"
             require(asked <= 1, reason)
-        require(answers != ["down"], "the site was down, and no retry asked it again")
-        require(len(answers) <= 3, "it retried more than twice")
+        require(answers != ["down"], "`fetch` should retry when the site is down, but it did not")
+        require(len(answers) <= 3, "`fetch` should retry at most twice, but it retried more often")
 
 
 def _ends_rightly(order: Order, indexed: bool, state: str, first_mark: str | None) -> None:
-    require(order.answers, "the page was never fetched")
+    require(order.answers, "the page should be fetched, but it was never requested")
     mark = status(order.url)
     right, wrong = ("ok", "failed") if indexed else ("failed", "ok")
-    require(wrong not in (*order.marks, first_mark, mark), f"the URL was marked {wrong}")
+    why = "the page was indexed" if indexed else "the page was not indexed"
+    reason = f"{why}, so the URL should never be marked {wrong}, but it was"
+    require(wrong not in (*order.marks, first_mark, mark), reason)
     if order.answers[-1] == "busy":  # no promise says how this one ends
         return
-    require(mark == right, f"the URL was never marked {right}")
+    require(mark == right, f"{why}, so the URL should be marked {right}, but it has no mark")
     if indexed:
-        require(state != "FAILURE", "the page was indexed, and the workflow failed")
+        require(state != "FAILURE", f"{why}, so the workflow should succeed, but it failed")
     else:
-        require(state == "FAILURE", f"the workflow's state is {state}, not FAILURE")
+        require(state == "FAILURE", f"the workflow should end in FAILURE, but its state is {state}")
 
 
 def _situation(name: str, *rounds: Mapping[str, str], search: str = "ok") -> Situation:
@@ -277,7 +322,7 @@ def _situation(name: str, *rounds: Mapping[str, str], search: str = "ok") -> Sit
         for attempt in order.trace.attempts:
             asked = {request.url for request in attempt.of(story.Requested)}
             does_both = SEARCH in asked and len(asked) > 1
-            require(not does_both, "one task both fetched and indexed the page")
+            require(not does_both, "fetching and indexing should be two tasks, but one did both")
         for url in urls:
             with naming(url):
                 _ends_rightly(order.for_url(url), url in indexed, states[url], first_marks[url])
