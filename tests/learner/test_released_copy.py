@@ -52,7 +52,7 @@ NOW_WRONG = {
     "autoretry/let-it-out": GAVE_UP,
     "time-limits/on-both-pools": GAVE_UP,
     "review-your-code/act-on-the-findings": "but the backend says SUCCESS []",
-    "capstone/the-incident": "long pauses. example.com/ was fetched more than once",
+    "capstone/the-incident": "example.com/ should be fetched once, but",
     "retry-budget/spend-it-well": GAVE_UP,
     "at-least-once/safe-to-repeat": GAVE_UP,
 }

@@ -1,4 +1,4 @@
-"""Breaks: two pages: pages_billed() is 4
+"""Breaks: 5 orders should be billed, but `pages_billed()` returned 4
 Situation: Five orders for two pages
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: fifty minutes: pages_billed() is 2
+"""Breaks: 1 order should be billed, but `pages_billed()` returned 2
 Situation: Delivered four times, over fifty minutes
 """
 

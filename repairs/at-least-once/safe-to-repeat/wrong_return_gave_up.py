@@ -1,4 +1,4 @@
-"""Breaks: SUCCESS 'gave up', not FAILURE
+"""Breaks: FAILURE, but the backend says SUCCESS 'gave up'
 Situation: A page that always kills, and a later order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: pages_billed() is 1, and should be 0
+"""Breaks: nothing should be billed, but `pages_billed()` returned 1
 Situation: A page that always kills, and a later order
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: example.com/shop was asked 6 times
+"""Breaks: example.com/shop should get at most three requests, but it got 6
 Situation: A long outage
 """
 

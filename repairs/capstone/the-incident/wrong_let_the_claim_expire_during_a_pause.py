@@ -1,4 +1,4 @@
-"""Breaks: was asked again before the retry was due
+"""Breaks: requested the page again before the retry was due
 Situation: A second crawl during a long pause
 """
 

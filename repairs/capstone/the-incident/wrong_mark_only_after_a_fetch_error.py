@@ -1,4 +1,4 @@
-"""Breaks: cannot be decoded: example.com/ is marked neither ok nor failed
+"""Breaks: but example.com/ is marked neither ok nor failed
 Situation: A page that cannot be decoded
 """
 

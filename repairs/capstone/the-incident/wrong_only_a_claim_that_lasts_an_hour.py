@@ -1,4 +1,4 @@
-"""Breaks: example.com/ was fetched more than once
+"""Breaks: example.com/ should be fetched once, but
 Situation: A night of long pauses
 """
 

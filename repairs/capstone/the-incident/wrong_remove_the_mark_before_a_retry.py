@@ -1,4 +1,4 @@
-"""Breaks: was asked again before the retry was due
+"""Breaks: requested the page again before the retry was due
 Situation: A bad minute
 
 While the page waits for its retry, nothing keeps another task out.

@@ -1,4 +1,4 @@
-"""Breaks: reported as an outage, and did not have one
+"""Breaks: only a page that uses up its retries should be reported
 Situation: A quiet night
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: answered 404, and was asked again
+"""Breaks: is gone and should be requested once
 Situation: A quiet night
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: looked for its row, and found none
+"""Breaks: looked for its row and found none
 Situation: Two pages, and a slow commit
 """
 

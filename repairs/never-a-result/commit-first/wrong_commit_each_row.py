@@ -1,4 +1,4 @@
-"""Breaks: the committed rows are [example.com/a, example.com/b], and should be []
+"""Breaks: the committed rows should be [], but they are [example.com/a, example.com/b]
 Situation: A batch that is rolled back
 """
 

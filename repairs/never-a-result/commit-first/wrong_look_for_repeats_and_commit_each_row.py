@@ -1,4 +1,4 @@
-"""Breaks: from the first: the committed rows are
+"""Breaks: from the first: the committed rows should be
 Situation: Three batches, the last with a URL from the first
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: after a bad one: the committed rows are [example.com/a, example.com/b,
+"""Breaks: but they are [example.com/a, example.com/b,
 Situation: A good batch after a bad one
 """
 

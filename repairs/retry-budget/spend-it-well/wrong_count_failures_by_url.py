@@ -1,4 +1,4 @@
-"""Breaks: again later: attempt 1 sent no retry
+"""Breaks: again later: the site was down, so attempt 1 should send a retry
 Situation: Two pages at once, and one of them again later
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: retry 5 waits 480 s, and should wait 300 s
+"""Breaks: retry 5 should wait 300 s, but it waited 480 s
 Situation: A site that is back for the sixth attempt
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: marked ok before its page was fetched
+"""Breaks: the page should be fetched first
 Situation: A page that is gone
 """
 

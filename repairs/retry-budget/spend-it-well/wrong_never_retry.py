@@ -1,4 +1,4 @@
-"""Breaks: attempt 1 sent no retry
+"""Breaks: attempt 1 should send a retry, but it sent none
 Situation: A site that is back for the sixth attempt
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: it retried a sixth time
+"""Breaks: but it sent a sixth
 Situation: A site that stays down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: it retried a page that is gone
+"""Breaks: a page that is gone should not be retried
 Situation: A page that is gone
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: retry 1 waits 180 s, and should wait 30 s
+"""Breaks: retry 1 should wait 30 s, but it waited 180 s
 Situation: One failure
 """
 

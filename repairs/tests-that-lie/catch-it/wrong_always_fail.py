@@ -1,4 +1,4 @@
-"""Breaks: fails on correct code
+"""Breaks: should pass on the correct task
 Situation: Accepts the correct task
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: would let this fault through
+"""Breaks: should fail on this faulty task, but it passed
 Situation: Catches a retry that comes too late
 """
 

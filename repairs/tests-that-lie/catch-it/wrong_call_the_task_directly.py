@@ -1,4 +1,4 @@
-"""Breaks: correct code, with `RateLimited
+"""Breaks: correct task, but it failed with `RateLimited
 Situation: Accepts the correct task
 """
 

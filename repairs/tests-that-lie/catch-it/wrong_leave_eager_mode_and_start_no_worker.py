@@ -1,4 +1,4 @@
-"""Breaks: correct code, with `TimeoutError
+"""Breaks: correct task, but it failed with `TimeoutError
 Situation: Accepts the correct task
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: too late: your test passes
+"""Breaks: too late: your test should fail
 Situation: Catches a retry that comes too late
 """
 

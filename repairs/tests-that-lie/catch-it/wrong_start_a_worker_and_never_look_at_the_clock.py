@@ -1,4 +1,4 @@
-"""Breaks: too soon: your test passes
+"""Breaks: too soon: your test should fail
 Situation: Catches a retry that comes too soon
 """
 

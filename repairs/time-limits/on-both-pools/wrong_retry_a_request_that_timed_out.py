@@ -1,4 +1,4 @@
-"""Breaks: its TimedOut is a kind of SiteDown
+"""Breaks: `TimedOut` is a subclass of `SiteDown`
 Situation: A slow page, on prefork
 """
 

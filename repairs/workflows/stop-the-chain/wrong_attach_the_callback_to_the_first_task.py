@@ -1,4 +1,4 @@
-"""Breaks: A search service that is down: the URL was never marked failed
+"""Breaks: should be marked failed, but it has no mark
 Situation: A search service that is down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: A page that is gone: the URL was never marked failed
+"""Breaks: should be marked failed, but it has no mark
 Situation: A page that is gone
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: never marked failed
+"""Breaks: should be marked failed, but it has no mark
 Situation: A page that is gone
 """
 

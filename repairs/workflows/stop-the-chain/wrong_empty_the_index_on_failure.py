@@ -1,4 +1,4 @@
-"""Breaks: a third later: the index holds
+"""Breaks: a third later: the index should hold
 Situation: Two pages at once, and a third later
 """
 

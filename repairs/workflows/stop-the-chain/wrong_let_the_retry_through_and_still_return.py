@@ -1,4 +1,4 @@
-"""Breaks: A page that is gone: the index holds ['gave up']
+"""Breaks: should be empty, but it holds ['gave up']
 Situation: A page that is gone
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the URL was marked failed
+"""Breaks: the URL should never be marked failed
 Situation: One failure
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: A search service that is down: the index holds ['The page at
+"""Breaks: should be empty, but it holds ['The page at
 Situation: A search service that is down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: the site was down, and no retry asked it again
+"""Breaks: `fetch` should retry when the site is down
 Situation: A site that stays down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: it retried more than twice
+"""Breaks: `fetch` should retry at most twice
 Situation: A site that stays down
 """
 

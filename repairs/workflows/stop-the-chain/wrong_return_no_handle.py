@@ -1,4 +1,4 @@
-"""Breaks: `crawl` returned None, and no task's handle
+"""Breaks: `crawl` returned None instead of the workflow's result
 Situation: A page that is gone
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: A busy site: the index holds ['']
+"""Breaks: but it holds ['']
 Situation: A busy site
 """
 

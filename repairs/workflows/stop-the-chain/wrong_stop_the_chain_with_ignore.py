@@ -1,4 +1,4 @@
-"""Breaks: state is PENDING, not FAILURE
+"""Breaks: FAILURE, but its state is PENDING
 Situation: A page that is gone
 """
 

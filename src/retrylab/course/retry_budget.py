@@ -182,24 +182,22 @@ def _keeps_to_the_schedule(run: Run) -> None:
     failures: Counter[str] = Counter()
     for attempt in run.trace.attempts:
         answers = [request.answer for request in attempt.of(story.Requested)]
-        sent = attempt.retries_sent
+        sent, ids = attempt.retries_sent, [attempt.message.task_id]
         reason = "a page that is gone should not be retried, but the task retried it"
-        require(not ("gone" in answers and sent), reason)
+        require(not ("gone" in answers and sent), reason, ids)
         if "down" not in answers or not attempt.of(ev.Finished):
             continue
         failures[attempt.message.task_id] += 1
         number = failures[attempt.message.task_id]
         if number > len(_DELAYS):
-            require(not sent, "the task should give up after five retries, but it sent a sixth")
+            reason = "the task should give up after five retries, but it sent a sixth"
+            require(not sent, reason, ids)
             continue
-        require(
-            sent, f"the site was down, so attempt {number} should send a retry, but it sent none"
-        )
+        reason = f"the site was down, so attempt {number} should send a retry, but it sent none"
+        require(sent, reason, ids)
         wait, due = sent[0].delay, _DELAYS[number - 1]
-        # A delay given as `eta` is measured, and so a little short.
-        require(
-            abs(wait - due) < 1, f"retry {number} should wait {due} s, but it waited {wait:g} s"
-        )
+        reason = f"retry {number} should wait {due} s, but it waited {wait:g} s"
+        require(abs(wait - due) < 1, reason, ids)  # an `eta` is measured, and so a little short
 
 
 def _marks_ok_only_once_fetched(caller: Caller) -> None:
