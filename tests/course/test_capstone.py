@@ -105,9 +105,7 @@ def test_each_fold_is_a_read_only_cell_of_its_own():
         assert cell.metadata.editable is False
     summaries = [re.search("<summary>(.*)</summary>", cell.source)[1] for cell in folds]
     assert [summary for summary in summaries if summary.startswith("“")] == [
-        f"“{entry.symptom}”: {part}"
-        for entry in ENTRIES
-        for part in ("where to look", "the fix")
+        f"“{entry.symptom}”: {part}" for entry in ENTRIES for part in ("where to look", "the fix")
     ]
 
 
