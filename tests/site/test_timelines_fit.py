@@ -90,6 +90,13 @@ def heads_stay_in_view(picture):
     return place == {"uncovered": True, "scrolled": True}
 
 
+def test_the_heads_stay_in_view_on_the_site(site, visit):
+    page = visit(site.address("notebooks/13-retry-budget")).page
+    page.evaluate("document.querySelector('.pause button:last-child')?.click()")  # the whole lesson
+    pictures = page.locator(".rl-time:visible").all()
+    assert heads_stay_in_view(max(pictures, key=lambda picture: picture.locator("li").count()))
+
+
 def test_the_heads_stay_in_view_in_jupyterlab(open_notebook, folder):
     task = "@app.task(bind=True, max_retries=9)\ndef again(self):\n    self.retry(countdown=0)"
     cells = "%load_ext retrylab\nfrom retrylab import timeline", f"%%worker\n{task}"

@@ -51,6 +51,13 @@ def test_time_limits_add_up_only_on_a_pool_of_one(alone, expected):
     assert times(traced([*messages, *runs]), ev.Intervened) == expected
 
 
+def test_the_failure_that_a_hard_limit_causes_is_not_before_the_limit():
+    sent = send("task")
+    failure = ev.Wrote(sent.task_id, "FAILURE", "TimeLimitExceeded")
+    events = attempt(sent, failure, ev.Intervened("hard limit", "is reached", 10))
+    assert times(traced([sent, *events]), ev.Wrote) == [10]
+
+
 def test_a_rate_limit_spaces_the_starts():
     messages = [send("task", number) for number in range(3)]
     runs = [event for sent in messages for event in attempt(sent, *returns(sent))]

@@ -76,6 +76,10 @@ class Clock:
                 return when["waiting", strand] + timeout
             case ev.Intervened(limit=limit) if limit:
                 return when["started", strand] + limit
+            case ev.Wrote() if attempt and event.value.startswith("TimeLimitExceeded"):
+                # The pool reports the failure just before it reports the limit.
+                limits = (stop.limit for stop in attempt.of(ev.Intervened))
+                return when["started", strand] + max(limits, default=0)
             case ev.Intervened(kind="revoked") if attempt and attempt.of(ev.Due):
                 return due
             case ev.Intervened(kind="cancelled") | ev.Restored() | ev.WorkerEnded(signal=""):

@@ -19,7 +19,7 @@ from retrylab.draw.description import Context
 from retrylab.draw.folding import Folding, Selection, kind_of, kinds_first
 from retrylab.draw.markup import render
 from retrylab.draw.names import counted
-from retrylab.draw.row import Lane, Row
+from retrylab.draw.row import Lane, Rank, Row
 from retrylab.draw.summary import LISTED
 from retrylab.trace import events as ev
 
@@ -141,7 +141,9 @@ class Diagram:
 
     def _text_lines(self, row: Row) -> int:
         room = self._room(row, self._is_leftwards(row))
-        return _lines(self._text(row), room / (_BOLD if row.tone else 1), 3)
+        return _lines(
+            self._text(row), room / (_BOLD if row.tone or row.rank is Rank.fault else 1), 3
+        )
 
     def _quote_lines(self, row: Row) -> list[int]:
         """Return the lines for each quote. Those between the first and the last are folded."""
@@ -185,6 +187,7 @@ class Diagram:
                 "wr": is_arrow and lanes[1] is Lane.worker,
                 "far": self._is_leftwards(row),
                 row.tone: bool(row.tone),
+                "fault": row.rank is Rank.fault and not row.tone,
                 "more": not in_view,
                 "bare": in_view and bool(row.quotes) and index not in chosen.quoted,
                 "parting": index == parting,
