@@ -16,7 +16,7 @@ HEIGHTS = """() => [...document.querySelectorAll(".rl-pair, :not(.rl-pair) > .rl
     .map(picture => [picture.offsetHeight, picture.querySelector(".rl-title").textContent])"""
 WHERE_THE_HEADS_ARE = """async heads => {
     const picture = heads.closest(".rl-time");
-    picture.querySelector("li:last-child").scrollIntoView({behavior: "instant", block: "end"});
+    picture.querySelector("ol").scrollIntoView({behavior: "instant", block: "end"});
     for (let n = 0; n < 20; n++) await new Promise(requestAnimationFrame);
     const head = heads.firstElementChild, {x, y, width, height} = head.getBoundingClientRect();
     const uncovered = document.elementFromPoint(x + width / 2, y + height / 2) === head;
@@ -91,7 +91,7 @@ def heads_stay_in_view(picture):
 
 
 def test_the_heads_stay_in_view_on_the_site(site, visit):
-    page = visit(site.address("notebooks/13-retry-budget")).page
+    page = visit(site.address("notebooks/05-swallowed-retry"), LAPTOP | {"height": 400}).page
     page.evaluate("document.querySelector('.pause button:last-child')?.click()")  # the whole lesson
     pictures = page.locator(".rl-time:visible").all()
     assert heads_stay_in_view(max(pictures, key=lambda picture: picture.locator("li").count()))
