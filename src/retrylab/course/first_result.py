@@ -19,13 +19,15 @@ lesson = Lesson(
         " unchanged, so that everyone has seen a verdict."
     ),
     wrong_predictions=(
-        "The tempting answers are that a timeout cancels the task, and that a worker's exception"
-        " stays in the worker."
+        "Many expect a timeout to cancel the task, and a task's exception to stay in the worker."
     ),
-    discuss="Which of your tasks has a result that somebody reads? Who hears when the rest fail?",
+    discuss=(
+        "Which of your tasks have a result that somebody reads? How do you find out when one of"
+        " the others fails?"
+    ),
     cut_when_late="Reading from another process, and the steps outside the lab.",
     symptoms={
-        "`get()` raised `TimeoutError`, and the work was done all the same": (
+        "`get()` raised `TimeoutError`, but the task still did its work": (
             "The timeout ends the caller's wait. It does not stop the task."
         ),
         "`.result` is `None` for a task that returns a value": (
@@ -35,28 +37,36 @@ lesson = Lesson(
     dropped=["what-delay-returns"],
 )
 
+_PAGE_SIZE = """\
+@app.task
+def page_size(url):
+    page = site.get(url)
+    return len(page.text)
+"""
+
 after_a_timeout = Question(
-    "`get()` times out, and then the site answers. What becomes of the task?",
+    "`get()` times out, and then the site answers. What happens to the task?",
     [
         Choice(
             "It finishes, and its result is stored.",
-            "Beneath the timeline, compare what the caller got with what the backend says.",
+            "The timeout only stops the caller from waiting, and the worker is not told about it.",
             shows=r"get\(\) timed out\nbackend says: +SUCCESS 33",
             right=True,
         ),
         Choice(
             "It was cancelled when the caller gave up.",
-            "The caller was only watching the backend. It sends nothing to the worker when it"
-            " stops.",
+            "Some libraries cancel work on a timeout. But `get()` only watches the result backend,"
+            " and sends nothing to the worker when it gives up.",
             shows="backend says: +REVOKED",
         ),
         Choice(
             "It is recorded as failed, for being too slow.",
-            "The `TimeoutError` is raised in the caller. The task's state is written by the"
-            " worker, which knows nothing of it.",
+            "The caller did get an error. But only the worker writes the task's state, and it"
+            " knows nothing about the caller's timeout.",
             shows="backend says: +FAILURE",
         ),
     ],
+    code=_PAGE_SIZE,
 )
 
 where_it_raises = Question(
@@ -64,26 +74,31 @@ where_it_raises = Question(
     [
         Choice(
             "`delay()` raises `NotFound`.",
-            "`delay()` only sends the message. It does not wait to hear how the task went.",
+            "An ordinary call would raise there. `delay()` only sends the message, and does not"
+            " wait to find out how the task went.",
             shows=r"\Acaught NotFound",
         ),
         Choice(
+            "`get()` returns `None`.",
+            "The worker does catch the exception, but it then stores it in the backend for `get()`"
+            " to raise.",
+            shows=r"get\(\) returned",
+        ),
+        Choice(
             "`get()` raises `NotFound`.",
-            "The exception is stored like any other outcome, and raised again for whoever asks.",
+            "The worker stores the exception in the backend, and `get()` raises it again in the"
+            " caller.",
             shows=r"delay\(\) returned\ncaught NotFound",
             right=True,
         ),
         Choice(
-            "`get()` returns `None`: the exception stays in the worker.",
-            "The worker does catch it, but it then stores it in the backend for you.",
-            shows=r"get\(\) returned",
-        ),
-        Choice(
-            "`get()` times out, because there is no result.",
-            "A failure is a result too, and it wakes `get()` just as a value does.",
+            "`get()` times out after ten seconds.",
+            "The task returned no value, but its failure is stored as a result too, and that ends"
+            " the wait.",
             shows="TimeoutError",
         ),
     ],
+    code=_PAGE_SIZE,
 )
 
 _RAISED = {
@@ -97,16 +112,13 @@ _RAISED = {
 @step
 def _measure(caller: Caller, url: str, answer: str = "ok") -> None:
     order = caller.order("page_size", Page(url, answer).script())
-    require(
-        not isinstance(caller.backend, RPCBackend),
-        "rpc:// sends the outcome to one caller, and does not store it in Redis",
-    )
-    require(
-        isinstance(caller.backend, RedisBackend | DisabledBackend),
-        "the outcome went to another kind of result backend, and not to Redis",
-    )
+    promise = "a caller should be able to read the outcome from Redis, but"
+    reason = f"{promise} rpc:// sends the outcome to one caller, and does not store it"
+    require(not isinstance(caller.backend, RPCBackend), reason)
+    reason = f"{promise} it went to another kind of result backend"
+    require(isinstance(caller.backend, RedisBackend | DisabledBackend), reason)
     is_stored = any(write.stored for write in order.trace.of(ev.Wrote))
-    require(is_stored, "the task ran, but its outcome was not stored in Redis")
+    require(is_stored, f"{promise} the task ran and its outcome was not stored")
     if answer == "ok":
         must.fetch(order)
         must.end_in(order, "SUCCESS", str(SIZES[url]))

@@ -15,21 +15,23 @@ from retrylab.grading.steps import about, situation, step
 lesson = Lesson(
     minutes=20,
     show_live=(
-        "In the first explorer, keep `except Exception` and step through the seven places. Have"
-        " the room call each one before you click."
+        "In the first explorer, keep `except Exception` and step through the seven places. Ask the"
+        " room whether each one is safe before you click."
     ),
     wrong_predictions=(
-        "Many read any retry inside an `except` as safe, or think that a `try` covers its own"
-        " handlers. Those who write `raise self.retry()` often believe that it protects them."
+        "Many think that any retry inside an `except` is safe, or that a `try` also catches what"
+        " its own handlers raise. Those who write `raise self.retry()` often believe that it"
+        " protects them."
     ),
-    discuss="Which decorators and context managers stand between your tasks and the worker?",
+    discuss="Which of your decorators and context managers could catch a task's `Retry`?",
     cut_when_late='The second explorer, and "When the retry finishes first".',
     symptoms={
         "Some of a task's retries work, and others end in a wrong result": (
             "One retry is raised in the body of a `try` with a broad handler, and the other is not."
         ),
         "An alert goes out for each retry, though the task's result is right": (
-            "A broad handler with no guard runs for `Retry` too, before it raises it again."
+            "A broad handler with no guard also catches `Retry`, and sends the alert before it"
+            " re-raises."
         ),
         "A caller was told that a task failed, and the backend now says SUCCESS": (
             "A handler turned `Retry` into another exception, and the retry overwrote the failure."
@@ -41,78 +43,122 @@ which_retries = Question(
     "Each page fails once. Which of the two `Retry` exceptions reaches the worker?",
     [
         Choice(
-            "Both: each is raised in an `except` clause, and those are out of a handler's reach.",
-            "A clause is out of reach of its own `try` only. One of these two sits in the body of"
-            " another.",
+            "Both of them.",
+            "Both are raised in an `except` clause, but that protects a retry only from the same"
+            " `try`. The `RateLimited` clause is in the body of the outer `try`.",
             shows=r"(?s)Retry reaches the worker.*Retry reaches the worker",
         ),
         Choice(
-            "Neither: the `except Exception` comes after both.",
-            "Coming after is not enough. A handler covers the body of its `try`, and not the"
-            " clauses beside it.",
+            "Neither of them.",
+            "`except Exception` does come after both. But it catches only what the body of its"
+            " `try` raises, and the `SiteDown` clause is not in that body.",
             shows=r"(?s)Retry is swallowed.*Retry is swallowed",
         ),
         Choice(
-            "Only the one for `RateLimited`, which has a `try` of its own.",
-            "That inner `try` is itself in the body of the outer one, so whatever leaves it meets"
-            " the outer handlers.",
+            "Only the one for `RateLimited`.",
+            "That retry has its own `try`. But the inner `try` is in the body of the outer one, so"
+            " `except Exception` catches what it raises.",
             shows=r"(?s)429[^\n]*\n(?:[^\n]+\n)*?[^\n]*Retry reaches the worker",
         ),
         Choice(
-            "Only the one for `SiteDown`, beside the broad handler.",
-            "Python picks one `except` clause of a `try`. What that clause raises goes outwards,"
-            " past the others.",
+            "Only the one for `SiteDown`.",
+            "An exception that is raised in one `except` clause skips the other clauses of the"
+            " same `try`.",
             shows=r"(?s)Retry is swallowed.*503.*Retry reaches the worker",
             right=True,
         ),
     ],
+    code="""\
+try:
+    try:
+        site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, countdown=30)
+    ...
+except SiteDown as err:
+    self.retry(exc=err, countdown=30)
+except Exception:
+    mark_failed(url)
+    return "gave up"
+""",
 )
 
+_DOWNLOAD = """\
+def download(task, url):
+    ...
+    except SiteDown as err:
+        task.retry(exc=err, countdown=30)
+    ...
+    return "done"
+"""
+
 the_same_exception = Question(
-    "`fetch_and_mark` has no guard, but raises again whatever it catches. The site is down once."
+    "`fetch_and_mark` has no guard, but it re-raises whatever it catches. The site is down once."
     " What does the caller get?",
     [
         Choice(
-            "`'done'`, from the retry.",
-            "A bare `raise` sends the same `Retry` on to the worker. Look at what ran before it.",
-            shows=r"caller got: 'done'",
+            "The exception `Retry`.",
+            "The handler does re-raise `Retry`. But the worker never treats `Retry` as a failure,"
+            " whichever line raised it last.",
+            shows=r"caller got: +Retry",
+        ),
+        Choice(
+            "The exception `SiteDown`.",
+            "The site did raise `SiteDown`, but `download` caught it. The exception that this"
+            " handler catches and re-raises is `Retry`.",
+            shows=r"caller got: +SiteDown",
+        ),
+        Choice(
+            "The value `'done'`.",
+            "A bare `raise` passes the same `Retry` on to the worker, so `get()` waits for attempt"
+            " 2.",
+            shows=r"caller got: +'done'",
             right=True,
         ),
-        Choice(
-            "`Retry`, as the task's error.",
-            "The worker never takes `Retry` for a failure, whichever line raised it last.",
-            shows=r"caller got: Retry",
-        ),
-        Choice(
-            "`SiteDown`, as the task's error.",
-            "`download` has dealt with that one. What reaches this handler is `Retry`.",
-            shows=r"caller got: SiteDown",
-        ),
     ],
+    code=_DOWNLOAD
+    + """
+def fetch_and_mark(self, url):
+    try:
+        return download(self, url)
+    except Exception:
+        mark_failed(url)
+        raise
+""",
 )
 
 another_exception = Question(
-    "`fetch_and_wrap` turns whatever it catches into a `RuntimeError`. The site is down once."
-    " What happens?",
+    "`fetch_and_wrap` turns whatever it catches into a `RuntimeError`. The site is down once. What"
+    " does the caller get, and what is the task's state in the end?",
     [
         Choice(
-            "The caller is told of the error, and the task stays failed.",
-            "The retry was sent before the handler ran, and only SUCCESS is safe from later"
-            " writes.",
+            "The `RuntimeError`, and FAILURE.",
+            "The worker does store FAILURE. But the retry had already been sent, and the backend"
+            " protects only SUCCESS from being overwritten.",
             shows=r"backend says: +FAILURE",
         ),
         Choice(
-            "The caller is told of the error, and later the backend says SUCCESS.",
-            "Two people can read one task's result, and be told opposite things.",
+            "The `RuntimeError`, and SUCCESS.",
+            "Attempt 1 stores FAILURE, which the caller reads. The retry had already been sent,"
+            " and its SUCCESS overwrites that.",
             shows=r"caller got: +RuntimeError.*\nbackend says: +SUCCESS",
             right=True,
         ),
         Choice(
-            "The caller gets `'done'`: the worker finds the `Retry` behind the new exception.",
-            "The worker looks at the exception that reaches it, and not at that one's cause.",
+            "The value `'done'`, and SUCCESS.",
+            "`from err` does keep `Retry` as the cause of the new exception. But the worker looks"
+            " only at the exception that reaches it, which is the `RuntimeError`.",
             shows=r"caller got: +'done'",
         ),
     ],
+    code=_DOWNLOAD
+    + """
+def fetch_and_wrap(self, url):
+    try:
+        return download(self, url)
+    except Exception as err:
+        raise RuntimeError("could not fetch") from err
+""",
 )
 
 
@@ -197,7 +243,8 @@ def _gets_both(caller: Caller, page: str, icon: str, url: str = URL) -> None:
     if outages := f"{page} {icon}".count("down"):
         must.retry(order)
     if outages <= checks.allowed_retries(caller["crawl"]):
-        require(must.was_fetched(its_icon), "the icon was never fetched")
+        reason = "the page and its icon should both be fetched, but the icon was never fetched"
+        require(must.was_fetched(its_icon), reason)
         must.succeed(order)
 
 

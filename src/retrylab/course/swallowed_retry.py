@@ -12,17 +12,17 @@ from retrylab.grading.steps import about, situation, step
 lesson = Lesson(
     minutes=15,
     show_live=(
-        "Run the first two timelines, and find the row at which they part. Then step through the"
-        " replay as far as the dropped write."
+        "Take a vote on the task with the handler, and run it. Step through the replay as far as"
+        " the dropped write. Then add the guard, and show the row at which the two runs part."
     ),
     wrong_predictions=(
-        "Some expect attempt 1 to carry on past `self.retry()`. With the handler, most expect"
-        " 'done', and those who spot the handler tend to think that it cancels the retry."
+        "Some expect attempt 1 to continue past `self.retry()`. With the handler, most expect"
+        " 'done'. Those who see that it catches `Retry` tend to think that this cancels the retry."
     ),
-    discuss="Which of your tasks does something in a broad handler that cannot be taken back?",
+    discuss="Which of your tasks does something in a broad handler that cannot be undone?",
     cut_when_late="The section on re-raising `Ignore`.",
     symptoms={
-        "A job is reported as failed, and then its work turns up done": (
+        "A job is reported as failed, but its work gets done later": (
             "A broad handler caught `Retry`, and the retry ran anyway."
         ),
         "The log shows one task id that `succeeded` twice, with different results": (
@@ -35,22 +35,34 @@ a_plain_retry = Question(
     "No `return` follows the call to `self.retry()`. What does the caller's `get()` do?",
     [
         Choice(
-            "It waits for attempt 2, and returns `'done'`.",
-            "Open the result, and see what ended attempt 1.",
+            "It returns `'done'` at once, from attempt 1.",
+            "The code reads that way, but `self.retry()` does not return. It raises an exception,"
+            " so attempt 1 never reaches the last two lines.",
+            shows=r"(?s)get\(\) returned 'done'.*fetch, attempt 2",
+        ),
+        Choice(
+            "It returns `'done'` later, from attempt 2.",
+            "`self.retry()` ends attempt 1 by raising an exception, and `get()` waits until an"
+            " attempt has a final result.",
             shows=r"(?s)fetch, attempt 2.*get\(\) returned 'done'",
             right=True,
         ),
         Choice(
-            "It returns `'done'` too soon, because attempt 1 carries on to the last line.",
-            "It reads that way, but `self.retry()` does not return. Open the result to see why.",
-            shows=r"(?s)get\(\) returned 'done'.*fetch, attempt 2",
-        ),
-        Choice(
             "It raises `SiteDown`, and the retry runs later.",
-            "An attempt that asks for a retry has not failed, so there is nothing to raise yet.",
+            "The request did fail. But a task that has asked for a retry has not failed yet, so"
+            " `get()` keeps waiting.",
             shows=r"get\(\) raised SiteDown",
         ),
     ],
+    code="""\
+def fetch(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        self.retry(exc=err, countdown=30)
+    mark_ok(url)
+    return "done"
+""",
 )
 
 what_get_returns = Question(
@@ -58,42 +70,56 @@ what_get_returns = Question(
     [
         Choice(
             "`get()` waits for the retry, and returns `'done'`.",
-            "That is what the author meant. But `self.retry()` ends an attempt by raising, and"
-            " here it raises inside a `try`.",
+            "That is what the author meant. But `self.retry()` raises `Retry` inside the outer"
+            " `try`, so `except Exception` catches it and returns `'gave up'`.",
             shows=r"caller got: +'done'",
         ),
         Choice(
             "`get()` returns `'gave up'`, and the retry never runs.",
-            "The handler does run, but it is too late to stop the retry: that message has"
-            " already been sent.",
+            "The handler does catch `Retry`. But `self.retry()` had already sent the next message,"
+            " so the retry still runs.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "`get()` returns `'gave up'`, and then the retry runs anyway.",
-            "Open the result, and look at what becomes of the retry's own return value.",
+            "`get()` returns `'gave up'`, and the retry runs too.",
+            "`except Exception` catches `Retry`, but only after `self.retry()` has sent the next"
+            " message.",
             shows=r"attempts: +2\ncaller got: +'gave up'",
             right=True,
         ),
         Choice(
-            "`get()` raises `SiteDown`.",
-            "The `exc` that you pass to `retry` is raised only when no retries are left.",
+            "`get()` raises `SiteDown`, and the retry runs too.",
+            "`self.retry()` raises the error that you pass as `exc` only when no retries are left."
+            " Here it raises `Retry`, and the handler catches that.",
             shows=r"get\(\) raised SiteDown",
         ),
     ],
+    code="""\
+try:
+    try:
+        site.get(url)
+    except SiteDown as err:
+        self.retry(exc=err, countdown=30)
+    mark_ok(url)
+    return "done"
+except Exception:
+    mark_failed(url)
+    return "gave up"
+""",
 )
 
 only_ignore = Question(
     "Does re-raising `Ignore` let the retry through?",
     [
         Choice(
-            "Yes: a retry tells the worker to ignore the current attempt.",
-            "It sounds that way, but they are two separate exceptions, and neither is a kind of"
-            " the other.",
+            "Yes: the retry now reaches the worker.",
+            "A retry does sound like a way to ignore an attempt. But `Retry` and `Ignore` are"
+            " separate exceptions, and neither is a subclass of the other.",
             shows="Retry reaches the worker",
         ),
         Choice(
             "No: the retry is swallowed as before.",
-            "`Retry` is not an `Ignore`, so Python moves on to the next `except`.",
+            "`Retry` is not a subclass of `Ignore`, so Python moves on to `except Exception`.",
             shows="Retry is swallowed",
             right=True,
         ),
@@ -103,7 +129,7 @@ only_ignore = Question(
 
 @step
 def _crawl(caller: Caller, url: str, answers: str) -> None:
-    """Require one request for each answer that the task's retries reach, and the last's ending."""
+    """Require one request for each attempt, and the ending that the last answer calls for."""
     order = caller.order("crawl", Page(url, answers).script())
     reached = answers.split()[: checks.allowed_retries(caller["crawl"]) + 1]
     checks.lets_retry_through(order)
@@ -115,7 +141,10 @@ def _crawl(caller: Caller, url: str, answers: str) -> None:
     if reached[-1] == "ok":
         must.succeed(order)
         too_soon = any(mark.status == "failed" for mark in order.trace.of(story.Marked))
-        reason = "the URL was marked failed, though it was not gone and retries were left"
+        reason = (
+            "the URL should be marked failed only when the page is gone or the retries have run"
+            " out, but it was marked failed before that"
+        )
         require(not too_soon, reason)
     else:
         must.give_up(order)
