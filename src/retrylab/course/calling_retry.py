@@ -16,18 +16,18 @@ from retrylab.trace import events as ev
 lesson = Lesson(
     minutes=20,
     show_live=(
-        "The `Retry in 180s` line, and then the parameters that explain it. Later, the four calls"
-        " that send nothing."
+        "Show the `Retry in 180s` line, and then the parameters that explain it. Compare"
+        " `retry(5)` with `retry(countdown=5)`. Later, run the four calls that never retry."
     ),
     wrong_predictions=(
-        "Most expect an unknown keyword to be an error, and then expect it to do more harm than it"
-        " does. Those who have just learnt the guard expect it to save `retry(5)`."
+        "Most expect an unknown keyword to be an error. When it is not, they expect it to do harm"
+        " beside `countdown`. Those who have just learnt the guard expect it to save `retry(5)`."
     ),
     discuss="Which test of yours would notice a retry that waits 180 s instead of 5?",
     cut_when_late='"Where the timeout went", and `throw=False`.',
     symptoms={
         "The log says `Retry in 180s`, and you asked for another delay": (
-            "The delay was passed as `timeout=` or `delay=`. Its name is `countdown`."
+            "The delay was passed as `timeout=` or `delay=`, but the parameter is `countdown`."
         ),
         "A task that should retry fails with `'int' object is not iterable`": (
             "The delay was passed by position, where `retry` expects the task's arguments."
@@ -47,76 +47,97 @@ timeout_five = Question(
     [
         Choice(
             "It retries in 5 seconds.",
-            "That is how it reads, but `retry` has another name for its delay.",
+            "That is how it reads, but `timeout` does not set the delay. With no delay given,"
+            " `retry` waits for its default of 3 minutes.",
             shows="retry in 5 s",
         ),
         Choice(
-            "It retries at once, and gives the next attempt 5 seconds to run.",
-            "A limit on running is called `time_limit`. And a retry that names no delay does not"
-            " go at once.",
+            "It retries in 3 minutes.",
+            "`timeout` does not set the delay, so `retry` waits for its default of 180 seconds.",
+            shows="retry in 180 s",
+            right=True,
+        ),
+        Choice(
+            "It retries at once, with a time limit of 5 seconds.",
+            "The option for that is called `time_limit`. And a retry that is given no delay waits"
+            " 3 minutes.",
             shows="retry at once",
         ),
         Choice(
             "It raises a `TypeError` for the unknown keyword.",
-            "That would help, but `retry` does not check the names of its keywords.",
+            "Most functions would, but `retry` accepts any keyword. It found no delay, so it used"
+            " its default of 3 minutes.",
             shows="TypeError",
-        ),
-        Choice(
-            "It retries in 3 minutes.",
-            "No error, no warning, and the 5 has no part in the delay.",
-            shows="retry in 180 s",
-            right=True,
         ),
     ],
 )
 
 both_keywords = Question(
-    "This call has `countdown=30`, and `timeout=5` has been left in. What happens?",
+    "This call has both `countdown=30` and `timeout=5`. What happens?",
     [
         Choice(
-            "The message expires after 5 seconds, so the retry never runs.",
-            "There is an option that does that, but its name is `expires`.",
+            "The message expires after 5 seconds, and never runs.",
+            "There is an option that does that, but it is called `expires`. `timeout` has no"
+            " effect on when, or whether, the retry runs.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "It retries in 30 seconds, and succeeds.",
-            "The stray keyword does no harm here. Open the result to see who receives it.",
-            shows=r"(?s)retry in 30 s.*backend says: +SUCCESS 'alive'",
-            right=True,
+            "It retries in 5 seconds, the shorter of the two.",
+            "Both look like delays, but only `countdown` and `eta` set the delay.",
+            shows="retry in 5 s",
         ),
         Choice(
-            "It retries in 5 seconds, the shorter of the two.",
-            "Only `countdown` and `eta` have a say in the delay.",
-            shows="retry in 5 s",
+            "It retries in 30 seconds, the longer of the two.",
+            "`countdown` sets the delay. `timeout` has no effect on it, whichever is longer.",
+            shows=r"(?s)retry in 30 s.*backend says: +SUCCESS 'alive'",
+            right=True,
         ),
     ],
 )
 
 under_a_guard = Question(
-    "The link works, but the site answers 429 once. What is recorded?",
+    "The link works, but the site answers 429 once. What is the task's result?",
     [
         Choice(
-            "`'alive'`, 5 seconds later: the guard lets the retry through.",
-            "It would, if there were a `Retry` to let through. Where does the 5 go?",
+            "`'alive'`, from a retry 5 seconds later.",
+            "The guard would let a `Retry` through. But the 5 is taken as `args`, so `retry`"
+            " raises a `TypeError` instead, and the bare `except:` catches it.",
             shows="SUCCESS 'alive'",
         ),
         Choice(
             "FAILURE, with a `TypeError` in the log.",
-            "The `TypeError` is raised in the body of the `try`, so it never gets that far.",
+            "`retry(5)` does raise a `TypeError`. But it does so in the body of the `try`, so the"
+            " bare `except:` catches it.",
             shows="FAILURE",
         ),
         Choice(
-            "`'broken'`, and then a retry corrects the mark.",
-            "That is a swallowed retry. This call fails before it has sent anything.",
+            "`'broken'`, and a retry runs afterwards.",
+            "That is what a swallowed retry does. But `retry(5)` raises a `TypeError` before it"
+            " has sent any message.",
             shows=r"attempts: +2",
         ),
         Choice(
-            "`'broken'`, for good.",
-            "The handler takes a mistake in the task for a fault of the link.",
+            "`'broken'`, and no retry runs at all.",
+            "`retry(5)` raises a `TypeError` before it sends anything, and the bare `except:`"
+            " treats that as a broken link.",
             shows=r"attempts: +1\n.*\nbackend says: +SUCCESS 'broken'",
             right=True,
         ),
     ],
+    code="""\
+try:
+    try:
+        site.get(url)
+    except RateLimited:
+        self.retry(5)
+    mark_ok(url)
+    return "alive"
+except TaskPredicate:
+    raise
+except:
+    mark_failed(url)
+    return "broken"
+""",
 )
 
 
@@ -171,11 +192,15 @@ explorer = Explorer(
 )
 
 
+_ONLY_GONE = "only a link that is gone should be marked failed, but"
+
+
 def _check_link(order: Order, page: Page) -> None:
     if "gone" in page.answers:
         must.not_mark_failed_while_retrying(order)
     else:
-        require("failed" not in order.marks, "a working link was marked failed")
+        reason = f"{_ONLY_GONE} a working link was marked failed"
+        require("failed" not in order.marks, reason)
     checks.retries_if_worth_it(order, page)
     checks.waits_as_asked(order, page)
     checks.waits_at_most(order, 5, after=["down"])
@@ -190,16 +215,18 @@ def _check_link(order: Order, page: Page) -> None:
                 must.end_in(order, "SUCCESS", "'broken'")
         case _:
             marks = " and ".join(order.marks)
-            require(not marks, f"the link was marked {marks}, though the site never said so")
+            reason = f"the link should get no mark when the retries run out, but it got {marks}"
+            require(not marks, reason)
             must.fail(order)
 
 
 def _check_unexpected_error(order: Order, page: Page) -> None:
-    reason = "the request raised a ValueError, not NotFound, and the link was marked failed"
+    reason = f"{_ONLY_GONE} one that raised `ValueError` was marked failed"
     require("failed" not in order.marks, reason)
     checks.not_left_ok(order)
     decided = str(order.stored) in ("SUCCESS 'alive'", "SUCCESS 'broken'")
-    require(not decided, f"the request raised a ValueError, and the result is {order.stored.value}")
+    reason = "a `ValueError` should not count as alive or broken, but the task returned"
+    require(not decided, f"{reason} {order.stored.value}")
     checks.retries_at_most_twice(order)
 
 

@@ -23,12 +23,14 @@ lesson = Lesson(
         " Once the mark has moved to the end, few expect the rival to get past the check."
     ),
     discuss="For which of your tasks is doing the work twice worse than not doing it at all?",
-    cut_when_late="The explorer. Say that a lock must expire, and so needs a lasting mark too.",
+    cut_when_late=(
+        "The explorer. Say that a lock must expire, so finished work needs a permanent record too."
+    ),
     symptoms={
         "A task retries once, returns `'skipped'`, and its work is never done": (
             "The retry found the dedupe mark that its own first attempt had set."
         ),
-        "A job failed once, and sending it again does nothing": (
+        "A job failed once, and resending it does nothing": (
             "Its dedupe mark was set before the work, and nothing removed it."
         ),
         "Two tasks did the same work, despite a check for duplicates": (
@@ -46,44 +48,59 @@ what_the_retry_does = Question(
     "The site is down for the first request only. How does the task end?",
     [
         Choice(
-            "`'fetched'`: the retry picks up at the request that failed.",
-            "A retry is a new message, and the worker calls the function from its first line.",
+            "It returns `'fetched'`.",
+            "It would, if the retry resumed at the request that failed. But a retry runs the"
+            " function from its first line, where it finds the mark that attempt 1 set.",
             shows=r"backend says: +SUCCESS 'fetched'",
         ),
         Choice(
-            "`'skipped'`, and the page is never fetched.",
-            "Open the result, and compare the two answers to `SADD`.",
+            "It returns `'skipped'`.",
+            "Attempt 2 starts from the first line, finds the mark that attempt 1 set, and never"
+            " requests the page.",
             shows=r"backend says: +SUCCESS 'skipped'",
             right=True,
         ),
         Choice(
-            "FAILURE: both retries are used up, and `SiteDown` is raised.",
-            "That needs three failed requests. Count how many the task gets to make.",
+            "It fails with `SiteDown`.",
+            "That would take three failed requests. The task makes only one, because attempt 2"
+            " finds attempt 1's mark and returns early.",
             shows=r"backend says: +FAILURE",
         ),
     ],
 )
 
 what_the_rival_does = Question(
-    "The rival starts while the first task is waiting for the page. What does it do?",
+    "The rival is sent while the first task is waiting for the page. What does the rival do?",
     [
         Choice(
-            "It returns `'skipped'`, because the first task got there first.",
-            "The first task has only looked at the set so far. It has left nothing there to find.",
-            shows=r"returns 'skipped'",
-        ),
-        Choice(
             "It fetches the page as well.",
-            "Both tasks ask `SISMEMBER` before either of them reaches `SADD`.",
+            "Both tasks check with `SISMEMBER` before either of them reaches `SADD`.",
             shows=r"fetch #1: SUCCESS 'fetched'; fetch #2: SUCCESS 'fetched'",
             right=True,
         ),
         Choice(
-            "It waits: Celery does not run two tasks with the same arguments at once.",
-            "Celery never compares arguments. Each `delay()` makes a new task, with its own id.",
+            "It returns `'skipped'` at once.",
+            "The first task did start first, but so far it has only read the set. There is no mark"
+            " yet for the rival to find.",
+            shows=r"returns 'skipped'",
+        ),
+        Choice(
+            "It waits for the first task to end.",
+            "Celery does not notice that two tasks have the same arguments. Each `delay()` makes a"
+            " new task, which runs as soon as a process is free.",
             shows=r"(?s)lets example.com/a answer.*fetch #2, attempt 1",
         ),
     ],
+    code="""\
+if redis_client.sismember("seen", url):
+    return "skipped"
+try:
+    site.get(url)
+...
+mark_ok(url)
+redis_client.sadd("seen", url)
+return "fetched"
+""",
 )
 
 what_the_claim_does = Question(
@@ -91,22 +108,34 @@ what_the_claim_does = Question(
     " the page?",
     [
         Choice(
-            "Nobody: attempt 2 finds the key already set, just as the rival does.",
-            "Both find it set. But the task goes by what the key holds, not by what `SET` answers.",
+            "Neither of them.",
+            "Both do find the key already set. But the task then reads the key, and attempt 2"
+            " finds its own id there.",
             shows=r"fetch #1: SUCCESS 'skipped'",
         ),
         Choice(
-            "Both: the rival gets in between the `SET` and the `GET`.",
-            "It could run there and change nothing, since `nx=True` never overwrites a claim.",
+            "Both of them.",
+            "`SET` and `GET` are separate steps, but `nx=True` never overwrites the key. So the"
+            " rival reads the first task's id, and skips.",
             shows=r"fetch #2: SUCCESS 'fetched'",
         ),
         Choice(
-            "Attempt 2 does, and the rival skips.",
-            "Open the result, and compare the id that each of them reads with its own.",
+            "Only attempt 2.",
+            "A retry keeps its task's id, so attempt 2 finds its own id in the key, and the rival"
+            " does not.",
             shows=r"fetch #1: SUCCESS 'fetched'; fetch #2: SUCCESS 'skipped'",
             right=True,
         ),
     ],
+    code="""\
+redis_client.set(f"claim:{url}", self.request.id, nx=True)
+if redis_client.get(f"claim:{url}") != self.request.id:
+    return "skipped"
+try:
+    site.get(url)
+except SiteDown as err:
+    self.retry(exc=err, countdown=60)
+""",
 )
 
 
@@ -211,7 +240,8 @@ def _send(caller: Caller, url: str = URL, after: int | None = None) -> None:
 def _is_fetched_once(order: Order) -> None:
     page = "the page" if order.url == URL else "the other page"
     count = _pages_given(order.answers)
-    require(count == 1, f"{page} was {'fetched more than once' if count else 'never fetched'}")
+    happened = f"fetched {must.times(count)}" if count else "never fetched"
+    require(count == 1, f"{page} should be fetched once, but it was {happened}")
     must.mark(order, "ok")
 
 
@@ -224,7 +254,7 @@ def _one_task_fetches(order: Order, skipping: int = 0) -> None:
     _is_fetched_once(order)
     found = [str(order.trace.backend[task_id]) for task_id in _tasks_for(order)[skipping:]]
     wanted = ["SUCCESS 'fetched'", *["SUCCESS 'skipped'"] * (len(found) - 1)]
-    reason = f"the backend says {' and '.join(found)}, not {' and '.join(wanted)}"
+    reason = f"the results should be {' and '.join(wanted)}, but they are {' and '.join(found)}"
     require(sorted(found) == wanted, reason)
 
 
@@ -285,10 +315,12 @@ def _new_tasks_after_an_outage(caller: Caller) -> None:
     _send(caller, Page(URL).script())
     _send(caller, OTHER_URL)
     _has_retried(order := caller.wait_for_all(URL))
-    require("failed" in order.marks, "the URL was never marked failed")
+    reason = "the URL should be marked failed when the retries run out, but it never was"
+    require("failed" in order.marks, reason)
     attempts, last = 1 + len(failed.waits), 1 + checks.allowed_retries(caller["crawl"])
-    require(attempts == last, f"the task gave up on attempt {attempts}, not on attempt {last}")
-    reason = "the site came back, and a new task did not fetch the page"
+    reason = f"the task should give up on attempt {last}, but it gave up on attempt {attempts}"
+    require(attempts == last, reason)
+    reason = "a task that is sent after the outage should try again, but it did not fetch the page"
     require(must.was_fetched(order), reason)
     _one_task_fetches(order, skipping=1)
     _one_task_fetches(order.for_url(OTHER_URL))

@@ -15,11 +15,11 @@ lesson = Lesson(
     minutes=15,
     show_live=(
         "Print one stored value, and put your own number of tasks a day into the table. Then run"
-        " the chain on the page that is gone, without and with its errors stored."
+        " the chain on the page that is gone, before and after you store its errors."
     ),
     wrong_predictions=(
-        "The tempting answers are that `get()` consumes the result, that ignoring a result still"
-        " lets an exception through, and that a chain needs its results stored."
+        "Many think that `get()` removes the result, that it still raises the exception of a task"
+        " that ignores its result, and that a chain needs its results stored."
     ),
     discuss="How many tasks do you run in a day, and how many of their results are ever read?",
     cut_when_late="Watching a result expire, and `forget()`.",
@@ -31,7 +31,7 @@ lesson = Lesson(
             "The task has `ignore_result`, or the app has `task_ignore_result`."
         ),
         "One handle says `SUCCESS`, and another with the same id says `PENDING`": (
-            "The result has expired, and the older handle remembers it."
+            "The result has expired, but the older handle has cached it."
         ),
         "A chain's first task failed, and its last stays `PENDING`": (
             "The task that failed ignores its result, and lacks `store_errors_even_if_ignored`."
@@ -41,25 +41,38 @@ lesson = Lesson(
 )
 
 after_get = Question(
-    "The caller has collected the result with `get()`. What is left in Redis?",
+    "The caller has read the result with `get()`. What is left in Redis?",
     [
         Choice(
-            "Nothing: `get()` took the result out.",
-            "A message leaves its queue when it is taken. A result is only read.",
+            "Nothing: `get()` removed the result.",
+            "A message does leave its queue when a worker takes it. But `get()` only reads a"
+            " result, and leaves it in place.",
             shows="exists: +False",
         ),
         Choice(
+            "The result, for an hour.",
+            "The result does expire, but by default only after a day.",
+            shows=r"exists: +True\nexpires in: +1 hours",
+        ),
+        Choice(
             "The result, for a day.",
-            "Whether it has been read makes no difference.",
+            "By default a result expires after a day, whether or not anybody has read it.",
             shows=r"exists: +True\nexpires in: +24 hours",
             right=True,
         ),
         Choice(
             "The result, until somebody deletes it.",
-            "Only if you set `result_expires` to `None`. By default each key has a time limit.",
-            shows=r"exists: +True\nexpires in: +0 hours",
+            "That happens only if you set `result_expires` to `None`. By default a result expires"
+            " after a day.",
+            shows=r"exists: +True\nexpires in: +(never|0 hours)",
         ),
     ],
+    code="""\
+@app.task
+def fetch(url):
+    site.get(url)
+    return "done"
+""",
 )
 
 get_when_ignored = Question(
@@ -67,48 +80,69 @@ get_when_ignored = Question(
     [
         Choice(
             "It returns `None` at once.",
-            "In the timeline, no arrow comes from the backend, and none goes to it.",
+            "The handle from `delay()` knows that no result will be stored, so it does not wait.",
             shows=r"(?s)get\(\) returned None.*attempt 1",
             right=True,
         ),
         Choice(
-            "It raises `NotFound`: only return values are ignored.",
-            "A failure is a result too, and by default it is ignored with the rest.",
+            "It returns `None` when the task ends.",
+            "A caller finds out that a task has ended only from its stored result. With none to"
+            " wait for, `get()` returns at once.",
+            shows=r"(?s)attempt 1.*get\(\) returned None",
+        ),
+        Choice(
+            "It raises `NotFound`.",
+            "The option sounds as if it covers only return values. But a failure is a result too,"
+            " and by default it is ignored as well.",
             shows=r"get\(\) raised NotFound",
         ),
         Choice(
             "It times out after ten seconds.",
-            "A handle rebuilt from the id would. This one came from `delay()`, and knows better.",
+            "A handle that you create from the id would time out. This one came from `delay()`, so"
+            " it knows that no result is coming.",
             shows=r"get\(\) timed out",
         ),
-        Choice(
-            "It waits for the task to end, and returns `None`.",
-            "It has no way to hear that the task has ended: that news is the result.",
-            shows=r"(?s)attempt 1.*get\(\) returned None",
-        ),
     ],
+    code="""\
+@app.task(ignore_result=True)
+def fetch_and_ignore(url):
+    site.get(url)
+    return "done"
+""",
 )
 
 ignored_in_a_chain = Question(
     "The page is fine. How does the chain `fetch.s(url) | measure.s()` end?",
     [
         Choice(
-            "`measure` never runs: it waits for a result that is not stored.",
-            "A chain does not wait for the backend. The worker that ran `fetch` sends `measure`.",
+            "`measure` never runs, and stays PENDING.",
+            "It would, if a chain waited for the stored result. But the worker that ran `fetch`"
+            " sends `measure` itself, with the text in the message.",
             shows="measure: +PENDING",
         ),
         Choice(
-            "`measure` is handed `None`, and fails.",
-            "That is what `get()` would give you. The worker still has the real value.",
-            shows="measure: +FAILURE",
-        ),
-        Choice(
-            "`measure` is handed the text, and succeeds.",
-            "Ignoring a result only keeps it out of the backend.",
+            "`measure` is given the text, and succeeds.",
+            "`ignore_result` only keeps the result out of the backend, and the worker still passes"
+            " it to the next task.",
             shows="measure: +SUCCESS 33",
             right=True,
         ),
+        Choice(
+            "`measure` is given `None`, and fails.",
+            "`None` is what `get()` would give you. But the worker still has the real return"
+            " value, and passes that on.",
+            shows="measure: +FAILURE",
+        ),
     ],
+    code="""\
+@app.task(ignore_result=True)
+def fetch(url):
+    return site.get(url).text
+
+@app.task
+def measure(text):
+    return len(text)
+""",
 )
 
 SHORTEST_TTL = 600
@@ -117,7 +151,8 @@ LONGEST_TTL = 3600
 
 def _nothing_is_stored(order: Order) -> None:
     states = {order.trace.backend[task_id].state for task_id in order.trace.tasks}
-    require(states <= {"PENDING", ""}, "it left a result that nobody reads")
+    reason = "a `fetch` that succeeds should leave nothing in the backend, but it left a result"
+    require(states <= {"PENDING", ""}, reason)
 
 
 @step
@@ -142,20 +177,22 @@ def _keeps_its_result(caller: Caller, task: str, url: str, answer: str = "ok") -
     if answer == "ok":
         must.fetch(order)
     must.keep_results_by_id(caller)
-    reason = "this result backend does not expire a result by itself, as Redis does"
+    reason = "a result should be gone within an hour, but this backend does not expire it by itself"
     require(isinstance(backend, RedisBackend), reason)
     if answer == "ok":
         must.end_in(order, "SUCCESS", str(SIZES[url]))
     else:
         must.end_in(order, "FAILURE")
     ttl_ms = backend.client.pttl(backend.get_key_for_task(order.task_id))
-    require(ttl_ms != -1, "the result never expires")
-    require(ttl_ms / 1000 <= LONGEST_TTL, "the result is kept for more than an hour")
+    promise = "the result should be kept for between ten minutes and an hour, but it"
+    require(ttl_ms != -1, f"{promise} never expires")
+    require(ttl_ms / 1000 <= LONGEST_TTL, f"{promise} is kept for more than an hour")
     # The TTL has been running, though for no longer than the order took.
     longest = ttl_ms / 1000 + time.monotonic() - began
-    require(longest >= SHORTEST_TTL, "the result is kept for less than ten minutes")
+    require(longest >= SHORTEST_TTL, f"{promise} is kept for less than ten minutes")
     if task == "fetch":
-        require(order.marks[-1:] != ["ok"], "the URL is marked ok, and was never fetched")
+        reason = "only a `fetch` that succeeds should mark its URL ok, but one that failed did"
+        require(order.marks[-1:] != ["ok"], reason)
 
 
 keep_what_is_read = Exercise(

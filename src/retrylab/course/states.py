@@ -1,4 +1,4 @@
-"""States, and what PENDING means."""
+"""Task states."""
 
 import contextlib
 from typing import Any
@@ -23,21 +23,21 @@ lesson = Lesson(
         " customer's crawl took last. Then go through the explorer's cases."
     ),
     wrong_predictions=(
-        "The tempting answers are that a running attempt says STARTED, that revoking stops a task"
-        " that is running, and that an unknown id raises."
+        "Many expect a running attempt to say STARTED, a revoke to stop a running task, and an"
+        " unknown id to raise an exception."
     ),
     discuss="What does your application show for a job whose result expired last night?",
     cut_when_late="The two sections on revoking.",
     symptoms={
         "A job that finished days ago says `PENDING`": (
-            "Its result expired, and a missing result reads as PENDING."
+            "Its result expired, and Celery reports a missing result as PENDING."
         ),
-        "A task that is plainly running says `PENDING` or `RETRY`": (
+        "A task that is running says `PENDING` or `RETRY`": (
             "Nothing is written when an attempt starts, unless `task_track_started` is on."
         ),
         "A task was revoked, and ended in `SUCCESS`": (
-            "It had already started, or the worker restarted without `--statedb` and forgot the"
-            " order."
+            "It had already started, or the worker restarted without `--statedb` and lost its list"
+            " of revoked ids."
         ),
         "A task says `REVOKED`, and later `SUCCESS`": (
             "From Celery 5.6, a worker can write REVOKED for a task that is running, or that"
@@ -47,73 +47,93 @@ lesson = Lesson(
     dropped=["running-and-waiting"],
 )
 
+_FETCH = """\
+def fetch(self, url):
+    try:
+        site.get(url)
+    except SiteDown as err:
+        raise self.retry(exc=err, countdown=60)
+    return "done"
+"""
+
 during_attempt_two = Question(
     "Attempt 1 found the site down, and attempt 2 is running. What is the task's state?",
     [
         Choice(
+            "PENDING.",
+            "A new task would be PENDING here. But a retry keeps the task's id, so you still see"
+            " the state that attempt 1 stored.",
+            shows=r"attempt 2 is running +PENDING",
+        ),
+        Choice(
+            "STARTED.",
+            "Celery does have a STARTED state, but by default the worker does not store it.",
+            shows=r"attempt 2 is running +STARTED",
+        ),
+        Choice(
             "RETRY.",
-            "Attempt 1 wrote that as it ended, and nothing has been written since.",
+            "Attempt 1 stored RETRY as it ended, and nothing has been stored since.",
             shows=r"attempt 2 is running +RETRY",
             right=True,
         ),
         Choice(
-            "STARTED.",
-            "Celery has a STARTED state, but the worker does not write it unless you ask.",
-            shows=r"attempt 2 is running +STARTED",
-        ),
-        Choice(
-            "PENDING, as for a new task.",
-            "A retry keeps the task's id, and with it whatever attempt 1 wrote.",
-            shows=r"attempt 2 is running +PENDING",
-        ),
-        Choice(
-            "FAILURE, until attempt 2 succeeds.",
-            "An attempt that asks for a retry has not failed the task, so no caller sees an error.",
+            "FAILURE.",
+            "Attempt 1 did hit an error. But it asked for a retry, so the task has not failed.",
             shows=r"attempt 2 is running +FAILURE",
         ),
     ],
+    code=_FETCH,
 )
 
 revoke_both = Question(
-    "Both tasks are revoked, and then the site answers. How do they end?",
+    "One task is running, and one is waiting. Both are revoked, and then the site answers. How do"
+    " they end?",
     [
         Choice(
-            "Both are REVOKED.",
-            "Revoking does not interrupt a task that has started. Even where that task reads"
-            " REVOKED for a while, it runs to its end and stores its result.",
+            "Both end in REVOKED.",
+            "Both were revoked, but a revoke does not interrupt a task that has started. That task"
+            " runs to its end, and stores its result.",
             shows=r"was running +REVOKED",
         ),
         Choice(
-            "The running one succeeds, and the waiting one is REVOKED.",
-            "The order keeps a task from starting, and the first had already started.",
+            "Only the waiting one ends in REVOKED.",
+            "A revoke stops a task from starting, and the first task had already started.",
             shows=r"was running +SUCCESS.*\nwas waiting +REVOKED",
             right=True,
         ),
         Choice(
-            "Both succeed: a message cannot be taken back once it is sent.",
-            "The message is not taken back. But as long as the worker remembers the id, it declines"
-            " to run it.",
+            "Both succeed, since both were already sent.",
+            "A message that has been sent does still reach the worker. But the worker remembers"
+            " the revoked id, and does not start that task.",
             shows=r"was waiting +SUCCESS",
         ),
     ],
+    code=_FETCH,
 )
 
 a_made_up_id = Question(
     "You ask for the state of an id that was never sent. What do you get?",
     [
         Choice(
-            "An exception: there is no such task.",
-            "To know that, Celery would need a list of every task that was sent, and it has none.",
+            "An exception.",
+            "To know that there is no such task, Celery would need a list of every task that was"
+            " sent. It does not keep one.",
             shows="Error|NotRegistered",
         ),
         Choice(
-            "`None`.",
-            "That is what Redis answers. Celery turns it into a state.",
+            "The value `None`.",
+            "Redis does answer `None` for the missing record, but Celery reports that as the state"
+            " PENDING.",
             shows=r"state: +None",
         ),
         Choice(
-            "PENDING.",
-            "The same answer as for a task that is running at this moment.",
+            "The state FAILURE.",
+            "FAILURE has to be stored by a worker, and no worker has seen this id.",
+            shows=r"state: +FAILURE",
+        ),
+        Choice(
+            "The state PENDING.",
+            "Celery reports PENDING for any id that the backend has no record of.",
             shows=r"state: +PENDING",
             right=True,
         ),
@@ -158,7 +178,7 @@ def _state_read(run: Run) -> Outcome:
         return Outcome(state, "open")
     if run.trace.paused:
         return Outcome(state, "good")
-    return Outcome(f"{state}, but over", "bad")
+    return Outcome(f"{state}, but finished", "bad")
 
 
 look_alikes = Explorer(
@@ -174,18 +194,19 @@ def _run_job(caller: Caller, answer: str, url: str = URL) -> str:
     """Submit a job, wait for its end, and return its id."""
     order = caller.order_with(Page(url, answer).script(), lambda: caller.call("submit", url))
     require(order.trace.tasks, NOTHING_SENT)
-    require(order.answers, "the page was never fetched")
+    require(order.answers, "the job should fetch the page, but the page was never fetched")
     is_its_id = order.task_id in order.trace.tasks
-    require(is_its_id, "submit did not return the id of the task that it sent")
+    require(is_its_id, "`submit` should return the task's id, but it returned something else")
     # With a page on hold, such a caller would never return.
-    reason = "your code waits in get(), so nobody can see a job that is queued or running"
+    reason = "`submit` should return while the job is still queued, but it waited in `get()`"
     require(not order.caller_waited, reason)
     return order.task_id
 
 
 def _status_is(caller: Caller, job: str, status: str, which: str) -> None:
     said = repr(caller.call("job_status", job))
-    require(said == repr(status), f"for {which}, job_status said {said}, not {status!r}")
+    reason = f"for {which}, `job_status` should return {status!r}, but it returned {said}"
+    require(said == repr(status), reason)
 
 
 def _expire_results(caller: Caller, *jobs: str) -> None:
@@ -222,7 +243,7 @@ def _fetched_page(caller: Caller) -> None:
     _status_is(caller, first, "done", "a job that has just ended")
     second = _run_job(caller, "ok")  # which nobody asks about until its result has gone
     _expire_results(caller, first, second)
-    _status_is(caller, second, "done", "a job whose result has gone")
+    _status_is(caller, second, "done", "a job whose result has expired")
 
 
 def _fetch_that_raises(caller: Caller) -> None:
@@ -232,7 +253,7 @@ def _fetch_that_raises(caller: Caller) -> None:
     last = _run_job(caller, "ok")
     _expire_results(caller, first, last, *failed)
     for job, what in failed.items():
-        _status_is(caller, job, "failed", f"an old job that met {what}")
+        _status_is(caller, job, "failed", f"an old job that failed on {what}")
     _status_is(caller, last, "done", "a later job that fetched the same URL")
 
 

@@ -17,21 +17,21 @@ lesson = Lesson(
     minutes=20,
     show_live=(
         "Run the health check with one visitor, and then with two. Step through the deadlock's"
-        " replay, and ask at step 6 what each task is waiting for."
+        " replay until the main process takes `fetch`, and ask what each task is waiting for."
     ),
     wrong_predictions=(
-        "The tempting answers are that one `get()` blocks the whole server, or else that no number"
-        " of them can, and that the RuntimeError keeps the second task from running."
+        "Some think that one `get()` blocks the whole server, and others that no number of them"
+        " can. Many expect the RuntimeError to stop the second task from running."
     ),
     discuss="How many slow requests at once would fill your web servers? Would your monitors see"
     " a worker whose whole pool is waiting?",
-    cut_when_late="The gevent pool, and questioning the stuck worker.",
+    cut_when_late="The gevent pool, and inspecting the stuck worker.",
     symptoms={
         "Idle web servers fail their health check whenever tasks are slow": (
             "Views are waiting in `get()`, and have taken every thread."
         ),
         "`RuntimeError: Never call result.get() within a task!`": (
-            "A task waited for another. The other was sent all the same: use a chain."
+            "A task called `get()` on another task, which still runs. Use a chain instead."
         ),
         "A worker answers `pong`, its queue is empty, and nothing finishes": (
             "A deadlock: every process in its pool waits in `get()` for a task that needs a free"
@@ -40,49 +40,65 @@ lesson = Lesson(
     },
 )
 
+_VIEWS = """\
+@web.post("/preview")
+def preview():
+    result = fetch.delay(request.args["url"])
+    return {"text": result.get(timeout=20)}
+
+@web.get("/health")
+def health():
+    return "ok"
+"""
+
 one_visitor = Question(
-    "The visitor's request is waiting in `get()`. What happens to a request for `/health`?",
+    "The server has two threads, and one visitor's request is waiting in `get()`. What happens to"
+    " a request for `/health`?",
     [
         Choice(
-            "It is answered as usual, and the visitor gets the preview later.",
-            "`get()` blocks only the thread that called it, and the server has another.",
-            shows=r"site held: +200 ok\nvisitor: +200",
-            right=True,
-        ),
-        Choice(
-            "It gets no answer: `get()` blocks the whole server.",
-            "`get()` blocks one thread, and this server has two.",
+            "It gets no answer until the fetch ends.",
+            "`get()` does block, but only the visitor's own request.",
             shows="site held: +no answer",
         ),
         Choice(
-            "It is answered, but the visitor gets an error: Celery forbids `get()` in a view.",
-            "Celery does not know that it is in a view. It raises no error, and gives no warning.",
+            "It is answered, but the visitor gets an error.",
+            "Celery does not know that it is in a web request, so it raises no error and gives no"
+            " warning.",
             shows="visitor: +500",
         ),
+        Choice(
+            "It is answered, and so is the visitor, later.",
+            "`get()` holds up only the visitor's own request.",
+            shows=r"(?s)site held: +200 ok\n.*visitor: +200",
+            right=True,
+        ),
     ],
+    code=_VIEWS,
 )
 
 the_health_check = Question(
-    "Both fetches are stuck on the worker. What happens to a request for `/health`?",
+    "Two visitors' fetches are now held on the worker. What happens to a request for `/health`?",
     [
         Choice(
-            "It is answered at once: the slow work is in another process.",
-            "The work is, but each visitor's request is still in the web server, waiting for it.",
+            "It is answered at once, as before.",
+            "The slow work is in another process. But each visitor's request still occupies one of"
+            " the server's two threads while it waits.",
             shows="site held: +200",
         ),
         Choice(
             "It gets no answer until a fetch ends.",
-            "Both of the server's threads are inside `get()`.",
+            "Both of the server's threads are blocked in `get()`, so none is free to answer.",
             shows=r"site held: +no answer\nhealth, site released: +200",
             right=True,
         ),
         Choice(
-            "It is refused with status 503, because the server is busy.",
-            "That would at least be quick. The server accepts the request and keeps it until a"
-            " thread is free.",
+            "It is refused at once, with status 503.",
+            "The server is busy, but it does not say so. It accepts the request, and keeps it"
+            " waiting until a thread is free.",
             shows="site held: +503",
         ),
     ],
+    code=_VIEWS,
 )
 
 get_in_a_task = Question(
@@ -90,24 +106,28 @@ get_in_a_task = Question(
     [
         Choice(
             "`fetch` runs, and `count_words` returns the number.",
-            "It would need a free process for `fetch`, and Celery does not let it get that far.",
+            "That would need a second process to run `fetch`. Celery does not wait to find out:"
+            " `get()` raises a `RuntimeError` in a task.",
             shows="count_words: SUCCESS",
         ),
         Choice(
-            "It waits ten seconds, and `get()` times out.",
-            "That is the danger, and you will see it shortly. Celery knows of it, and steps in.",
+            "`count_words` waits ten seconds, and `get()` times out.",
+            "It would, since no process is free to run `fetch`. To prevent that, Celery makes"
+            " `get()` raise a `RuntimeError` in a task.",
             shows="timed out",
         ),
         Choice(
-            "`count_words` fails at once, and `fetch` never runs.",
-            "It does fail at once. But line 10 makes two calls, and only the second one raises.",
-            shows=r"attempts: +1\n",
-        ),
-        Choice(
-            "`count_words` fails at once, and `fetch` runs anyway.",
-            "`delay()` has sent the message before `get()` objects.",
+            "`count_words` fails at once, and `fetch` runs.",
+            "`get()` raises a `RuntimeError` in a task, but `delay()` has already sent the"
+            " message.",
             shows="count_words: FAILURE RuntimeError.*; fetch: SUCCESS",
             right=True,
+        ),
+        Choice(
+            "`count_words` fails at once, and `fetch` never runs.",
+            "It does fail at once. But it is `get()` that raises, and `delay()` has already sent"
+            " `fetch` by then.",
+            shows=r"attempts: +1\n",
         ),
     ],
 )
@@ -117,10 +137,11 @@ _PATIENCE = 5  # seconds
 
 def _nobody_waits(order: Order, start_waited: bool = False) -> None:
     task_waited = any(attempt.of(ev.Waiting) for attempt in order.trace.attempts)
-    require(not task_waited, "a task called get()")
+    require(not task_waited, "no task should wait for another, but a task called `get()`")
     start_waited |= order.caller_waited
-    require(not start_waited, "start() waited for the work before it returned")
-    require(order.trace.of(story.Requested), "no task asked the site for the page")
+    require(not start_waited, "`start` should return at once, but it waited for the work")
+    reason = "a task should fetch the page, but no task asked the site for it"
+    require(order.trace.of(story.Requested), reason)
 
 
 def _start(caller: Caller, url: str, answer: str) -> Order:
@@ -128,7 +149,7 @@ def _start(caller: Caller, url: str, answer: str) -> Order:
     order = caller.order_with(Page(url, answer).script(), lambda: caller.call("start", url))
     require(order.trace.tasks, NOTHING_SENT)
     _nobody_waits(order)
-    require(order.task_id, "start() did not return an id, as a string")
+    require(order.task_id, "`start` should return an id, as a string, but it returned something else")
     must.keep_results_by_id(caller)
     return order
 
@@ -137,17 +158,18 @@ def _start(caller: Caller, url: str, answer: str) -> Order:
 def _measures(caller: Caller, url: str) -> None:
     order, size = _start(caller, url, "ok"), str(SIZES[url])
     is_found = (order.stored.state, order.stored.value) == ("SUCCESS", size)
-    require(is_found, f"the id's result is {order.stored}, not SUCCESS {size}")
+    require(is_found, f"the id's result should be SUCCESS {size}, but it is {order.stored}")
     fetching = [attempt for attempt in order.trace.attempts if attempt.of(story.Requested)]
     returned = [attempt.ending.value for attempt in fetching if attempt.ending]
     are_separate = size not in returned and len(fetching) < len(order.trace.attempts)
-    require(are_separate, "one task did both the fetching and the measuring")
+    reason = "fetching and measuring should be separate tasks, but one task did both"
+    require(are_separate, reason)
 
 
 @step
 def _fails(caller: Caller, error: str) -> None:
     stored = _start(caller, URL, error).stored
-    require(stored.state == "FAILURE", f"the id's result is {stored}, not FAILURE")
+    require(stored.state == "FAILURE", f"the id's result should be FAILURE, but it is {stored}")
 
 
 def _two_pages_with_one_held(caller: Caller) -> None:
@@ -171,7 +193,7 @@ def _two_pages_with_one_held(caller: Caller) -> None:
     _nobody_waits(caller.wait_for_all(URL), start_waited.is_set())
     for url, job in jobs.items():
         found, expected = str(caller.look_up(str(job))), f"SUCCESS {SIZES[url]}"
-        reason = f"the result for {short_url(url)} is {found}, not {expected}"
+        reason = f"the result for {short_url(url)} should be {expected}, but it is {found}"
         require(found == expected, f"with two pages under way, {reason}")
 
 
