@@ -48,7 +48,7 @@ def outdated_notebooks():
 GAVE_UP = "but the backend says SUCCESS 'gave up'"
 NOW_WRONG = {
     "swallowed-retry/let-it-through": GAVE_UP,
-    "dedupe-mark/fetch-once": "a year later. the page was fetched more than once",
+    "dedupe-mark/fetch-once": "should be fetched once, but it was fetched twice",
     "autoretry/let-it-out": GAVE_UP,
     "time-limits/on-both-pools": GAVE_UP,
     "review-your-code/act-on-the-findings": "but the backend says SUCCESS []",

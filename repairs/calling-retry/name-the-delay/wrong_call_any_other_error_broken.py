@@ -1,4 +1,4 @@
-"""Breaks: not NotFound, and the link was marked failed
+"""Breaks: one that raised `ValueError` was marked failed
 Situation: An unexpected error
 """
 

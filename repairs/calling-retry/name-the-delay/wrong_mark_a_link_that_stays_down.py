@@ -1,4 +1,4 @@
-"""Breaks: for example.com/b, a working link was marked failed
+"""Breaks: for example.com/b, only a link that is gone should be marked failed
 Situation: A site that stays busy or down
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: four minutes later: the page was fetched more than once
+"""Breaks: the page should be fetched once, but it was fetched
 Situation: Duplicates after the fetch, at once and four minutes later
 """
 

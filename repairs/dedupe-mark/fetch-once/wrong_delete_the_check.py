@@ -1,4 +1,4 @@
-"""Breaks: fetched more than once
+"""Breaks: should be fetched once, but it was fetched
 Situation: Duplicates after the fetch, at once and four minutes later
 """
 

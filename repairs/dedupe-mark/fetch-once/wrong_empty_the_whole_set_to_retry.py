@@ -1,4 +1,4 @@
-"""Breaks: the other page was fetched more than once
+"""Breaks: the other page should be fetched once, but it was fetched
 Situation: New tasks for two pages, after a long outage of one
 """
 

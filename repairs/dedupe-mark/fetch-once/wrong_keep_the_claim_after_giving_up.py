@@ -1,4 +1,4 @@
-"""Breaks: a new task did not fetch the page
+"""Breaks: should try again, but it did not fetch the page
 Situation: New tasks for two pages, after a long outage of one
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: slow fetch: the page was fetched more than once
+"""Breaks: the page should be fetched once, but it was fetched
 Situation: A rival half a minute into a slow fetch
 """
 

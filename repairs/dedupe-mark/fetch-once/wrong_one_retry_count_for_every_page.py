@@ -1,4 +1,4 @@
-"""Breaks: gave up on attempt 2, not on attempt 3
+"""Breaks: should give up on attempt 3, but it gave up on attempt 2
 Situation: New tasks for two pages, after a long outage of one
 """
 

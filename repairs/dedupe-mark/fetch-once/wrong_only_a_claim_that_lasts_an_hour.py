@@ -1,4 +1,4 @@
-"""Breaks: the page was fetched more than once
+"""Breaks: the page should be fetched once, but it was fetched
 Situation: A duplicate a year later
 """
 

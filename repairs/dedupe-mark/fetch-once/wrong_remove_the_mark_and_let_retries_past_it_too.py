@@ -1,4 +1,4 @@
-"""Breaks: A rival during the countdown: the page was fetched more than once
+"""Breaks: the page should be fetched once, but it was fetched
 Situation: A rival during the countdown
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: does not expire a result by itself
+"""Breaks: does not expire it by itself
 Situation: A fetch that fails
 """
 

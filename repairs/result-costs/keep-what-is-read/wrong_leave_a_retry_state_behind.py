@@ -1,4 +1,4 @@
-"""Breaks: for a fetch that retried, it left a result
+"""Breaks: for a fetch that retried, a `fetch` that succeeds should leave nothing
 Situation: A fetch that fails
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: marked ok, and was never fetched
+"""Breaks: should mark its URL ok, but one that failed did
 Situation: A fetch that fails
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: left a result that nobody reads
+"""Breaks: but it left a result
 Situation: A fetch that succeeds
 """
 

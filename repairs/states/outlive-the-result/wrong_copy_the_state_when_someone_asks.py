@@ -1,4 +1,4 @@
-"""Breaks: whose result has gone, job_status said 'queued'
+"""Breaks: whose result has expired, `job_status` should return 'done', but it returned 'queued'
 Situation: A page that is fetched
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: whose result has gone, job_status said 'unknown'
+"""Breaks: whose result has expired, `job_status` should return 'done', but it returned 'unknown'
 Situation: A page that is fetched
 """
 

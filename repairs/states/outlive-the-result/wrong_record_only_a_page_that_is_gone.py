@@ -1,4 +1,4 @@
-"""Breaks: a site that is down, job_status said 'running'
+"""Breaks: a site that is down, `job_status` should return 'failed', but it returned 'running'
 Situation: A fetch that raises
 """
 

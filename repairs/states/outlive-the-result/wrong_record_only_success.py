@@ -1,4 +1,4 @@
-"""Breaks: said 'running', not 'failed'
+"""Breaks: should return 'failed', but it returned 'running'
 Situation: A fetch that raises
 """
 

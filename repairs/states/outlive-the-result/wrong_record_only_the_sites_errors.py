@@ -1,4 +1,4 @@
-"""Breaks: an error that is not a FetchError, job_status said 'running'
+"""Breaks: an error that is not a FetchError, `job_status` should return 'failed'
 Situation: A fetch that raises
 """
 

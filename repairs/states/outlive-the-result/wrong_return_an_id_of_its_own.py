@@ -1,4 +1,4 @@
-"""Breaks: did not return the id of the task
+"""Breaks: `submit` should return the task's id
 Situation: A busy worker, and a mistyped id
 """
 

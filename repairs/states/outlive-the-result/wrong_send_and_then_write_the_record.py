@@ -1,4 +1,4 @@
-"""Breaks: ended before submit returned, job_status said 'queued'
+"""Breaks: ended before submit returned, `job_status` should return 'done'
 Situation: A worker that is quicker than the caller
 """
 

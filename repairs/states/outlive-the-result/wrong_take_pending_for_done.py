@@ -1,4 +1,4 @@
-"""Breaks: waiting its turn, job_status said 'done'
+"""Breaks: waiting its turn, `job_status` should return 'queued', but it returned 'done'
 Situation: A busy worker, and a mistyped id
 """
 

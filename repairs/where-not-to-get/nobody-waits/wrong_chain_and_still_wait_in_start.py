@@ -1,4 +1,4 @@
-"""Breaks: start() waited
+"""Breaks: `start` should return at once
 Situation: A page
 """
 

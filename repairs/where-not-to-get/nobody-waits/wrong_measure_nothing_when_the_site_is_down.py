@@ -1,4 +1,4 @@
-"""Breaks: for a site that is down, the id's result is SUCCESS 0
+"""Breaks: for a site that is down, the id's result should be FAILURE, but it is SUCCESS 0
 Situation: A page that cannot be fetched
 """
 

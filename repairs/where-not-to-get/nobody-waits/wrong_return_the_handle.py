@@ -1,4 +1,4 @@
-"""Breaks: did not return an id
+"""Breaks: `start` should return an id
 Situation: A page
 """
 

@@ -1,4 +1,4 @@
-"""Breaks: a task called get()
+"""Breaks: a task called `get()`
 Situation: A page
 """
 

@@ -206,7 +206,7 @@ def _run_job(caller: Caller, answer: str, url: str = URL) -> str:
 def _status_is(caller: Caller, job: str, status: str, which: str) -> None:
     said = repr(caller.call("job_status", job))
     reason = f"for {which}, `job_status` should return {status!r}, but it returned {said}"
-    require(said == repr(status), reason)
+    require(said == repr(status), reason, [job])
 
 
 def _expire_results(caller: Caller, *jobs: str) -> None:

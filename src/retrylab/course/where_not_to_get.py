@@ -149,7 +149,9 @@ def _start(caller: Caller, url: str, answer: str) -> Order:
     order = caller.order_with(Page(url, answer).script(), lambda: caller.call("start", url))
     require(order.trace.tasks, NOTHING_SENT)
     _nobody_waits(order)
-    require(order.task_id, "`start` should return an id, as a string, but it returned something else")
+    require(
+        order.task_id, "`start` should return an id, as a string, but it returned something else"
+    )
     must.keep_results_by_id(caller)
     return order
 
