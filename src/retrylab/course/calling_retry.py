@@ -47,8 +47,8 @@ timeout_five = Question(
     [
         Choice(
             "It retries in 5 seconds.",
-            "That is how it reads, but `timeout` does not set the delay. With no delay given,"
-            " `retry` waits for its default of 3 minutes.",
+            "`timeout=5` reads like a delay, but it is not one. With no delay given, `retry` waits"
+            " for its default of 3 minutes.",
             shows="retry in 5 s",
         ),
         Choice(
@@ -59,14 +59,14 @@ timeout_five = Question(
         ),
         Choice(
             "It retries at once, with a time limit of 5 seconds.",
-            "The option for that is called `time_limit`. And a retry that is given no delay waits"
-            " 3 minutes.",
+            "The option that limits a run is `time_limit`. And a retry that is given no delay"
+            " waits 3 minutes.",
             shows="retry at once",
         ),
         Choice(
             "It raises a `TypeError` for the unknown keyword.",
-            "Most functions would, but `retry` accepts any keyword. It found no delay, so it used"
-            " its default of 3 minutes.",
+            "Most functions reject an unknown keyword, but `retry` accepts any. It found no delay,"
+            " so it used its default.",
             shows="TypeError",
         ),
     ],
@@ -77,8 +77,8 @@ both_keywords = Question(
     [
         Choice(
             "The message expires after 5 seconds, and never runs.",
-            "There is an option that does that, but it is called `expires`. `timeout` has no"
-            " effect on when, or whether, the retry runs.",
+            "A message can expire, but that option is called `expires`. `timeout` does not affect"
+            " whether the retry runs.",
             shows=r"attempts: +1\n",
         ),
         Choice(
@@ -112,8 +112,8 @@ under_a_guard = Question(
         ),
         Choice(
             "`'broken'`, and a retry runs afterwards.",
-            "That is what a swallowed retry does. But `retry(5)` raises a `TypeError` before it"
-            " has sent any message.",
+            "A swallowed retry would still run. But `retry(5)` raises a `TypeError` before it has"
+            " sent any message.",
             shows=r"attempts: +2",
         ),
         Choice(

@@ -49,8 +49,8 @@ what_the_retry_does = Question(
     [
         Choice(
             "It returns `'fetched'`.",
-            "It would, if the retry resumed at the request that failed. But a retry runs the"
-            " function from its first line, where it finds the mark that attempt 1 set.",
+            "A retry does not resume at the failed request. It starts from the first line, and"
+            " finds attempt 1's mark.",
             shows=r"backend says: +SUCCESS 'fetched'",
         ),
         Choice(
@@ -62,8 +62,8 @@ what_the_retry_does = Question(
         ),
         Choice(
             "It fails with `SiteDown`.",
-            "That would take three failed requests. The task makes only one, because attempt 2"
-            " finds attempt 1's mark and returns early.",
+            "Failing would take three bad requests. The task makes only one, because attempt 2"
+            " finds attempt 1's mark.",
             shows=r"backend says: +FAILURE",
         ),
     ],
@@ -86,8 +86,8 @@ what_the_rival_does = Question(
         ),
         Choice(
             "It waits for the first task to end.",
-            "Celery does not notice that two tasks have the same arguments. Each `delay()` makes a"
-            " new task, which runs as soon as a process is free.",
+            "Celery does not notice that two tasks have the same arguments, so the rival runs on"
+            " the free process.",
             shows=r"(?s)lets example.com/a answer.*fetch #2, attempt 1",
         ),
     ],
@@ -115,8 +115,8 @@ what_the_claim_does = Question(
         ),
         Choice(
             "Both of them.",
-            "`SET` and `GET` are separate steps, but `nx=True` never overwrites the key. So the"
-            " rival reads the first task's id, and skips.",
+            "The rival could run between `SET` and `GET`, but `nx=True` never overwrites the key,"
+            " so it still skips.",
             shows=r"fetch #2: SUCCESS 'fetched'",
         ),
         Choice(

@@ -74,8 +74,8 @@ where_it_raises = Question(
     [
         Choice(
             "`delay()` raises `NotFound`.",
-            "An ordinary call would raise there. `delay()` only sends the message, and does not"
-            " wait to find out how the task went.",
+            "An ordinary call would raise at once. But `delay()` only sends the message, and does"
+            " not wait to find out how the task went.",
             shows=r"\Acaught NotFound",
         ),
         Choice(

@@ -40,24 +40,24 @@ lesson = Lesson(
 )
 
 which_retries = Question(
-    "Each page fails once. Which of the two `Retry` exceptions reaches the worker?",
+    "The site fails once in each run. Which of the two `Retry` exceptions reaches the worker?",
     [
         Choice(
             "Both of them.",
-            "Both are raised in an `except` clause, but that protects a retry only from the same"
-            " `try`. The `RateLimited` clause is in the body of the outer `try`.",
+            "Both retries are in an `except` clause, but the one for `RateLimited` is also in the"
+            " body of the outer `try`.",
             shows=r"(?s)Retry reaches the worker.*Retry reaches the worker",
         ),
         Choice(
             "Neither of them.",
-            "`except Exception` does come after both. But it catches only what the body of its"
-            " `try` raises, and the `SiteDown` clause is not in that body.",
+            "`except Exception` comes after both, but it covers only the body of its `try`, and"
+            " not the `SiteDown` clause.",
             shows=r"(?s)Retry is swallowed.*Retry is swallowed",
         ),
         Choice(
             "Only the one for `RateLimited`.",
-            "That retry has its own `try`. But the inner `try` is in the body of the outer one, so"
-            " `except Exception` catches what it raises.",
+            "The `RateLimited` retry has its own `try`, but that is in the body of the outer one,"
+            " which catches it.",
             shows=r"(?s)429[^\n]*\n(?:[^\n]+\n)*?[^\n]*Retry reaches the worker",
         ),
         Choice(
@@ -110,8 +110,8 @@ the_same_exception = Question(
         ),
         Choice(
             "The value `'done'`.",
-            "A bare `raise` passes the same `Retry` on to the worker, so `get()` waits for attempt"
-            " 2.",
+            "A bare `raise` passes the same `Retry` on to the worker, so `get()` waits for the"
+            " retry.",
             shows=r"caller got: +'done'",
             right=True,
         ),
@@ -133,21 +133,20 @@ another_exception = Question(
     [
         Choice(
             "The `RuntimeError`, and FAILURE.",
-            "The worker does store FAILURE. But the retry had already been sent, and the backend"
-            " protects only SUCCESS from being overwritten.",
+            "FAILURE is stored, but the retry was already sent, and its SUCCESS overwrites that.",
             shows=r"backend says: +FAILURE",
         ),
         Choice(
             "The `RuntimeError`, and SUCCESS.",
-            "Attempt 1 stores FAILURE, which the caller reads. The retry had already been sent,"
-            " and its SUCCESS overwrites that.",
+            "The caller reads attempt 1's FAILURE. The retry was already sent, and its SUCCESS"
+            " overwrites that.",
             shows=r"caller got: +RuntimeError.*\nbackend says: +SUCCESS",
             right=True,
         ),
         Choice(
             "The value `'done'`, and SUCCESS.",
-            "`from err` does keep `Retry` as the cause of the new exception. But the worker looks"
-            " only at the exception that reaches it, which is the `RuntimeError`.",
+            "`from err` keeps `Retry` as the cause, but the worker looks only at the"
+            " `RuntimeError` that reaches it.",
             shows=r"caller got: +'done'",
         ),
     ],

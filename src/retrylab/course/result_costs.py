@@ -62,8 +62,8 @@ after_get = Question(
         ),
         Choice(
             "The result, until somebody deletes it.",
-            "That happens only if you set `result_expires` to `None`. By default a result expires"
-            " after a day.",
+            "A result stays until it is deleted only if you set `result_expires` to `None`. The"
+            " default is one day.",
             shows=r"exists: +True\nexpires in: +(never|0 hours)",
         ),
     ],
@@ -116,8 +116,8 @@ ignored_in_a_chain = Question(
     [
         Choice(
             "`measure` never runs, and stays PENDING.",
-            "It would, if a chain waited for the stored result. But the worker that ran `fetch`"
-            " sends `measure` itself, with the text in the message.",
+            "A chain does not wait for a stored result. The worker that ran `fetch` sends"
+            " `measure` itself, with the text in the message.",
             shows="measure: +PENDING",
         ),
         Choice(
@@ -134,15 +134,6 @@ ignored_in_a_chain = Question(
             shows="measure: +FAILURE",
         ),
     ],
-    code="""\
-@app.task(ignore_result=True)
-def fetch(url):
-    return site.get(url).text
-
-@app.task
-def measure(text):
-    return len(text)
-""",
 )
 
 SHORTEST_TTL = 600

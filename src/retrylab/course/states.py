@@ -178,7 +178,7 @@ def _state_read(run: Run) -> Outcome:
         return Outcome(state, "open")
     if run.trace.paused:
         return Outcome(state, "good")
-    return Outcome(f"{state}, but finished", "bad")
+    return Outcome(f"{state}, but ended", "bad")
 
 
 look_alikes = Explorer(

@@ -13,7 +13,7 @@ lesson = Lesson(
     minutes=15,
     show_live=(
         "Take a vote on the task with the handler, and run it. Step through the replay as far as"
-        " the dropped write. Then add the guard, and show the row at which the two runs part."
+        " the dropped write. Then add the guard, and show the row at which the two runs first differ."
     ),
     wrong_predictions=(
         "Some expect attempt 1 to continue past `self.retry()`. With the handler, most expect"
@@ -36,8 +36,8 @@ a_plain_retry = Question(
     [
         Choice(
             "It returns `'done'` at once, from attempt 1.",
-            "The code reads that way, but `self.retry()` does not return. It raises an exception,"
-            " so attempt 1 never reaches the last two lines.",
+            "It looks as if attempt 1 carries on, but `self.retry()` raises an exception, so the"
+            " last two lines never run.",
             shows=r"(?s)get\(\) returned 'done'.*fetch, attempt 2",
         ),
         Choice(
@@ -54,15 +54,6 @@ a_plain_retry = Question(
             shows=r"get\(\) raised SiteDown",
         ),
     ],
-    code="""\
-def fetch(self, url):
-    try:
-        site.get(url)
-    except SiteDown as err:
-        self.retry(exc=err, countdown=30)
-    mark_ok(url)
-    return "done"
-""",
 )
 
 what_get_returns = Question(
@@ -70,7 +61,7 @@ what_get_returns = Question(
     [
         Choice(
             "`get()` waits for the retry, and returns `'done'`.",
-            "That is what the author meant. But `self.retry()` raises `Retry` inside the outer"
+            "The author expected `'done'` too. But `self.retry()` raises `Retry` inside the outer"
             " `try`, so `except Exception` catches it and returns `'gave up'`.",
             shows=r"caller got: +'done'",
         ),
@@ -94,18 +85,6 @@ what_get_returns = Question(
             shows=r"get\(\) raised SiteDown",
         ),
     ],
-    code="""\
-try:
-    try:
-        site.get(url)
-    except SiteDown as err:
-        self.retry(exc=err, countdown=30)
-    mark_ok(url)
-    return "done"
-except Exception:
-    mark_failed(url)
-    return "gave up"
-""",
 )
 
 only_ignore = Question(

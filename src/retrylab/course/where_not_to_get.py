@@ -106,14 +106,14 @@ get_in_a_task = Question(
     [
         Choice(
             "`fetch` runs, and `count_words` returns the number.",
-            "That would need a second process to run `fetch`. Celery does not wait to find out:"
-            " `get()` raises a `RuntimeError` in a task.",
+            "`fetch` does run, but `count_words` never gets its text, because `get()` raises a"
+            " `RuntimeError` in a task.",
             shows="count_words: SUCCESS",
         ),
         Choice(
             "`count_words` waits ten seconds, and `get()` times out.",
-            "It would, since no process is free to run `fetch`. To prevent that, Celery makes"
-            " `get()` raise a `RuntimeError` in a task.",
+            "No process is free to run `fetch`, so a wait would time out. To prevent that, `get()`"
+            " raises at once in a task.",
             shows="timed out",
         ),
         Choice(
@@ -125,8 +125,7 @@ get_in_a_task = Question(
         ),
         Choice(
             "`count_words` fails at once, and `fetch` never runs.",
-            "It does fail at once. But it is `get()` that raises, and `delay()` has already sent"
-            " `fetch` by then.",
+            "It is `get()` that raises, and by then `delay()` has already sent `fetch`.",
             shows=r"attempts: +1\n",
         ),
     ],
