@@ -13,7 +13,7 @@ lesson = Lesson(
     minutes=15,
     show_live=(
         "Take a vote on the task with the handler, and run it. Step through the replay as far as"
-        " the dropped write. Then add the guard, and show the row at which the two runs first differ."
+        " the dropped write. Then add the guard, and show where the two runs first differ."
     ),
     wrong_predictions=(
         "Some expect attempt 1 to continue past `self.retry()`. With the handler, most expect"
