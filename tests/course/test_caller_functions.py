@@ -6,8 +6,9 @@ from retrylab.grading import promises as must
 from retrylab.grading.caller import require
 from retrylab.grading.check import check
 from retrylab.grading.exercise import Exercise, Situation
-from retrylab.grading.grade import Result, sentence
+from retrylab.grading.grade import Case, Result, Verdict, sentence
 from retrylab.grading.steps import about, situation, step
+from retrylab.notebook.verdict import verdict_figure
 
 CELL = "@app.task\ndef size(url):\n    return len(url)\n"
 
@@ -130,3 +131,27 @@ def test_a_cases_trace_has_only_the_orders_that_broke_the_promise(cases, name, d
 )
 def test_a_reason_becomes_a_sentence_and_a_name_keeps_its_case(reason, shown):
     assert sentence(reason) == shown
+
+
+def test_what_could_not_be_checked_is_no_pass_and_hides_no_failure(cases):
+    unchecked = Case("lost", Result.UNCHECKED, "The worker was killed.", cases["kept"].run)
+    figure = verdict_figure(Verdict([cases["kept"], unchecked]))
+    assert figure.text.startswith("Could not check.")
+    assert "passes 1 of 2 situations" in figure.text
+    shown = verdict_figure(Verdict([unchecked, cases["kept"], cases["latest"]])).body.striptags()
+    assert shown.startswith(
+        "Not yet. Your code passes 1 of 3 situations. latest: No."
+        " Other situations: 1 could not be checked, 1 passed"
+    )
+
+
+def test_a_crash_test_shows_the_run_that_failed():
+    def counted_once(caller):
+        caller.order("count", "a")
+        require(caller["redis_client"].get("count") == "1", "it should be counted once")
+
+    cell = "@app.task(acks_late=True)\ndef count(url):\n    redis_client.incr('count')\n"
+    [case] = check(Exercise([situation("", counted_once, faults=("duplicate",))]), cell).cases
+    assert case.reason.startswith("a second copy ran ")
+    assert case.reason.endswith(". It should be counted once.")
+    assert len(case.trace.attempts) == 2
