@@ -27,11 +27,14 @@ def _changed(event: ev.DatabaseChange, attempt: Attempt | None, _: Context) -> D
     # The row goes where it first happened, with the count that is recorded at the attempt's end.
     if event.times > 1 or not (attempt or event.strand == ev.CALLER):
         return None
-    same = (e.times for e in attempt.of(ev.DatabaseChange) if e.key == event.key) if attempt else ()
-    repeats = f" ({times:,} times in this attempt)" if (times := max(same, default=1)) > 1 else ""
+    changes = attempt.of(ev.DatabaseChange) if attempt else [event]
+    times = max(each.times for each in changes if each.key == event.key)
+    repeats = f" ({times:,} times in this attempt)" if times > 1 else ""
     more = len(event.writes) - NAMED_WRITES
     writes = ", ".join(event.writes[:NAMED_WRITES]) + (f" and {more} more" if more > 0 else "")
     drawn, told, rank = _OUTCOMES[event.how]
+    if any("rollback" in each.how and event.writes[0] in each.writes for each in changes):
+        rank = max(rank, Rank.story)  # a write that is undone stays in view
     row = Row(lane_of(event), Lane.database, drawn.format(writes) + repeats, rank=rank)
     row.tone = "bad" if rank is Rank.fault else ""
     who = event.within or ("The task" if attempt else "The caller")
