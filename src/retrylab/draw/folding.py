@@ -117,7 +117,8 @@ class Folding:
             # Later kinds first: how an attempt ends says more than how it begins.
             for same in reversed(grouped(details, lambda i: type(rows[i].event))):
                 take(same)
-            take(chosen.rows, quote=True)
+            # Above a pinned row, quotes on one side of a pair would put the other out of line.
+            take((i for i in chosen.rows if i > max(pinned, default=-1)), quote=True)
             return chosen
 
         # An attempt still reads without the exception that it caught, and without its Retry.
