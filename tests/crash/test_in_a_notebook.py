@@ -248,3 +248,13 @@ def test_a_time_limit_that_the_pause_used_up_is_not_blamed_on_the_task(kernel):
     found = kernel.run("r = crash_test(once(limited), ['duplicate'])\nr.failures, bool(r)")
     assert found == "([], False)"
     assert "the pause used up the task's time limit" in kernel.run("r")
+
+
+def test_only_a_report_in_a_cell_hides_its_marks_and_only_if_there_are_some(notebook, tmp_path):
+    [shown] = notebook.outputs("report = crash_test(counts(add_one), ['kill'])\nreport")
+    notebook.run(f"report.save({str(tmp_path / 'report.html')!r})")
+    [always_fails] = notebook.outputs("crash_test(counts(add_one, total=5))")
+    pages = [each.data["text/html"] for each in (shown, always_fails)]
+    pages.append((tmp_path / "report.html").read_text())
+    assert ['rl-crash rl-open"' in page for page in pages] == [False, True, True]
+    assert ["Show all" in page for page in pages] == [True, False, False]

@@ -3,79 +3,158 @@
 import re
 
 import pytest
-from built_site import LAPTOP, LESSONS, PHONE, stored, words
-from playwright.sync_api import Locator, expect
+from accessibility import serious_violations
+from built_site import LESSONS, stored, words
+from playwright.sync_api import expect
 
-from retrylab.course import handler_placement
 from retrylab.learner.chapter import EXPLORER
 
+PLACEMENT = "notebooks/06-handler-placement"
+LAPTOP = {"width": 1366, "height": 645}  # what a browser leaves of a screen that is 768 px high
+SMALL_PHONE = {"width": 375, "height": 667}
+MARKS = ".rl-cell :is(.rl-unknown, .rl-answer):visible"
 
-@pytest.mark.parametrize("name", [name for name in LESSONS if LESSONS[name].uses(EXPLORER)])
-def test_every_setting_is_reached_by_keyboard_with_no_script(site, visit, name):
-    notebook = LESSONS[name]
-    page = visit(site.address(name, served=False), java_script_enabled=False).page
+with_explorers = pytest.mark.parametrize("name", [n for n in LESSONS if LESSONS[n].uses(EXPLORER)])
+with_crash_tests = pytest.mark.parametrize(
+    "name", [n for n in LESSONS if any("crash_test(" in c.source for c in LESSONS[n].code_cells)]
+)
+
+
+@pytest.fixture
+def read(site, visit):
+    """Open a whole lesson from its file, with no script unless one is asked for."""
+
+    def open_lesson(name, viewport=LAPTOP, script=False, **options):
+        address = site.address(name, served=False)
+        page = visit(address, viewport, java_script_enabled=script, **options).page
+        if script:
+            page.get_by_role("button", name="Show the whole lesson").first.click()
+        page.evaluate("document.querySelectorAll('.cell details').forEach(d => d.open = true)")
+        return page
+
+    return open_lesson
+
+
+def each_grid(form):
+    """Set the toggles for each grid in turn, by keyboard, and yield it."""
+    for page in form.locator(".rl-page").all():
+        for option in page.get_attribute("class").split()[1:]:
+            form.locator(f"[value={option}]").press("Space")
+        yield page.locator(".rl-grid")
+
+
+LOOKS = """cells => cells.map(cell => {
+    const {color, background, border} = getComputedStyle(cell);
+    return [cell.innerText.split(":").pop().trim(), cell.title, color, background, border].join();
+})"""
+SHOWN = """form => {
+    const shown = selector => [...form.querySelectorAll(selector)].filter(e => e.offsetParent);
+    return shown(".rl-cell:has(:checked), .rl-outcome b").map(part => part.innerText);
+}"""
+
+
+@with_explorers
+def test_each_outcome_is_hidden_until_its_cell_is_chosen_by_keyboard_with_no_script(read, name):
+    notebook, page = LESSONS[name], read(name)
     explorers = page.locator(".rl-explorer").all()
     for index, form in zip(notebook.uses(EXPLORER).values(), explorers, strict=True):
-        choose_each_cell(page, form, stored(notebook, index))
+        seen = []
+        for grid in each_grid(form):
+            cells = grid.locator(".rl-cell")
+            assert len(set(cells.evaluate_all(LOOKS))) == 1
+            widths = cells.evaluate_all("cells => cells.map(cell => cell.offsetWidth)")
+            assert max(widths) - min(widths) <= 1
+            expect(grid.get_by_role("radio", name=re.compile(r": \?$"))).to_have_count(len(widths))
+            expect(form.locator(":is(.good, .bad, .open, .rl-time):visible")).to_have_count(0)
+
+            cells.first.locator("input").press("Space")
+            for _ in widths:
+                cell, outcome = form.evaluate(SHOWN)
+                assert cell.endswith(outcome)
+                seen.append(words(cell))
+                page.keyboard.press("ArrowRight")
+        # What the page shows must be what nbval checks for that setting.
+        assert sorted(seen) == sorted(map(words, stored(notebook, index).splitlines()))
 
 
-def test_each_finding_of_a_crash_test_shows_its_run_with_no_script(site, visit):
-    [name] = [name for name in LESSONS if name.endswith("at-least-once")]
-    page = visit(site.address(name, served=False), java_script_enabled=False).page
-    page.locator("details:has(.rl-crash) > summary").press("Enter")
-    marks = page.locator(".rl-crash input").all()
-    assert len(marks) == 2
-    for mark in marks:
-        mark.press("Space")
-        finding = mark.locator("..").inner_text()
-        where = re.search(r"between lines \d+", finding)[0]
-        verb = "kills the process" if "killed" in finding else "pauses it"
-        assert f"{verb} {where}" in page.locator(".rl-crash .rl-time:visible").inner_text()
+CUT_OFF = """grid => [...grid.children].filter(part => part.offsetParent)
+    .filter(part => part.getBoundingClientRect().right > innerWidth
+        || part.scrollWidth > part.clientWidth + 1)
+    .map(part => part.innerText)"""
 
 
-SETTING_SHOWN = """form => [
-    ...[...form.querySelectorAll("fieldset label")]
-        .filter(label => label.offsetParent)
-        .filter(label => getComputedStyle(label, "::before").content.includes("●")),
-    ...[...form.querySelectorAll(".rl-panel > .rl-say b")].filter(outcome => outcome.offsetParent),
-].map(part => part.innerText).join(" ")"""
+@with_explorers
+def test_a_phone_shows_every_column_of_a_grid_with_all_its_answers(read, name):
+    for form in read(name, SMALL_PHONE, has_touch=True).locator(".rl-explorer").all():
+        form.get_by_label("Show all").tap()
+        for grid in each_grid(form):
+            expect(grid.locator(".rl-answer:visible")).to_have_count(grid.locator("input").count())
+            assert grid.evaluate(CUT_OFF) == []
 
 
-def setting_shown(form):
-    return form.evaluate(SETTING_SHOWN)
+# The lowest edge of the grid, the outcome and the code, for each cell of a grid.
+HEIGHTS = """grid => [...grid.querySelectorAll("input")].map(cell => {
+    cell.click();
+    const parts = cell.form.querySelectorAll(".rl-outcome, .rl-worker, .rl-caller");
+    const bottom = Math.max(...[grid, ...parts].map(p => p.offsetParent
+        ? p.getBoundingClientRect().bottom : -Infinity));
+    return bottom - cell.form.getBoundingClientRect().top;
+})"""
 
 
-def choose_each_cell(page, form, outcomes):
-    """What the page shows must be what nbval checks for that setting."""
-    form.locator("input:checked").focus()
-    shown = []
-    for _ in outcomes.splitlines():
-        page.keyboard.press("ArrowRight")
-        shown.append(words(setting_shown(form)))
-        assert shown[-1] == words(form.locator("input:checked").get_attribute("aria-label"))
-    assert sorted(shown) == sorted(map(words, outcomes.splitlines()))
+def test_the_grid_the_code_and_the_outcome_of_every_placement_fit_on_the_screen(read):
+    page = read(PLACEMENT)
+    room = LAPTOP["height"] - page.locator(".bd-header-article").bounding_box()["height"]
+    for form in page.locator(".rl-explorer").all():
+        form.get_by_label("Show all").check()  # the grid is then at its tallest
+        for grid in each_grid(form):
+            assert 300 < max(grid.evaluate(HEIGHTS)) <= room
 
 
-@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_cells_and_toggles_take_turns_with_no_script(site, visit, viewport):
-    address = site.address("notebooks/06-handler-placement", served=False)
-    options = {"java_script_enabled": False, "has_touch": viewport is PHONE}
-    page = visit(address, viewport, **options).page
-    press = Locator.tap if viewport is PHONE else Locator.click
-    form, other = page.locator(".rl-explorer").all()
-    untouched = setting_shown(other)
-    setting = [options[-1] for options in handler_placement.explorer.toggles.values()]
-    setting[-1] = "`self.retry()`"  # the other grid would repeat this one, and is left out
-    expect(form.locator(".rl-grid table")).to_have_count(1)
-    press(form.locator(".rl-grid label").last)
-    expect(form.locator(".rl-panel:visible > .rl-say")).to_be_in_viewport()
-    assert words(setting_shown(form)).startswith(words(" ".join(setting)))
+@pytest.mark.parametrize(("script", "first"), [(True, "swallowed"), (False, "?")])
+def test_a_script_keeps_the_cells_that_were_tried(read, script, first):
+    form, other = read(PLACEMENT, script=script).locator(".rl-explorer").all()
+    for column in (0, 3):
+        form.locator(".rl-cell").nth(column).click()
+    expect(form.locator(MARKS)).to_have_text([first, "?", "?", "safe", *["?"] * 24])
+    expect(form.locator(".rl-worker:visible")).to_contain_text("except TaskPredicate:")
+    expect(other.locator(MARKS)).to_have_text(["?"] * 28)
 
-    for at, options in enumerate(handler_placement.explorer.toggles.values()):
-        toggle = form.locator("fieldset:visible").nth(at)
-        toggle.evaluate("toggle => toggle.scrollIntoView({block: 'center'})")
-        press(toggle.locator("label").first)
-        setting[at] = options[0]
-        assert words(setting_shown(form)).startswith(words(" ".join(setting)))
-        assert 0 < toggle.bounding_box()["y"] < viewport["height"], "the page has scrolled away"
-    assert setting_shown(other) == untouched
+    form.locator(".rl-bar").get_by_text("raise self.retry()").click()
+    expect(form.locator(MARKS)).to_have_text(["?"] * 28)
+    expect(form.locator(".rl-worker:visible")).to_contain_text("raise self.retry(")
+    expect(form.locator(".rl-time:visible")).to_have_count(0)
+
+
+@with_crash_tests
+def test_each_strike_shows_its_own_run_with_no_script(read, name):
+    page, notebook = read(name), LESSONS[name]
+    cells = [n for n, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
+    texts = [stored(notebook, n) for n in cells if "crash_test(" in notebook.cells[n].source]
+    for text, report in zip(texts, page.locator(".rl-crash").all(), strict=True):
+        assert not re.search("failed|held|✓|✗", report.aria_snapshot())
+        assert len(set(report.locator(".rl-cell").evaluate_all(LOOKS))) == 1
+        marks = "".join(re.findall(r"^[.X ]+(?= \d|# after)", text, re.MULTILINE)).split()
+        for mark, cell in zip(marks, report.locator(".rl-cell input").all(), strict=True):
+            cell.press("Space")
+            said = report.locator(".rl-panel > .rl-say:visible").inner_text()
+            assert said.endswith("the check held.") == (mark == ".")
+            where = re.search(r"(between|just|within|after) .*?(?=, and)", said)[0]
+            expect(report.locator(".rl-time:visible")).to_contain_text(where)
+
+        report.get_by_label("Show all").press("Space")
+        signs = [{".": "✓ held", "X": "✗ failed"}[mark] for mark in marks]
+        expect(report.locator(MARKS)).to_have_text(signs)
+        expect(report.get_by_text(text.partition("\n")[0])).to_be_visible()
+        for finding in report.locator(".rl-findings input").all():
+            finding.press("Space")
+            expect(report.locator(".rl-panel > .rl-say:visible")).to_contain_class("bad")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_uncovered_answers_pass_axe(read, scheme):
+    page = read("notebooks/14-at-least-once", script=True, color_scheme=scheme)
+    for board in page.locator(".rl-board").all():
+        board.get_by_label("Show all").check()
+        board.locator(".rl-cell").first.click()
+    assert serious_violations(page) == []
