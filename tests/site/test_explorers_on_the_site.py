@@ -154,7 +154,7 @@ def test_each_strike_shows_its_own_run_with_no_script(read, name):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_uncovered_answers_pass_axe(read, scheme):
     page = read("notebooks/14-at-least-once", script=True, color_scheme=scheme)
-    for board in page.locator(".rl-board").all():
+    for board in page.locator(".rl-explorer, .rl-crash").all():
         board.get_by_label("Show all").check()
         board.locator(".rl-cell").first.click()
     assert serious_violations(page) == []
