@@ -31,11 +31,5 @@ def show(widget: Any, body: Markup) -> None:
     widget.value = Figure(body, "", ("board", "timeline", "widgets"))._repr_html_()
 
 
-def html_widget(body: Markup) -> Any:
-    widget = ipywidgets.HTML()
-    show(widget, body)
-    return widget
-
-
 def column(*children: Any) -> Any:
     return ipywidgets.VBox(children).add_class("rl-live")
