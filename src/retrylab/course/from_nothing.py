@@ -8,7 +8,7 @@ from celery import Task
 from retrylab.cells.workers import workers
 from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Lesson, Question
-from retrylab.crawler import billing, site
+from retrylab.crawler import billing, site, story
 from retrylab.grading import promises as must
 from retrylab.grading.caller import BrokenPromise, Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
@@ -226,6 +226,17 @@ def a_site_that_hangs(caller: Caller) -> None:
         _is_retried(order, len(errors.split()), when := "when a request times out, ")
         _backs_off(order, when)
 
+    # The site decides at once whether a request will time out, so there is no need to wait for it.
+    sent = caller["crawl"].delay(_new_name(caller), _script(OTHER_URL, "slow", seconds=11))
+
+    def answers() -> list[str]:
+        return story.answers(caller.lab.reader.read([sent.id]), OTHER_URL)
+
+    caller.lab.wait(lambda states: bool(answers()) or states.settled(None, caller.lab.awaited()))
+    workers.reset()
+    reason = "a request should give up after 10 s by default, but it kept waiting for a slower page"
+    require("slow" not in answers(), reason, [sent.id])
+
 
 def retries_that_run_out(caller: Caller) -> None:
     for answers, error, when in [
@@ -355,7 +366,10 @@ def _says_how_to_begin(caller: Caller) -> None:
 
 
 def _needs_the_task(caller: Caller) -> None:
-    require(isinstance(caller.names.get("crawl"), Task), "these come after promise 1")
+    require(
+        isinstance(caller.names.get("crawl"), Task),
+        "this is checked once there is a task named `crawl`",
+    )
 
 
 def _situation(name: str, check: Step, first: Step = _needs_the_task, **options: Any) -> Situation:
