@@ -110,7 +110,8 @@ class Site:
         late = timeout is not None and (
             answer == "hang" or (answer == "slow" and seconds > timeout)
         )
-        _record_for_task(story.Requested(_masked(url), "hang" if late else answer))
+        takes = timeout if late else seconds if answer == "slow" else 0
+        _record_for_task(story.Requested(_masked(url), "hang" if late else answer, takes or 0))
         if late and timeout:
             time.sleep(timeout)
             raise TimedOut(f"no answer within {timeout:g} s")

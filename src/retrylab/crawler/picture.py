@@ -34,7 +34,7 @@ def _requested(event: story.Requested, attempt: Attempt | None, context: Context
     waits = event.answer in ("slow", "hang", "hold")
     # After these, no exception tells the story: the row is all that says why the task stops.
     rank = Rank.story if event.answer in ("hang", "hold", "kill") else Rank.detail
-    row = Row(Lane.worker, None, f"GET {url}: {drawn}", rank=rank, waits=waits)
+    row = Row(Lane.worker, None, f"GET {url}: {drawn}", rank=rank, waits=waits, lasts=event.seconds)
     return Description(row, _task_does(f"asks for {url}, and {told}", event, attempt, context))
 
 

@@ -18,6 +18,7 @@ class Requested(AboutUrl, ev.Action):
     """The scripted site was asked for a page. `answer` is the step of its script."""
 
     answer: str
+    seconds: float = 0  # that it is scripted to take, or its timeout
 
 
 class Marked(AboutUrl, ev.Action):
