@@ -180,7 +180,8 @@ def test_worker_cells_are_python_with_the_editors_line_numbers(site, name):
 def test_a_timeline_quotes_lines_by_the_numbers_on_the_page(site):
     listing, quotes = [], 0
     lesson = site.article("notebooks/05-swallowed-retry")
-    for element in lesson.select(".cell_input pre:has(.linenos), .rl-time li p"):
+    latest = ".rl-time:not(.rl-pair > :first-child)"  # a pair's left side quotes an earlier cell
+    for element in lesson.select(f".cell_input pre:has(.linenos), {latest} li p"):
         if element.name == "pre":
             listing = element.text.splitlines()
         else:
