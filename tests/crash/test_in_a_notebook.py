@@ -257,4 +257,4 @@ def test_only_a_report_in_a_cell_hides_its_marks_and_only_if_there_are_some(note
     pages = [each.data["text/html"] for each in (shown, always_fails)]
     pages.append((tmp_path / "report.html").read_text())
     assert ['rl-crash rl-open"' in page for page in pages] == [False, True, True]
-    assert ["Show all" in page for page in pages] == [True, False, False]
+    assert ['name="rl-all"' in page for page in pages] == [True, False, False]
