@@ -76,9 +76,8 @@ long_countdown = Question(
         ),
         Choice(
             "Never.",
-            "The name suggests that a message is discarded when it times out. In fact it is put"
-            " back on the queue. That happened after each hour, and the worker ran all three"
-            " copies.",
+            "A timeout sounds as if it discards the message. In fact it puts the message back on"
+            " the queue. That happened after each hour, and the worker ran all three copies.",
             shows=r"attempts: +0\n",
         ),
     ],
@@ -152,25 +151,25 @@ check_then_change = Question(
     [
         Choice(
             "Neither can.",
-            "The note stops a run that starts after the note is written. But a kill or a second"
-            " copy can come between the `if` and the note, and either one bills twice.",
+            "The note stops some second runs, but each fault gets past it if it comes at the"
+            " right line. Find those lines below.",
             shows=r"held in",
         ),
         Choice(
             "Only a kill can.",
-            "A kill can. So can a second copy, if both copies pass the `if` before either writes"
-            " the note.",
+            "A kill can, and so can a second copy that comes at the right line. Find that line"
+            " below.",
             shows=r"(?s)\A(?!.*a second copy ran).*was killed",
         ),
         Choice(
             "Only a second copy can.",
-            "A second copy can. So can a kill, if the process dies after it bills and before it"
-            " writes the note.",
+            "A second copy can, and so can a kill that comes at the right line. Find that line"
+            " below.",
             shows=r"(?s)\A(?!.*was killed).*a second copy ran",
         ),
         Choice(
             "Both can.",
-            "Either one bills twice if it comes between `incr` and the `set` that writes the note.",
+            "Each fault has to come at the right line. Find those lines below.",
             shows=r"(?s)\A(?=.*was killed).*a second copy ran",
             right=True,
         ),

@@ -70,8 +70,8 @@ guarded = Question(
         ),
         Choice(
             "It returns `'gave up'`, and a retry runs anyway.",
-            "That happens when a task calls `self.retry()` and then swallows `Retry`. Here"
-            " nothing called `retry`: the handler caught `SiteDown` before Celery could see it.",
+            "A retry runs anyway only if the task called `self.retry()` first. Here nothing"
+            " called `retry`: the handler caught `SiteDown` before Celery could see it.",
             shows=r"attempts: +2",
         ),
         Choice(

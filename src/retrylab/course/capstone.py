@@ -87,27 +87,26 @@ what_becomes_of_news = Question(
     [
         Choice(
             "It sends a retry, which fetches the page.",
-            "That is what the code is meant to do. But the call to `retry` raised `TypeError`"
-            " before it sent anything, and the page was marked failed.",
+            "The code is meant to retry, but the call to `retry` raised `TypeError` before it"
+            " sent anything.",
             shows=r"example.com/news: ok",
         ),
         Choice(
             "It sends a retry, which skips the page.",
-            "That would need a retry to be sent. The call to `retry` raised `TypeError` before it"
-            " sent anything, and the page was marked failed.",
+            "A retry would skip the page, but none was sent: the call to `retry` raised"
+            " `TypeError`.",
             shows=r"attempt 2",
         ),
         Choice(
             "It sends no retry, and the task returns.",
-            "The call to `retry` raised `TypeError`. The broad handler caught that, marked the"
-            " page failed, and returned `'gave up'`.",
+            "The call to `retry` raised `TypeError`, and the broad handler caught it.",
             shows=r"(?s)\A(?!.*attempt 2).*example.com/news: failed",
             right=True,
         ),
         Choice(
             "It sends no retry, and the task fails.",
-            "The call to `retry` did raise `TypeError`. But the broad handler caught it and"
-            " returned `'gave up'`, so the task ended in SUCCESS.",
+            "The call to `retry` did raise `TypeError`, but the broad handler caught it and"
+            " returned.",
             shows=r"FAILURE",
         ),
     ],

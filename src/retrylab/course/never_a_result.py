@@ -58,23 +58,23 @@ lesson = Lesson(
 # For each suspect: how to rule it out, and what the worker's code or its timeline would show.
 _SUSPECTS = {
     "No worker reads its queue.": (
-        "If so, `waiting in Redis` would show a queue that is missing from `reads queues`.",
+        "If no worker read its queue, `waiting in Redis` would list that queue.",
         "which no worker reads",
     ),
     "The worker does not know the task.": (
-        "If so, `knows tasks` would not list `crawl`, the name that the caller sends.",
+        "If the worker did not know the task, `knows tasks` would not list `crawl`.",
         "no task has that name",
     ),
     "The worker has it, and has not started it.": (
-        "If so, `reserved` or `scheduled` would list this task.",
+        "If the worker had the task, `reserved` or `scheduled` would list it.",
         "crawl #2: SUCCESS",
     ),
     "The task's result is ignored.": (
-        "If so, `knows tasks` would say `ignore_result=True`.",
+        "If the result were ignored, `knows tasks` would say `ignore_result=True`.",
         "ignore_result=True",
     ),
     "The worker has another backend, or none.": (
-        "If so, `stores results in` would differ from the caller's backend.",
+        "With another backend, `stores results in` would not show the caller's address.",
         r'backend=".*/1"|broker=.*\n\)',
     ),
 }
@@ -112,7 +112,7 @@ get_across_databases = Question(
     [
         Choice(
             "`get()` times out, and a new handle says PENDING.",
-            "That would happen if `get()` only read the result's key. On Redis it also subscribes"
+            "`get()` would time out if it only read the result's key. On Redis it also subscribes"
             " to the result, and it received `'done'` that way.",
             shows="TimeoutError",
         ),

@@ -60,14 +60,15 @@ last_attempt = Question(
         ),
         Choice(
             "The task fails, and the URL is never marked.",
-            "That would happen if `retry` raised `SiteDown` again. This call is not given the"
-            " error, so it raised `MaxRetriesExceededError`, and the handler marked the URL.",
+            "The handler would be skipped if `retry` raised `SiteDown` again. But it raised"
+            " `MaxRetriesExceededError`, and the handler marked the URL.",
             shows=r"backend says: +FAILURE SiteDown",
         ),
         Choice(
             "The task sends no retry, and stays in RETRY for ever.",
-            "It did send no retry. But `retry` then raised `MaxRetriesExceededError`, so the"
-            " handler marked the URL, and the worker stored FAILURE.",
+            "No retry was sent, but the task did not stay in RETRY. `retry` raised"
+            " `MaxRetriesExceededError`, so the handler marked the URL, and the worker stored"
+            " FAILURE.",
             shows=r"backend says: +RETRY",
         ),
     ],
@@ -78,14 +79,14 @@ how_many_attempts = Question(
     [
         Choice(
             "4 attempts.",
-            "That is the first attempt and three retries, as `max_retries` suggests. But each"
-            " attempt sent two retries, and Celery keeps no total for a task: 1 + 2 + 4 + 8 = 15.",
+            "`max_retries=3` suggests one attempt and three retries. But each attempt sent two"
+            " retries, and Celery keeps no total for a task: 1 + 2 + 4 + 8 = 15.",
             shows=r"^4 attempts",
         ),
         Choice(
             "7 attempts.",
-            "That would be three retries for each of the two calls. Both calls do send a message,"
-            " but each of those messages runs both calls again: 1 + 2 + 4 + 8 = 15.",
+            "Three retries for each of the two calls would make 7. But every retry runs both"
+            " calls again, so the attempts double: 1 + 2 + 4 + 8 = 15.",
             shows=r"^7 attempts",
         ),
         Choice(

@@ -40,8 +40,9 @@ what_was_missed = Question(
         ),
         Choice(
             "Yes: the `Retry` from `fetch_robots` is swallowed.",
-            "Its `except Exception` looks suspicious, but covers only the body of the `try`. The"
-            " `Retry` that is swallowed comes from `try_again_later`, in `backoff.py`.",
+            "The `except Exception` in `fetch_robots` looks suspicious, but covers only the body"
+            " of the `try`. The handlers that do swallow a `Retry` are in code that calls"
+            " `try_again_later`.",
             shows=r"fetch_robots \w+ Retry",
         ),
         Choice(
@@ -71,8 +72,9 @@ out_of_retries = Question(
     [
         Choice(
             "In SUCCESS, with an empty string.",
-            "That would happen if `retry` were called in the body of the `try`. It is called in"
-            " an `except` clause, so `except Exception` does not catch the last `SiteDown`.",
+            "The task would return `''` if `retry` were called in the body of the `try`. It is"
+            " called in an `except` clause, so `except Exception` does not catch the last"
+            " `SiteDown`.",
             shows=r"backend: SUCCESS",
         ),
         Choice(
@@ -84,8 +86,8 @@ out_of_retries = Question(
         ),
         Choice(
             "In FAILURE, with `MaxRetriesExceededError`.",
-            "`retry` raises that only when it is given no `exc`. This call passes `exc=err`, so"
-            " it raises `SiteDown`.",
+            "`retry` raises `MaxRetriesExceededError` only when it is given no `exc`. This call"
+            " passes `exc=err`, so it raises `SiteDown`.",
             shows=r"MaxRetriesExceededError",
         ),
     ],

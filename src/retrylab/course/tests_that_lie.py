@@ -38,14 +38,14 @@ what_a_direct_call_does = Question(
     [
         Choice(
             "It retries, and returns the links.",
-            "On a worker it would. But in a direct call, there is nothing to start a second"
-            " attempt. `retry` sent nothing, and raised `RateLimited`.",
+            "On a worker the task would retry. But in a direct call, there is nothing to start a"
+            " second attempt. `retry` sent nothing, and raised `RateLimited`.",
             shows="returned",
         ),
         Choice(
             "It raises `Retry`, and puts a retry on the queue.",
-            "That is what `retry` does on a worker. It can tell when the task was called"
-            " directly, so it sent nothing, and raised `RateLimited`.",
+            "On a worker, `retry` sends a message and raises `Retry`. But it can tell when the"
+            " task was called directly, so it sent nothing, and raised `RateLimited`.",
             shows="raised Retry",
         ),
         Choice(
@@ -69,8 +69,8 @@ what_eager_mode_says = Question(
         ),
         Choice(
             "It passes after three minutes.",
-            "You would at least notice that. But a delay is a field in a message, and eager mode"
-            " sends no messages. It ran the retry immediately.",
+            "A worker would wait three minutes. But a delay is a field in a message, and eager"
+            " mode sends no messages. It ran the retry immediately.",
             shows=r"passed(, after a long wait| in 1[89]0 s)",
         ),
         Choice(
@@ -81,8 +81,8 @@ what_eager_mode_says = Question(
         ),
         Choice(
             "It fails with `RateLimited`.",
-            "That is what a direct call does. Eager mode does run the retry, immediately, so the"
-            " test passed.",
+            "A direct call raises `RateLimited`, but eager mode does run the retry. It ran it"
+            " immediately, so the test passed.",
             shows="RateLimited",
         ),
     ],

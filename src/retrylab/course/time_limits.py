@@ -43,8 +43,9 @@ soft_limit = Question(
     [
         Choice(
             "FAILURE, with `SoftTimeLimitExceeded`.",
-            "That exception was raised, but the guard lets through only a `TaskPredicate`, and"
-            " this is not one. `except Exception` caught it, and the task returned `'gave up'`.",
+            "`SoftTimeLimitExceeded` was raised, but the guard lets through only a"
+            " `TaskPredicate`, and it is not one. `except Exception` caught it, and the task"
+            " returned `'gave up'`.",
             shows=r"backend says: +FAILURE SoftTimeLimitExceeded",
         ),
         Choice(
@@ -68,7 +69,7 @@ on_gevent = Question(
     [
         Choice(
             "The task returns `'gave up'`, and the URL is marked failed.",
-            "That happened on prefork because of the soft limit, which gevent ignores. The hard"
+            "On prefork the handler ran because of the soft limit, which gevent ignores. The hard"
             " limit raised `Timeout`, and `except Exception` did not catch it.",
             shows=r"backend says: +SUCCESS 'gave up'",
         ),
@@ -100,7 +101,7 @@ slow_finally = Question(
         ),
         Choice(
             "The URL is never marked, and the task fails.",
-            "That happened on prefork, which kills the task's process. On gevent that would kill"
+            "Prefork stops a `finally` by killing the task's process. On gevent that would kill"
             " the whole worker, so it only raises `Timeout`, and the `finally` ran to its end.",
             shows=r"bookkeeping says: +no mark",
         ),

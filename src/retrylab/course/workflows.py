@@ -96,14 +96,14 @@ what_index_gets = Question(
     [
         Choice(
             "The page's text, and nothing else.",
-            "That happens when `Retry` reaches the worker. Here the first attempt swallowed it"
-            " and returned, so `index` was called with `'gave up'` before it got the page.",
+            "The chain would wait if `Retry` reached the worker. But the first attempt swallowed"
+            " it, and returned.",
             shows=r"\A(?![\s\S]*index\('gave up'\))",
         ),
         Choice(
             "`'gave up'`, and nothing else.",
-            "The first attempt did send `index('gave up')`. But nothing records that the chain"
-            " has moved on, so the retry sent `index` again, with the page.",
+            "Nothing records that the chain has moved on, so the retry sent `index` again when it"
+            " returned.",
             shows=r"\A(?![\s\S]*index\('The page)",
         ),
         Choice(
@@ -146,8 +146,8 @@ the_tail = Question(
         ),
         Choice(
             "REVOKED.",
-            "It was cancelled, in a sense. But revoking tells workers to skip a message, and no"
-            " message was sent. The worker stored `fetch`'s FAILURE for `notify` too.",
+            "REVOKED tells workers to skip a message, and no message was sent for `notify`. The"
+            " worker stored `fetch`'s FAILURE for `notify` too.",
             shows=r"notify \(not sent\): REVOKED",
         ),
     ],
