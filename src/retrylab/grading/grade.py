@@ -60,7 +60,7 @@ def grade(exercise: Exercise, runs: Sequence[Run]) -> Verdict:
 
 def sentence(reason: object) -> str:
     """Give a reason a full stop, and a capital unless it begins with a name from the code."""
-    text = re.sub(r"^[a-z]+(?=,? )", lambda word: word[0].capitalize(), str(reason).strip())
+    text = re.sub(r"^[a-z]+(?=,? |$)", lambda word: word[0].capitalize(), str(reason).strip())
     return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
