@@ -12,18 +12,32 @@ from retrylab.draw.markup import Figure, prose, render
 from retrylab.draw.timeline import Timeline
 from retrylab.grading.experiment import Run
 
+# A stored explorer with more settings than this, and one caller for them all, is made lighter:
+# it has that caller once, and no worker's logs.
+MANY_SETTINGS = 25
+
+
+class _WithoutLog(Timeline):
+    @property
+    def log(self) -> str:
+        return ""
+
 
 def explorer_board(explorer: Explorer, runs: Mapping[Setting, Run]) -> Figure:
     outcomes = {setting: explorer.outcome(run) for setting, run in runs.items()}
+    callers = {_caller(run, with_output) for run in runs.values() for with_output in (True, False)}
+    lean = len(runs) > MANY_SETTINGS and len(callers) == 1
+    origin = "Recorded on a real worker"
     body = render(
         "explorer",
         toggles=other_toggles(explorer),
         layout=layout(runs),
         settings=list(runs),
-        panels=[panel(explorer, runs[s], outcomes[s], "Recorded on a real worker") for s in runs],
+        panels=[panel(explorer, runs[s], outcomes[s], origin, lean) for s in runs],
         outcomes=outcomes,
         grids=grids(explorer),
-        start=lambda grid: opening_panel(runs[grid.settings[0]]),
+        start=lambda grid: opening_panel(runs[grid.settings[0]], lean),
+        shared_caller=callers.pop() if lean else "",
         describe=describe,
     )
     lines = [f"{' | '.join(setting)}: {outcome.text}" for setting, outcome in outcomes.items()]
@@ -37,21 +51,32 @@ def layout(runs: Mapping[Setting, Run]) -> str:
     return "rl-long-caller" if caller > worker else "rl-long-worker"
 
 
-def panel(explorer: Explorer, run: Run, outcome: Outcome, origin: str) -> Markup:
+def panel(
+    explorer: Explorer, run: Run, outcome: Outcome, origin: str, lean: bool = False
+) -> Markup:
     """Draw a run: its outcome, its code and its timeline."""
-    return render(
-        "panel",
-        experiment=run.experiment,
-        run=run,
-        outcome=outcome,
-        origin=origin,
-        timeline=Timeline(run.trace).markup() if explorer.timeline and run.trace.tasks else "",
-    )
+    kind = _WithoutLog if lean else Timeline
+    timeline = kind(run.trace).markup() if explorer.timeline and run.trace.tasks else ""
+    code = _worker(run) + ("" if lean else _caller(run))
+    return render("panel", outcome=outcome, origin=origin, code=code, timeline=timeline)
 
 
-def opening_panel(run: Run) -> Markup:
+def opening_panel(run: Run, lean: bool = False) -> Markup:
     """Draw a run's code, and nothing of what happened."""
-    return render("panel", experiment=run.experiment, run=None, timeline="")
+    code = _worker(run) + ("" if lean else _caller(run, with_output=False))
+    return render("panel", outcome=None, code=code, timeline="")
+
+
+def _worker(run: Run) -> Markup:
+    code, options = run.experiment.code, run.experiment.options
+    return render("listing", whose="worker", source=code, options=options, output="")
+
+
+def _caller(run: Run, with_output: bool = True) -> Markup:
+    output = with_output and run.printed + (run.error or "")
+    return render(
+        "listing", whose="caller", source=run.experiment.caller, options="", output=output
+    )
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class LiveExplorer:
             controls.append(ipywidgets.Box([ipywidgets.HTML(prose(name)), toggle]))
         show_all = ipywidgets.Checkbox(self._so_far.shows_all, description="Show all", indent=False)
         show_all.observe(self._show_all, "value")
-        return ipywidgets.Box([*controls, show_all.add_class("rl-all")]).add_class("rl-bar")
+        return ipywidgets.Box([*controls, show_all.add_class("rl-uncover")]).add_class("rl-bar")
 
     def _grid(self, grid: boards.Grid) -> Any:
         # Shared, because each widget would otherwise bring two more of its own.
