@@ -1,4 +1,4 @@
-"""Breaks: the task should return the page's links, but the backend says FAILURE RuntimeError
+"""Breaks: orders for one URL at once, the task should return the page's links
 Situation: 6. A real FAILURE
 
 Orders for one URL use up each other's deliveries.
