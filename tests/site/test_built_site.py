@@ -43,6 +43,7 @@ TOO_WIDE = """() => [...document.querySelectorAll("article *")]
     .map(part => part.outerHTML.slice(0, 120))"""
 
 TOLD_BY_COLOUR_ALONE = """() => [...document.querySelectorAll(".rl :is(.good, .bad, .open)")]
+    .filter(toned => !toned.closest(".rl-score")) // filled or hollow, beside the same in words
     .map(toned => toned.matches("li") ? toned.querySelector("div") : toned)
     .filter(toned => !toned.textContent.trim()
         || !/[✓✗…]/.test(getComputedStyle(toned, "::before").content + toned.textContent[0]))

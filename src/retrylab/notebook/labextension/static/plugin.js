@@ -16,6 +16,7 @@ export default {
       seen.add(panel);
       await panel.context.ready;
       if (!isLesson(panel.content)) return;
+      panel.content.addClass("rl-lesson");
       hideSpoilers(panel.content);
       showResults(panel.content);
       onRun(panel.content, cell => matches(cell, /^\s*%%exercise/) && reloadContents(app));
