@@ -295,7 +295,7 @@ def test_a_notebook_masks_urls_and_redis_commands(tmp_path):
         notebook.run(CELL)
         shown = notebook.run(CALLER)
     assert f"GET example.com/?token={MASK}" in shown
-    assert f"SET token:{MASK} {MASK}" in shown
+    assert f"SET: 'token:{MASK}' is set to '{MASK}'" in shown
     assert "sesame" not in shown
 
 
