@@ -116,6 +116,7 @@ LONGEST = [
 # A file's tests run in one process, where they share fixtures. Each of these may run in any.
 APART = [
     TWICE,
+    "tests/site/test_every_lesson_in_jupyterlab.py",
     "tests/learner/test_released_copy.py::test_every_cell_runs_*",
     "tests/site/test_built_site.py::test_a_reader_gets_the_whole_lesson_*",
     "tests/site/test_built_site.py::test_on_a_laptop_*",

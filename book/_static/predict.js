@@ -2,6 +2,7 @@
 // and a reply waits for its fold to be opened.
 document.addEventListener("DOMContentLoaded", () => {
   const article = document.querySelector("article");
+  if (!article) return; // the search page
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const button = (textContent, onclick) => element("button", {type: "button", textContent, onclick});
 
@@ -25,7 +26,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const reply = element("div", {className: "rl reply", ariaLive: "polite"});
     (folds[0] ?? last).before(reply);
     cell.classList.add("scripted");
-    const pause = {last, folds, start: reply, text: "Guess first.", action: "Skip the question"};
+    const pause = {last, folds, start: reply, text: "Guess first. The lesson goes on from here.", action: "Skip the question"};
     pause.refresh = () => {
       const guess = form.elements.answer.value;
       if (!guess) return;

@@ -225,7 +225,7 @@ def answer_each_way(page, form, question):
     for choice in question.choices:
         verdict = "Your guess was right" if choice.right else "Not what you guessed"
         assert words(reply.inner_text()).startswith(verdict)
-        assert words(reply.inner_text()).endswith(words(choice.reply))
+        assert words(choice.reply) in words(reply.inner_text())
         page.keyboard.press("ArrowDown")
     fold.locator("> summary").press("Enter")
 

@@ -1,7 +1,7 @@
 """A question hides its explanation until the run, and there is always a way past it."""
 
 import pytest
-from jupyterlab_page import PATIENCE, SETTLE, has_run, run, run_all
+from jupyterlab_page import PATIENCE, SETTLE, choose_from_menu, has_run, run, run_all
 from nbformat.v4 import new_markdown_cell
 from playwright.sync_api import expect
 
@@ -55,7 +55,30 @@ def test_the_run_says_who_was_right_and_then_the_explanation_shows(ask, answer):
     expect(text(page, "The explanation.")).to_be_in_viewport()
 
     cell(page, 1).get_by_role("radio").nth(WRONG).click()  # to read another reply
-    expect(cell(page, 1).locator(".rl-reply")).to_contain_text("Not what you guessed")
+    expect(cell(page, 1).locator(".rl-reply")).to_contain_text("That is not the answer")
+
+
+def test_a_reply_stays_with_its_own_cell_when_that_runs_again(start):
+    page = start(ASK, ANSWER, WHY, 'predict("swallowed-retry/a-plain-retry")', "1 + 1", LATER)
+    run(cell(page, 1), 2)
+    guess(page, WRONG)
+    run(cell(page, 2), 3)
+    run(cell(page, 4), 4)
+    run(cell(page, 2), 5)
+    expect(cell(page, 2).locator(".rl-reply")).to_contain_text("Not what you guessed")
+    expect(cell(page, 4)).to_contain_text("Guess, then run")
+
+
+def test_a_saved_question_still_shows_when_its_kernel_has_gone(ask, open_notebook):
+    page = ask()
+    cell(page, 1).get_by_role("radio").first.wait_for()
+    with page.expect_response(lambda r: r.request.method == "PUT" and "/contents/" in r.url):
+        page.keyboard.press("Control+s")
+    name = page.locator("#jp-main-dock-panel .lm-TabBar-tabLabel").inner_text()
+    choose_from_menu(page, "Kernel", "Shut Down Kernel")
+    page.locator("#jp-main-statusbar").get_by_text("No Kernel").wait_for()
+    with open_notebook(name) as again:
+        expect(again.locator(".rl-question label")).to_have_count(len(only_ignore.choices))
 
 
 def test_a_guess_stays_when_its_cell_runs_again_and_the_arrow_keys_change_it(ask):

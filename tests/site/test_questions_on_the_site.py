@@ -60,7 +60,7 @@ def test_each_guess_comes_before_its_run_and_its_explanation(arrive, name):
         bar.get_by_role("button", name="Show what happened").press("Enter")
         reply = page.locator(".rl-reply:visible").nth(number)
         expect(reply).to_be_in_viewport(ratio=1)
-        assert words(reply.inner_text()).endswith(words(wrong.reply))
+        assert words(wrong.reply) in words(reply.inner_text())
         expect(output).to_be_in_viewport()
 
 

@@ -80,6 +80,9 @@ class Clock:
                 # The pool reports the failure just before it reports the limit.
                 limits = (stop.limit for stop in attempt.of(ev.Intervened))
                 return when["started", strand] + max(limits, default=0)
+            case ev.Raised(exception="Timeout") if attempt:  # which is how gevent ends it
+                limits = (stop.limit for stop in attempt.of(ev.Intervened))
+                return when["started", strand] + max(limits, default=0)
             case ev.Intervened(kind="revoked") if attempt and attempt.of(ev.Due):
                 return due
             case ev.Intervened(kind="cancelled") | ev.Restored() | ev.WorkerEnded(signal=""):

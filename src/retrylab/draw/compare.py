@@ -27,7 +27,7 @@ def compare(
     stories = before, after
     if not all(isinstance(story, Timeline) for story in stories):
         raise LabError("compare takes two timelines, as in `compare(timeline(a), timeline(b))`.")
-    if isinstance(labels, str) or len(labels) != len(stories):
+    if not isinstance(labels, tuple | list) or len(labels) != len(stories):
         raise LabError('compare takes two labels, as in `labels=("Broken", "Repaired")`.')
     told = [_told(story) for story in stories]
     pairs = zip(*(rows.values() for rows in told), strict=False)

@@ -9,6 +9,7 @@ import math
 import textwrap
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Any
 
 from markupsafe import Markup
@@ -102,7 +103,8 @@ class Diagram:
                 continue
             own, rest = self._workers[: MOST_WORKERS - 1], self._workers[MOST_WORKERS - 1 :]
             for names in filter(None, [*([name] for name in own), rest]):
-                yield Column(lane, f"{len(names)} more" if names[1:] else names[0], names)
+                label = f"{len(names)} more" if names[1:] else _short(names[0], self._workers)
+                yield Column(lane, label, names)
 
     def _fit_sentences(self) -> list[Sentence]:
         """Give lines to the first problem of each kind, then to other problems and to notes."""
@@ -239,3 +241,9 @@ def _lines(text: str, pixels: float, most: int) -> int:
     letters = max(int(pixels / _LETTER), 1)
     lines = textwrap.wrap(text[: letters * most], letters, break_long_words=False)
     return min(sum(math.ceil(len(line) / letters) for line in lines) or 1, most)
+
+
+def _short(name: str, names: list[str]) -> str:
+    """Drop a long start that the workers' names share, since a column's head cuts off the end."""
+    shared = len(commonprefix(names))
+    return f"…{name[shared - 2 :]}" if shared > 5 and len(names) > 1 else name

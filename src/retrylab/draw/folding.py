@@ -194,8 +194,10 @@ class Folding:
                 counts["more message"] += isinstance(row.event, ev.Published)
             if row.is_handled and isinstance(row.event, ev.Raised):
                 counts["handled exception"] += 1 + self._alike_exceptions.get(row.event, 0)
+            if row.attempt and row.event is row.attempt.ending is not None and row.tone != "bad":
+                counts["failure"] += not row.attempt.ended_well
             counts["fault"] += row.tone == "bad"
-        nouns = ("more attempt", "more message", "handled exception", "fault")
+        nouns = ("more attempt", "more message", "handled exception", "failure", "fault")
         parts = [counted(counts[noun], noun) for noun in nouns if counts[noun]]
         if delays:
             listed = delays if len(delays) <= 5 else [*delays[:2], "…", delays[-1]]

@@ -61,6 +61,6 @@ def _defined_by(statement: ast.stmt) -> list[str]:
             return [statement.name]
         case ast.Assign(targets=targets):
             return [n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
-        case ast.AnnAssign(target=ast.Name(id=name)):
+        case ast.AnnAssign(target=ast.Name(id=name)) | ast.AugAssign(target=ast.Name(id=name)):
             return [name]
     return []

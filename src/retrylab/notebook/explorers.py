@@ -109,7 +109,7 @@ class LiveExplorer:
     def _toggled(self, _: object) -> None:
         with self._drawing:
             self._so_far.options = tuple(toggle.value for toggle in self._toggles)
-            self._draw("Its last run")
+            self._draw("An earlier result")
 
     def _show_all(self, change: dict[str, bool]) -> None:
         with self._drawing:
@@ -120,7 +120,7 @@ class LiveExplorer:
         with self._drawing:
             self._so_far.chosen[setting[2:]] = setting
             self._so_far.tried.add(setting)
-            self._draw("Its last run. Running it again on the worker…")
+            self._draw("An earlier result. Checking it on the worker…")
         self._thread.submit(self._run, setting)
 
     def _run(self, setting: Setting) -> None:

@@ -53,15 +53,21 @@ def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
         note.show(Markup())
 
 
-def printed_since(first_cell: int) -> str:
-    """Return the text of all that cells have shown or raised, from this execution count on."""
-    shell: Any = get_ipython()
-    history, texts = shell.history_manager, []
-    for count in range(first_cell, shell.execution_count + 1):
-        for output in history.outputs.get(count, []):
-            texts.append(
-                "".join(output.bundle.get("stream") or output.bundle.get("text/plain", ""))
-            )
-        if error := history.exceptions.get(count):
-            texts.append(f"{error['ename']}: {error['evalue']}")
-    return "\n".join(filter(None, texts))
+class CellOutput:
+    """Made as a cell starts, it gives the text that the cell has shown or raised."""
+
+    def __init__(self) -> None:
+        shell: Any = get_ipython()
+        self._history = shell.history_manager.outputs
+        # IPython files a cell's prints and its displays under neighbouring counts.
+        self._counts = range(shell.execution_count - 1, shell.execution_count + 2)
+        self._earlier = set(map(id, self._outputs()))
+
+    def _outputs(self) -> list[Any]:
+        return [output for count in self._counts for output in self._history.get(count, [])]
+
+    def text(self, error: BaseException | None) -> str:
+        bundles = (output.bundle for output in self._outputs() if id(output) not in self._earlier)
+        texts = ["".join(each.get("stream") or each.get("text/plain", "")) for each in bundles]
+        texts += [f"{type(error).__name__}: {error}"] if error else []
+        return "\n".join(filter(None, texts))

@@ -10,7 +10,7 @@ from retrylab.course.model import Question
 from retrylab.draw.markup import Figure, prose, render
 from retrylab.hub import tracker
 from retrylab.notebook import lookup
-from retrylab.notebook.live import LiveNote, printed_since
+from retrylab.notebook.live import CellOutput, LiveNote
 from retrylab.notebook.widgets import WidgetWithFallback, plain
 
 STYLES = ("board", "question")
@@ -22,6 +22,8 @@ class Prediction:
     def __init__(self, name: str, question: Question) -> None:
         self.question = question
         self.is_answered = False  # by a run
+        self._outputs: list[str] = []
+        self._reply = Markup()
         labels = [(plain(choice.text), index) for index, choice in enumerate(question.choices)]
         self._choices = ipywidgets.RadioButtons(options=labels, value=None)
         self._choices.observe(lambda c: tracker.voted(name, question.choices[c["new"]]), "value")
@@ -38,46 +40,57 @@ class Prediction:
         figure = Figure(render("question", question=question), text, STYLES)
         self.output = WidgetWithFallback(widget, figure)
 
-    @property
-    def reply(self) -> Markup:
-        """What to say of the guess, if there is one."""
+    def reply_after(self, output: str) -> Markup:
+        """Take in a cell's output. If the answer has been shown, return the guess's reply."""
+        self._outputs = [output] if self.is_answered else [*self._outputs, output]
+        if not re.search(self.question.answer.shows, "\n".join(self._outputs)):
+            return Markup()
+        if not self.is_answered:
+            self.is_answered, self._status.value = True, ""
+            self._reply = self._reply_to_choice(is_guess=True)
+        return self._reply
+
+    def _reply_to_choice(self, is_guess: bool) -> Markup:
         if self._choices.value is None:
             return Markup()
         choice = self.question.choices[self._choices.value]
-        return Markup(_html(render("reply", question=self.question, choice=choice)))
+        body = render("reply", question=self.question, choice=choice, is_guess=is_guess)
+        return Markup(_html(body))
 
     def _acknowledge(self) -> None:
-        recorded = Markup("<small>Your guess is recorded. Run the next cell to see.</small>")
-        self._status.value = self.reply if self.is_answered else _html(recorded)
+        recorded = _html(Markup("<small>Your guess is recorded. Run the next cell to see.</small>"))
+        self._status.value = self._reply_to_choice(is_guess=False) if self.is_answered else recorded
 
 
 class Predictions:
-    """A kernel's questions. It watches the cells that run while the latest is unanswered."""
+    """A kernel's questions. Each cell's output goes to the latest, until that is answered."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, Prediction] = {}
-        self._open: Prediction | None = None
-        self._first_cell: int | None = None
-        self._note: LiveNote | None = None
+        self._by_answering_cell: dict[str, Prediction] = {}
+        self._latest: Prediction | None = None
+        self._listening: tuple[Prediction, LiveNote, CellOutput] | None = None
 
     def ask(self, name: str, question: Question) -> Prediction:
         # A cell that runs again keeps its guess, unless the question's author has edited it.
         if name not in self._by_name or self._by_name[name].question != question:
             self._by_name[name] = Prediction(name, question)
-        self._open, self._first_cell, self._note = self._by_name[name], None, None
-        return self._open
+        self._latest, self._listening = self._by_name[name], None
+        return self._latest
 
-    def before_cell(self, _: object) -> None:
-        self._note = LiveNote() if self._open else None  # so that the reply is above the output
+    def before_cell(self, cell: Any) -> None:
+        unanswered = self._latest if self._latest and not self._latest.is_answered else None
+        # A cell that answered an earlier question may print what would also answer this one.
+        prediction = self._by_answering_cell.get(cell.cell_id, unanswered)
+        # The note is made now, so that the reply is above the output.
+        self._listening = (prediction, LiveNote(), CellOutput()) if prediction else None
 
     def after_cell(self, result: Any) -> None:
-        if not (self._open and self._note and result.execution_count):
-            return
-        self._first_cell = self._first_cell or result.execution_count
-        if re.search(self._open.question.answer.shows, printed_since(self._first_cell)):
-            self._open.is_answered = True
-            self._note.show(self._open.reply)
-            self._open = None
+        if self._listening:
+            prediction, note, output = self._listening
+            note.show(prediction.reply_after(output.text(result.error_in_exec)))
+            if prediction.is_answered and result.info.cell_id:
+                self._by_answering_cell[result.info.cell_id] = prediction
 
 
 predictions = Predictions()

@@ -15,9 +15,9 @@ from retrylab.record.recorder import Recorder, recorder_or_none
 from retrylab.record.writing import is_storing_a_result
 from retrylab.trace import events as ev
 
-_NAME = r'["`\[]?(\w+)["`\]]?'
+_NAME = r'["`\[]?((?<=["`\[])[\w $-]+|\w+)["`\]]?'
 _WRITE = re.compile(
-    r"\s*(?>/\*.*?\*/\s*)?(INSERT|UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s+"
+    r"(?:\s+|/\*.*?\*/|--[^\n]*)*+(INSERT|UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s+"
     rf"(?:(?:OR\s+\w+|IGNORE|INTO|FROM|TABLE|ONLY)\s+)*(?:{_NAME}\.)?{_NAME}"
     rf"(?:\s+SET\s+{_NAME}\s*=[^=]*?(?:\sWHERE\s|\Z))?",  # the column, if it sets only one
     re.IGNORECASE | re.DOTALL,

@@ -28,7 +28,18 @@ def causal_order(with_skips: Sequence[ev.Event]) -> list[ev.Event]:
         for cause, effect in pairs:
             if cause.strand != effect.strand:
                 causes[effect].append(cause)
-    return _Sorter(recorded, causes, sent_as).run()
+    return _Sorter(recorded, causes, sent_as, set(_discarded_when_due(with_skips))).run()
+
+
+def _discarded_when_due(with_skips: Sequence[ev.Event]) -> Iterator[ev.Event]:
+    """Yield what happened to each message that waited out its delay, and was revoked or expired."""
+    revoked = {e.strand for e in with_skips if isinstance(e, ev.Intervened) and e.kind == "revoked"}
+    due = set()
+    for event in with_skips:
+        if event.strand in due:
+            yield event
+        elif isinstance(event, ev.Due) and event.strand in revoked:
+            due.add(event.strand)
 
 
 # Each rule gives pairs of a cause and its effect. `sent_as` is the message of each strand.
@@ -178,8 +189,11 @@ class _Sorter:
     message that was sent first.
     """
 
-    def __init__(self, recorded: Sequence[ev.Event], causes: Causes, sent_as: SentAs) -> None:
+    def __init__(
+        self, recorded: Sequence[ev.Event], causes: Causes, sent_as: SentAs, delayed: set[ev.Event]
+    ) -> None:
         self._causes = causes
+        self._delayed = delayed  # events that, like a start, waited for their message's delay
         self._sent_as = sent_as
         self._position = {event: index for index, event in enumerate(recorded)}
         self._strands: dict[str, deque[ev.Event]] = defaultdict(deque)
@@ -250,6 +264,8 @@ class _Sorter:
     def _due_of(self, event: ev.Event) -> float:
         after = self._strand_due[event.strand]
         sent = self._sent_as.get(event.strand)
-        if sent and (isinstance(event, ev.Started) or sent.waits_in_broker):
+        if sent and (
+            isinstance(event, ev.Started) or event in self._delayed or sent.waits_in_broker
+        ):
             return max(after, round(self._due.get(sent, 0) + sent.delay, 3))
         return after

@@ -38,7 +38,7 @@ def _published(message: ev.Published, sender: Attempt | None, context: Context) 
     call = context.names.call(message)
     later = f", to run in {seconds(message.delay)}" if message.delay else ""
     if not sender:
-        sentence = f"The caller puts {call} on the queue{later}, and does not wait"
+        sentence = f"The caller puts {call} on the queue{later}"
     elif sender.is_retried_by(message):
         sentence = (
             f"The task puts its retry on the queue: a new message with the same task id{later}"

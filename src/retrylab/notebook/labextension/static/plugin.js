@@ -1,5 +1,6 @@
 import {isLesson, matches, onRun} from "./cells.js";
 import {reloadContents} from "./contents.js";
+import {replaceDeadWidgets} from "./reopening.js";
 import {showResults} from "./scrolling.js";
 import {hideSpoilers} from "./spoilers.js";
 
@@ -19,6 +20,7 @@ export default {
       panel.content.addClass("rl-lesson");
       hideSpoilers(panel.content);
       showResults(panel.content);
+      replaceDeadWidgets(panel.content);
       onRun(panel.content, cell => matches(cell, /^\s*%%exercise/) && reloadContents(app));
     };
     app.shell.currentChanged?.connect(watch);

@@ -20,7 +20,7 @@ function pauses(cells) {
     if (isQuestion(cell)) {
       const answering = answeringCells(cells, at);
       const toRun = answering.find(each => !hasRun(each) && matches(each, /\S/));
-      found.push({cell, index: at + 1 + answering.length, isOver: !toRun, toRun, ...QUESTION});
+      found.push({cell, index: at + 1 + answering.length, isOver: answering.length > 0 && !toRun, toRun, ...QUESTION});
     } else if (matches(cell, TO_TRY) && !isCode(cells[at + 1])) {
       found.push({cell, index: at + 1, ...TRIAL});
     }
@@ -42,6 +42,7 @@ export function hideSpoilers(notebook) {
     const before = current?.cell;
     current = all.find(pause => !passed.has(pause.cell));
     cells.forEach((cell, index) => {
+      cell.toggleClass("rl-asks", matches(cell, /^predict\(.*\)\s*$/));
       cell.toggleClass("rl-paused", index === current?.index);
       cell.toggleClass("rl-hidden", index > current?.index);
     });
