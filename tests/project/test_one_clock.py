@@ -48,6 +48,14 @@ def test_a_five_minute_deadline_takes_six_attempts(pool):
         assert 270 < offset() - before <= 300
 
 
+def test_a_message_that_expires_is_drawn_after_a_retry_that_was_due_sooner():
+    with real_worker(app):
+        retrying = tasks.again.delay(1, 30)
+        story = timeline(retrying, tasks.again.apply_async([0, 0], countdown=60, expires=20))
+    assert [row.time for row in story.rows if row.starts] == [0, 30]
+    assert story.rows[-1].time == 60
+
+
 def test_the_clock_is_real_again_after_a_block_that_fails():
     before = offset()
     with pytest.raises(ZeroDivisionError), real_worker(app):

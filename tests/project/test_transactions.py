@@ -64,7 +64,14 @@ def writes_a_thousand(engine):
             db.execute(INSERT)
 
 
+def comments_and_quotes(engine):
+    with engine.begin() as db:
+        db.execute(sa.text('CREATE TABLE "old orders" (id)'))
+        db.execute(sa.text('-- why\n/* who */ INSERT INTO "old orders" VALUES (1)'))
+
+
 CASES = {
+    comments_and_quotes: ["INSERT old orders, in a transaction", "COMMIT saves INSERT old orders"],
     commits: [
         "UPDATE orders.note, in a transaction",
         "UPDATE orders, in a transaction",

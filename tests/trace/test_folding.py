@@ -35,7 +35,8 @@ def test_every_row_is_stored_once_and_the_folded_ones_are_counted(name):
     story = stored(name) if name in RUNS else Timeline(LARGE[name]())
     page = picture(story)
     assert len(page.select("li:not(.gap)")) == len(story.rows)
-    assert page.select_one(".rl-all summary").text == f"Show all {len(story.rows):,} rows"
+    offer = f"Show all {len(story.rows):,} rows" if page.select("li.more") else "Show details"
+    assert page.select_one(".rl-all summary").text == offer
     count = re.search(r"([\d,]+) rows?", page.select_one(".rl-foot").text)
     assert int(count[1].replace(",", "") if count else 0) == len(page.select("li.more"))
 
@@ -115,6 +116,19 @@ def test_problems_that_do_not_fit_are_counted():
     assert len(page.select(".rl-say.bad:not(.more)")) + int(count[1]) == 24
 
 
+def test_failures_that_are_folded_are_counted():
+    messages = [send("fetch", number) for number in range(30)]
+    events = [event for sent in messages for event in attempt(sent, *fails(sent, "ValueError"))]
+    rows = opening(traced([*messages, *events]))
+    drawn = sum(row.startswith("FAILURE") for row in rows)
+    assert drawn + sum(map(int, re.findall(r"(\d+) failure", " ".join(rows)))) == 30
+
+
+def test_workers_with_long_names_are_told_apart_by_their_ends():
+    heads = picture(Timeline(LARGE["workers"]())).select(".rl-lanes span[title]")
+    assert [head.text for head in heads] == ["…e-0", "…e-1", "…e-2", "4 more"]
+
+
 def test_each_worker_has_a_column():
     page = picture(stored("killed-worker"))
     heads = {head.text: head["style"] for head in page.select(".rl-lanes span")}
@@ -177,3 +191,5 @@ def test_compare_refuses_what_is_not_two_timelines_and_two_labels():
         compare(story, "an id")
     with pytest.raises(LabError, match="two labels"):
         compare(story, story, labels="ab")
+    with pytest.raises(LabError, match="two labels"):
+        compare(story, story, story)

@@ -58,6 +58,13 @@ def test_the_failure_that_a_hard_limit_causes_is_not_before_the_limit():
     assert times(traced([sent, *events]), ev.Wrote) == [10]
 
 
+def test_gevents_timeout_is_not_before_the_limit():
+    sent = send("task")
+    raised = ev.Raised(0, "Timeout", "tasks.py:9", "sleep(60)", "Timeout", line=9)
+    events = attempt(sent, raised, ev.Intervened("hard limit", "is reached", 10))
+    assert times(traced([sent, *events]), ev.Raised) == [10]
+
+
 def test_a_rate_limit_spaces_the_starts():
     messages = [send("task", number) for number in range(3)]
     runs = [event for sent in messages for event in attempt(sent, *returns(sent))]

@@ -190,6 +190,7 @@ class Diagram:
                 "far": self._is_leftwards(row),
                 row.tone: bool(row.tone),
                 "fault": row.rank is Rank.fault and not row.tone,
+                "stored": row.tone == "bad" and getattr(row.event, "stored", False),
                 "more": not in_view,
                 "bare": in_view and bool(row.quotes) and index not in chosen.quoted,
                 "parting": index == parting,
@@ -245,5 +246,5 @@ def _lines(text: str, pixels: float, most: int) -> int:
 
 def _short(name: str, names: list[str]) -> str:
     """Drop a long start that the workers' names share, since a column's head cuts off the end."""
-    shared = len(commonprefix(names))
+    shared = len(commonprefix(names))  # noqa: RUF071 (names, not paths)
     return f"…{name[shared - 2 :]}" if shared > 5 and len(names) > 1 else name
