@@ -18,7 +18,7 @@ def test_a_verdict_shows_one_broken_promise_and_a_click_lists_the_rest(start):
     verdict = cell.locator(".rl:has(> .rl-others)")
     reasons = verdict.locator("> .rl-say:visible, > .rl-others .rl-say:visible")
     expect(reasons).to_have_count(1)
-    expect(reasons).to_contain_text("One failure: The URL should not be marked failed")
+    expect(reasons).to_contain_text("Down once: The URL should not be marked failed")
     for part in (verdict.get_by_text("passes 1 of 5 situations"), reasons):
         expect(part).to_be_in_viewport(ratio=0.99)
     expect(verdict.locator(".rl-time")).to_be_in_viewport(ratio=0.5)

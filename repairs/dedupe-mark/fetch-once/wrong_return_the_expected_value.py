@@ -1,5 +1,5 @@
 """Breaks: never fetched
-Situation: One failure
+Situation: Down once
 """
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,5 +1,5 @@
 """Breaks: the page should be fetched, but it was never requested
-Situation: A page
+Situation: A page that is fetched
 """
 
 from celery import Celery

@@ -1,5 +1,5 @@
 """Breaks: rpc:// sends the outcome to one caller
-Situation: A page
+Situation: A page that is fetched
 """
 
 from celery import Celery

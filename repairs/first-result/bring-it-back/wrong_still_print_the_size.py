@@ -1,5 +1,5 @@
 """Breaks: should end in SUCCESS 33, but the backend says SUCCESS None
-Situation: A page
+Situation: A page that is fetched
 """
 
 from celery import Celery

@@ -1,5 +1,5 @@
 """Breaks: another kind of result backend
-Situation: A page
+Situation: A page that is fetched
 """
 
 from celery import Celery

@@ -1,5 +1,5 @@
 """Breaks: marked ok before
-Situation: One failure
+Situation: Down once
 """
 
 from celery.exceptions import TaskPredicate

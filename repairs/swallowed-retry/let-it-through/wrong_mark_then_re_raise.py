@@ -1,5 +1,5 @@
 """Breaks: marked failed while a retry was on its way
-Situation: One failure
+Situation: Down once
 """
 
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,5 +1,5 @@
 """Breaks: no retry was sent
-Situation: One failure
+Situation: Down once
 """
 
 from retrylab.crawler import mark_failed, mark_ok, site

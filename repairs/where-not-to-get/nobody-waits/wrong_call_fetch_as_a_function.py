@@ -1,5 +1,5 @@
 """Breaks: one task did both
-Situation: A page
+Situation: A page that is fetched
 """
 
 from retrylab.crawler import site

@@ -1,5 +1,5 @@
 """Breaks: held its process until a time limit ended it
-Situation: A page
+Situation: A page that is fetched
 """
 
 import time

@@ -1,5 +1,5 @@
 """Breaks: SUCCESS 'The page at
-Situation: A page
+Situation: A page that is fetched
 """
 
 from retrylab.crawler import site

@@ -1,5 +1,5 @@
 """Breaks: `start` should return an id
-Situation: A page
+Situation: A page that is fetched
 """
 
 from retrylab.crawler import site

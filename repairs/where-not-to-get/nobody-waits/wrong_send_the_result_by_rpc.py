@@ -1,5 +1,5 @@
 """Breaks: `rpc://` gives it only to the process that sent the task
-Situation: A page
+Situation: A page that is fetched
 """
 
 from retrylab.crawler import site

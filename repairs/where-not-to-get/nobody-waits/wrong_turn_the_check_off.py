@@ -1,5 +1,5 @@
 """Breaks: a task called `get()`
-Situation: A page
+Situation: A page that is fetched
 """
 
 from retrylab.crawler import site

@@ -47,13 +47,12 @@ timeout_five = Question(
     [
         Choice(
             "It retries in 5 seconds.",
-            "`timeout=5` reads like a delay, but it is not one. With no delay given, `retry` waits"
-            " for its default of 3 minutes.",
+            "`timeout=5` reads like a delay, but this retry waited for the default, 3 minutes.",
             shows="retry in 5 s",
         ),
         Choice(
             "It retries in 3 minutes.",
-            "`timeout` does not set the delay, so `retry` waits for its default of 180 seconds.",
+            "Given only `timeout=5`, `retry` waits for its default of 180 seconds.",
             shows="retry in 180 s",
             right=True,
         ),
@@ -76,19 +75,20 @@ both_keywords = Question(
     "This call has both `countdown=30` and `timeout=5`. What happens?",
     [
         Choice(
-            "The message expires after 5 seconds, and never runs.",
+            "The message expires after 5 seconds, so the retry never runs.",
             "A message can expire, but that option is called `expires`. `timeout` does not affect"
             " whether the retry runs.",
             shows=r"attempts: +1\n",
         ),
         Choice(
-            "It retries in 5 seconds, the shorter of the two.",
-            "Both look like delays, but only `countdown` and `eta` set the delay.",
-            shows="retry in 5 s",
+            "It raises a `TypeError`, because the two conflict.",
+            "Both keywords look like delays, but only `countdown` is one, so `retry` finds no"
+            " conflict.",
+            shows="TypeError",
         ),
         Choice(
-            "It retries in 30 seconds, the longer of the two.",
-            "`countdown` sets the delay. `timeout` has no effect on it, whichever is longer.",
+            "It retries in 30 seconds, and the retry runs as usual.",
+            "`countdown` sets the delay, and `timeout` has no effect on it.",
             shows=r"(?s)retry in 30 s.*backend says: +SUCCESS 'alive'",
             right=True,
         ),
@@ -106,8 +106,8 @@ under_a_guard = Question(
         ),
         Choice(
             "FAILURE, with a `TypeError` in the log.",
-            "`retry(5)` does raise a `TypeError`. But it does so in the body of the `try`, so the"
-            " bare `except:` catches it.",
+            "`retry(5)` does raise a `TypeError`. But it does so in the body of the outer `try`,"
+            " so the bare `except:` catches it.",
             shows="FAILURE",
         ),
         Choice(

@@ -84,12 +84,6 @@ what_the_rival_does = Question(
             " yet for the rival to find.",
             shows=r"returns 'skipped'",
         ),
-        Choice(
-            "It waits for the first task to end.",
-            "Celery does not notice that two tasks have the same arguments, so the rival runs on"
-            " the free process.",
-            shows=r"(?s)lets example.com/a answer.*fetch #2, attempt 1",
-        ),
     ],
     code="""\
 if redis_client.sismember("seen", url):
@@ -104,19 +98,13 @@ return "fetched"
 )
 
 what_the_claim_does = Question(
-    "The site is down for attempt 1, and a rival arrives while attempt 2 is running. Who fetches"
-    " the page?",
+    "Attempt 1 finds the site down. A rival arrives while attempt 2 is waiting for the page. Who"
+    " fetches it?",
     [
         Choice(
-            "Neither of them.",
-            "Both do find the key already set. But the task then reads the key, and attempt 2"
-            " finds its own id there.",
-            shows=r"fetch #1: SUCCESS 'skipped'",
-        ),
-        Choice(
-            "Both of them.",
-            "The rival could run between `SET` and `GET`, but `nx=True` never overwrites the key,"
-            " so it still skips.",
+            "Both the rival and attempt 2.",
+            "The rival calls `SET` too, but `nx=True` never overwrites the key. So it reads the"
+            " first task's id there, and skips the page.",
             shows=r"fetch #2: SUCCESS 'fetched'",
         ),
         Choice(
@@ -198,7 +186,7 @@ fetch.apply_async([url], task_id=first.id)
 """
 # Each trouble's caller, and its worker's options.
 _TROUBLES = {
-    "one failure": (_DOWN_ONCE, SKIP_DELAYS),
+    "down once": (_DOWN_ONCE, SKIP_DELAYS),
     # These share a worker. Each holds a process, and one must stay free for the rivals.
     "a rival": (_A_RIVAL, f"--concurrency {len(_MARKS) + 1}"),
     "a late duplicate": (_HALF_AN_HOUR_LATER, SKIP_DELAYS),
@@ -264,7 +252,7 @@ def _has_retried(order: Order) -> None:
     must.retry(order)
 
 
-def _one_failure(caller: Caller) -> None:
+def _down_once(caller: Caller) -> None:
     _send(caller, Page(URL, "down ok").script())
     _has_retried(order := caller.wait_for_all(URL))
     _one_task_fetches(order)
@@ -344,7 +332,7 @@ def _giving_up_with_a_rival(caller: Caller) -> None:
 
 fetch_once = Exercise(
     situations=[
-        situation("One failure", _one_failure),
+        situation("Down once", _down_once),
         situation(
             "Duplicates after the fetch, at once and four minutes later",
             _duplicates_after_the_fetch,

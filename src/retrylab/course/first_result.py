@@ -128,7 +128,7 @@ def _measure(caller: Caller, url: str, answer: str = "ok") -> None:
 
 bring_it_back = Exercise(
     situations=[
-        situation("A page", _measure(URL)),
+        situation("A page that is fetched", _measure(URL)),
         situation("A longer page", _measure(LONGER_URL)),
         situation(
             "A page that is gone",

@@ -50,14 +50,14 @@ which_retries = Question(
         ),
         Choice(
             "Neither of them.",
-            "`except Exception` comes after both, but it covers only the body of its `try`, and"
-            " not the `SiteDown` clause.",
+            "`except Exception` comes after both retries, but it covers only the body of its"
+            " `try`, and not the `SiteDown` clause.",
             shows=r"(?s)Retry is swallowed.*Retry is swallowed",
         ),
         Choice(
             "Only the one for `RateLimited`.",
             "The `RateLimited` retry has its own `try`, but that is in the body of the outer one,"
-            " which catches it.",
+            " whose `except Exception` catches it.",
             shows=r"(?s)429[^\n]*\n(?:[^\n]+\n)*?[^\n]*Retry reaches the worker",
         ),
         Choice(
@@ -207,9 +207,9 @@ explorer = Explorer(
 )
 
 _OTHER_CATCHERS: dict[str, Callable[[str], str]] = {
-    "`suppress(Exception)`": placements.with_suppress,
+    "`suppress`": placements.with_suppress,
     "`return` in `finally`": placements.with_return_in_finally,
-    "`except BaseException`": lambda place: placements.with_handler(place, "except BaseException:"),
+    "broadest handler": lambda place: placements.with_handler(place, "except BaseException:"),
     "guarded by `Retry`": lambda place: placements.with_handler(
         place, "except Retry:\n    raise\nexcept BaseException:"
     ),

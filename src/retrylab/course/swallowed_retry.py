@@ -32,12 +32,12 @@ lesson = Lesson(
 )
 
 a_plain_retry = Question(
-    "No `return` follows the call to `self.retry()`. What does the caller's `get()` do?",
+    "`self.retry()` has no `raise` or `return` in front of it. What does the caller's `get()` do?",
     [
         Choice(
             "It returns `'done'` at once, from attempt 1.",
-            "It looks as if attempt 1 carries on, but `self.retry()` raises an exception, so the"
-            " last two lines never run.",
+            "It looks as if attempt 1 carries on, but `self.retry()` raises an exception, so"
+            " attempt 1 never reaches the last two lines.",
             shows=r"(?s)get\(\) returned 'done'.*fetch, attempt 2",
         ),
         Choice(
@@ -60,9 +60,9 @@ what_get_returns = Question(
     "The site is down for the first request only. What happens?",
     [
         Choice(
-            "`get()` waits for the retry, and returns `'done'`.",
-            "The author expected `'done'` too. But `self.retry()` raises `Retry` inside the outer"
-            " `try`, so `except Exception` catches it and returns `'gave up'`.",
+            "You get an alert, but `get()` returns the retry's `'done'`.",
+            "The retry does return `'done'`, but too late. `except Exception` catches `Retry` in"
+            " attempt 1 and returns `'gave up'`, and that ends the caller's wait.",
             shows=r"caller got: +'done'",
         ),
         Choice(
@@ -132,7 +132,7 @@ def _crawl(caller: Caller, url: str, answers: str) -> None:
 let_it_through = Exercise(
     situations=[
         situation("A healthy site", _crawl(URL, "ok")),
-        situation("One failure", _crawl(URL, "down ok")),
+        situation("Down once", _crawl(URL, "down ok")),
         situation(
             "A rate limit",
             _crawl(URL, "busy ok"),

@@ -57,17 +57,17 @@ one_visitor = Question(
     [
         Choice(
             "It gets no answer until the fetch ends.",
-            "`get()` does block, but only the visitor's own request.",
+            "`get()` blocks only the visitor's own request, so the health check is answered.",
             shows="site held: +no answer",
         ),
         Choice(
-            "It is answered, but the visitor gets an error.",
+            "It is answered at once, but the visitor gets an error.",
             "Celery does not know that it is in a web request, so it raises no error and gives no"
             " warning.",
             shows="visitor: +500",
         ),
         Choice(
-            "It is answered, and so is the visitor, later.",
+            "It is answered at once, and the visitor later.",
             "`get()` holds up only the visitor's own request.",
             shows=r"(?s)site held: +200 ok\n.*visitor: +200",
             right=True,
@@ -77,7 +77,8 @@ one_visitor = Question(
 )
 
 the_health_check = Question(
-    "Two visitors' fetches are now held on the worker. What happens to a request for `/health`?",
+    "The server still has two threads, and the site now holds two visitors' fetches. What happens"
+    " to a request for `/health`?",
     [
         Choice(
             "It is answered at once, as before.",
@@ -200,7 +201,7 @@ def _two_pages_with_one_held(caller: Caller) -> None:
 
 nobody_waits = Exercise(
     situations=[
-        situation("A page", _measures(LONGER_URL)),
+        situation("A page that is fetched", _measures(LONGER_URL)),
         situation("A slow site", _two_pages_with_one_held, most_attempts=24),
         situation(
             "A page that cannot be fetched",
