@@ -84,6 +84,12 @@ what_the_rival_does = Question(
             " yet for the rival to find.",
             shows=r"returns 'skipped'",
         ),
+        Choice(
+            "It returns `None`, without running.",
+            "Celery does not notice that two tasks have the same arguments, so the rival runs on"
+            " the free process.",
+            shows=r"fetch #2: get\(\) returned None",
+        ),
     ],
     code="""\
 if redis_client.sismember("seen", url):
@@ -98,17 +104,23 @@ return "fetched"
 )
 
 what_the_claim_does = Question(
-    "Attempt 1 finds the site down. A rival arrives while attempt 2 is waiting for the page. Who"
-    " fetches it?",
+    "Attempt 1 finds the site down. A rival arrives while attempt 2 is waiting for the page. What"
+    " does the rival do?",
     [
         Choice(
-            "Both the rival and attempt 2.",
+            "It finds no key, and fetches the page.",
+            "Attempt 1 has ended, but its key stays in Redis. The rival reads the first task's id"
+            " there, and skips the page.",
+            shows=r"(?s)is set to '<id of fetch #2>'.*fetch #2: SUCCESS 'fetched'",
+        ),
+        Choice(
+            "It replaces the key, and fetches the page.",
             "The rival calls `SET` too, but `nx=True` never overwrites the key. So it reads the"
             " first task's id there, and skips the page.",
             shows=r"fetch #2: SUCCESS 'fetched'",
         ),
         Choice(
-            "Only attempt 2.",
+            "It reads the key, and skips the page.",
             "A retry keeps its task's id, so attempt 2 finds its own id in the key, and the rival"
             " does not.",
             shows=r"fetch #1: SUCCESS 'fetched'; fetch #2: SUCCESS 'skipped'",
