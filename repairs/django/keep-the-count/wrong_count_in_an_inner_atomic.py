@@ -1,5 +1,5 @@
 """Breaks: the site was down once, so `failures` should go from 0 to 1, but it is 0
-Situation: One failure
+Situation: Down once
 
 An inner block is a savepoint, and is rolled back with the outer one.
 """

@@ -1,5 +1,5 @@
 """Breaks: sent a retry, and then returned
-Situation: One failure
+Situation: Down once
 """
 
 import setup_django  # noqa: F401

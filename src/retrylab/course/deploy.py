@@ -126,7 +126,7 @@ grace_period_ends = Question(
 )
 
 old_messages = Question(
-    "The old release sent one `fetch` and one `crawl`. What happens when the new worker starts?",
+    "The old release sent one `fetch` and one `crawl`. What happens to them on the new worker?",
     [
         Choice(
             "Both fail, and their messages are gone.",

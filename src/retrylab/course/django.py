@@ -51,18 +51,18 @@ lesson = Lesson(
 )
 
 what_on_commit_returns = Question(
-    "The view needs the task's id. With `delay_on_commit` in place of `delay`, what does the call"
+    "This code called `delay`. The next cell calls `delay_on_commit` instead. What does that"
     " return?",
     [
         Choice(
             "A result handle, whose state is PENDING.",
-            "It looks like `delay()`, which does return a handle. But `delay()` is not called until"
-            " the commit, so you get `None`.",
+            "`delay()` does return a handle. But it is not called until the commit, so"
+            " `delay_on_commit` has no handle to return.",
             shows="returned: <AsyncResult",
         ),
         Choice(
             "The task's id, as a string.",
-            "That would be useful. But Celery generates the id when it sends the task, and it has"
+            "An id would be useful. But Celery generates the id when it sends the task, and it has"
             " not sent it yet.",
             shows="returned: '",
         ),
@@ -107,8 +107,8 @@ retry_in_atomic = Question(
     [
         Choice(
             "The text, and 2 failures.",
-            "That is what the author meant. But `save()` does not commit, and `atomic` rolls back"
-            " when `Retry` is raised.",
+            "The author meant to count 2 failures. But `save()` does not commit here, and `atomic`"
+            " rolls back when `Retry` is raised.",
             shows="'The page at .*'failures': 2",
         ),
         Choice(
@@ -137,12 +137,12 @@ with transaction.atomic():
 )
 
 swallowed_on_django_db = Question(
-    "The site is down once. What is the result at first, and what is it after the retry?",
+    "The backend is `django-db`, and the site is down once. What is the result at first, and after"
+    " the retry?",
     [
         Choice(
             "`'gave up'`, and then still `'gave up'`.",
-            "That is what happens on Redis, which keeps the first SUCCESS. `django-db` lets the"
-            " retry overwrite it.",
+            "Redis would keep the first SUCCESS. `django-db` lets the retry overwrite it.",
             shows="at first: 'gave up'\nlater: +'gave up'",
         ),
         Choice(
@@ -153,8 +153,8 @@ swallowed_on_django_db = Question(
         ),
         Choice(
             "`'done'`, and then still `'done'`.",
-            "A working retry would give that. But `except Exception` swallows `Retry`, so attempt 1"
-            " stores `'gave up'` first.",
+            "With a working retry, the only result would be `'done'`. But `except Exception`"
+            " swallows `Retry`, so attempt 1 stores `'gave up'` first.",
             shows="at first: 'done'",
         ),
     ],
@@ -300,7 +300,7 @@ _WITH_A_REFUSED_LINK = [LINKS[0], REFUSED, LINKS[1]]
 
 keep_the_count = Exercise(
     situations=[
-        _situation("One failure", _crawl(_page(URL, "down ok"))),
+        _situation("Down once", _crawl(_page(URL, "down ok"))),
         _situation(
             "Outages, and writes that the database refuses",
             about("a site that stays down", _crawl(_page(URL, "down down down"))),

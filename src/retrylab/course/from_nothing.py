@@ -35,17 +35,24 @@ lesson = Lesson(
 )
 
 delivered_twice = Question(
-    "The same message is delivered twice, and both copies run. How often is the order charged?",
+    "The same message is delivered twice. How often does the task run, and how often is the order"
+    " charged?",
     [
         Choice(
-            "Once.",
+            "One run, and one charge.",
+            "Celery does not check whether a task id has already succeeded, so both copies run. It"
+            " is the payment service that ignores the second charge.",
+            shows=r"runs: +1\n",
+        ),
+        Choice(
+            "Two runs, and one charge.",
             "Both copies have the same task id, so they send the same key, and the service"
             " ignores the second charge.",
-            shows=r"charges: 1\b",
+            shows=r"runs: +2\ncharges: 1\b",
             right=True,
         ),
         Choice(
-            "Twice.",
+            "Two runs, and two charges.",
             "The task does call `charge` twice. But both calls send the same key, so the service"
             " ignores the second.",
             shows=r"charges: 2\b",
@@ -64,8 +71,8 @@ clicked_twice = Question(
         ),
         Choice(
             "Once: the service sees the same order.",
-            "The service compares only keys, because one order can have two valid charges. Each"
-            " `delay` created a new task id, and so a new key.",
+            "The service compares only keys, not orders. Each `delay`"
+            " created a new task id, and so a new key.",
             shows=r"tasks: +2\ncharges: 1\b",
         ),
         Choice(
@@ -325,7 +332,7 @@ def kills(caller: Caller) -> None:
         _is_charged(name, 1, when)
 
     # The page answers in the end, so that a task which would loop for ever does not.
-    when = "when a page kills the process every time, "
+    when = f"when a page kills the process {MOST_REQUESTS} times in a row, "
     order = _order(caller, "kill " * MOST_REQUESTS + "ok", name := _new_name(caller))
     require(
         len(order.answers) <= MOST_REQUESTS,

@@ -95,14 +95,14 @@ killed_worker = Question(
     [
         Choice(
             "Never, without `reject_on_worker_lost`.",
-            "That option matters when only a child process dies. Here the main process died too,"
-            " so nothing acknowledged the message, and RabbitMQ put it back.",
+            "`reject_on_worker_lost` matters when only a child process dies. Here the main process"
+            " died too, so nothing acknowledged the message, and RabbitMQ put it back.",
             shows=r"attempts: +1\n",
         ),
         Choice(
             "After a timeout.",
-            "That is true of Redis, which cannot tell that a worker has died. RabbitMQ sees the"
-            " worker's connection close, and does not wait.",
+            "Redis needs a timeout, because it cannot tell that a worker has died. RabbitMQ sees"
+            " the worker's connection close, and does not wait.",
             shows=r"timeout",
         ),
         Choice(
@@ -132,8 +132,8 @@ past_the_timeout = Question(
         ),
         Choice(
             "The worker gets a second copy, and runs both.",
-            "That is what happens on Redis. RabbitMQ also closes the worker's channel, which"
-            " makes the worker exit.",
+            "On Redis, the worker would get a second copy. RabbitMQ closes the worker's channel"
+            " instead, which makes the worker exit.",
             shows=r"attempts: +[2-9]",
         ),
         Choice(
@@ -152,32 +152,32 @@ past_the_timeout = Question(
 )
 
 who_can_read = Question(
-    "The task has succeeded. A new handle in another thread reads its state. Then the caller calls"
-    " `get()`, and reads the state from its own handle and from a new one. Which see SUCCESS?",
+    "The task succeeds, and the next cell reads its state three times: once before `get()`, and"
+    " twice after it. Which reads see SUCCESS?",
     [
         Choice(
             "All three.",
-            "They would with Redis, which stores a result under the task's id. `rpc://` sends it"
-            " as one message, to the thread that sent the task.",
+            "With Redis all three would see it, because Redis stores a result under the task's id."
+            " `rpc://` sends it as one message, to the thread that sent the task.",
             shows=r"thread: +SUCCESS\n.*SUCCESS\n.*SUCCESS",
         ),
         Choice(
-            "Only the caller's own handle.",
+            "Only the second, from the caller's own handle.",
             "The result is one message, for the thread that sent the task. `get()` takes it, and"
             " only that handle remembers it.",
             shows=r"thread: +PENDING\n.*SUCCESS\n.*PENDING",
             right=True,
         ),
         Choice(
-            "The two in the thread that sent the task.",
-            "The result does go to that thread. But `get()` takes the message off the queue, so"
-            " a new handle finds nothing.",
+            "The last two, in the thread that sent the task.",
+            "The result does go to the thread that sent the task. But `get()` takes the message off"
+            " the queue, so a new handle finds nothing.",
             shows=r"thread: +PENDING\n.*SUCCESS\n.*SUCCESS",
         ),
         Choice(
-            "Only the first to ask, in the other thread.",
-            "The result can be read only once, but not by that thread. Each thread has its own"
-            " reply queue, and the result went to the sender's.",
+            "Only the first, in the other thread.",
+            "The result can be read only once, but not by another thread. Each thread has its"
+            " own reply queue, and the result went to the sender's.",
             shows=r"thread: +SUCCESS\n.*PENDING\n.*PENDING",
         ),
     ],
@@ -190,7 +190,8 @@ def state_of(task_id):
 
 
 _WAITS = {"2.5 hours": 9000, "4 hours": 14400}
-_ONE_COUNTDOWN, _RAISED, _HOPS = "one countdown", "a timeout of 3 hours", "hops of 20 minutes"
+_ONE_COUNTDOWN, _HOPS = "one countdown", "hops of 20 minutes"
+_RAISED = "one countdown, with the timeout raised to 3 hours"
 
 _FETCH = """\
 @app.task

@@ -54,8 +54,8 @@ how_many_alerts = Question(
     [
         Choice(
             "Three times: once for each attempt.",
-            "Each attempt does get an error. But the first two end in `Retry`, which Celery does"
-            " not count as a failure.",
+            "The `except` clause does run in each attempt. But the first two attempts end in"
+            " `Retry`, which Celery does not count as a failure.",
             shows=r"(?s)(in on_failure.*){3}",
         ),
         Choice(
@@ -67,8 +67,8 @@ how_many_alerts = Question(
         ),
         Choice(
             "Never, because the `except` clause caught the error.",
-            "The clause does catch it. But when no retries are left, `retry` raises the error"
-            " again, and the task fails.",
+            "The `except` clause does catch the error. But when no retries are left, `retry` raises"
+            " it again, and the task fails.",
             shows=r"(?s)\A(?!.*in on_failure)",
         ),
     ],
@@ -91,8 +91,8 @@ who_hears_of_a_kill = Question(
     [
         Choice(
             "Both, as for any failure.",
-            "Both run after an exception. But `on_failure` runs in the task's own process, and"
-            " that process is dead.",
+            "After an exception, both hooks would run. But `on_failure` runs in the task's own"
+            " process, and that process is dead.",
             shows=r"\['on_failure', 'task_failure'\]",
         ),
         Choice(
@@ -128,16 +128,16 @@ hand_made_failure = Question(
     "The second page is gone, and the task stores FAILURE itself. What does `result.state` do?",
     [
         Choice(
-            "It raises an exception.",
+            "It raises `ValueError`.",
             "For a FAILURE, Celery tries to rebuild an exception from the stored value, and this"
             " `meta` does not describe one.",
-            shows=r"state +raises",
+            shows=r"state +raises ValueError",
             right=True,
         ),
         Choice(
             "It returns `'FAILURE'`.",
-            "That works for a state of your own, such as PROGRESS. For FAILURE, Celery tries to"
-            " rebuild an exception from `meta`, and cannot.",
+            "You can read back a state of your own, such as PROGRESS. But for FAILURE, Celery tries"
+            " to rebuild an exception from `meta`, and cannot.",
             shows=r"state +FAILURE",
         ),
         Choice(
@@ -145,6 +145,12 @@ hand_made_failure = Question(
             "`Ignore` does store nothing. But `update_state` has already replaced PROGRESS with"
             " a FAILURE that Celery cannot read.",
             shows=r"state +PROGRESS",
+        ),
+        Choice(
+            "It raises `NotFound`.",
+            "The task caught `NotFound`, so that error was never stored. Celery tries to rebuild an"
+            " exception from `meta`, and cannot.",
+            shows=r"state +raises NotFound",
         ),
     ],
     code="""\
@@ -156,11 +162,11 @@ except NotFound:
 )
 
 _OPTIONS = {
-    "`max_retries` alone": [],
-    "`autoretry_for=(ConnectionError,)`": ["autoretry_for=(ConnectionError,)"],
-    "`autoretry_for=(redis.ConnectionError,)`": ["autoretry_for=(redis.ConnectionError,)"],
-    "`autoretry_for=(Exception,)`": ["autoretry_for=(Exception,)"],
-    "The same, with `dont_autoretry_for=(NotFound,)`": [
+    "Not set": [],
+    "`ConnectionError`": ["autoretry_for=(ConnectionError,)"],
+    "`ConnectionError` from `redis`": ["autoretry_for=(redis.ConnectionError,)"],
+    "`Exception`": ["autoretry_for=(Exception,)"],
+    "`Exception`, but not `NotFound`": [
         "autoretry_for=(Exception,)",
         "dont_autoretry_for=(NotFound,)",
     ],
@@ -183,8 +189,9 @@ from retrylab.crawler import NotFound, site
 def fetch(url):
     {_TROUBLES[trouble]}
 """
-    keep = " --keep /no/such" if trouble == _CACHE_DOWN else ""  # or the lab's Redis would answer
-    return Experiment(code, fetch_once("gone"), f"--skip-delays{keep}")
+    if trouble == _CACHE_DOWN:  # without --keep, the lab's Redis would answer
+        return Experiment(code, f'fetch.delay("{URL}")\n', "--skip-delays --keep /no/such")
+    return Experiment(code, fetch_once("gone"), "--skip-delays")
 
 
 def _was_it_retried(run: Run) -> Outcome:
@@ -195,7 +202,7 @@ def _was_it_retried(run: Run) -> Outcome:
 
 
 does_it_retry = Explorer(
-    toggles={"The task has": list(_OPTIONS), "What goes wrong": list(_TROUBLES)},
+    toggles={"autoretry_for": list(_OPTIONS), "What goes wrong": list(_TROUBLES)},
     experiment=_one_failure,
     outcome=_was_it_retried,
 )
