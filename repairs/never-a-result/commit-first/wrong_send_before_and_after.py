@@ -1,4 +1,4 @@
-"""Breaks: slow commit: every task should find its row, but one looked for its row and found none
+"""Breaks: slow commit: every task should find its row, but at least one looked for its row
 Situation: Two pages, and a slow commit
 """
 

@@ -1,5 +1,5 @@
 """Breaks: retry 1 should wait 30 s, but it waited 180 s
-Situation: One failure
+Situation: Down once
 """
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site

@@ -1,5 +1,5 @@
 """Breaks: the URL should never be marked failed
-Situation: One failure
+Situation: Down once
 """
 
 from celery import chain

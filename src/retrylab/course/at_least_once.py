@@ -175,6 +175,7 @@ check_then_change = Question(
         ),
     ],
     code="""\
+@app.task(bind=True, acks_late=True, reject_on_worker_lost=True)
 def bill(self, url):
     note = f"billed:{self.request.id}"
     site.get(url)
@@ -219,7 +220,7 @@ def _after_the_kill(run: Run) -> Outcome:
 
 lost_or_rerun = Explorer(
     toggles={
-        "When to acknowledge": ["`acks_late=False`", "`acks_late=True`"],
+        "The task has": ["`acks_late=False`", "`acks_late=True`"],
         "When the process is lost": [
             "`reject_on_worker_lost=False`",
             "`reject_on_worker_lost=True`",
@@ -237,12 +238,12 @@ _REJECTING_TASKS = {
     "`acks_late`": ("acks_late=True", ""),
     "no `acks_late`": ("acks_late=False", ""),
     "`acks_late`, `except Exception`": ("acks_late=True", _BROAD_HANDLER),
-    "`acks_late`, guarded by `Retry`": (
+    "`acks_late`, `Retry` guard": (
         "acks_late=True",
         f"except Retry:\n    raise\n{_BROAD_HANDLER}",
     ),
-    "`acks_late`, guarded by `TaskPredicate`": ("acks_late=True", GUARD + _BROAD_HANDLER),
-    "`acks_late`, `autoretry_for=(Exception,)`": (
+    "`acks_late`, `TaskPredicate` guard": ("acks_late=True", GUARD + _BROAD_HANDLER),
+    "`acks_late`, autoretry on `Exception`": (
         "acks_late=True, autoretry_for=(Exception,)",
         "",
     ),
@@ -278,7 +279,7 @@ def _after_the_reject(run: Run) -> Outcome:
     if attempt.ending and attempt.ending.how == "returned":
         return Outcome("Swallowed", "bad")
     if attempt.retries_sent:
-        return Outcome("Turned into a retry", "bad")
+        return Outcome("Not put back: uses up a retry", "bad")
     asked = [request.url for request in run.trace.of(story.Requested)]
     if asked.count(URL) == 1:
         return Outcome(f"Lost, and {run.trace.backend[attempt.message.task_id]}", "bad")

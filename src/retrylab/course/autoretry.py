@@ -88,7 +88,7 @@ _MARK_AND_RAISE = "except Exception:\n    mark_failed(url)\n    raise\n"
 _HANDLERS = {
     "no handler": "",
     "`except Exception`": GIVE_UP,
-    "guarded by `TaskPredicate`": GUARD + GIVE_UP,
+    "`TaskPredicate` guard": GUARD + GIVE_UP,
     "raises another error": (
         'except Exception as err:\n    raise RuntimeError("could not fetch") from err\n'
     ),
@@ -113,6 +113,8 @@ def _retries_and_result(run: Run) -> Outcome:
     not_retried = story.answers(trace, URL) == ["down"]
     if not_retried or result == "'gave up'":
         return Outcome(f"{count}, {result}", "bad")
+    if not story.marks(trace, URL):
+        return Outcome(f"{count}, never marked", "open")
     return Outcome(f"{count}, {result}", "good")
 
 
@@ -136,9 +138,9 @@ _RAISES = {
 _OBSTACLES = {
     "nothing": ("", ""),
     "`except Exception`": ("", GIVE_UP),
-    "guarded by `Retry`": ("", f"except Retry:\n    raise\n{GIVE_UP}"),
-    "guarded by `TaskPredicate`": ("", GUARD + GIVE_UP),
-    "`autoretry_for=(Exception,)`": (
+    "`Retry` guard": ("", f"except Retry:\n    raise\n{GIVE_UP}"),
+    "`TaskPredicate` guard": ("", GUARD + GIVE_UP),
+    "autoretry on `Exception`": (
         '    autoretry_for=(Exception,),\n    retry_kwargs={"countdown": 60},\n',
         "",
     ),

@@ -46,7 +46,8 @@ lesson = Lesson(
 )
 
 two_crawls = Question(
-    "Two crawls run at once, one from the home page and one from `/news`. What happens?",
+    "The home page links to `/news`, which links to `/news/today`. Two crawls run at once, one"
+    " from the home page and one from `/news`. What happens?",
     [
         Choice(
             "`/news/today` is never fetched.",
@@ -93,8 +94,8 @@ what_becomes_of_news = Question(
         ),
         Choice(
             "It sends a retry, which skips the page.",
-            "A retry would skip the page, but none was sent: the call to `retry` raised"
-            " `TypeError`.",
+            "There was no second attempt, because the call to `retry` raised `TypeError` before it"
+            " sent anything.",
             shows=r"attempt 2",
         ),
         Choice(
@@ -105,8 +106,8 @@ what_becomes_of_news = Question(
         ),
         Choice(
             "It sends no retry, and the task fails.",
-            "The call to `retry` did raise `TypeError`, but the broad handler caught it and"
-            " returned.",
+            "The call to `retry` raised `TypeError`, which would have failed the task. But the"
+            " broad handler caught it, and returned.",
             shows=r"FAILURE",
         ),
     ],

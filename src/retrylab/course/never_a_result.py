@@ -86,7 +86,8 @@ def _diagnosis(cause: str, evidence: str) -> Question:
         Choice(text, evidence if text == cause else f"{reply} {evidence}", shows, text == cause)
         for text, (reply, shows) in _SUSPECTS.items()
     ]
-    return Question("What is the cause?", choices)
+    text = "The web app sent `crawl`, and reads results from database 0. Why is it still waiting?"
+    return Question(text, choices)
 
 
 while_it_happens = _diagnosis(
@@ -107,34 +108,34 @@ incident_3 = _diagnosis(
 )
 
 get_across_databases = Question(
-    "The worker stores results in database 1, and the caller reads database 0. What does the"
-    " caller see?",
+    "The worker stores results in database 1, and the caller reads database 0. What does `get()`"
+    " do?",
     [
         Choice(
-            "`get()` times out, and a new handle says PENDING.",
+            "It times out.",
             "`get()` would time out if it only read the result's key. On Redis it also subscribes"
             " to the result, and it received `'done'` that way.",
             shows="TimeoutError",
         ),
         Choice(
-            "`get()` returns `'done'`, and a new handle says PENDING.",
-            "`get()` received the result that the worker published, but the key is in the other"
-            " database.",
+            "It returns `'done'`.",
+            "`get()` received the result that the worker published, although the key is in the"
+            " other database.",
             shows=r"get\(\): +done\nnew handle: +PENDING",
             right=True,
         ),
         Choice(
-            "`get()` returns `'done'`, and a new handle says SUCCESS.",
-            "`get()` did receive the result. But it copies nothing into database 0, so a new"
-            " handle found no key there.",
-            shows="new handle: +SUCCESS",
+            "It returns `None`.",
+            "Database 0 has no key for this task, but `get()` waits when it finds no key. It also"
+            " subscribes to the result, and it received `'done'` that way.",
+            shows=r"get\(\): +None",
         ),
     ],
 )
 
 
 def _each_task_found_its_row(run: Run) -> None:
-    reason = "every task should find its row, but one looked for its row and found none"
+    reason = "every task should find its row, but at least one looked for its row and found none"
     require(not run.trace.of(RowMissing), reason)
 
 

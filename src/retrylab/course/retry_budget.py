@@ -254,7 +254,7 @@ def _situation(name: str, *steps: Step) -> Situation:
 spend_it_well = Exercise(
     situations=[
         _situation("A healthy site", _succeeds("ok")),
-        _situation("One failure", _succeeds("down ok")),
+        _situation("Down once", _succeeds("down ok")),
         _situation("A site that is back for the sixth attempt", _succeeds("down " * 5 + "ok")),
         _situation("A site that stays down", _gives_up("down", requests=6)),
         _situation("A page that is gone", _gives_up("gone", requests=1)),

@@ -30,24 +30,26 @@ lesson = Lesson(
 )
 
 what_was_missed = Question(
-    "These two calls passed the checklist. Will the audit report a problem with either?",
+    "The task `fetch_robots` and the helper `try_again_later` both passed the checklist. Could"
+    " the audit still find that a `Retry` from one of them is swallowed?",
     [
         Choice(
-            "No: the checklist missed nothing in either of them.",
+            "No: each `Retry` is sure to reach the worker.",
             "Neither function swallows its own `Retry`. But an exception travels on to the"
             " function's callers, and two handlers there swallow the one from `try_again_later`.",
             shows=r"(?s)\A(?!.*swallowed-retry)",
         ),
         Choice(
-            "Yes: the `Retry` from `fetch_robots` is swallowed.",
+            "Yes: the `Retry` from `fetch_robots`.",
             "The `except Exception` in `fetch_robots` looks suspicious, but covers only the body"
             " of the `try`. The handlers that do swallow a `Retry` are in code that calls"
             " `try_again_later`.",
             shows=r"fetch_robots \w+ Retry",
         ),
         Choice(
-            "Yes: the `Retry` from `try_again_later` is swallowed.",
-            "Two broad handlers further up the call stack catch it, and grep showed neither.",
+            "Yes: the `Retry` from `try_again_later`.",
+            "A helper's `Retry` has to get past every function that calls it. Two broad handlers"
+            " catch this one, and grep showed neither.",
             shows=r"(?s)swallowed-retry.*backoff\.py:12",
             right=True,
         ),
@@ -119,7 +121,7 @@ act_on_the_findings = Exercise(
     situations=[
         _feeds("A healthy site", _feed(FEED, "ok")),
         _feeds("A rate limit", _feed(FEED, "busy ok"), _feed(OTHER_FEED, "busy busy ok", 30)),
-        _feeds("One failure", _feed(FEED, "down ok")),
+        _feeds("Down once", _feed(FEED, "down ok")),
         _feeds(
             "A feed that is gone",
             _feed(OTHER_FEED, "busy gone"),

@@ -64,14 +64,14 @@ what_eager_mode_says = Question(
         Choice(
             "It passes at once.",
             "Eager mode runs a retry immediately, and ignores its delay.",
-            shows=r"passed(, within a few seconds| in 0 s)",
+            shows=r"passed(, within a few seconds| in 0 s| in under 10 s)",
             right=True,
         ),
         Choice(
             "It passes after three minutes.",
             "A worker would wait three minutes. But a delay is a field in a message, and eager"
             " mode sends no messages. It ran the retry immediately.",
-            shows=r"passed(, after a long wait| in 1[89]0 s)",
+            shows=r"passed(, after a long wait| in 1[89]0 s| in under 190 s)",
         ),
         Choice(
             "It fails, because `get()` times out.",
@@ -146,7 +146,7 @@ _CORRECT = """\
 """
 _TASKS = {
     "No fault": _CORRECT,
-    "`timeout=` for `countdown=`": _CORRECT.replace("countdown=", "timeout="),
+    "Passes `timeout=`": _CORRECT.replace("countdown=", "timeout="),
     "Returns a set": _CORRECT.replace("page.links", "set(page.links)"),
     "Swallows `Retry`": """\
     try:

@@ -102,7 +102,7 @@ slow_finally = Question(
         Choice(
             "The URL is never marked, and the task fails.",
             "Prefork stops a `finally` by killing the task's process. On gevent that would kill"
-            " the whole worker, so it only raises `Timeout`, and the `finally` ran to its end.",
+            " the whole worker, so gevent only raises `Timeout`. The `finally` ran to its end.",
             shows=r"bookkeeping says: +no mark",
         ),
         Choice(
@@ -113,6 +113,7 @@ slow_finally = Question(
         ),
     ],
     code="""\
+@app.task(time_limit=1)
 def fetch_and_tidy(url):
     try:
         site.get(url)
@@ -126,7 +127,7 @@ def fetch_and_tidy(url):
 _HANDLERS = {
     "no handler": "",
     "`except Exception`": GIVE_UP,
-    "guarded by `TaskPredicate`": GUARD + GIVE_UP,
+    "`TaskPredicate` guard": GUARD + GIVE_UP,
     "re-raises the soft limit": "except SoftTimeLimitExceeded:\n    mark_failed(url)\n    raise\n",
 }
 _LIMITS = {"a soft limit": "soft_time_limit", "a hard limit": "time_limit"}

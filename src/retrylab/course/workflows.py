@@ -97,13 +97,13 @@ what_index_gets = Question(
         Choice(
             "The page's text, and nothing else.",
             "The chain would wait if `Retry` reached the worker. But the first attempt swallowed"
-            " it, and returned.",
+            " it and returned, so `index` got `'gave up'` before it got the page.",
             shows=r"\A(?![\s\S]*index\('gave up'\))",
         ),
         Choice(
             "`'gave up'`, and nothing else.",
-            "Nothing records that the chain has moved on, so the retry sent `index` again when it"
-            " returned.",
+            "`index` got `'gave up'` first. But nothing records that the chain has moved on, so"
+            " the retry sent `index` again, with the page.",
             shows=r"\A(?![\s\S]*index\('The page)",
         ),
         Choice(
@@ -334,7 +334,7 @@ def _situation(name: str, *rounds: Mapping[str, str], search: str = "ok") -> Sit
 stop_the_chain = Exercise(
     situations=[
         _situation("A healthy site", {URL: "ok"}),
-        _situation("One failure", {URL: "down ok"}),
+        _situation("Down once", {URL: "down ok"}),
         _situation("A page that is gone", {URL: "gone"}),
         _situation("A site that stays down", {URL: "down"}),
         _situation("A search service that is down", {URL: "ok"}, search="down"),
