@@ -5,7 +5,7 @@ const VIEW = "application/vnd.jupyter.widget-view+json";
 
 export function replaceDeadWidgets(notebook) {
   function replace() {
-    for (const view of notebook.node.querySelectorAll(`[data-mime-type="${VIEW}"]`)) {
+    for (const view of notebook.node.querySelectorAll(".jp-OutputArea-output.jupyter-widgets")) {
       if (view.childElementCount || !view.textContent.includes("model not found")) continue;
       const {outputs} = notebook.widgets.find(cell => cell.node.contains(view)).model;
       outputs.toJSON().forEach(({data: {[VIEW]: dead, ...data} = {}, ...output}, index) => {
