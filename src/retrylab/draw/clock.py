@@ -47,6 +47,8 @@ class Clock:
                 when["queued", event.message] = time
             case ev.Received():
                 when["taken", event.message] = time
+            case ev.Scheduled() if attempt:
+                when["held until", strand] = when["due", attempt.message.message]
             case ev.Started():
                 when["started", strand] = time
                 when["allowed", worker, event.task] = time + event.interval
@@ -83,8 +85,8 @@ class Clock:
             case ev.Raised(exception="Timeout") if attempt:  # which is how gevent ends it
                 limits = (stop.limit for stop in attempt.of(ev.Intervened))
                 return when["started", strand] + max(limits, default=0)
-            case ev.Intervened(kind="revoked") if attempt and attempt.of(ev.Due):
-                return due
+            case ev.Intervened(kind="revoked"):
+                return when["held until", strand]
             case ev.Intervened(kind="cancelled") | ev.Restored() | ev.WorkerEnded(signal=""):
                 return max(self.now, when["stops", worker])
             case ev.Got() | ev.Resumed() | ev.Reported() | ev.Orphaned():

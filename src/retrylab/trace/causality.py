@@ -28,18 +28,20 @@ def causal_order(with_skips: Sequence[ev.Event]) -> list[ev.Event]:
         for cause, effect in pairs:
             if cause.strand != effect.strand:
                 causes[effect].append(cause)
-    return _Sorter(recorded, causes, sent_as, set(_discarded_when_due(with_skips))).run()
+    return _Sorter(recorded, causes, sent_as, set(_discarded_when_due(recorded))).run()
 
 
-def _discarded_when_due(with_skips: Sequence[ev.Event]) -> Iterator[ev.Event]:
+def _discarded_when_due(recorded: Sequence[ev.Event]) -> Iterator[ev.Event]:
     """Yield what happened to each message that waited out its delay, and was revoked or expired."""
-    revoked = {e.strand for e in with_skips if isinstance(e, ev.Intervened) and e.kind == "revoked"}
-    due = set()
-    for event in with_skips:
-        if event.strand in due:
-            yield event
-        elif isinstance(event, ev.Due) and event.strand in revoked:
-            due.add(event.strand)
+    since_held: dict[str, list[ev.Event]] = {}
+    for event in recorded:
+        if event.strand in since_held:
+            since_held[event.strand].append(event)
+        elif isinstance(event, ev.Scheduled):
+            since_held[event.strand] = []
+    for events in since_held.values():
+        if any(isinstance(e, ev.Intervened) and e.kind == "revoked" for e in events):
+            yield from events
 
 
 # Each rule gives pairs of a cause and its effect. `sent_as` is the message of each strand.
