@@ -109,14 +109,12 @@ what_the_claim_does = Question(
     [
         Choice(
             "It finds no key, and fetches the page.",
-            "Attempt 1 has ended, but its key stays in Redis. The rival reads the first task's id"
-            " there, and skips the page.",
+            "Attempt 1 has ended, but its key stays in Redis, and the rival finds it.",
             shows=r"(?s)is set to '<id of fetch #2>'.*fetch #2: SUCCESS 'fetched'",
         ),
         Choice(
             "It replaces the key, and fetches the page.",
-            "The rival calls `SET` too, but `nx=True` never overwrites the key. So it reads the"
-            " first task's id there, and skips the page.",
+            "The rival calls `SET` too, but `nx=True` never overwrites a key.",
             shows=r"fetch #2: SUCCESS 'fetched'",
         ),
         Choice(

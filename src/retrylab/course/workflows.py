@@ -96,14 +96,12 @@ what_index_gets = Question(
     [
         Choice(
             "The page's text, and nothing else.",
-            "The chain would wait if `Retry` reached the worker. But the first attempt swallowed"
-            " it and returned, so `index` got `'gave up'` before it got the page.",
+            "Attempt 1 swallowed `Retry` and returned, so the chain did not wait.",
             shows=r"\A(?![\s\S]*index\('gave up'\))",
         ),
         Choice(
             "`'gave up'`, and nothing else.",
-            "`index` got `'gave up'` first. But nothing records that the chain has moved on, so"
-            " the retry sent `index` again, with the page.",
+            "Nothing records that the chain has moved on, so the retry sent `index` again.",
             shows=r"\A(?![\s\S]*index\('The page)",
         ),
         Choice(
