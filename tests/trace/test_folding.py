@@ -116,6 +116,13 @@ def test_problems_that_do_not_fit_are_counted():
     assert len(page.select(".rl-say.bad:not(.more)")) + int(count[1]) == 24
 
 
+def test_a_part_of_a_trace_says_what_the_backend_holds_for_its_own_tasks():
+    first, second = send("fetch", 1), send("fetch", 2)
+    events = [*attempt(first, *returns(first, "1")), *attempt(second, *returns(second, "2"))]
+    part = traced([first, second, *events]).about([second.task_id])
+    assert "backend says:     SUCCESS 2" in repr(Timeline(part)).splitlines()
+
+
 def test_failures_that_are_folded_are_counted():
     messages = [send("fetch", number) for number in range(30)]
     events = [event for sent in messages for event in attempt(sent, *fails(sent, "ValueError"))]

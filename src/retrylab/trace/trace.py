@@ -253,8 +253,10 @@ class Trace:
         # A chord's body is not this part's to account for, if the rest of its header may send it.
         others = (sent for sent in states.messages.values() if sent.task_id not in family)
         planned = {task_id for sent in others for task_id in sent.followers}
+        own = family.union(*(states.messages[message].followers for message in messages))
         return replace(
             self,
             recorded=[event for event in self.recorded if belongs(event)],
+            backend={task_id: each for task_id, each in self.backend.items() if task_id in own},
             left_to_others={each for each in planned if states.open_messages or states.knows(each)},
         )
