@@ -1,6 +1,7 @@
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 
@@ -49,7 +50,9 @@ def open_notebook(browser, folder, tmp_path_factory):
     def address():
         # The file for browsers is written after the one that holds the address.
         if list(home.glob("RUNTIME/jpserver-*-open.html")):
-            return json.loads(next(home.glob("RUNTIME/jpserver-*.json")).read_text())["url"]
+            found = json.loads(next(home.glob("RUNTIME/jpserver-*.json")).read_text())
+            with socket.socket() as probe:  # and both before the server listens
+                return found["url"] if probe.connect_ex(("127.0.0.1", found["port"])) == 0 else None
 
     context = browser.new_context(viewport={"width": 1366, "height": 768})
     context.set_default_timeout(PATIENCE)
