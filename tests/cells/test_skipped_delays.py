@@ -140,6 +140,13 @@ def test_a_backoff_of_minutes_runs_to_its_end_on_any_pool(notebook, pool):
     assert "backend says:     SUCCESS 'done'" in story
 
 
+def test_on_gevent_no_second_skip_overtakes_the_retry_that_the_first_released():
+    # The retry starts while the worker decides on the next skip, and is not yet acknowledged.
+    caller = "again.delay(30).get(timeout=30)"
+    experiments = [Experiment(TASKS, caller, "--skip-delays --pool gevent")] * 12
+    assert [run for run in run_experiments(experiments) if run.trace.skipped_seconds > 31] == []
+
+
 def test_two_hours_on_redis_meet_the_default_visibility_timeout(notebook):
     notebook.run(f"%%worker --skip-delays\n{TASKS}")
     story = notebook.run("timeline(say.apply_async(['x'], countdown=7000))")

@@ -29,6 +29,7 @@ class Clock:
         self._held: HeldMessages
         self._scans: Scans | None = None
         self._has_company = False  # so another worker may skip, and be heard of only later
+        self._releasing = 0  # messages that are held no longer, which the trace does not say yet
         self._polls: list[str] = []  # the deliveries that this worker's last proposal passed over
 
     def start(self, consumer: Any) -> None:
@@ -76,7 +77,11 @@ class Clock:
         recorder, ahead_then, _ = request.retrylab_taken
         # A poll that has been passed over stands for many, each of them held for a moment.
         timeout = 0 if request.name == CHORD_UNLOCK else consumer_timeout(request, self._namespace)
-        recorder.record(ev.Due(self._ahead - ahead_then, timeout))
+        self._releasing += 1
+        try:
+            recorder.record(ev.Due(self._ahead - ahead_then, timeout))
+        finally:
+            self._releasing -= 1
         return original(consumer, request)
 
     def propose_skip(self, consumer: Any, request: dict[str, Any], waited: float = 0) -> None:
@@ -90,11 +95,13 @@ class Clock:
         self._has_company = request["workers"] > 1
         if namespace.worker in request["if_full"] and not self._prefetch_is_full(consumer):
             return
+        # Under gevent, a message may fall due while Redis answers. So look at the timer first.
+        held = self._held.first(but=request["polls"])
+        until_due = 0 if self._releasing else self._seconds_until(held)
         [(latest, _)] = client.xrevrange(request["stream"], count=1)
         if latest != request["seen"]:
             return
         self._polls = request["polls"]
-        until_due = self._seconds_until(self._held.first(but=self._polls))
         revoking = any(each not in state.revoked for each in request["revoked"])
         # One that is due may only move on to its rate limit, of which the caller would not hear.
         if (revoking and waited < REVOKE_SECONDS) or until_due <= 0:
