@@ -3,11 +3,19 @@
 import pytest
 from lessons import COURSE, every
 
+from retrylab.course.model import Question
+from retrylab.hub.activity import REWORDED, choice_id
 from retrylab.learner.chapter import QUESTION, read_notebook
 from retrylab.team.cells import answering_cells
 from retrylab.team.shape import wrong_answers
 
 QUESTIONS = every(QUESTION)
+
+
+@pytest.mark.parametrize("name", REWORDED)
+def test_a_vote_for_a_reworded_choice_leads_to_one_of_todays(name):
+    todays = set(map(choice_id, COURSE.find(name, Question).choices))
+    assert set(REWORDED[name].values()) <= todays, "update hub/reworded_choices.json"
 
 
 @pytest.mark.parametrize("name", QUESTIONS)

@@ -111,7 +111,8 @@ def test_a_run_whose_copy_is_not_waited_for_does_not_count(monkeypatch):
     report = report_on(slow_copy, "sleeps")
     assert not report
     assert "neither ended nor was shown to be waiting" in str(report)
-    assert all(report.tried.values())
+    # A copy that comes before the first step does not sleep, and may really end in time.
+    assert all(failure for (step, _), failure in report.tried.items() if step.previous)
 
 
 def test_a_copy_that_gives_up_on_a_lock_is_not_taken_for_blocked():

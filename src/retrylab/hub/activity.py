@@ -16,6 +16,8 @@ from retrylab.learner.state import STATE_FOLDER, read_state
 
 FORMAT = 1
 LARGEST_NUMBER = 10**11  # beyond any count, and any time in seconds
+# By question: the `choice_id` that a release gave a choice, and the one that it has now.
+REWORDED = json.loads(Path(__file__).with_name("reworded_choices.json").read_bytes())
 
 
 @dataclass
@@ -34,6 +36,11 @@ class Activity:
 def choice_id(choice: Choice) -> int:
     """Number a choice by its text, so that a vote keeps its meaning if a team reorders them."""
     return zlib.crc32(choice.text.encode())
+
+
+def is_vote_for(vote: int | None, question: str, choice: Choice) -> bool:
+    """Say whether a stored vote is for this choice, in its present wording or a released one."""
+    return choice_id(choice) in (vote, REWORDED.get(question, {}).get(str(vote)))
 
 
 def parse_activity(content: object) -> Activity | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from retrylab.course.model import Question
-from retrylab.hub.activity import Activity, choice_id
+from retrylab.hub.activity import Activity, is_vote_for
 from retrylab.hub.report import SECONDS_BETWEEN_REPORTS, Report
 from retrylab.learner.chapter import Chapter
 
@@ -71,7 +71,9 @@ def summarise_room(
 
     def poll(name: str) -> Poll:
         choices = questions[name].choices
-        sides = [{who for who in votes if votes[who].get(name) == choice_id(c)} for c in choices]
+        sides = [
+            {who for who in votes if is_vote_for(votes[who].get(name), name, c)} for c in choices
+        ]
         return Poll(questions[name], [len(side) for side in sides], len(online.union(*sides)))
 
     polls = {}
