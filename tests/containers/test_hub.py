@@ -182,9 +182,8 @@ def vote_in_jupyterlab(lab, server, *choices):
     lab.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
     expect(lab.get_by_text(NOTICE)).to_be_visible()
     for choice in choices:
-        lab.locator(".widget-radio-box input").nth(choice).click()
-        reply = after_a_timeout.choices[choice].reply.replace("`", "")
-        expect(lab.locator(".rl-live")).to_contain_text(reply)
+        lab.locator(".widget-radio-box input").nth(choice).check()
+        expect(lab.locator(".rl-ask")).to_contain_text("Your guess is recorded")
 
 
 def test_only_an_admin_gets_the_page_or_its_data(teacher, ben, bens, browser):
