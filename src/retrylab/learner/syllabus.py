@@ -1,7 +1,7 @@
 """What a `course.toml` says: ours, or that of a team's edition. book/team.md describes the file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +19,9 @@ T = TypeVar("T")
 OURS = SHIPPED
 COURSE_FILE = "course.toml"
 LEAST_SLACK = 0.1  # of an agenda's length
+SLUG = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+EVERYTHING = "everything"
+TAKEN_SLUGS = (EVERYTHING, "quiz")  # the site's quiz makes a route of its own
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,18 @@ class Part:
     title: str
     outcome: str
     lessons: list[Chapter]
+
+
+@dataclass(frozen=True)
+class Route:
+    slug: str
+    title: str
+    about: str
+    lessons: list[Chapter]
+
+    @property
+    def minutes(self) -> int:
+        return sum(chapter.lesson.minutes for chapter in self.lessons)
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,7 @@ class Syllabus:
     retrylab_repository: str
     parts: list[Part]
     agendas: list[Agenda]
+    routes: list[Route]  # the last is always the whole course
 
     @property
     def is_ours(self) -> bool:
@@ -114,8 +130,9 @@ def read_syllabus(folder: Path = OURS) -> Syllabus:
             f"There is no {COURSE_FILE} in {folder}; name the folder that holds one, "
             "or make one with `retrylab new DIR`."
         )
-    title, repository, retrylab_repository, parts, agendas = read_toml(folder / COURSE_FILE).table(
-        "title", "repository", "retrylab_repository", "parts", "agendas"
+    file = read_toml(folder / COURSE_FILE)
+    title, repository, retrylab_repository, parts, agendas, routes = file.table(
+        "title", "repository", "retrylab_repository", "parts", "agendas", "routes"
     )
     chosen: dict[str, Chapter] = {}
     planned = agendas.items("[[agendas]] tables") if agendas.content not in (None, []) else ()
@@ -126,6 +143,7 @@ def read_syllabus(folder: Path = OURS) -> Syllabus:
         _address(retrylab_repository),
         [_part(part, folder, chosen) for part in parts.items("one or more [[parts]] tables")],
         [_agenda(agenda, chosen) for agenda in planned],
+        _routes(routes, chosen),
     )
 
 
@@ -165,12 +183,35 @@ def _lesson(name: Value, folder: Path) -> Chapter:
         name.fail_expecting(f"the name of a lesson: {one_of(str(name.content), known)}")
     if len(twins := [path.name for path in own if slug_of(path) == name.content]) > 1:
         name.fail(f"could be {' or '.join(twins)}; expected one notebook of that name")
-    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name.content):
+    if not SLUG.fullmatch(name.content):
         name.fail_expecting("lower-case words joined by hyphens, so rename the notebook too")
     lesson = read_chapter(known[name.content], folder / "modules")
     if not (lesson.module.is_file() or course.is_shipped(lesson.module.stem)):
         name.fail(f"has a notebook and no module; expected modules/{lesson.module.name}")
     return lesson
+
+
+def _routes(value: Value, chosen: dict[str, Chapter]) -> list[Route]:
+    """Read the routes. With none named, take each of ours that has all of its lessons here."""
+    if value.content is None:
+        ours = read_toml(OURS / COURSE_FILE).content["routes"]
+        value = replace(value, content=[r for r in ours if set(r["lessons"]) < set(chosen)])
+    routes: list[Route] = []
+    for table in value.items("[[routes]] tables") if value.content != [] else ():
+        slug, title, about, names = table.table("slug", "title", "about", "lessons")
+        if not (isinstance(slug.content, str) and SLUG.fullmatch(slug.content)):
+            slug.fail_expecting('lower-case words joined by hyphens, such as "on-call"')
+        if slug.content in (taken := [*(route.slug for route in routes), *TAKEN_SLUGS]):
+            slug.fail_expecting(f"one that no other route has, so none of {', '.join(taken)}")
+        route = Route(slug.content, title.text(), about.text(optional=True), [])
+        for name in names.items('a list of lessons, such as ["first-result", "states"]'):
+            if not (isinstance(name.content, str) and name.content in chosen):
+                name.fail_expecting(f"a lesson from [[parts]]: {one_of(str(name.content), chosen)}")
+            if chosen[name.content] in route.lessons:
+                name.fail(f"lists {name.content} a second time; expected each lesson once")
+            route.lessons.append(chosen[name.content])
+        routes.append(route)
+    return [*routes, Route(EVERYTHING, "Everything", "Every lesson, in order.", [*chosen.values()])]
 
 
 def _agenda(value: Value, chosen: dict[str, Chapter]) -> Agenda:
