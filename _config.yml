@@ -20,8 +20,8 @@ sphinx:
     myst_heading_anchors: 3
     smartquotes: false # error texts must stay as the worker writes them
     html_static_path: [book/_static]
-    html_css_files: [site.css, print.css]
-    html_js_files: [site.js, predict.js]
+    html_css_files: [site.css, routes.css, print.css]
+    html_js_files: [site.js, progress.js, routes.js, predict.js]
     html_favicon: book/_static/favicon.svg
     html_context: { default_mode: auto }
     html_copy_source: false

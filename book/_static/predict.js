@@ -1,8 +1,9 @@
-// Hides the rest of a lesson while it would give a result away. With no script, all of it shows,
-// and a reply waits for its fold to be opened.
+// Hides the rest of a lesson while it would give a result away. progress.js remembers how far the
+// reader has got. With no script, all of it shows, and a reply waits for its fold to be opened.
 document.addEventListener("DOMContentLoaded", () => {
   const article = document.querySelector("article");
-  if (!article) return; // the search page
+  if (!progress.lesson) return;
+  const TRIALS = ".tag_explore, .cell:has(.rl-crash)";
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const button = (textContent, onclick) => element("button", {type: "button", textContent, onclick});
 
@@ -26,7 +27,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const reply = element("div", {className: "rl reply", ariaLive: "polite"});
     (folds[0] ?? last).before(reply);
     cell.classList.add("scripted");
-    const pause = {last, folds, start: reply, text: "Guess first. The lesson goes on from here.", action: "Skip the question"};
+    const pause = {last, folds, name: progress.nameOf(form), start: reply, text: "Guess first. The lesson goes on from here.", action: "Skip the question"};
     pause.refresh = () => {
       const guess = form.elements.answer.value;
       if (!guess) return;
@@ -37,18 +38,26 @@ document.addEventListener("DOMContentLoaded", () => {
     return pause;
   }
 
-  const trial = last => ({last, folds: [], text: "Try it above first: what follows gives the results away.", action: "Go on"});
+  function trial(last) {
+    const section = last.closest("section");
+    const name = `${section?.id} ${[...section?.querySelectorAll(TRIALS) ?? []].indexOf(last)}`;
+    return {last, folds: [], name, text: "Try it above first: what follows gives the results away.", action: "Go on"};
+  }
 
-  const pauses = [...article.querySelectorAll(".tag_predict, .tag_explore, .cell:has(.rl-crash)")]
+  const pauses = [...article.querySelectorAll(`.tag_predict, ${TRIALS}`)]
     .filter(cell => cell.querySelector("form"))
     .map(cell => (cell.matches(".tag_predict") ? question : trial)(cell));
-  if (!pauses.length) return;
   const bar = element("div", {className: "pause"});
-  let passed = history.state?.passed ?? 0; // kept for Back and for a reload
+  let passed = 0;
+
+  // What a link or printing has shown is not remembered, so the questions wait for a later visit.
+  const remembered = () => [...pauses.map(({name}) => progress.hasPassed(name)), false].indexOf(false);
+  const remember = count => progress.pass(pauses.slice(0, count).map(({name}) => name));
+  const end = new IntersectionObserver(seen => seen.at(-1).isIntersecting && progress.finish());
 
   function update(count = passed) {
     passed = Math.min(Math.max(passed, count), pauses.length);
-    history.replaceState({...history.state, passed}, "");
+    while (pauses[passed] && progress.hasPassed(pauses[passed].name)) passed++;
     pauses.forEach((pause, number) => {
       if (number < passed && !pause.isPassed) for (const fold of pause.folds) fold.open = true;
       pause.isPassed = number < passed;
@@ -58,6 +67,7 @@ document.addEventListener("DOMContentLoaded", () => {
     bar.remove();
     for (const part of article.querySelectorAll("[hidden=until-found]")) part.hidden = false;
     const pause = pauses[passed];
+    if (remembered() === pauses.length) end.observe(document.querySelector(".prev-next-footer"));
     if (!pause) return;
     // The browser's own search still finds what is hidden in this way.
     for (const part of following(pause.last)) part.setAttribute("hidden", "until-found");
@@ -72,6 +82,7 @@ document.addEventListener("DOMContentLoaded", () => {
   function goOn(count) {
     const pause = pauses[passed];
     const start = pause.start ?? following(bar)[0] ?? pause.last;
+    remember(count);
     update(count);
     start.tabIndex = -1;
     start.focus({preventScroll: true});
@@ -88,10 +99,32 @@ document.addEventListener("DOMContentLoaded", () => {
     target.scrollIntoView();
   }
 
+  /** Scroll to the last thing that the reader did in a lesson that they have not finished. */
+  function reopen() {
+    const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+    if (!isFresh || location.hash || progress.state(progress.lesson.slug) !== "started") return;
+    const pause = pauses[passed - 1];
+    const done = [...article.querySelectorAll(":is(.tag_predict, .rl-review):has(input:checked)")];
+    if (pause) done.push(pause.start?.closest(".cell") ?? pause.last);
+    const place = [...article.querySelectorAll(".cell, .rl-review")]
+      .findLast(part => done.includes(part) && !part.closest("[hidden]"));
+    if (!place) return;
+    const note = element("p", {className: "reopened", tabIndex: -1, textContent: "You had got to here. "});
+    note.append(element("a", {href: "#main-content", textContent: "Go to the top"}));
+    place.before(note);
+    note.focus({preventScroll: true});
+    note.scrollIntoView({behavior: "instant"});
+  }
+
   // Fired for a link too. The browser does not say where a search found its match.
-  article.addEventListener("beforematch", ({target}) => target.contains(linked()) ? followLink() : update(Infinity));
+  article.addEventListener("beforematch", ({target}) => {
+    if (target.contains(linked())) return followLink();
+    remember(Infinity);
+    update();
+  });
   addEventListener("hashchange", followLink);
   addEventListener("beforeprint", () => update(Infinity));
+  addEventListener("DOMContentLoaded", reopen); // after progress.js has restored the answers
   update();
   followLink();
 });

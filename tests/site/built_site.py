@@ -82,6 +82,7 @@ def visit(browser):
 
     def open_page(address, viewport=LAPTOP, **options):
         seen = tab(**options)
+        seen.page.evaluate("try { localStorage.clear() } catch {}")  # the last visit's progress
         seen.page.set_viewport_size(viewport)
         seen.requests.clear()
         seen.errors.clear()
@@ -89,6 +90,22 @@ def visit(browser):
         return seen
 
     return open_page
+
+
+@pytest.fixture
+def fresh(browser):
+    """Open a tab in a browser that has stored nothing. `page.context` opens more beside it."""
+    contexts = []
+
+    def open_tab(address, viewport=LAPTOP, **options):
+        contexts.append(browser.new_context(viewport=viewport, reduced_motion="reduce", **options))
+        page = contexts[-1].new_page()
+        page.goto(address)
+        return page
+
+    yield open_tab
+    for context in contexts:
+        context.close()
 
 
 def words(text):

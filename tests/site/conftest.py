@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from _jupyter import wait_for
+from built_site import fresh as fresh
 from built_site import site as site
 from built_site import visit as visit
 from chromium import browser as browser

@@ -5,12 +5,13 @@ from typing import Any
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
-from retrybook import assets, excerpts, inserts, lesson_pages, syllabus
+from retrybook import assets, excerpts, inserts, lesson_pages, routes, syllabus
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_lexer(lesson_pages.CellLexer.name, lesson_pages.CellLexer)
     app.connect("config-inited", syllabus.configure)
+    app.connect("builder-inited", routes.write)
     app.connect("env-get-outdated", _every_page)
     app.connect("source-read", lesson_pages.prepare)
     app.connect("source-read", inserts.expand)
