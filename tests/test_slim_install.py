@@ -203,6 +203,7 @@ def test_the_names_that_need_no_course_are_there(slim, tmp_path):
         ("copy", "copy"),
         ("fresh", "fresh"),
         ("fresh 5", "fresh"),
+        ("route", "route"),
         ("progress", "progress"),
         ("doctor --docker", "doctor --docker"),
     ],

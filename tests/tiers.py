@@ -30,6 +30,7 @@ QUICK = [
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
     "tests/learner/test_shown_progress.py",
+    "tests/learner/test_chosen_route.py",
     "tests/project/test_real_worker.py::test_a_production_backoff_*",  # on a real worker
     "tests/site/test_agendas.py",
     "tests/team/test_course_file.py",

@@ -12,7 +12,7 @@ from retrylab import HAS_COURSE, require_course
 from retrylab.audit import command as audit
 from retrylab.errors import LabError, blame_dependency
 
-LEARNER_COMMANDS = ("start", "progress", "copy", "fresh")
+LEARNER_COMMANDS = ("start", "progress", "route", "copy", "fresh")
 TEAM_COMMANDS = ("new", "check", "book")
 COURSE_COMMANDS = (*LEARNER_COMMANDS, *TEAM_COMMANDS)
 
@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         ("start", _start, "copy the lessons and open JupyterLab on them"),
         ("doctor", _doctor, "send one task through a real worker"),
         ("progress", _progress, "list what you have solved and what comes next"),
+        ("route", _route, "choose which lessons to take, and so what comes next"),
         ("copy", _copy, "copy or update the lessons without opening JupyterLab"),
         ("fresh", _fresh, "get a fresh copy of one lesson or file, and keep the old"),
         ("trace", _trace, "run one of your own tasks, for real, and print its timeline"),
@@ -73,6 +74,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="LESSON",
         nargs=None if HAS_COURSE else "?",  # or it would ask for a lesson only to refuse it
         help="its number or its name, or a supporting file such as newscrawler/tasks.py",
+    )
+    command["route"].add_argument(
+        "route", metavar="ROUTE", nargs=None if HAS_COURSE else "?", help="such as everything"
     )
     for name in LEARNER_COMMANDS:
         command[name].add_argument(
@@ -180,15 +184,28 @@ def _doctor(args: argparse.Namespace) -> int:
 
 
 def _progress(args: argparse.Namespace) -> int:
-    from retrylab.learner.progress import read_solved
+    from retrylab.learner.progress import read_route, read_solved
     from retrylab.learner.report import progress_report
     from retrylab.learner.snapshot import syllabus_of
     from retrylab.learner.state import choose_folder, require_copy
 
     folder = choose_folder(args.folder)
     require_copy(folder)
-    print(progress_report(syllabus_of(folder).lessons, read_solved(folder)))
+    print(progress_report(read_route(folder, syllabus_of(folder)), read_solved(folder)))
     return 0
+
+
+def _route(args: argparse.Namespace) -> int:
+    from retrylab.learner.progress import record_route
+    from retrylab.learner.snapshot import syllabus_of
+    from retrylab.learner.state import choose_folder, require_copy
+    from retrylab.learner.working_copy import update_contents_page
+
+    require_copy(folder := choose_folder(args.folder))
+    record_route(folder, syllabus := syllabus_of(folder), args.route)
+    if problem := update_contents_page(folder, syllabus):
+        print(f"Your route is saved. The contents page was not updated. {problem}", file=sys.stderr)
+    return _progress(args)
 
 
 def _copy(args: argparse.Namespace) -> int:

@@ -134,7 +134,7 @@ def test_inside_a_copy_no_second_one_is_made(copy, monkeypatch):
 
 
 def test_the_report_names_what_is_solved_and_what_comes_next(course):
-    report = progress_report(course.lessons, {"first/a", "second/a", "removed/a"})
+    report = progress_report(course.routes[-1], {"first/a", "second/a", "removed/a"})
     assert report.splitlines() == [
         "[x] 1/1  01  First",
         "[ ] 1/2  02  Second",
@@ -145,5 +145,5 @@ def test_the_report_names_what_is_solved_and_what_comes_next(course):
 
 
 def test_the_report_ends_with_the_course(course):
-    report = progress_report(course.lessons, {"first/a", "second/a", "second/b"})
+    report = progress_report(course.routes[-1], {"first/a", "second/a", "second/b"})
     assert "Solved 3 of 3 exercises.\nThat is the whole course." in report

@@ -24,6 +24,8 @@ BREAK = '{ text = "Break", minutes = 10 }'
         (TITLE, "titel = 'x'", "`titel` is not a key here; expected one of .*perhaps title"),
         (TITLE, "title = Ours", "is not valid TOML.*line 2"),
         (TITLE, f"{TITLE}\nrepository = '../here'", "`repository` is not an address"),
+        (TITLE, f"{TITLE}\nsite_url = 'example.com'", "`site_url` is not the address of a site"),
+        (TITLE, f"{TITLE}\nsite_url = 'https://a:b@example.com'", "`site_url` is not.*no password"),
         (BASICS, '"first-result"', r"`parts\[1\].lessons` is 'first-result'; expected a list"),
         (BASICS, "[]", r"`parts\[1\].lessons` is empty; expected a list"),
         (BASICS, "[1, 5]", r"`parts\[1\].lessons\[1\]` is 1; expected the name of a lesson"),

@@ -9,7 +9,6 @@ from typing import Any
 
 from retrylab import course
 from retrylab.course.model import Explorer, Lesson, Question
-from retrylab.draw.names import counted
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
 from retrylab.learner.files import read_file
@@ -54,12 +53,6 @@ class Chapter:
 
 def next_lesson(lessons: list[Chapter], solved: set[str]) -> Chapter | None:
     return next((lesson for lesson in lessons if not solved.issuperset(lesson.exercises)), None)
-
-
-def solved_count(lessons: list[Chapter], solved: set[str]) -> str:
-    """Return a text such as "2 of 22 exercises"."""
-    exercises = {name for lesson in lessons for name in lesson.exercises}
-    return f"{len(exercises & solved)} of {counted(len(exercises), 'exercise')}"
 
 
 def slug_of(notebook: Path) -> str:

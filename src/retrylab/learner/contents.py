@@ -2,17 +2,19 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
+from retrylab.draw.names import counted
 from retrylab.errors import LabError
-from retrylab.learner.chapter import Chapter, next_lesson, solved_count
+from retrylab.learner.chapter import Chapter, next_lesson
 from retrylab.learner.files import read_file
 from retrylab.learner.git import ignored
 from retrylab.learner.links import relink
-from retrylab.learner.progress import read_solved
+from retrylab.learner.progress import read_route, read_solved
 from retrylab.learner.selection import adapted_notebook, escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
-from retrylab.learner.syllabus import COURSE_FILE, Syllabus
+from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus
 
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
@@ -20,6 +22,8 @@ CONTENTS_PAGE = "00-contents.md"
 JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 # The same in any order, or a change of order would outdate the notebooks that learners have solved.
 CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson in this edition."
+OUR_CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson on your route."
+OTHER_EDITORS = "*Outside JupyterLab, choose a route with a command such as `retrylab route {}`.*"
 REWRITTEN = "*This page is updated as you solve exercises, unless you edit it.*"
 DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stores its digest
 
@@ -57,7 +61,7 @@ def files_in(notebooks: Path) -> list[Path]:
 
 def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
     """Build a lesson with links that work in the copy, and no outputs to spoil a prediction."""
-    notebook = adapted_notebook(lesson, syllabus, "" if syllabus.is_ours else CLOSING)
+    notebook = adapted_notebook(lesson, syllabus, OUR_CLOSING if syllabus.is_ours else CLOSING)
     for kept_by_the_author in ("widgets", DIGEST_KEY):
         notebook.setdefault("metadata", {}).pop(kept_by_the_author, None)
     for cell in notebook["cells"]:
@@ -82,19 +86,39 @@ def _pages(lessons: str, syllabus: Syllabus) -> dict[str, bytes]:
 
 
 def contents_page(syllabus: Syllabus, copy: Path | None) -> bytes:
-    """Build the list of lessons, with the progress that this copy has recorded."""
+    """Build the list of lessons, with the progress and route that this copy has recorded."""
+    route = read_route(copy, syllabus) if copy else syllabus.routes[-1]
     try:
         solved = read_solved(copy) if copy else set()
-        lesson = next_lesson(syllabus.lessons, solved)
-        onward = f"Next: {link_to(lesson)}" if lesson else "That is the whole course."
-        status = f"**You have solved {solved_count(syllabus.lessons, solved)}.** {onward}"
+        lesson = next_lesson(route.lessons, solved)
+        onward = f"Next: {link_to(lesson)}" if lesson else route.ending
+        status = f"**You have solved {route.solved_count(solved)}.** {onward}"
     except LabError as error:
         solved, status = set(), f"**Your progress cannot be shown.** {escape_markdown(str(error))}"
     lines = [f"# {escape_markdown(syllabus.title)}", "", status]
+    if not route.is_everything:
+        lines += _section(f"Your route: {route.title}", route.lessons, solved)
+    if len(syllabus.routes) > 1:
+        lines += ["", "## Routes", "", *(_offer(each, route) for each in syllabus.routes)]
+        lines += ["", OTHER_EDITORS.format(syllabus.routes[0].slug)]
     for part in syllabus.parts:
-        lines += ["", f"## {escape_markdown(part.title)}", ""]
-        lines += [f"- {link_to(lesson)}{_mark(lesson, solved)}" for lesson in part.lessons]
+        lines += _section(part.title, part.lessons, solved)
     return "\n".join([*lines, "", REWRITTEN, ""]).encode()
+
+
+def _section(title: str, lessons: list[Chapter], solved: set[str]) -> list[str]:
+    items = [f"- {link_to(lesson)}{_mark(lesson, solved)}" for lesson in lessons]
+    return ["", f"## {escape_markdown(title)}", "", *items]
+
+
+def _offer(route: Route, taken: Route) -> str:
+    """Describe a route. The JupyterLab extension acts on the link that chooses it."""
+    length = counted(len(route.lessons), "lesson")
+    with suppress(LabError):  # one broken module must not keep a learner from the other lessons
+        length += f", {route.minutes} minutes"
+    action = "**✓ Your route**" if route == taken else f"[Take this route](#route-{route.slug})"
+    title, about = escape_markdown(route.title), escape_markdown(route.about)
+    return f"- **{title}** ({length}). {about} {action}"
 
 
 def _mark(lesson: Chapter, solved: set[str]) -> str:

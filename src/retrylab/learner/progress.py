@@ -1,7 +1,8 @@
-"""Which exercises the learner has solved, kept in their copy of the lessons."""
+"""Which exercises the learner has solved, and their route, kept in their copy of the lessons."""
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,8 +10,12 @@ from filelock import FileLock
 from retrylab.errors import LabError
 from retrylab.learner.files import write_atomically
 from retrylab.learner.state import STATE_FOLDER, find_copy, read_state
+from retrylab.learner.syllabus import Route, Syllabus
+from retrylab.learner.toml_table import one_of
 
 FORMAT = 1
+# A file of its own, since an older Retry Lab would drop a new key as it rewrote the progress.
+ROUTE_FILE = Path(STATE_FOLDER, "route.json")
 
 
 def progress_file(copy: Path) -> Path:
@@ -57,3 +62,28 @@ def record_solved(exercise: str) -> Path | None:
             f"Cannot write {path} ({error}); make {path.parent} writable and rerun."
         ) from error
     return copy
+
+
+def read_route(copy: Path, syllabus: Syllabus) -> Route:
+    """Find the learner's route. It is the whole course if they have none that this course has."""
+    with suppress(LabError):
+        stored = _read_route_file(copy)
+        for route in syllabus.routes:
+            if stored == {"format": 1, "route": route.slug}:
+                return route
+    return syllabus.routes[-1]
+
+
+def record_route(copy: Path, syllabus: Syllabus, slug: str) -> None:
+    if slug not in (slugs := [route.slug for route in syllabus.routes]):
+        raise LabError(f"There is no route {slug!r}; give {one_of(slug, slugs)}.")
+    _read_route_file(copy)  # refuses a newer format
+    path = copy / ROUTE_FILE
+    try:
+        write_atomically(json.dumps({"format": 1, "route": slug}).encode(), path)
+    except OSError as error:
+        raise LabError(f"Cannot write {path} ({error.strerror}).") from error
+
+
+def _read_route_file(copy: Path) -> object:
+    return read_state(copy / ROUTE_FILE, {"format": 1}, "; upgrade to choose a route")

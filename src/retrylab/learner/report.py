@@ -3,9 +3,9 @@
 import shlex
 from pathlib import Path
 
-from retrylab.learner.chapter import Chapter, next_lesson, solved_count
+from retrylab.learner.chapter import next_lesson
 from retrylab.learner.snapshot import origin_of
-from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.syllabus import Route, Syllabus
 from retrylab.learner.working_copy import Changes
 
 
@@ -27,9 +27,9 @@ def copy_report(folder: Path, syllabus: Syllabus, changes: Changes) -> str:
     return "\n".join(lines + changes.notes)
 
 
-def progress_report(lessons: list[Chapter], solved: set[str]) -> str:
-    lines = []
-    for lesson in lessons:
+def progress_report(route: Route, solved: set[str]) -> str:
+    lines = [] if route.is_everything else [f"Your route: {route.title}", ""]
+    for lesson in route.lessons:
         done = len(solved.intersection(lesson.exercises))
         mark = "[x]" if done == len(lesson.exercises) else "[ ]"
         count = f"{done}/{len(lesson.exercises)}"
@@ -37,10 +37,10 @@ def progress_report(lessons: list[Chapter], solved: set[str]) -> str:
             mark = count = "   "
         lines.append(f"{mark} {count}  {lesson.number:2}  {lesson.title}")
 
-    lines += ["", f"Solved {solved_count(lessons, solved)}."]
-    if lesson_to_do := next_lesson(lessons, solved):
+    lines += ["", f"Solved {route.solved_count(solved)}."]
+    if lesson_to_do := next_lesson(route.lessons, solved):
         unsolved = ", ".join(name for name in lesson_to_do.exercises if name not in solved)
         lines.append(f"Next: {lesson_to_do.path.name} ({unsolved})")
     else:
-        lines.append("That is the whole course. Try `retrylab audit` on your own code.")
+        lines.append(f"{route.ending} Try `retrylab audit` on your own code.")
     return "\n".join(lines)

@@ -13,7 +13,8 @@ from urllib.parse import quote
 from retrylab.errors import LabError
 from retrylab.learner.chapter import next_lesson
 from retrylab.learner.containers import ContainerLab, container_lab
-from retrylab.learner.progress import read_solved
+from retrylab.learner.contents import CONTENTS_PAGE
+from retrylab.learner.progress import read_route, read_solved
 from retrylab.learner.snapshot import syllabus_of
 from retrylab.servers.client import URL_VARIABLE
 from retrylab.servers.kill_on_exit import KillOnExit
@@ -98,8 +99,8 @@ def _first_page(folder: Path) -> str:
     except LabError as error:
         print(error, file=sys.stderr)
         solved = set()
-    lesson = next_lesson(syllabus_of(folder).lessons, solved)
-    return f"/lab/tree/{quote(lesson.path.name)}" if lesson else "/lab"
+    lesson = next_lesson(read_route(folder, syllabus_of(folder)).lessons, solved)
+    return f"/lab/tree/{quote(lesson.path.name if lesson else CONTENTS_PAGE)}"
 
 
 def _jupyter_environment() -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from retrylab import course
+from retrylab.draw.names import counted
 from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter, read_chapter, slug_of
 from retrylab.learner.links import section_ids
@@ -41,6 +42,20 @@ class Route:
     @property
     def minutes(self) -> int:
         return sum(chapter.lesson.minutes for chapter in self.lessons)
+
+    @property
+    def is_everything(self) -> bool:
+        return self.slug == EVERYTHING
+
+    @property
+    def ending(self) -> str:
+        return f"That is the {'whole course' if self.is_everything else 'end of your route'}."
+
+    def solved_count(self, solved: set[str]) -> str:
+        """Return a text such as "2 of 22 exercises", or "1 of 3 exercises on your route"."""
+        exercises = {name for lesson in self.lessons for name in lesson.exercises}
+        count = f"{len(exercises & solved)} of {counted(len(exercises), 'exercise')}"
+        return count if self.is_everything else f"{count} on your route"
 
 
 @dataclass(frozen=True)
@@ -79,6 +94,7 @@ class Syllabus:
     parts: list[Part]
     agendas: list[Agenda]
     routes: list[Route]  # the last is always the whole course
+    site_url: str
 
     @property
     def is_ours(self) -> bool:
@@ -131,8 +147,8 @@ def read_syllabus(folder: Path = OURS) -> Syllabus:
             "or make one with `retrylab new DIR`."
         )
     file = read_toml(folder / COURSE_FILE)
-    title, repository, retrylab_repository, parts, agendas, routes = file.table(
-        "title", "repository", "retrylab_repository", "parts", "agendas", "routes"
+    title, repository, retrylab_repository, parts, agendas, routes, site_url = file.table(
+        "title", "repository", "retrylab_repository", "parts", "agendas", "routes", "site_url"
     )
     chosen: dict[str, Chapter] = {}
     planned = agendas.items("[[agendas]] tables") if agendas.content not in (None, []) else ()
@@ -144,7 +160,18 @@ def read_syllabus(folder: Path = OURS) -> Syllabus:
         [_part(part, folder, chosen) for part in parts.items("one or more [[parts]] tables")],
         [_agenda(agenda, chosen) for agenda in planned],
         _routes(routes, chosen),
+        _site_url(site_url),
     )
+
+
+def _site_url(value: Value) -> str:
+    address = value.text(optional=True)
+    if address and not re.fullmatch(r"https?://[^\s@?#<>\"'\\]+", address):
+        value.fail(
+            "is not the address of a site; expected one such as https://example.com/course/, "
+            "with no password"
+        )
+    return address
 
 
 def _address(value: Value) -> str:

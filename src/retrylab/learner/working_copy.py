@@ -50,10 +50,15 @@ def update_copy(folder: Path, syllabus: Syllabus) -> Changes:
         return _apply(folder, contents, syllabus)
 
 
-def update_contents_page(folder: Path, syllabus: Syllabus) -> Changes:
-    """Show the latest progress on the contents page, unless the learner has edited it."""
-    with _writing_in(folder):
-        return _apply(folder, {}, syllabus)
+def update_contents_page(folder: Path, syllabus: Syllabus) -> str:
+    """Show the latest progress on the contents page. Return why it is out of date, if it is."""
+    try:
+        with _writing_in(folder):
+            changes = _apply(folder, {}, syllabus)
+    except LabError as error:
+        return str(error)
+    edited = f"You have edited it. Rename `{CONTENTS_PAGE}`, and your next solve makes a new one."
+    return " ".join(changes.notes or [edited] * len(changes.outdated))
 
 
 def _apply(folder: Path, contents: dict[str, bytes], syllabus: Syllabus) -> Changes:

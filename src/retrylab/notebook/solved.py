@@ -8,11 +8,11 @@ from markupsafe import Markup
 
 from retrylab.draw.markup import render
 from retrylab.errors import LabError
-from retrylab.learner.chapter import Chapter, next_lesson, solved_count
+from retrylab.learner.chapter import Chapter, next_lesson
 from retrylab.learner.contents import CONTENTS_PAGE
-from retrylab.learner.progress import read_solved, record_solved
+from retrylab.learner.progress import read_route, read_solved, record_solved
 from retrylab.learner.snapshot import syllabus_of
-from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.syllabus import Route, Syllabus
 from retrylab.learner.working_copy import update_contents_page
 
 # JupyterLab resolves a link from the notebook's folder, wherever a cell has moved to since.
@@ -30,36 +30,39 @@ def save_and_report(exercise: str) -> Markup:
         syllabus, solved = syllabus_of(copy), read_solved(copy)
     except LabError as error:
         return Markup("<b>Your progress was saved, but cannot be shown.</b> {}").format(str(error))
-    words, lesson = way_on(syllabus.lessons, solved, exercise)
+    route = read_route(copy, syllabus)
+    words, lesson = way_on(route, solved, exercise)
     return render(
         "solved",
-        count=solved_count(syllabus.lessons, solved),
+        count=route.solved_count(solved),
         words=words,
         lesson=lesson,
+        offer=_offer(syllabus, route, solved),
         contents=CONTENTS_PAGE,
         href=lambda name: quote(os.path.relpath(copy / name, NOTEBOOK_FOLDER)),
-        problem=_update_page(copy, syllabus),
+        problem=update_contents_page(copy, syllabus),
     )
 
 
-def way_on(lessons: list[Chapter], solved: set[str], exercise: str) -> tuple[str, Chapter | None]:
+def way_on(route: Route, solved: set[str], exercise: str) -> tuple[str, Chapter | None]:
     """Say where to go after this exercise. Return the words, and any lesson to link to."""
+    lessons = route.lessons
     at = next((n for n, lesson in enumerate(lessons) if exercise in lesson.exercises), -1)
     if at >= 0 and not solved.issuperset(lessons[at].exercises):
         return "This lesson has another one to solve.", None
     for lesson in lessons[at + 1 :]:
         if not (lesson.exercises and solved.issuperset(lesson.exercises)):
-            return "Next lesson:", lesson
+            return (
+                "Next lesson:" if at >= 0 or route.is_everything else "Back to your route:",
+                lesson,
+            )
     if earlier := next_lesson(lessons, solved):
         return "Only earlier lessons are left. Go back to", earlier
-    return "That is the whole course.", None
+    return route.ending, None
 
 
-def _update_page(copy: Path, syllabus: Syllabus) -> str:
-    """Update the contents page, and return why it is out of date, if it is."""
-    try:
-        changes = update_contents_page(copy, syllabus)
-    except LabError as error:
-        return str(error)
-    edited = f"You have edited it. Rename `{CONTENTS_PAGE}`, and your next solve makes a new one."
-    return " ".join(changes.notes or [edited] * len(changes.outdated))
+def _offer(syllabus: Syllabus, route: Route, solved: set[str]) -> str:
+    """Return the words of a link to the routes, after the first solve and at a route's end."""
+    if route.is_everything:
+        return "Or choose a shorter route" if len(solved) == 1 and syllabus.routes[1:] else ""
+    return "" if next_lesson(route.lessons, solved) else "Choose another route"

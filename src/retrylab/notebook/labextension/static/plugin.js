@@ -1,6 +1,7 @@
 import {isLesson, matches, onRun} from "./cells.js";
 import {reloadContents} from "./contents.js";
 import {replaceDeadWidgets} from "./reopening.js";
+import {chooseRoutes} from "./routes.js";
 import {showResults} from "./scrolling.js";
 import {hideSpoilers} from "./spoilers.js";
 
@@ -25,6 +26,7 @@ export default {
     };
     app.shell.currentChanged?.connect(watch);
     app.shell.currentChanged?.connect(() => reloadContents(app));
+    chooseRoutes(app);
     app.restored.then(watch);
   },
 };
