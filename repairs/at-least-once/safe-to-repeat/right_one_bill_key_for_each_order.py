@@ -1,3 +1,7 @@
+"""The bill is one key for each task id, so writing it twice changes nothing. It is written last,
+and also tells a later copy that the order is done.
+"""
+
 from retrylab.crawler import mark_failed, mark_ok, site
 
 

@@ -1,5 +1,7 @@
 """Breaks: fifty minutes: the URL
 Situation: Delivered four times, over fifty minutes
+
+Copies of a finished order count as runs too. The fourth one marks a fetched page as failed.
 """
 
 from retrylab.crawler import mark_failed, mark_ok, site
@@ -9,7 +11,7 @@ def pages_billed():
     return redis_client.scard("billed")
 
 
-@app.task(bind=True, max_retries=2, acks_late=True, reject_on_worker_lost=True)
+@app.task(bind=True, acks_late=True, reject_on_worker_lost=True)
 def crawl(self, url):
     if redis_client.incr(f"runs:{self.request.id}") > 3:
         mark_failed(url)

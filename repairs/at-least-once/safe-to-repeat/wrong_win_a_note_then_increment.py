@@ -1,5 +1,8 @@
 """Breaks: the process was killed between lines
 Situation: A kill at every step
+
+The note and the bill are two commands. A process that is killed between them leaves an order
+that is done, and never billed.
 """
 
 from retrylab.crawler import mark_failed, mark_ok, site

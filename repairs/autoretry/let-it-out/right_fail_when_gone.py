@@ -1,3 +1,7 @@
+"""`download` catches only `NotFound`, so the other errors reach `autoretry_for`.
+`retry_backoff=True` waits up to 1 s, and then up to 2 s.
+"""
+
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 
 

@@ -1,5 +1,8 @@
 """Breaks: no retry was sent
 Situation: One outage
+
+With `autoretry_for`, there is no `Retry` for a guard to let through. The handler catches
+`SiteDown` itself, before Celery can see it.
 """
 
 from celery.exceptions import TaskPredicate
@@ -8,7 +11,7 @@ from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 
 @app.task(
     autoretry_for=(SiteDown, RateLimited),
-    retry_kwargs={"countdown": 0.2, "max_retries": 2},
+    retry_kwargs={"countdown": 5, "max_retries": 2},
 )
 def fetch(url):
     try:

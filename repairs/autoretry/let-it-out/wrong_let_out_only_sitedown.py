@@ -1,5 +1,8 @@
 """Breaks: the task should retry, but no retry was sent
 Situation: A rate limit
+
+`SiteDown` now reaches `autoretry_for`. But the broad handler still catches `RateLimited`, and
+treats it as a page that is gone.
 """
 
 from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
@@ -7,7 +10,7 @@ from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
 
 @app.task(
     autoretry_for=(SiteDown, RateLimited),
-    retry_kwargs={"countdown": 0.2, "max_retries": 2},
+    retry_kwargs={"countdown": 5, "max_retries": 2},
 )
 def fetch(url):
     try:

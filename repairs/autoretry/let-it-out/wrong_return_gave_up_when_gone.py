@@ -1,5 +1,8 @@
 """Breaks: FAILURE with the site's error, but the backend says SUCCESS 'gave up'
 Situation: A page that is gone, at once or after an outage
+
+The retries work. But a page that is gone still ends in a `return`, which Celery records as a
+success.
 """
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site

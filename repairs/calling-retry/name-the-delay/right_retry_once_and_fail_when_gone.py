@@ -1,3 +1,7 @@
+"""Both delays are passed as `countdown`, and only `NotFound` marks the link. One retry is within
+the limit of two.
+"""
+
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 
 

@@ -1,5 +1,8 @@
 """Breaks: the retry waits 180 s
 Situation: A rate limit
+
+`retry` has no option named `timeout`. It accepts the keyword, ignores it, and waits the
+default 180 s.
 """
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
@@ -8,14 +11,13 @@ from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_
 @app.task(bind=True, max_retries=2)
 def check(self, url):
     try:
-        try:
-            site.get(url)
-        except RateLimited as err:
-            self.retry(timeout=err.retry_after)
-        except SiteDown as err:
-            self.retry(exc=err, countdown=0.2)
-        mark_ok(url)
-        return "alive"
+        site.get(url)
+    except RateLimited as err:
+        self.retry(exc=err, timeout=err.retry_after)
+    except SiteDown as err:
+        self.retry(exc=err, countdown=5)
     except NotFound:
         mark_failed(url)
         return "broken"
+    mark_ok(url)
+    return "alive"

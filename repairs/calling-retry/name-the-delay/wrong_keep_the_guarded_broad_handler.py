@@ -1,5 +1,8 @@
 """Breaks: for example.com/a, only a link that is gone should be marked failed
 Situation: A site that stays busy or down
+
+Both calls are right. But when the retries run out, `retry` raises the site's error, and the
+broad handler marks a busy link as broken.
 """
 
 from celery.exceptions import TaskPredicate
@@ -14,7 +17,7 @@ def check(self, url):
         except RateLimited as err:
             self.retry(exc=err, countdown=err.retry_after)
         except SiteDown as err:
-            self.retry(exc=err, countdown=0.2)
+            self.retry(exc=err, countdown=5)
         mark_ok(url)
         return "alive"
     except TaskPredicate:

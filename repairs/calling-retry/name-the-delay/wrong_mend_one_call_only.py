@@ -1,5 +1,8 @@
 """Breaks: 5 s at most, but the retry waits 180 s
 Situation: An outage
+
+The first call is fixed, but `delay=` is not an option of `retry`. An outage still waits the
+default 180 s.
 """
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
@@ -13,7 +16,7 @@ def check(self, url):
         except RateLimited as err:
             self.retry(exc=err, countdown=err.retry_after)
         except SiteDown as err:
-            self.retry(exc=err, delay=0.2)
+            self.retry(exc=err, delay=5)
         mark_ok(url)
         return "alive"
     except NotFound:

@@ -1,5 +1,8 @@
 """Breaks: requested the page again before the retry was due
 Situation: A second crawl during a long pause
+
+The claim lasts ten minutes, and a rate limit can last fifteen. A second crawl then takes the
+page while the first is still waiting.
 """
 
 from celery.exceptions import TaskPredicate

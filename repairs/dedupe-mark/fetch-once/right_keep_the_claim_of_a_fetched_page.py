@@ -1,3 +1,7 @@
+"""A retry has the same task id, so it passes its own claim. `persist` removes the claim's
+expiry, which records that the page is done.
+"""
+
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 
 

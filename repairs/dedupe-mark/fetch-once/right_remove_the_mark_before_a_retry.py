@@ -1,3 +1,7 @@
+"""Whichever task comes first after the mark is removed fetches the page, and the other skips it.
+The cost is that a task that is killed leaves its mark for ever.
+"""
+
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 
 
@@ -10,7 +14,7 @@ def crawl(self, url):
     except SiteDown as err:
         if self.request.retries < self.max_retries:
             redis_client.srem("seen", url)
-            self.retry(exc=err, countdown=0.2)
+            self.retry(exc=err, countdown=60)
         mark_failed(url)
         redis_client.srem("seen", url)
         raise

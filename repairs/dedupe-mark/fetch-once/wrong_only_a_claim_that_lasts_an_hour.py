@@ -1,5 +1,8 @@
 """Breaks: the page should be fetched once, but it was fetched
 Situation: A duplicate a year later
+
+The claim is the only record of the fetch. Once it has expired, a duplicate fetches the page
+again.
 """
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

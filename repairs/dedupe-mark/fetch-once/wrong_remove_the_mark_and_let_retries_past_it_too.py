@@ -1,5 +1,8 @@
 """Breaks: the page should be fetched once, but it was fetched
 Situation: A rival during the countdown
+
+Either change would work alone. Together, they let a rival in during the countdown, and then
+let the retry past the rival's mark.
 """
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
@@ -14,9 +17,9 @@ def crawl(self, url):
     except SiteDown as err:
         if self.request.retries < self.max_retries:
             redis_client.srem("seen", url)
-            self.retry(exc=err, countdown=0.2)
-        redis_client.srem("seen", url)
+            self.retry(exc=err, countdown=60)
         mark_failed(url)
+        redis_client.srem("seen", url)
         raise
     mark_ok(url)
     return "fetched"

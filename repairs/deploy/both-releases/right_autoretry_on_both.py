@@ -1,4 +1,6 @@
-"""Each task retries for itself, and the app acknowledges late."""
+"""Called as a function, `crawl` lets `SiteDown` out, and `fetch` then retries for itself. The
+app acknowledges late for both.
+"""
 
 from retrylab.crawler import SiteDown, site
 

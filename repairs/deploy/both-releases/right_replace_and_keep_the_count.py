@@ -1,19 +1,15 @@
-"""The old task becomes the new one, under the same id."""
+"""The old task becomes the new one, under the same id and with its count of retries."""
 
 from retrylab.crawler import SiteDown, site
 
 
-def crawl_page(task, customer, url):
+@app.task(bind=True, name="crawler.crawl", max_retries=3, acks_late=True)
+def crawl(self, customer, url):
     try:
         site.get(url)
     except SiteDown as err:
-        raise task.retry(exc=err, countdown=60)
+        raise self.retry(exc=err, countdown=60)
     return f"{url} for {customer}"
-
-
-@app.task(bind=True, name="crawler.crawl", max_retries=3, acks_late=True)
-def crawl(self, customer, url):
-    return crawl_page(self, customer, url)
 
 
 @app.task(bind=True, name="crawler.fetch", max_retries=3, acks_late=True)

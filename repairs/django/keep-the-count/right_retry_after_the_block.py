@@ -1,4 +1,6 @@
-"""One transaction for everything, which ends before the retry is raised."""
+"""The block ends, and commits the count, before `Retry` is raised. The id is chosen first, so
+that it can be returned before the task is sent.
+"""
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid

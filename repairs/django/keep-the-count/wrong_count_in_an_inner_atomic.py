@@ -1,7 +1,8 @@
 """Breaks: the site was down once, so `failures` should go from 0 to 1, but it is 0
 Situation: Down once
 
-An inner block is a savepoint, and is rolled back with the outer one.
+An inner `atomic` block is only a savepoint. `Retry` rolls back the outer block, and the count
+with it.
 """
 
 import setup_django  # noqa: F401

@@ -1,5 +1,8 @@
 """Breaks: the text was saved without all of the links
 Situation: Outages, and writes that the database refuses
+
+With no transaction, the count survives the retry. But the text also survives a link that the
+database refuses.
 """
 
 import setup_django  # noqa: F401

@@ -1,5 +1,8 @@
 """Breaks: but no new task has the id that it returned
 Situation: Three requests
+
+The task is sent after the commit, but with an id of its own. No task has the id that `submit`
+returns.
 """
 
 import setup_django  # noqa: F401

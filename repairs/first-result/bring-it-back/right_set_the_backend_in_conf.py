@@ -1,3 +1,7 @@
+"""The backend may share the broker's database. The handler prints the error and raises it again,
+so the task still fails.
+"""
+
 from celery import Celery
 from retrylab.crawler import FetchError, site
 
@@ -12,5 +16,4 @@ def page_size(url):
     except FetchError as err:
         print("could not fetch", url, err)
         raise
-    print(size)
     return size

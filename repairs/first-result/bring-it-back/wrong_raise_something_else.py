@@ -1,5 +1,8 @@
-"""Breaks: but the backend says FAILURE ValueError: error
+"""Breaks: but the backend says FAILURE ValueError: could not fetch
 Situation: A page that is gone
+
+The task fails, but with another exception. A caller that catches `NotFound` around `get()`
+will miss it.
 """
 
 from celery import Celery
@@ -13,4 +16,4 @@ def page_size(url):
     try:
         return len(site.get(url).text)
     except FetchError as err:
-        raise ValueError("error") from err
+        raise ValueError(f"could not fetch {url}") from err

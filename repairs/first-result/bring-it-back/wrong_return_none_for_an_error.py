@@ -1,5 +1,7 @@
 """Breaks: but the backend says SUCCESS None
 Situation: A page that is gone
+
+A task that returns has succeeded, whatever it returns. The error is only in the worker's log.
 """
 
 from celery import Celery
@@ -12,5 +14,6 @@ app = Celery("crawler", broker="redis://localhost:6379/0", backend="redis://loca
 def page_size(url):
     try:
         return len(site.get(url).text)
-    except FetchError:
+    except FetchError as err:
+        print("could not fetch", url, err)
         return None

@@ -1,3 +1,7 @@
+"""The retry is raised inside an `except` clause. The clause beside it catches only what the body
+of the `try` raises.
+"""
+
 from contextlib import suppress
 
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
@@ -11,7 +15,7 @@ def crawl(self, url):
             site.get(url + "/icon.png")
     except SiteDown:
         if self.request.retries < self.max_retries:
-            raise self.retry(countdown=0.1)
+            raise self.retry(countdown=30)
         mark_failed(url)
         raise
     except Exception:

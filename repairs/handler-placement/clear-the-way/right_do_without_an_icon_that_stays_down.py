@@ -1,3 +1,7 @@
+"""Neither handler catches `Retry` now. `SiteDown` gets as far as `suppress` only when the
+retries have run out, and the page then does without its icon.
+"""
+
 from contextlib import suppress
 from functools import wraps
 
@@ -21,7 +25,7 @@ def marks_failures(body):
 
 def download(task, url):
     try:
-        return site.get(url, timeout=10)
+        return site.get(url)
     except SiteDown as err:
         raise task.retry(exc=err, countdown=30)
 

@@ -1,15 +1,19 @@
 """Breaks: sent a retry, and then returned
 Situation: The icon is down once
+
+The decorator lets `Retry` through, but `suppress(Exception)` still swallows the icon's retry.
 """
 
 from contextlib import suppress
+from functools import wraps
 
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 
 
 def marks_failures(body):
-    def crawl(self, url):
+    @wraps(body)
+    def wrapper(self, url):
         try:
             return body(self, url)
         except TaskPredicate:
@@ -18,21 +22,21 @@ def marks_failures(body):
             mark_failed(url)
             raise
 
-    return crawl
+    return wrapper
 
 
 def download(task, url):
     try:
         return site.get(url)
     except SiteDown as err:
-        raise task.retry(exc=err, countdown=0.2)
+        raise task.retry(exc=err, countdown=30)
 
 
 @app.task(bind=True, max_retries=2)
 @marks_failures
 def crawl(self, url):
     download(self, url)
-    with suppress(Exception):
+    with suppress(Exception):  # many pages have no icon
         download(self, url + "/icon.png")
     mark_ok(url)
     return "done"

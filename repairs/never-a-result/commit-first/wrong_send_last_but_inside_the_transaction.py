@@ -1,26 +1,28 @@
 """Breaks: looked for its row and found none
 Situation: Three batches, the last with a URL from the first
+
+The second loop is still inside the `with` block, so the tasks are sent before the commit.
 """
 
 from retrylab.course.never_a_result import url_of
 from retrylab.crawler import mark_ok, site
 
 
-@app.task(bind=True)
-def crawl(self, page_id):
+@app.task
+def crawl(page_id):
     url = url_of(page_id)
     if url is None:
-        return "no such page"
+        raise LookupError(f"no page has the id {page_id}")
     site.get(url)
     mark_ok(url)
     return "done"
 
 
-def insert(db, url):
-    return db.execute("INSERT INTO pages (url) VALUES (?)", [url]).lastrowid
-
-
 def submit(db, urls):
+    page_ids = []
     with db:
-        for page_id in [insert(db, url) for url in urls]:
+        for url in urls:
+            row = db.execute("INSERT INTO pages (url) VALUES (?)", [url])
+            page_ids.append(row.lastrowid)
+        for page_id in page_ids:
             crawl.delay(page_id)

@@ -1,4 +1,6 @@
-"""A second task does the hopping, and `replace` keeps the order's id."""
+"""A second task does the waiting, 15 minutes at a time. `replace` keeps the order's id, and uses
+up no retries.
+"""
 
 from celery import Celery
 from retrylab.crawler import RateLimited, site

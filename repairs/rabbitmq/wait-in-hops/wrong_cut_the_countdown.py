@@ -1,5 +1,8 @@
 """Breaks: after a 429 the task should wait 5,400 s (1.5 h), but it waited 1,200 s
 Situation: Two waits of 90 minutes
+
+The countdown is short enough for RabbitMQ, but the task then asks the site long before it was
+told to.
 """
 
 from celery import Celery

@@ -1,5 +1,8 @@
 """Breaks: the order should end in SUCCESS 'done', but the backend says SUCCESS None
 Situation: Two waits of 90 minutes
+
+Each hop is a new task with a new id. The order's own task ends at the first hop, and its
+caller gets `None`.
 """
 
 from celery import Celery

@@ -1,5 +1,7 @@
 """Breaks: but it asked once, and ended in FAILURE MaxRetriesExceededError
 Situation: Two waits of 90 minutes
+
+Each hop is a retry, so the hops use up `max_retries` before the first wait is over.
 """
 
 from celery import Celery

@@ -1,3 +1,5 @@
+"""Results are ignored by default, errors are still stored, and `page_size` opts back in."""
+
 from datetime import timedelta
 
 from retrylab.crawler import mark_ok, site

@@ -1,5 +1,7 @@
 """Breaks: but it left a result
 Situation: A fetch that succeeds
+
+A task that returns nothing returns `None`, and Celery stores that like any other result.
 """
 
 from retrylab.crawler import mark_ok, site

@@ -1,4 +1,6 @@
-"""`replay` takes all the entries in one step, so new failures go to a new hash."""
+"""`hsetnx` lets one delivery raise the alert. `replay` takes all the entries in one step, so new
+failures go to a new hash.
+"""
 
 from celery import group
 from celery.signals import task_failure

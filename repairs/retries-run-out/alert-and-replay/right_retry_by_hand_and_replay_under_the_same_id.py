@@ -1,3 +1,7 @@
+"""`sadd` lets one delivery raise the alert. `replay` removes an entry before it resends the
+order, so a second failure alerts again.
+"""
+
 from celery.signals import task_failure
 from retrylab.crawler import RateLimited, SiteDown, site
 

@@ -1,10 +1,11 @@
 """Breaks: an order that is delivered twice should raise 1 alert, but it raised 2
 Situation: A message that is delivered again an hour later
+
+The entry is stored once for each task id, but every delivery that fails raises an alert.
 """
 
-import json
-
 from celery.signals import task_failure
+from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
 

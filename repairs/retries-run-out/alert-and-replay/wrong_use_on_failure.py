@@ -1,9 +1,11 @@
 """Breaks: a failed order should raise 1 alert, but it raised 0
 Situation: A killed process
+
+`on_failure` runs in the task's own process, so it is not called when that process is killed.
+The signal `task_failure` is still sent.
 """
 
-import json
-
+from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
 

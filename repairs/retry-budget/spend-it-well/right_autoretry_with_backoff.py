@@ -1,3 +1,7 @@
+"""`retry_backoff` applies to `autoretry_for`, so now it takes effect. The handler marks the URL
+only when no retry is left.
+"""
+
 from retrylab.crawler import FetchError, SiteDown, mark_failed, mark_ok, site
 
 

@@ -1,10 +1,14 @@
+"""The delay is worked out by hand. On the last attempt the URL is marked, and `retry` then
+raises `err` without sending anything.
+"""
+
 from retrylab.crawler import NotFound, SiteDown, mark_failed, mark_ok, site
 
 
 @app.task(bind=True, max_retries=5)
 def crawl(self, url):
     try:
-        site.get(url, timeout=10)
+        site.get(url)
     except NotFound:
         mark_failed(url)
         raise

@@ -1,5 +1,8 @@
 """Breaks: FAILURE with the site's error, but the backend says SUCCESS []
 Situation: A feed that is gone
+
+Both findings are fixed. But the context manager still swallows the error, so a feed that is
+gone succeeds with no links.
 """
 
 from contextlib import contextmanager

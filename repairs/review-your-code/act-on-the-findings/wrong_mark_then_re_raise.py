@@ -1,5 +1,8 @@
 """Breaks: marked failed while a retry was on its way
 Situation: A rate limit
+
+The context manager raises again, but only after it has marked the URL. It does that for
+`Retry` too.
 """
 
 from contextlib import contextmanager
@@ -23,7 +26,6 @@ def fetch_feed(self, url):
         try:
             feed = download(self, url)
         except RateLimited as err:
-            raise self.retry(countdown=err.retry_after) from err
+            raise self.retry(exc=err, countdown=err.retry_after) from err
         mark_ok(url)
         return feed.links
-    return []

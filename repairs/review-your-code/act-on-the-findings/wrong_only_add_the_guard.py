@@ -1,5 +1,8 @@
 """Breaks: the task should retry, but no retry was sent
 Situation: A rate limit
+
+The first positional argument of `retry` is `args`, and not the delay. So the retry is never
+sent.
 """
 
 from contextlib import contextmanager

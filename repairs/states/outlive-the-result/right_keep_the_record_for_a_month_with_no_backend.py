@@ -1,3 +1,7 @@
+"""The task writes each step to a record that lasts a month. Nothing reads Celery's state any
+more, so the backend can go.
+"""
+
 from uuid import uuid4
 
 from retrylab.crawler import site

@@ -1,5 +1,8 @@
 """Breaks: whose result has expired, `job_status` should return 'done', but it returned 'queued'
 Situation: A page that is fetched
+
+The record is updated only when somebody asks. If nobody asks before the result expires, the
+job stays queued.
 """
 
 from uuid import uuid4
@@ -29,4 +32,4 @@ def job_status(job):
     state = app.AsyncResult(job).state
     if state != "PENDING":
         redis_client.hset("jobs", job, WORDS[state])
-    return redis_client.hget("jobs", job) or "unknown"
+    return redis_client.hget("jobs", job)

@@ -1,5 +1,7 @@
 """Breaks: an error that is not a FetchError, `job_status` should return 'failed'
 Situation: A fetch that raises
+
+Only a `FetchError` is recorded. After any other exception, the job is running for ever.
 """
 
 from uuid import uuid4

@@ -1,5 +1,8 @@
 """Breaks: ended before submit returned, `job_status` should return 'done'
 Situation: A worker that is quicker than the caller
+
+`submit` writes its record after it has sent the task. A quick worker finishes first, and
+`queued` then overwrites `done`.
 """
 
 from retrylab.crawler import site

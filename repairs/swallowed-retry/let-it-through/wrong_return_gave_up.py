@@ -1,5 +1,8 @@
 """Breaks: FAILURE with the site's error, but the backend says SUCCESS 'gave up'
 Situation: A page that is gone
+
+The guard lets `Retry` through. But the handler still returns, so Celery records a page that
+is gone as a success.
 """
 
 from celery.exceptions import TaskPredicate

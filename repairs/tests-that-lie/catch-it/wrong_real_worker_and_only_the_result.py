@@ -1,14 +1,22 @@
 """Breaks: too late: your test should fail
 Situation: Catches a retry that comes too late
+
+The worker is real, but it skips each delay, and the test never looks at how long that was.
 """
 
 from unittest.mock import Mock
 
 import tasks
-from retrylab import real_worker
+from retrylab import real_worker, timeline
 
 
-def test_it(monkeypatch):
-    monkeypatch.setattr(tasks, "download", Mock(side_effect=[tasks.RateLimited(90), "page"]))
+def test_it_waits_as_long_as_the_site_asks(monkeypatch):
+    download = Mock(side_effect=[tasks.RateLimited(retry_after=90), "the page"])
+    monkeypatch.setattr(tasks, "download", download)
+
     with real_worker(tasks.app):
-        assert tasks.crawl.delay("url").get(timeout=10) == "done"
+        result = tasks.crawl.delay("https://example.com/a")
+
+        assert result.get(timeout=10) == "done"
+        assert timeline(result).attempts == 2
+        assert download.call_count == 2

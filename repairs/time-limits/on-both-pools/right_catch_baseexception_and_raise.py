@@ -1,3 +1,7 @@
+"""gevent's `Timeout` is a `BaseException`, so this handler sees the limit on both pools. The
+guard above it still lets `Retry` through.
+"""
+
 from celery.exceptions import TaskPredicate
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site
 

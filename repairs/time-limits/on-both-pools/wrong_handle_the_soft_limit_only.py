@@ -1,5 +1,8 @@
 """Breaks: on gevent: the URL should be marked failed, but it was never marked
 Situation: A slow page, on gevent
+
+This works on prefork. The gevent pool has no soft limit, and its `Timeout` is not an
+`Exception`, so neither handler runs.
 """
 
 from celery.exceptions import SoftTimeLimitExceeded, TaskPredicate
@@ -12,7 +15,7 @@ def crawl(self, url):
         try:
             site.get(url)
         except SiteDown as err:
-            self.retry(exc=err, countdown=0.2)
+            self.retry(exc=err, countdown=30)
         mark_ok(url)
         return "done"
     except TaskPredicate:

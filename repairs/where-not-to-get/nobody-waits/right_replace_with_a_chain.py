@@ -1,3 +1,7 @@
+"""`replace` ends `plan` and sends the chain in its place. The chain's last task takes over the
+id, so nobody waits.
+"""
+
 from retrylab.crawler import site
 
 

@@ -1,5 +1,8 @@
 """Breaks: one task did both
 Situation: A page that is fetched
+
+Nothing waits, but `fetch(url)` is a plain function call. Both steps now run in one task, on
+one machine.
 """
 
 from retrylab.crawler import site

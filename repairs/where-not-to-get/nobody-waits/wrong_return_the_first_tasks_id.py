@@ -1,5 +1,8 @@
 """Breaks: SUCCESS 'The page at
 Situation: A page that is fetched
+
+The chain is right, but `result.parent` is the handle of `fetch`. The client gets the page's
+text, and not its length.
 """
 
 from retrylab.crawler import site

@@ -1,5 +1,8 @@
 """Breaks: a task called `get()`
 Situation: A page that is fetched
+
+The option silences Celery's check, and the task still waits. It holds the only process, so
+`fetch` cannot start.
 """
 
 from retrylab.crawler import site
@@ -12,7 +15,7 @@ def fetch(url):
 
 @app.task
 def measure(url):
-    return len(fetch.delay(url).get(timeout=0.1, disable_sync_subtasks=False))
+    return len(fetch.delay(url).get(timeout=1, disable_sync_subtasks=False))
 
 
 def start(url):

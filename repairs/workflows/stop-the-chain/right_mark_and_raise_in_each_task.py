@@ -1,3 +1,8 @@
+"""Each task marks the URL and raises when it fails for good. An exception stops the chain, so no
+error callback is needed.
+"""
+
+from celery import chain
 from retrylab.crawler import FetchError, NotFound, SiteDown, mark_failed, mark_ok, site
 
 
@@ -9,7 +14,7 @@ def fetch(self, url):
         if isinstance(err, NotFound) or self.request.retries == self.max_retries:
             mark_failed(url)
             raise
-        raise self.retry(countdown=0.1)
+        raise self.retry(countdown=30)
 
 
 @app.task
@@ -24,4 +29,4 @@ def index(text, url):
 
 
 def crawl(url):
-    return (fetch.s(url) | index.s(url)).apply_async()
+    return chain(fetch.s(url), index.s(url)).delay()

@@ -1,5 +1,7 @@
 """Breaks: should be marked failed, but it has no mark
 Situation: A search service that is down
+
+The callback is attached to `fetch` alone. When `index` fails, nothing marks the URL.
 """
 
 from celery import chain
@@ -11,7 +13,7 @@ def fetch(self, url):
     try:
         return site.get(url).text
     except SiteDown as err:
-        self.retry(exc=err, countdown=0.1)
+        self.retry(exc=err, countdown=30)
 
 
 @app.task

@@ -1,5 +1,8 @@
 """Breaks: should be marked failed, but it has no mark
 Situation: A page that is gone
+
+The callback is attached to `index` alone. When `fetch` fails, `index` is never sent, and its
+callback never runs.
 """
 
 from celery import chain
@@ -11,7 +14,7 @@ def fetch(self, url):
     try:
         return site.get(url).text
     except SiteDown as err:
-        self.retry(exc=err, countdown=0.1)
+        self.retry(exc=err, countdown=30)
 
 
 @app.task

@@ -1,5 +1,8 @@
 """Breaks: FAILURE, but its state is PENDING
 Situation: A page that is gone
+
+`Ignore` does stop the chain, but it stores no state. The workflow's result stays PENDING for
+ever.
 """
 
 from celery import chain
@@ -12,7 +15,7 @@ def fetch(self, url):
     try:
         return site.get(url).text
     except SiteDown as err:
-        self.retry(exc=err, countdown=0.1)
+        self.retry(exc=err, countdown=30)
     except NotFound:
         mark_failed(url)
         raise Ignore()

@@ -1,0 +1,23 @@
+"""Breaks: too late: your test should fail
+Situation: Catches a retry that comes too late
+
+The delay has only a lower bound. The default of 180 s, which the faulty task falls back on,
+is above it.
+"""
+
+from unittest.mock import Mock
+
+import tasks
+from retrylab import real_worker, timeline
+
+
+def test_it_waits_as_long_as_the_site_asks(monkeypatch):
+    download = Mock(side_effect=[tasks.RateLimited(retry_after=90), "the page"])
+    monkeypatch.setattr(tasks, "download", download)
+
+    with real_worker(tasks.app):
+        result = tasks.crawl.delay("https://example.com/a")
+
+        assert result.get(timeout=10) == "done"
+        assert timeline(result).delays[0] >= 90
+        assert download.call_count == 2
