@@ -8,15 +8,29 @@ import nbformat
 
 from retrylab.errors import LabError
 from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.team.check import JSON, grading_cell
 from retrylab.team.recording import keep_unchanged, run
+from retrylab.team.repairs import Answer, answers
+from retrylab.team.review import reviews
+
+REPAIRS = NOTEBOOKS.with_name("repairs")
+
+
+def right_attempts(notebook: nbformat.NotebookNode) -> list[Answer]:
+    """A review says that these pass in every situation, and its cell runs only the one it draws."""
+    chosen = reviews(answers(notebook.cells, REPAIRS), REPAIRS).values()
+    return [each.answer for attempts in chosen for each in attempts if each.answer.passes]
 
 
 def record(path: Path) -> Path:
     stored = nbformat.read(path, as_version=4)
     try:
-        fresh, _ = run(stored, path.parent)
+        fresh, verdicts = run(stored, path.parent, list(map(grading_cell, right_attempts(stored))))
     except LabError as error:
         raise SystemExit(f"{path.name}: {error}") from error
+    for outputs in verdicts:
+        if problem := outputs[-1].data[JSON]["problem"]:
+            raise SystemExit(f"{path.name}: {problem}")
     keep_unchanged(stored, fresh)
     nbformat.write(fresh, path)
     return path

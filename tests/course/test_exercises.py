@@ -1,7 +1,8 @@
 """Each grader tells right from wrong, on a real worker. See docs/writing-a-lesson.md.
 
 A failing answer runs only the situation that it names. With EVERY_SITUATION=1 it runs them all,
-which also finds a promise that raises on a wrong answer.
+which also finds a promise that raises on a wrong answer. Otherwise, one that is in a review is left
+to nbval, which grades it in the last cell of its notebook.
 """
 
 import functools
@@ -15,9 +16,12 @@ from lessons import COURSE, NOTEBOOKS, ROOT, every
 
 from retrylab.learner.chapter import EXERCISE
 from retrylab.team.repairs import answers, unused_files
+from retrylab.team.review import reviews
 
 EXERCISES = every(EXERCISE)
 ANSWERS = [answer for notebook in NOTEBOOKS for answer in answers(notebook.cells, COURSE.repairs)]
+EVERY_SITUATION = os.environ.get("EVERY_SITUATION")
+REVIEWED = [each.answer for review in reviews(ANSWERS, COURSE.repairs).values() for each in review]
 each_exercise = pytest.mark.parametrize("name", EXERCISES)
 
 
@@ -48,13 +52,19 @@ def test_a_right_repair_passes(answer):
     assert_its_verdict(answer)
 
 
-@each_of([answer for answer in ANSWERS if not answer.passes])
+@each_of(
+    [
+        answer
+        for answer in ANSWERS
+        if not answer.passes and (EVERY_SITUATION or answer not in REVIEWED)
+    ]
+)
 def test_it_fails_for_the_intended_reason(answer):
     assert_its_verdict(answer)
 
 
 def assert_its_verdict(answer):
-    if os.environ.get("EVERY_SITUATION"):
+    if EVERY_SITUATION:
         answer = replace(answer, situation="")
     if answer.exercise.startswith("django/"):
         problem = process_for_django().submit(answer.problem).result()

@@ -5,7 +5,7 @@ from typing import Any
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
-from retrybook import assets, excerpts, inserts, lesson_pages, routes, syllabus
+from retrybook import assets, excerpts, inserts, lesson_pages, reviews, routes, syllabus
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
@@ -14,6 +14,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("builder-inited", routes.write)
     app.connect("env-get-outdated", _every_page)
     app.connect("source-read", lesson_pages.prepare)
+    app.connect("source-read", reviews.add)
     app.connect("source-read", inserts.expand)
     app.connect("html-page-context", excerpts.add_scripts)
     app.connect("html-page-context", syllabus.escape_titles, priority=900)

@@ -12,6 +12,7 @@ from retrylab.draw.markup import style_sheet
 UNUSED = re.compile("thebe|togglebutton|design-tabs|sphinx-design", re.IGNORECASE)
 FIGURE_STYLES = "figures.css"
 FIGURES = ["timeline", "board", "question", "crash", "replay", "plot", "states", "tree", "verdict"]
+FIGURES += ["review"]
 
 
 def drop_unused(app: Sphinx, page: str, template: str, context: dict[str, Any], _: object) -> None:

@@ -36,9 +36,15 @@ def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
     return LESSON_LINK.sub(fitted, markdown)
 
 
+def records_a_review(cell: Any) -> bool:
+    """Say whether this is the cell, at the end of one of our lessons, that only authors run."""
+    return "retrylab-review" in cell.get("metadata", {}).get("tags", [])
+
+
 def adapted_notebook(lesson: Chapter, syllabus: Syllabus, closing: str) -> Any:
     """Read a lesson without its links to left-out lessons, and add `closing` as a last cell."""
     notebook = read_notebook(lesson.path)
+    notebook["cells"] = [cell for cell in notebook["cells"] if not records_a_review(cell)]
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":
             cell["source"] = unlink_left_out(cell["source"], syllabus)

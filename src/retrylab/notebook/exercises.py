@@ -10,6 +10,7 @@ from retrylab.grading.grade import Result
 from retrylab.hub import tracker
 from retrylab.notebook import lookup
 from retrylab.notebook.live import LiveNote, progress
+from retrylab.notebook.review import offer_review
 from retrylab.notebook.solved import save_and_report
 from retrylab.notebook.verdict import verdict_figure
 
@@ -35,4 +36,5 @@ def exercise(line: str, cell: str) -> Figure | None:
         return verdict_figure(verdict)
     ipython.display(verdict_figure(verdict))  # type: ignore[no-untyped-call]
     LiveNote().show(save_and_report(name))
+    LiveNote().show(offer_review(name))
     return None

@@ -1,5 +1,6 @@
 """`retrylab check`: record a team's own lessons, and say what is wrong or missing."""
 
+import copy
 import itertools
 import json
 import tempfile
@@ -10,15 +11,17 @@ from typing import Any
 import nbformat
 
 from retrylab.errors import LabError
-from retrylab.learner.chapter import Chapter, slug_of
+from retrylab.learner.chapter import EXERCISE, Chapter, slug_of, uses
 from retrylab.learner.contents import CONTENTS_PAGE, DIGEST_KEY
 from retrylab.learner.files import write_atomically
+from retrylab.learner.selection import records_a_review
 from retrylab.learner.syllabus import Syllabus
 from retrylab.learner.working_copy import update_copy
 from retrylab.team import recording, shape
 from retrylab.team.cells import named, output_text
 from retrylab.team.digest import digest
 from retrylab.team.repairs import Answer, answers, unused_files
+from retrylab.team.review import Attempt, review_figure, reviews
 
 JSON = "application/json"
 
@@ -63,14 +66,21 @@ def _record(lesson: Chapter, syllabus: Syllabus) -> list[str]:
     """Run a lesson and its graders, store its outputs, and return its problems."""
     before = lesson.path.read_bytes()
     stored = nbformat.reads(before.decode("utf-8-sig"), as_version=4)
+    # In a lesson that began as a copy of ours, that cell would review our repairs.
+    stored.cells = [cell for cell in stored.cells if not records_a_review(cell)]
     try:
-        graded = [_grading_cell(each) for each in answers(stored.cells, syllabus.repairs)]
-        fresh, verdicts = _run_as_a_learner(stored, syllabus, graded)
-        problems = [found for outputs in verdicts for found in outputs[-1].data[JSON] if found]
-        problems += shape.wrong_answers(lesson, fresh.cells)
-        # An output is stored once two runs agree on it.
+        known = list(answers(stored.cells, syllabus.repairs))
+        chosen = reviews(known, syllabus.repairs)
+        drawn = {each.answer: each.drawn for attempts in chosen.values() for each in attempts}
+        graded = [grading_cell(each, drawn.get(each)) for each in known]
+        first, verdicts = _run_as_a_learner(stored, syllabus, graded)
+        judged = {each: out[-1].data[JSON] for each, out in zip(known, verdicts, strict=True)}
+        problems = [found["problem"] for found in judged.values() if found["problem"]]
+        problems += shape.wrong_answers(lesson, first.cells)
+        fresh = _with_reviews(first, chosen, judged)
+        # A cell's output is stored once two runs agree on it.
         if recording.differing(stored, fresh) and not problems:
-            problems += _unstable(fresh, _run_as_a_learner(stored, syllabus)[0])
+            problems += _unstable(first, _run_as_a_learner(stored, syllabus)[0])
     except LabError as error:
         return [str(error)]
     recording.keep_unchanged(stored, fresh)
@@ -97,12 +107,25 @@ def _run_as_a_learner(
         return recording.run(notebook, Path(folder).resolve(), afterwards)
 
 
-def _grading_cell(answer: Answer) -> str:
+def grading_cell(answer: Answer, drawn: str | None = None) -> str:
     """Write a cell that grades an answer in the lesson's own kernel."""
     return (
-        "from retrylab.team import repairs as _repairs\n"
-        f"display({{{JSON!r}: [_repairs.{answer!r}.problem()]}}, raw=True)"
+        "from retrylab.team import repairs as _repairs, review as _review\n"
+        f"display({{{JSON!r}: _review.judge(_repairs.{answer!r}, {drawn!r})}}, raw=True)"
     )
+
+
+def _with_reviews(run: Any, chosen: dict[Answer, list[Attempt]], judged: dict[Answer, Any]) -> Any:
+    """Copy a notebook, and add each exercise's review to the outputs of its cell."""
+    notebook = copy.deepcopy(run)
+    for starter, attempts in chosen.items():
+        runs = {each: shown for each in attempts if (shown := judged[each.answer].get("run"))}
+        if {shown["passes"] for shown in runs.values()} == {True, False}:
+            figure = review_figure(starter, runs)
+            data = {"text/html": figure.html, "text/plain": figure.text}
+            cell = notebook.cells[uses(notebook.cells, EXERCISE)[starter.exercise]]
+            cell.outputs.append(nbformat.v4.new_output("display_data", data))
+    return notebook
 
 
 def _unstable(first: Any, second: Any) -> Iterator[str]:

@@ -21,7 +21,8 @@ from retrylab.learner.files import read_file
 from retrylab.notebook import lookup
 from retrylab.team.cells import magic_body, shown_solution
 
-STARTER, RIGHT, WRONG = "starter.txt", "right_*.py", "wrong_*.py"
+STARTER, RIGHT, WRONG, REVIEW = "starter.txt", "right_*.py", "wrong_*.py", "review.txt"
+STATED = re.compile(r"\ABreaks: +(\S.*)(?:\nSituation: +(\S.*))?")
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,32 @@ class Answer:
         path = f"repairs/{self.exercise}/{self.name}"
         return path if is_file else f"The {self.name} of {self.exercise}"
 
+    @property
+    def explanation(self) -> str:
+        """Its docstring, less the lines that state its verdict."""
+        return " ".join(STATED.sub("", _docstring(self.code)).split())
+
     def problem(self) -> str:
         """Grade it on a worker, and say how the verdict is wrong. Empty if it is right."""
+        try:
+            self.verdict()
+        except LabError as error:
+            return str(error)
+        return ""
+
+    def verdict(self) -> Verdict:
+        """Grade it on a worker. Raise `LabError` if the verdict is not the one that it must get."""
         try:
             with lookup.reporting_module_errors():
                 verdict = check(self._exercise(), self.code)
         except CellError as error:
-            return f"{self} does not load: {str(error).strip().splitlines()[-1]}"
+            last_line = str(error).strip().splitlines()[-1]
+            raise LabError(f"{self} does not load: {last_line}") from error
         except LabError as error:
-            return f"{self} cannot be graded: {error}"
-        return self._compare(verdict)
+            raise LabError(f"{self} cannot be graded: {error}") from error
+        if problem := self._compare(verdict):
+            raise LabError(problem)
+        return verdict
 
     def _exercise(self) -> Exercise:
         exercise = lookup.find(self.exercise, Exercise)
@@ -84,34 +101,34 @@ def answers(cells: list[Any], repairs: Path) -> Iterator[Answer]:
     """List the starter, the solution and the repairs of each exercise in a notebook."""
     for exercise, index in uses(cells, EXERCISE).items():
         folder = repairs / exercise
-        note = _read(folder / STARTER) if (folder / STARTER).exists() else ""
+        note = read_text(folder / STARTER) if (folder / STARTER).exists() else ""
         yield _failing(exercise, "starter", magic_body(cells[index]), note)
         yield Answer(exercise, "solution", shown_solution(cells, index) or "", passes=True)
         for path in sorted(folder.glob(RIGHT)):
-            yield Answer(exercise, path.name, _read(path), passes=True)
+            yield Answer(exercise, path.name, read_text(path), passes=True)
         for path in sorted(folder.glob(WRONG)):
-            code = _read(path)
+            code = read_text(path)
             yield _failing(exercise, path.name, code, _docstring(code))
 
 
 def unused_files(repairs: Path, exercises: Iterable[str]) -> Iterator[str]:
     """Report each file that looks like a repair, and that `answers` does not read."""
-    patterns = (STARTER, RIGHT, WRONG)
+    patterns = (STARTER, RIGHT, WRONG, REVIEW)
     used = {path for name in exercises for each in patterns for path in (repairs / name).glob(each)}
     for path in sorted({*repairs.rglob("*.py"), *repairs.rglob("*.txt")} - used):
         yield (
             f"{path.relative_to(repairs.parent)} is not tried: a file in repairs/LESSON/EXERCISE/ "
-            f"is named {STARTER}, {RIGHT} or {WRONG}."
+            f"is named {STARTER}, {REVIEW}, {RIGHT} or {WRONG}."
         )
 
 
 def _failing(exercise: str, name: str, code: str, note: str) -> Answer:
-    stated = re.match(r"Breaks: +(\S.*)(?:\nSituation: +(\S.*))?", note)
+    stated = STATED.match(note)
     breaks, situation = stated.groups("") if stated else ("", "")
     return Answer(exercise, name, code, False, breaks.rstrip(), situation.rstrip())
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return importlib.util.decode_source(read_file(path))
     except (SyntaxError, ValueError) as error:

@@ -1,4 +1,7 @@
-"""Breaks: 0 mails were sent"""
+"""Breaks: 0 mails were sent
+
+The mail now waits for the CRM, so it is never sent if the CRM stays down.
+"""
 
 from services import Crm, Mail
 

@@ -1,4 +1,7 @@
-"""Breaks: nobody would know"""
+"""Breaks: nobody would know
+
+After the last retry, the handler ends without raising, so the task succeeds.
+"""
 
 from services import Crm, Mail
 

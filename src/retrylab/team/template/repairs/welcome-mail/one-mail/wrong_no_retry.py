@@ -1,4 +1,7 @@
-"""Breaks: never reached the CRM"""
+"""Breaks: never reached the CRM
+
+With no retries the mail is sent once, but one failure of the CRM loses the address.
+"""
 
 from services import Crm, Mail
 

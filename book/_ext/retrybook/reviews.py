@@ -1,0 +1,50 @@
+"""An exercise on the site, where a reader cannot run it, and reviews attempts at it instead."""
+
+import json
+import re
+from typing import Any
+
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+from sphinx.application import Sphinx
+
+from retrybook.syllabus import course_of
+from retrylab.learner.chapter import EXERCISE, uses
+from retrylab.notebook.review import stored_review
+
+NOTEBOOK_ONLY = re.compile(r' ?<span class="notebook-only">.*?</span>', re.DOTALL)
+
+
+def add(app: Sphinx, docname: str, source: list[str]) -> None:
+    lessons = course_of(app).lessons
+    chapter = next((each for each in lessons if docname == f"notebooks/{each.path.stem}"), None)
+    if not chapter:
+        return
+    notebook = json.loads(source[0])
+    cells = notebook["cells"]
+    for cell in cells:
+        if cell["cell_type"] == "markdown":
+            cell["source"] = NOTEBOOK_ONLY.sub("", cell["source"])
+    for exercise, index in reversed(uses(cells, EXERCISE).items()):
+        if review := stored_review(chapter.path, exercise):
+            cells[index + 1 : index + 1] = _after_the_starter(cells[index], str(review))
+    source[0] = json.dumps(notebook)
+
+
+def _after_the_starter(starter: Any, review: str) -> list[Any]:
+    """Take the starter's verdict, which names a fault, and fold it with the hints."""
+    outputs, starter["outputs"] = starter["outputs"], []
+    verdict = [
+        out for out in outputs if "".join(out.get("data", {}).get("text/html", "")) != review
+    ]
+    return [
+        new_markdown_cell("### Review the pull requests"),
+        _showing([new_output("display_data", {"text/html": review})]),
+        new_markdown_cell("<details><summary>What the starting code did on a worker</summary>"),
+        _showing(verdict),
+        new_markdown_cell("</details>"),
+    ]
+
+
+def _showing(outputs: list[Any]) -> Any:
+    # MyST-NB leaves out a cell that has no source.
+    return {**new_code_cell("pass", metadata={"tags": ["remove-input"]}), "outputs": outputs}
