@@ -20,6 +20,7 @@ sphinx:
     myst_heading_anchors: 3
     smartquotes: false # error texts must stay as the worker writes them
     html_static_path: [book/_static]
+    templates_path: [book/_templates]
     html_css_files: [site.css, routes.css, print.css]
     html_js_files: [site.js, progress.js, routes.js, predict.js]
     html_favicon: book/_static/favicon.svg

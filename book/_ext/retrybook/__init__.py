@@ -5,7 +5,16 @@ from typing import Any
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 
-from retrybook import assets, excerpts, inserts, lesson_pages, reviews, routes, syllabus
+from retrybook import (
+    assets,
+    excerpts,
+    inserts,
+    lesson_pages,
+    reviews,
+    routes,
+    syllabus,
+    unused_styles,
+)
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
@@ -22,6 +31,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_css_file(assets.FIGURE_STYLES, priority=900)
     app.connect("build-finished", assets.write_figure_styles)
     app.connect("build-finished", excerpts.write)
+    app.connect("build-finished", unused_styles.remove, priority=900)
     return {"parallel_read_safe": True}
 
 

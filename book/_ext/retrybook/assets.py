@@ -9,7 +9,9 @@ from sphinx.application import Sphinx
 from retrylab.draw.markup import style_sheet
 
 # Jupyter Book always loads these extensions. Thebe's script also throws on every page.
-UNUSED = re.compile("thebe|togglebutton|design-tabs|sphinx-design", re.IGNORECASE)
+UNUSED = re.compile(
+    "thebe|toggle(button|Hint|OpenOnPrint)|design-tabs|sphinx-design", re.IGNORECASE
+)
 FIGURE_STYLES = "figures.css"
 FIGURES = ["timeline", "board", "question", "crash", "replay", "plot", "states", "tree", "verdict"]
 FIGURES += ["review"]
