@@ -11,6 +11,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Keyword
 from sphinx.application import Sphinx
 
+from retrybook.run_links import where_to_run
 from retrybook.syllabus import course_of
 from retrybook.team_prose import for_the_site
 from retrylab.learner.chapter import Chapter
@@ -25,8 +26,7 @@ HOW_TO_RUN = """
 
 {minutes_and_docs}
 
-The outputs here were recorded on a real worker.
-To run it live, [start the course](../book/welcome.md#start) and open `{name}`.
+The outputs were recorded on a real worker. {where_to_run}
 
 </div>
 """
@@ -63,7 +63,9 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     minutes_and_docs = f"About {chapter.lesson.minutes} minutes."
     if stated := re.match(r"\s*\*(About \d+ minutes.*)\*$", opening, re.MULTILINE):
         minutes_and_docs, opening = stated[1], opening[stated.end() :]
-    note = HOW_TO_RUN.format(minutes_and_docs=minutes_and_docs, name=chapter.path.name)
+    note = HOW_TO_RUN.format(
+        minutes_and_docs=minutes_and_docs, where_to_run=where_to_run(chapter, syllabus)
+    )
     first["source"] = "\n\n".join([title, note, opening])
     for cell in notebook["cells"]:
         code = cell["source"] if cell["cell_type"] == "code" else ""

@@ -1,0 +1,33 @@
+"""The sentence under a lesson's title that says where it can be run."""
+
+import re
+from urllib.parse import quote
+
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.syllabus import Syllabus
+
+ON_GITHUB = re.compile(
+    r"(?:\w+://)?(?:[\w.-]+@)?(?:www\.|ssh\.)?github\.com(?::\d+/|:/?|/)"
+    r"(?P<repository>[\w-]+/[\w.-]+?)(?:\.git)?/?",
+    re.ASCII | re.IGNORECASE,
+)
+# Where .binder/postBuild and the dev container put the learner's copy.
+COPY = "my-lessons"
+ON_YOUR_MACHINE = "[on your machine](../book/welcome.md#start)"
+
+
+def where_to_run(chapter: Chapter, syllabus: Syllabus) -> str:
+    """Link to Binder and Codespaces if they can get this course, and to the install."""
+    name = chapter.path.name
+    # An edition's repository holds only its own lessons, so neither service could start from it.
+    found = ON_GITHUB.fullmatch(syllabus.address_of_retrylab) if syllabus.is_ours else None
+    if not found:
+        return f"**Run this lesson** {ON_YOUR_MACHINE}, where it is `{name}`."
+    page = quote(f"lab/tree/{COPY}/{name}", safe="")
+    binder = f"https://mybinder.org/v2/gh/{found['repository']}/HEAD?urlpath={page}"
+    # This link cannot name a file. `quickstart` resumes the reader's codespace, and their progress.
+    codespaces = f"https://codespaces.new/{found['repository']}?quickstart=1"
+    return (
+        f"**Run this lesson** [on Binder]({binder}), or open `{name}`"
+        f" [in Codespaces]({codespaces}) or {ON_YOUR_MACHINE}."
+    )
