@@ -15,7 +15,8 @@ def test_its_user_gets_the_lessons_and_a_working_lab(image):
     assert (folder / definition["build"]["context"]).samefile(SHIPPED)
 
     python = definition["customizations"]["vscode"]["settings"]["python.defaultInterpreterPath"]
-    script = [definition["postStartCommand"], "ls my-lessons", f"{python} -m ipykernel --version"]
+    [opened] = definition["customizations"]["codespaces"]["openFiles"]
+    script = [definition["postStartCommand"], f"cat {opened}", f"{python} -m ipykernel --version"]
     printed = docker(
         *("run", "--rm", "--network=none", f"--user={definition['remoteUser']}", image),
         *("sh", "-ec", "\n".join([*script, "retrylab doctor"])),

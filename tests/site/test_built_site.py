@@ -163,7 +163,7 @@ def test_the_welcome_page_shows_the_very_run_that_the_lesson_stores(site):
 def test_a_lesson_gives_its_minutes_and_how_to_run_it(site, name):
     note = site.article(name).select_one(".how-to-run").text
     assert f"About {LESSONS[name].module.lesson.minutes} minutes" in note
-    assert "start the course" in note
+    assert "Run this lesson" in note
     assert LESSONS[name].path.name in note
 
 

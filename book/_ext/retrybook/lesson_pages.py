@@ -14,9 +14,7 @@ from sphinx.application import Sphinx
 from retrybook.run_links import where_to_run
 from retrybook.syllabus import course_of
 from retrybook.team_prose import for_the_site
-from retrylab.learner.chapter import Chapter
-from retrylab.learner.selection import adapted_notebook, link_to
-from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.selection import adapted_notebook
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
 BOARD = re.compile(r"""(predict|explore)\(["'][^"']+["']\)\s*""")
@@ -52,7 +50,7 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
     if not chapter:
         return
-    notebook = adapted_notebook(chapter, syllabus, _closing(chapter, syllabus))
+    notebook = adapted_notebook(chapter, syllabus, "")
     for cell in notebook["cells"] if chapter in syllabus.own_lessons else ():
         if cell["cell_type"] == "markdown":
             cell["source"] = for_the_site(cell, syllabus.notebooks, Path(app.outdir, "notebooks"))
@@ -74,11 +72,3 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
         elif board := BOARD.fullmatch(code):
             cell["metadata"].setdefault("tags", []).extend(["remove-input", board[1]])
     source[0] = json.dumps(notebook)
-
-
-def _closing(chapter: Chapter, syllabus: Syllabus) -> str:
-    if syllabus.is_ours:
-        return ""
-    if later := syllabus.lessons[syllabus.lessons.index(chapter) + 1 :]:
-        return f"In this edition, the next lesson is {link_to(later[0])}."
-    return "This is the last lesson in this edition."
