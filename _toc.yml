@@ -3,6 +3,7 @@ root: book/welcome
 parts:
   - caption: Start here
     chapters:
+      - file: book/quiz
       - file: book/setup
       - file: book/symptoms
   # The parts of course.toml go here.

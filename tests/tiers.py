@@ -33,6 +33,7 @@ QUICK = [
     "tests/learner/test_chosen_route.py",
     "tests/project/test_real_worker.py::test_a_production_backoff_*",  # on a real worker
     "tests/site/test_agendas.py",
+    "tests/site/test_predictions_asked_alone.py",
     "tests/team/test_course_file.py",
     "tests/team/test_routes.py",
     "tests/test_installs.py",

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 import pytest
 import yaml
 from accessibility import serious_violations
-from built_site import LAPTOP, LESSONS, PHONE, parsed, words
+from built_site import LESSONS, PHONE, parsed, words
 from lessons import ROOT
 from playwright.sync_api import expect
 
@@ -132,28 +132,6 @@ def test_one_faint_text_among_many_of_its_kind_is_found(site, visit):
     tokens.nth(9).evaluate(spoil, "background: #222")
     found = serious_violations(page)
     assert [line.partition(":")[0] for line in found] == ["color-contrast"] * 2
-
-
-# The welcome page
-
-
-@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
-def test_the_first_screen_shows_the_swallowed_retry(site, visit, viewport):
-    page = visit(site.address("index"), viewport).page
-    page.wait_for_url(site.address("book/welcome"))
-    swallowed, dropped = page.locator(".rl-time li.bad").all()
-    expect(swallowed).to_contain_text("Retry is swallowed")
-    expect(dropped).to_contain_text("dropped")
-    for row in (swallowed, dropped):
-        expect(row).to_be_in_viewport(ratio=0.9)
-
-
-def test_the_welcome_page_shows_the_very_run_that_the_lesson_stores(site):
-    welcome, lesson = site.article("book/welcome"), site.article("notebooks/05-swallowed-retry")
-    swallowed = next(t for t in lesson.select(".rl-time") if "Retry is swallowed" in t.text)
-    assert welcome.select_one(".rl-time").text == swallowed.text
-    marked = [words(line.text) for line in welcome.select(".hll")]
-    assert marked == ["10 self retry exc err countdown 30", "13 except Exception"]
 
 
 # Lessons

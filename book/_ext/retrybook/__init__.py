@@ -10,10 +10,12 @@ from retrybook import (
     excerpts,
     inserts,
     lesson_pages,
+    quiz,
     reviews,
     routes,
     syllabus,
     unused_styles,
+    welcome,
 )
 
 
@@ -21,11 +23,14 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_lexer(lesson_pages.CellLexer.name, lesson_pages.CellLexer)
     app.connect("config-inited", syllabus.configure)
     app.connect("builder-inited", routes.write)
+    app.connect("config-inited", quiz.leave_out_if_empty)
     app.connect("env-get-outdated", _every_page)
     app.connect("source-read", lesson_pages.prepare)
     app.connect("source-read", reviews.add)
     app.connect("source-read", inserts.expand)
     app.connect("html-page-context", excerpts.add_scripts)
+    app.connect("html-page-context", quiz.add_assets)
+    app.connect("html-page-context", welcome.add_assets)
     app.connect("html-page-context", syllabus.escape_titles, priority=900)
     app.connect("html-page-context", assets.drop_unused, priority=900)
     app.add_css_file(assets.FIGURE_STYLES, priority=900)
