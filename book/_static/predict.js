@@ -91,17 +91,26 @@ document.addEventListener("DOMContentLoaded", () => {
 
   const linked = () => document.getElementById(decodeURIComponent(location.hash.slice(1)));
 
-  function followLink() {
+  const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+
+  /** Whether a link to `target` has to pass this pause. A section's link shows all its own text. */
+  function hides(pause, target) {
+    const isOwn = target.matches("section section") && pause.last.closest("section") === target;
+    return isOwn || [...pause.folds, ...following(pause.last)].some(part => part.contains(target));
+  }
+
+  function followLink(mustScroll = false) {
     const target = linked();
-    const before = pauses.filter(pause => following(pause.last).some(part => part.contains(target)));
-    if (before.length <= passed) return;
-    update(before.length);
+    if (!article.contains(target)) return;
+    const count = pauses.findLastIndex(pause => hides(pause, target)) + 1;
+    if (count <= passed && !mustScroll && target.checkVisibility()) return;
+    update(count);
+    for (let fold = target; (fold = fold.parentElement.closest("details"));) fold.open = true;
     target.scrollIntoView();
   }
 
   /** Scroll to the last thing that the reader did in a lesson that they have not finished. */
   function reopen() {
-    const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate";
     if (!isFresh || location.hash || progress.state(progress.lesson.slug) !== "started") return;
     const pause = pauses[passed - 1];
     const done = [...article.querySelectorAll(":is(.tag_predict, .rl-review):has(input:checked)")];
@@ -122,9 +131,9 @@ document.addEventListener("DOMContentLoaded", () => {
     remember(Infinity);
     update();
   });
-  addEventListener("hashchange", followLink);
+  addEventListener("hashchange", () => followLink());
   addEventListener("beforeprint", () => update(Infinity));
   addEventListener("DOMContentLoaded", reopen); // after progress.js has restored the answers
   update();
-  followLink();
+  followLink(isFresh); // otherwise the browser goes back to where the reader was
 });

@@ -101,7 +101,7 @@ document.addEventListener("DOMContentLoaded", () => {
       element("p", {className: "prev-next-subtitle"}, subtitle),
       element("p", {className: "prev-next-title"}, title));
     const [className, ...parts] = side === "left" ? ["left-prev", arrow, info] : ["right-next", info, arrow];
-    return element("a", {className, href}, ...parts);
+    return element("a", {className: `${className} route-step`, href}, ...parts);
   }
 
   const stepTo = (side, subtitle, slug) => step(side, subtitle, titleOf(slug), address(lessonOf(slug).page));
@@ -132,15 +132,15 @@ document.addEventListener("DOMContentLoaded", () => {
     if (at >= 0) {
       const [before, after] = [route.lessons[at - 1], route.lessons[at + 1]];
       above = [element("span", {}, route.title), element("b", {}, where(at))];
-      ways = [before ? stepTo("left", `previous: ${where(at - 1)}`, before) : step("left", "previous", "The routes", `${address("book/welcome")}#routes`)];
-      if (after) ways.push(stepTo("right", `next on your route: ${where(at + 1)}`, after));
+      ways = [before ? stepTo("left", `Previous: ${where(at - 1)}`, before) : step("left", "Previous", "The routes", `${address("book/welcome")}#routes`)];
+      if (after) ways.push(stepTo("right", `Next: ${where(at + 1)}`, after));
       else below = [ending(route)];
     } else if (route) {
       const back = progress.resume(), after = course.lessons[course.lessons.indexOf(lesson) + 1];
       above = [element("span", {}, "Not on your route")];
       if (back) {
         above.push(pageLink(lessonOf(back).page, "Back to it"));
-        ways = [stepTo("right", `back to your route: ${where(route.lessons.indexOf(back))}`, back)];
+        ways = [stepTo("right", `Back to your route: ${where(route.lessons.indexOf(back))}`, back)];
         const onward = after ? [" In the whole course, the next one is ", lessonLink(after.slug), "."] : [];
         below = [element("p", {}, `This lesson is not on your route, “${route.title}”.`, ...onward)];
       }
