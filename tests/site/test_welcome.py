@@ -86,6 +86,8 @@ def test_a_card_starts_its_route(arrive, route):
     assert page.evaluate("progress.route().slug") == route.slug
     page.go_back()
     expect(page.locator(".route-cards [aria-current]")).to_have_text(route.title)
+    length = page.locator(".route-cards [aria-current] + .length").inner_text()
+    expect(page.locator(".bd-sidebar-primary")).to_contain_text(length)
 
 
 def test_a_returning_reader_continues_where_they_were(site, arrive):

@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from retrylab.draw.clock import clock_time
 from retrylab.draw.markup import prose, render
 from retrylab.draw.names import counted
 from retrylab.hub.activity import choice_id
@@ -30,7 +31,7 @@ _templates = Environment(
 _templates.filters.update(
     address=_address, choice_id=choice_id, counted=counted, duration=duration, prose=prose
 )
-_templates.globals.update(render=render)
+_templates.globals.update(clock_time=clock_time, render=render)
 
 
 def block(template: str, **values: Any) -> str:
