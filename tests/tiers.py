@@ -27,6 +27,7 @@ QUICK = [
     "tests/course/test_nothing_is_missing.py",
     "tests/course/test_questions.py",
     "tests/course/test_released_names.py",
+    "tests/course/test_reviews.py",
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
     "tests/learner/test_shown_progress.py",
@@ -35,6 +36,7 @@ QUICK = [
     "tests/site/test_agendas.py",
     "tests/site/test_predictions_asked_alone.py",
     "tests/team/test_course_file.py",
+    "tests/team/test_choosing_a_review.py",
     "tests/team/test_routes.py",
     "tests/test_installs.py",
     "tests/test_tiers.py",
@@ -62,6 +64,7 @@ SLOW = [
     "tests/team/test_addresses.py",
     "tests/team/test_check.py",
     "tests/team/test_teaching.py",
+    "tests/team/test_recorded_reviews.py",
     # Other stacks and versions, and plain workers to compare with
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",

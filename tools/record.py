@@ -8,8 +8,8 @@ import nbformat
 
 from retrylab.errors import LabError
 from retrylab.learner.shipped import NOTEBOOKS
-from retrylab.team.check import JSON, grading_cell
-from retrylab.team.recording import keep_unchanged, run
+from retrylab.team.check import run_and_judge
+from retrylab.team.recording import keep_unchanged
 from retrylab.team.repairs import Answer, answers
 from retrylab.team.review import reviews
 
@@ -25,12 +25,11 @@ def right_attempts(notebook: nbformat.NotebookNode) -> list[Answer]:
 def record(path: Path) -> Path:
     stored = nbformat.read(path, as_version=4)
     try:
-        fresh, verdicts = run(stored, path.parent, list(map(grading_cell, right_attempts(stored))))
+        fresh, judged = run_and_judge(stored, path.parent, dict.fromkeys(right_attempts(stored)))
     except LabError as error:
         raise SystemExit(f"{path.name}: {error}") from error
-    for outputs in verdicts:
-        if problem := outputs[-1].data[JSON]["problem"]:
-            raise SystemExit(f"{path.name}: {problem}")
+    if problems := [found["problem"] for found in judged.values() if found["problem"]]:
+        raise SystemExit(f"{path.name}: {' '.join(problems)}")
     keep_unchanged(stored, fresh)
     nbformat.write(fresh, path)
     return path

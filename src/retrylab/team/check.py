@@ -4,7 +4,7 @@ import copy
 import itertools
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +66,22 @@ def _record(lesson: Chapter, syllabus: Syllabus) -> list[str]:
     """Run a lesson and its graders, store its outputs, and return its problems."""
     before = lesson.path.read_bytes()
     stored = nbformat.reads(before.decode("utf-8-sig"), as_version=4)
-    # In a lesson that began as a copy of ours, that cell would review our repairs.
-    stored.cells = [cell for cell in stored.cells if not records_a_review(cell)]
+    if lesson.module.is_file():  # it began as a copy of ours, but our repairs are not for it
+        stored.cells = [cell for cell in stored.cells if not records_a_review(cell)]
     try:
         known = list(answers(stored.cells, syllabus.repairs))
         chosen = reviews(known, syllabus.repairs)
         drawn = {each.answer: each.drawn for attempts in chosen.values() for each in attempts}
-        graded = [grading_cell(each, drawn.get(each)) for each in known]
-        first, verdicts = _run_as_a_learner(stored, syllabus, graded)
-        judged = {each: out[-1].data[JSON] for each, out in zip(known, verdicts, strict=True)}
+        first, judged = _run_as_a_learner(stored, syllabus, dict.fromkeys(known) | drawn)
         problems = [found["problem"] for found in judged.values() if found["problem"]]
         problems += shape.wrong_answers(lesson, first.cells)
         fresh = _with_reviews(first, chosen, judged)
-        # A cell's output is stored once two runs agree on it.
+        # An output is stored once two runs agree on it.
         if recording.differing(stored, fresh) and not problems:
-            problems += _unstable(first, _run_as_a_learner(stored, syllabus)[0])
+            second, again = _run_as_a_learner(stored, syllabus, drawn)
+            problems += _unstable(first, second)
+            agreed = {each: _agreed(judged[each], again[each]) for each in again}
+            fresh = _with_reviews(first, chosen, agreed)
     except LabError as error:
         return [str(error)]
     recording.keep_unchanged(stored, fresh)
@@ -99,20 +100,34 @@ def _record(lesson: Chapter, syllabus: Syllabus) -> list[str]:
 
 
 def _run_as_a_learner(
-    notebook: Any, syllabus: Syllabus, afterwards: Sequence[str] = ()
-) -> tuple[Any, list[Any]]:
+    notebook: Any, syllabus: Syllabus, graded: Mapping[Answer, str | None]
+) -> tuple[Any, dict[Answer, Any]]:
     """Run a lesson in a new copy, so that it can rely on nothing that learners do not get."""
     with tempfile.TemporaryDirectory(prefix="retrylab-check-") as folder:
         update_copy(Path(folder).resolve(), syllabus)
-        return recording.run(notebook, Path(folder).resolve(), afterwards)
+        return run_and_judge(notebook, Path(folder).resolve(), graded)
 
 
-def grading_cell(answer: Answer, drawn: str | None = None) -> str:
-    """Write a cell that grades an answer in the lesson's own kernel."""
-    return (
+def run_and_judge(
+    notebook: Any, folder: Path, graded: Mapping[Answer, str | None]
+) -> tuple[Any, dict[Answer, Any]]:
+    """Run a lesson, and then `review.judge` on each of these answers, in the same kernel."""
+    cells = [
         "from retrylab.team import repairs as _repairs, review as _review\n"
         f"display({{{JSON!r}: _review.judge(_repairs.{answer!r}, {drawn!r})}}, raw=True)"
-    )
+        for answer, drawn in graded.items()
+    ]
+    fresh, outputs = recording.run(notebook, folder, cells)
+    return fresh, {each: out[-1].data[JSON] for each, out in zip(graded, outputs, strict=True)}
+
+
+def _agreed(one: Any, other: Any) -> Any:
+    """Keep as much of an attempt's run as two runs agree on: all, its verdict, or nothing."""
+    for dropped in ({}, {"timeline": "", "text": ""}):
+        first, second = (each.get("run") and each["run"] | dropped for each in (one, other))
+        if recording.masked(str(first)) == recording.masked(str(second)):
+            return {"run": first}
+    return {}
 
 
 def _with_reviews(run: Any, chosen: dict[Answer, list[Attempt]], judged: dict[Answer, Any]) -> Any:

@@ -42,8 +42,10 @@ def without_comments(code: str) -> str:
                 del lines[number]
     for node in ast.walk(tree):
         if isinstance(node, DOCUMENTED) and ast.get_docstring(node) and node.body[1:]:
-            for number in range(node.body[0].lineno, (node.body[0].end_lineno or 0) + 1):
-                lines.pop(number, None)
+            docstring, statement, *_ = node.body
+            for number in range(docstring.lineno, (docstring.end_lineno or 0) + 1):
+                if number < statement.lineno:
+                    lines.pop(number, None)
     return "\n".join(lines.values()).strip("\n")
 
 
