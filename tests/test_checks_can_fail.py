@@ -10,6 +10,7 @@ from lessons import ROOT
 ALTERATIONS = [
     ("05-swallowed-retry.ipynb", "timeline(result)", "text/plain", "stored", "dropped"),
     ("05-swallowed-retry.ipynb", "timeline(result)", "text/html", "in 30 s", "in 31 s"),
+    ("05-swallowed-retry.ipynb", "record_review(", "text/html", "breaks a", "keeps every"),
     ("06-handler-placement.ipynb", "explore(", "text/plain", "swallowed", "safe"),
     ("06-handler-placement.ipynb", "explore(", "text/html", ": stored", ": dropped"),
 ]

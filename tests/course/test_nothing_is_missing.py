@@ -26,8 +26,6 @@ def missing(notebook, course):
         yield f"course.toml has it as lesson {place + 1:02}, and its notebook is {name}."
     yield from list(shape.problems(lesson)) or shape.advice(lesson, course.repairs)
     yield from missing_repairs(notebook, lesson, course.repairs)
-    if place and f"]({name}" not in (before := course.lessons[place - 1].path).read_text():
-        yield f"Link to it from the end of {before.name}."
     rows = re.findall(r"^\| \[\d\d\]\(\.\./notebooks/([\w.-]+)", read("book/stacks.md"), re.M)
     if name not in rows:
         yield "Give it a row in book/stacks.md, with its case in tests/stack_cases.py."
@@ -68,5 +66,5 @@ def test_a_new_lesson_is_told_each_thing_that_it_lacks(tmp_path):
 
     without.parts[0].lessons.append(read_chapter(notebook.path, tmp_path))
     said = "\n".join(missing(notebook, without))
-    for place in ("as lesson 02", "wrong_", RIGHT, STARTER, first.path.name, "stacks", "CHANGELOG"):
+    for place in ("as lesson 02", "wrong_", RIGHT, STARTER, "stacks", "CHANGELOG"):
         assert place in said

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from retrylab import course
 from retrylab.course.model import Question
 from retrylab.learner.chapter import EXPLORER, QUESTION
+from retrylab.learner.selection import records_a_review
 from retrylab.team.cells import answering_cells
 
 # Where each part of these cells is, in pixels from the top of the notebook's window.
@@ -30,7 +31,8 @@ SCREEN = """() => {
 
 class Learner:
     def __init__(self, page, notebook):
-        self.page, self.cells = page, notebook.cells
+        self.page = page
+        self.cells = [cell for cell in notebook.cells if not records_a_review(cell)]
         self.questions = {index: name for name, index in notebook.uses(QUESTION).items()}
         self.explorers = set(notebook.uses(EXPLORER).values())
         self.faults, self.runs = [], 0
