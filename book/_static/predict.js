@@ -50,7 +50,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const bar = element("div", {className: "pause"});
   let passed = 0;
 
-  // What a link or printing has shown is not remembered, so the questions wait for a later visit.
+  // What a link from another page, or printing, has shown is not remembered: its questions wait.
   const remembered = () => [...pauses.map(({name}) => progress.hasPassed(name)), false].indexOf(false);
   const remember = count => progress.pass(pauses.slice(0, count).map(({name}) => name));
   const end = new IntersectionObserver(seen => seen.at(-1).isIntersecting && progress.finish());
@@ -99,10 +99,11 @@ document.addEventListener("DOMContentLoaded", () => {
     return isOwn || [...pause.folds, ...following(pause.last)].some(part => part.contains(target));
   }
 
+  const pausesBefore = target => target ? pauses.findLastIndex(pause => hides(pause, target)) + 1 : 0;
+
   function followLink(mustScroll = false) {
-    const target = linked();
+    const target = linked(), count = pausesBefore(target);
     if (!article.contains(target)) return;
-    const count = pauses.findLastIndex(pause => hides(pause, target)) + 1;
     if (count <= passed && !mustScroll && target.checkVisibility()) return;
     update(count);
     for (let fold = target; (fold = fold.parentElement.closest("details"));) fold.open = true;
@@ -131,7 +132,13 @@ document.addEventListener("DOMContentLoaded", () => {
     remember(Infinity);
     update();
   });
-  addEventListener("hashchange", () => followLink());
+  addEventListener("hashchange", () => {
+    const count = pausesBefore(linked());
+    followLink();
+    if (!count) return;
+    remember(count); // a jump within the lesson is the reader's own choice to skip
+    update();
+  });
   addEventListener("beforeprint", () => update(Infinity));
   addEventListener("DOMContentLoaded", reopen); // after progress.js has restored the answers
   update();

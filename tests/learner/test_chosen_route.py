@@ -136,6 +136,6 @@ def test_an_editions_route_is_text_and_survives_a_broken_module(tmp_path):
         file.write("[[routes]]\nslug='rota'\ntitle='<b>[x](y)'\nlessons=['welcome-mail']")
     (edition / "modules/welcome_mail.py").write_text("1 +")
     update_copy(mine, read_syllabus(edition))
-    assert r"**\<b\>\[x\]\(y\)** (1 lesson)." in page(mine)
+    assert r"**\<b\>\[x\]\(y\)** (1 lesson) ·" in page(mine)
     assert main(["route", "rota", str(mine)]) == 0
     assert _first_page(mine) == "/lab/tree/welcome-mail.ipynb"

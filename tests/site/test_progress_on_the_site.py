@@ -7,7 +7,6 @@ import pytest
 from built_site import PHONE
 from playwright.sync_api import expect
 
-
 LESSON = "notebooks/05-swallowed-retry"
 OTHER = "notebooks/01-first-result"
 STORED = "({...localStorage})"
@@ -96,6 +95,14 @@ def test_a_link_to_a_section_shows_its_own_results_and_no_later_ones(site, fresh
     expect(page.locator("#after-the-release > h2")).to_be_in_viewport()
     expect(page.locator("#after-the-release .rl-time").first).to_be_visible()
     expect(page.locator("#take-away > h2")).to_be_hidden()
+
+
+def test_a_reader_who_jumps_within_a_lesson_still_finishes_it(site, fresh):
+    page = fresh(site.address(LESSON))
+    page.evaluate("location.hash = 'take-away'")
+    expect(page.locator("#take-away > h2")).to_be_in_viewport()
+    page.locator(".prev-next-footer").scroll_into_view_if_needed()
+    expect(page.locator(".route-panel")).to_contain_text("1 of")
 
 
 def test_a_review_is_remembered_and_the_lesson_reopens_at_it(site, fresh):

@@ -55,6 +55,15 @@ def test_the_core_leads_from_its_first_lesson_to_its_end(site, fresh, viewport, 
     expect(page.locator(".right-next")).to_contain_text("I never get a result")
 
 
+def test_the_welcome_page_starts_a_route(site, fresh):
+    page = fresh(site.address("book/welcome"))
+    page.locator("#routes [data-route=on-call]").click()
+    expect(page).to_have_url(site.address(PAGES["01"]))
+    expect(page.locator(".route-place")).to_have_text("On call this week1 of 6")
+    page.locator(".left-prev").click()
+    expect(page.locator("#routes h2")).to_be_in_viewport()
+
+
 def test_the_end_names_a_lesson_that_was_left_unfinished(site, fresh):
     page = fresh(site.address(PAGES["06"]) + "?route=core")
     read_to_the_end(page)

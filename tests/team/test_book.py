@@ -22,6 +22,10 @@ retrylab_repository = "https://example.com/retrylab.git"
 title = "{AWKWARD}"
 outcome = "{AWKWARD}"
 lessons = ["welcome-mail", "prose", "swallowed-retry", "first-result"]
+[[routes]]
+slug = "rota"
+title = "{AWKWARD}"
+lessons = ["first-result", "prose"]
 [[agendas]]
 title = "{AWKWARD}"
 about = "{AWKWARD}"
@@ -131,6 +135,17 @@ def test_their_texts_stay_text_in_search_results(site, browser):
         workshop = tab.locator("ul.search > li > a[href*=workshop]")
         assert workshop.text_content() == f"The workshop > {AWKWARD}"
         assert tab.locator("ul.search script").count() == 0
+
+
+def test_their_route_is_followed_and_its_title_stays_text(site, browser):
+    with browser.new_page() as tab:
+        tab.goto(f"{site.as_uri()}/notebooks/01-first-result.html?route=rota")
+        assert tab.locator(".route-panel option").all_text_contents() == [AWKWARD, "Everything"]
+        tab.get_by_role("link", name="Next: 2 of 2").click()
+        tab.wait_for_url("**/prose.html")
+        assert tab.locator(".route-place span").text_content() == AWKWARD
+        tab.locator(".route-end").scroll_into_view_if_needed()
+        tab.get_by_text("1 of 2 finished").wait_for()  # a lesson with no question
 
 
 def test_its_commands_have_both_addresses_and_no_token(site):

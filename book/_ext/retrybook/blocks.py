@@ -10,11 +10,7 @@ from retrylab.draw.markup import prose, render
 from retrylab.draw.names import counted
 from retrylab.hub.activity import choice_id
 from retrylab.learner.chapter import Chapter
-
-
-def duration(minutes: int) -> str:
-    """Give a length in minutes or, from an hour and a half, to the nearest half hour."""
-    return counted(minutes, "minute") if minutes < 90 else f"{round(minutes / 30) / 2:g} hours"
+from retrylab.learner.syllabus import duration
 
 
 def _address(lesson: Chapter) -> str:

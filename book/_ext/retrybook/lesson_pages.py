@@ -50,7 +50,7 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
     if not chapter:
         return
-    notebook = adapted_notebook(chapter, syllabus, "")
+    notebook = adapted_notebook(chapter, syllabus)
     for cell in notebook["cells"] if chapter in syllabus.own_lessons else ():
         if cell["cell_type"] == "markdown":
             cell["source"] = for_the_site(cell, syllabus.notebooks, Path(app.outdir, "notebooks"))

@@ -14,15 +14,14 @@ from retrylab.learner.links import relink
 from retrylab.learner.progress import read_route, read_solved
 from retrylab.learner.selection import adapted_notebook, escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
-from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus
+from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus, duration
 
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
 CONTENTS_PAGE = "00-contents.md"
 JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 # The same in any order, or a change of order would outdate the notebooks that learners have solved.
-CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson in this edition."
-OUR_CLOSING = f"[The contents]({CONTENTS_PAGE}) give the next lesson on your route."
+CLOSING = f"---\n\n[The contents]({CONTENTS_PAGE}) give the next lesson {{}}."
 OTHER_EDITORS = "*Outside JupyterLab, choose a route with a command such as `retrylab route {}`.*"
 REWRITTEN = "*This page is updated as you solve exercises, unless you edit it.*"
 DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stores its digest
@@ -61,7 +60,10 @@ def files_in(notebooks: Path) -> list[Path]:
 
 def _notebook(lesson: Chapter, syllabus: Syllabus) -> bytes:
     """Build a lesson with links that work in the copy, and no outputs to spoil a prediction."""
-    notebook = adapted_notebook(lesson, syllabus, OUR_CLOSING if syllabus.is_ours else CLOSING)
+    notebook = adapted_notebook(lesson, syllabus)
+    closing = CLOSING.format("on your route" if syllabus.is_ours else "in this edition")
+    cell_id = {"id": "what-comes-next"} if notebook.get("nbformat_minor", 0) >= 5 else {}
+    notebook["cells"].append({"cell_type": "markdown", "metadata": {}, "source": closing} | cell_id)
     for kept_by_the_author in ("widgets", DIGEST_KEY):
         notebook.setdefault("metadata", {}).pop(kept_by_the_author, None)
     for cell in notebook["cells"]:
@@ -115,10 +117,10 @@ def _offer(route: Route, taken: Route) -> str:
     """Describe a route. The JupyterLab extension acts on the link that chooses it."""
     length = counted(len(route.lessons), "lesson")
     with suppress(LabError):  # one broken module must not keep a learner from the other lessons
-        length += f", {route.minutes} minutes"
+        length += f", {duration(route.minutes)}"
     action = "**✓ Your route**" if route == taken else f"[Take this route](#route-{route.slug})"
     title, about = escape_markdown(route.title), escape_markdown(route.about)
-    return f"- **{title}** ({length}). {about} {action}"
+    return f"- **{title}** ({length}) · {action}  \n  {about}".rstrip()
 
 
 def _mark(lesson: Chapter, solved: set[str]) -> str:

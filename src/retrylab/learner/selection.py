@@ -41,15 +41,11 @@ def records_a_review(cell: Any) -> bool:
     return "retrylab-review" in cell.get("metadata", {}).get("tags", [])
 
 
-def adapted_notebook(lesson: Chapter, syllabus: Syllabus, closing: str) -> Any:
-    """Read a lesson without its links to left-out lessons, and add `closing` as a last cell."""
+def adapted_notebook(lesson: Chapter, syllabus: Syllabus) -> Any:
+    """Read a lesson without its links to left-out lessons."""
     notebook = read_notebook(lesson.path)
     notebook["cells"] = [cell for cell in notebook["cells"] if not records_a_review(cell)]
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":
             cell["source"] = unlink_left_out(cell["source"], syllabus)
-    if closing:
-        cell = {"cell_type": "markdown", "metadata": {}, "source": f"---\n\n{closing}"}
-        has_ids = notebook.get("nbformat_minor", 0) >= 5
-        notebook["cells"].append(cell | ({"id": "what-comes-next"} if has_ids else {}))
     return notebook
