@@ -30,6 +30,9 @@ def test_no_command_needs_a_checkout(checkout, tmp_path):
     copied = sorted(path.name for path in tmp_path.glob("my-lessons/*.ipynb"))
     assert copied == [lesson.path.name for lesson in read_syllabus().lessons]
 
+    offer = "from retrylab.notebook.review import *; print(offer_review('deploy/both-releases'))"
+    assert "Pull request D" in run(tmp_path / "env/bin/python", "-c", offer)
+
     run(retrylab, "new", "edition")
     assert "No problems" in run(retrylab, "check", "edition")
     refused = subprocess.run([retrylab, "book", "edition"], cwd=tmp_path, capture_output=True)

@@ -33,6 +33,7 @@ UNFOLD = """async () => {
     document.querySelector(".pause button:last-child")?.click();
     for (const folded of document.querySelectorAll("article details")) folded.open = true;
     for (const choice of document.querySelectorAll(".rl-question label:last-child")) choice.click();
+    for (const choice of document.querySelectorAll(".rl-review [value=reject]")) choice.click();
     await document.fonts.ready;
 }"""
 
@@ -159,7 +160,8 @@ def test_worker_cells_are_python_with_the_editors_line_numbers(site, name):
 def test_a_timeline_quotes_lines_by_the_numbers_on_the_page(site):
     listing, quotes = [], 0
     lesson = site.article("notebooks/05-swallowed-retry")
-    latest = ".rl-time:not(.rl-pair > :first-child)"  # a pair's left side quotes an earlier cell
+    # A pair's left side quotes an earlier cell, and a review quotes its own diff.
+    latest = ".rl-time:not(.rl-pair > :first-child, .rl-review *)"
     for element in lesson.select(f".cell_input pre:has(.linenos), {latest} li p"):
         if element.name == "pre":
             listing = element.text.splitlines()

@@ -48,7 +48,8 @@ def too_tall(page):
 def test_every_timeline_in_the_lessons_opens_within_600_px(show):
     outputs = (o for lesson in NOTEBOOKS for cell in lesson.code_cells for o in cell.outputs)
     pictures = (output.get("data", {}).get("text/html", "") for output in outputs)
-    assert too_tall(show(*(html for html in pictures if 'class="rl-time"' in html))) == []
+    drawn = (html for html in pictures if 'class="rl-time"' in html)
+    assert too_tall(show(*drawn, style=".rl-verdict { display: block !important }")) == []
 
 
 @pytest.mark.parametrize("style", ["", ".rl-time * { letter-spacing: 3px }"], ids=["usual", "wide"])

@@ -103,6 +103,13 @@ def test_their_lesson_has_its_question_explorer_notes_and_symptom(site):
     assert "one mail several times" in page(site, "book/symptoms").article.text
 
 
+def test_their_exercise_has_its_review_once_and_so_has_ours(site):
+    for name in ("welcome-mail", "05-swallowed-retry"):
+        [review] = page(site, f"notebooks/{name}").select(".rl-review")
+        assert len(review.select("fieldset .rl-time")) == 4
+        assert not review.find_parent("details")
+
+
 def test_their_pictures_and_links_are_as_in_jupyterlab(site):
     lesson = page(site, "notebooks/prose").article
     *files, pasted = (picture["src"] for picture in lesson.select("img"))

@@ -34,8 +34,8 @@ def shown_by(kernel, source):
 def test_a_repair_that_varies_or_needs_its_docstring_makes_the_review_smaller(edition):
     jitter = "default_retry_delay=__import__('random').uniform(60, 1000)"
     edit(edition / REPAIRS / "wrong_crm_first.py", "default_retry_delay=60", jitter)
-    reads_it = 'def sign_up(address):\n    """Mail."""\n    assert sign_up.__doc__\n'
-    edit(edition / REPAIRS / "wrong_no_retry.py", "def sign_up(address):\n", reads_it)
+    reads_it = 'def note():\n    """Mail."""\n    return 1\nassert note.__doc__\n@app.task'
+    edit(edition / REPAIRS / "wrong_no_retry.py", "@app.task", reads_it)
     check(edition)
     shown = attempts(stored_review(edition / NOTEBOOK, NAME))
     drawn = sorted(("uniform" in each.text, bool(each.select(".rl-time"))) for each in shown)
