@@ -45,5 +45,5 @@ def test_solved_leads_to_the_next_lesson_and_updates_an_open_contents_page(start
     expect(contents.locator("li", has_text="Solved")).to_contain_text("The swallowed retry")
 
     tabs.first.click()
-    note.get_by_role("link").last.click()
+    note.get_by_role("link", name="Handler placement").click()
     expect(tabs.and_(page.locator(".jp-mod-current"))).to_contain_text("06-handler-placement")

@@ -126,7 +126,7 @@ def test_their_pictures_and_links_are_as_in_jupyterlab(site):
 
 def test_their_texts_stay_text(site):
     welcome, workshop = page(site, "book/welcome"), page(site, "book/workshop")
-    assert welcome.article.text.count(AWKWARD) == 3
+    assert welcome.article.text.count(AWKWARD) == 5
     assert workshop.article.text.count(AWKWARD) == 3
     assert workshop.select_one(".logo__title").text == AWKWARD
     assert workshop.select_one("nav.bd-links a").text.strip() == AWKWARD
