@@ -21,15 +21,15 @@ sphinx:
     smartquotes: false # error texts must stay as the worker writes them
     html_static_path: [book/_static]
     templates_path: [book/_templates]
-    html_css_files: [site.css, routes.css, print.css]
-    html_js_files: [site.js, progress.js, routes.js, predict.js]
+    html_css_files: [site.css, routes.css, anchors.css, print.css]
+    html_js_files: [site.js, progress.js, routes.js, predict.js, section-list.js]
     html_favicon: book/_static/favicon.svg
     html_context: { default_mode: auto }
     html_copy_source: false
     html_use_index: false
-    html_show_search_summary: false # it fetches each page; search.js gives excerpts instead
     html_theme_options:
       navbar_persistent: [] # its second search button breaks the phone's menu button
+      article_header_start: [toggle-primary-sidebar.html, section-list.html]
       use_download_button: false
       use_fullscreen_button: false
       footer_content_items: []

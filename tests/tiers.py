@@ -28,6 +28,7 @@ QUICK = [
     "tests/course/test_questions.py",
     "tests/course/test_released_names.py",
     "tests/course/test_reviews.py",
+    "tests/course/test_symptoms.py",
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
     "tests/learner/test_shown_progress.py",

@@ -15,6 +15,9 @@ jobs:
   build:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    permissions:
+      contents: read
+      pages: read
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -23,7 +26,11 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes redis-server
       - name: Check every stored output with nbval
         run: make test-notebooks
+      - id: pages
+        uses: actions/configure-pages@v6
       - run: make book
+        env:
+          RETRYLAB_SITE_URL: ${{ steps.pages.outputs.base_url }}
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html

@@ -8,6 +8,7 @@ import threading
 from dataclasses import dataclass, field
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -19,6 +20,7 @@ from retrylab.team.cells import output_text
 
 LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}
 LAPTOP = {"width": 1280, "height": 800}
+HEAVIEST_PAGE = 1_500_000
 PHONE = {"width": 390, "height": 844}
 
 
@@ -106,6 +108,12 @@ def fresh(browser):
     yield open_tab
     for context in contexts:
         context.close()
+
+
+def weight(site, seen):
+    """Add up the sizes of the files that a visit to the served site asked for."""
+    files = {urlsplit(url.removeprefix(f"{site.url}/")).path for url in seen.requests}
+    return sum((site.folder / file).stat().st_size for file in files)
 
 
 def words(text):

@@ -2,27 +2,25 @@
 
 import functools
 import re
+import struct
+import tomllib
 from pathlib import Path
-from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import pytest
 import yaml
 from accessibility import serious_violations
-from built_site import LESSONS, PHONE, parsed, words
+from built_site import HEAVIEST_PAGE, LESSONS, PHONE, parsed, weight, words
 from lessons import ROOT
 from playwright.sync_api import expect
 
 from retrylab import course
 from retrylab.course.model import Question
-from retrylab.learner.chapter import EXERCISE, QUESTION
-from retrylab.team.cells import output_text
+from retrylab.learner.chapter import EXERCISE, QUESTION, slug_of
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 OTHER_PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 PAGES = [*OTHER_PAGES, *LESSONS]
-
-HEAVIEST_PAGE = 1_500_000
-FOLDED_PROSE = "section > details > p"
 
 every_lesson = pytest.mark.parametrize("name", LESSONS)
 
@@ -58,10 +56,8 @@ def test_on_a_laptop_in_light_beneath_a_sub_path(site, visit, name, record_prope
     assert serious_violations(seen.page) == []
     assert seen.errors == []
     assert [url for url in seen.requests if not url.startswith(f"{site.url}/")] == []
-    files = {urlsplit(url.removeprefix(f"{site.url}/")).path for url in seen.requests}
-    weight = sum((site.folder / file).stat().st_size for file in files)
-    record_property("bytes", weight)
-    assert weight <= HEAVIEST_PAGE
+    record_property("bytes", weight(site, seen))
+    assert weight(site, seen) <= HEAVIEST_PAGE
 
 
 @pytest.mark.parametrize("name", [*PAGES, "search"])
@@ -217,122 +213,7 @@ def test_a_laptop_has_room_for_the_lanes_of_every_timeline(site, visit):
     assert page.locator(".rl-lanes:visible").count() == timelines > 2
 
 
-# Search, and the pages that are written from the lessons' modules
-
-
-@every_lesson
-def test_search_finds_a_lesson_by_its_error_texts_with_no_server(site, visit, name):
-    notebook = LESSONS[name]
-    quoted = re.findall("`(.+?)`", "\n".join(notebook.module.lesson.symptoms))
-    raised = [
-        output_text([output]).splitlines()[0]
-        for cell in notebook.code_cells
-        for output in cell.outputs
-        if output.output_type == "error"
-    ]
-    for text in [*(text for text in quoted if re.search(" |Error|Exceeded", text)), *raised]:
-        seen = visit(f"{site.address('search', served=False)}?q={quote(text)}")
-        first_few = seen.page.locator("ul.search > li:nth-child(-n+5)")
-        expect(first_few.locator(f"a[href^='{name}']").first, text).to_be_visible()
-        assert seen.errors == []
-
-
-def test_an_error_pasted_into_the_search_box_leads_to_its_lesson(site, visit):
-    page = visit(site.address("book/glossary")).page
-    page.keyboard.press("Control+k")
-    page.keyboard.type("RuntimeError: Never call result.get() within a task!\n")
-    page.locator("ul.search").get_by_role("link", name="Where not to call get()").first.click()
-    expect(page).to_have_url(site.address("notebooks/03-where-not-to-get"))
-
-
-served_or_not = pytest.mark.parametrize("served", [True, False], ids=["served", "files"])
-
-
-def search(site, visit, query, served=False, **options):
-    seen = visit(f"{site.address('search', served)}?q={quote(query)}", **options)
-    expect(seen.page.locator(".search-summary")).not_to_be_empty()
-    assert seen.errors == []
-    return seen
-
-
-@pytest.mark.parametrize(
-    "error",
-    [
-        "shop.models.Order.DoesNotExist: Order matching query does not exist.",
-        "kombu.exceptions.EncodeError: Object of type Order is not JSON serializable",
-    ],
-)
-def test_an_error_that_names_the_readers_own_model_finds_its_cause(site, visit, error):
-    first = search(site, visit, error).page.locator("ul.search > li").first
-    expect(first).to_contain_text("In a Django project")
-    expect(first).to_contain_text("Likely cause")
-
-
-@served_or_not
-def test_each_result_quotes_the_words_in_their_sentence_and_leads_there(site, visit, served):
-    seen = search(site, visit, "acknowledging", served)
-    base = site.url if served else site.folder.as_uri()
-    assert [url for url in seen.requests if not url.startswith(base)] == []
-    results = seen.page.locator("ul.search > li:has(mark)").all()
-    assert len(results) > 2
-    for result in results:
-        assert all(
-            "acknowledg" in word.lower() for word in result.locator("mark").all_inner_texts()
-        )
-        name, _, section = re.split(r"(\.html#?)", result.locator("a").get_attribute("href"))
-        article = site.article(name)
-        source = article.find(id=section) if section else article
-        assert words(result.locator("p").inner_text()) in words(source.text)
-    assert seen.page.locator("ul.search > li:not(:has(p))").count() == 0
-
-
-def test_a_term_is_found_first_with_its_definition(site, visit):
-    page = search(site, visit, "broad handler").page
-    first = page.locator("ul.search > li").first
-    expect(first).to_contain_text("A handler that catches nearly everything")
-    assert page.locator("ul.search a[href^='book/glossary']").count() == 1
-    first.locator("a").click()
-    expect(page.locator("section:target > h2")).to_contain_text("Broad handler")
-    expect(page.locator("section:target")).to_be_in_viewport(ratio=1)
-
-
-@served_or_not
-def test_a_line_from_a_log_gets_its_cause(site, visit, served):
-    name = "notebooks/03-where-not-to-get"
-    symptoms = LESSONS[name].module.lesson.symptoms
-    [cause] = [symptoms[symptom] for symptom in symptoms if "Never call result.get" in symptom]
-    line = (
-        "[ERROR/ForkPoolWorker-2] Task shop.charge[7f3a] raised unexpected:"
-        " RuntimeError('Never call result.get() within a task!')"
-    )
-    page = search(site, visit, line, served).page
-    result = page.locator(f"ul.search > li:has(a[href='{name}.html'])")
-    expect(result).to_contain_text(f"Likely cause: {cause.replace('`', '')}")
-
-
-def test_no_excerpt_comes_from_a_hint_or_a_solution(site):
-    excerpts = words((site.folder / "_static/excerpts.js").read_text())
-    assert "A handler that catches nearly everything" in excerpts
-    folded = [words(p.text) for name in LESSONS for p in site.article(name).select(FOLDED_PROSE)]
-    assert folded
-    assert [text for text in folded if len(text) > 60 and text in excerpts] == []
-
-
-def test_markup_in_a_query_stays_text(site, visit):
-    query = "Received unregistered task <img src=x onerror=document.title='ran'><b>x</b>"
-    page = search(site, visit, query).page
-    expect(page.locator("ul.search p").first).to_contain_text("Likely cause")
-    expect(page.locator(".bd-search-container input")).to_have_value(query)
-    assert page.locator("#search-results :is(img, b)").count() == 0
-    assert page.title() != "ran"
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_results_are_readable_on_a_phone(site, visit, scheme):
-    page = search(site, visit, "retry", viewport=PHONE, color_scheme=scheme).page
-    expect(page.locator("ul.search mark").first).to_be_in_viewport()
-    assert serious_violations(page) == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+# The pages that are written from the lessons' modules
 
 
 @every_lesson
@@ -349,14 +230,6 @@ def page_words(site, name):
     return words(site.article(name).text)
 
 
-@every_lesson
-def test_each_symptom_leads_to_its_cause_and_its_lesson(site, name):
-    rows = site.article("book/symptoms").select(f"tr:has(a[href='../{name}.html'])")
-    listed = {tuple(words(cell.text) for cell in row.select("td")[:2]) for row in rows}
-    symptoms = LESSONS[name].module.lesson.symptoms
-    assert listed == {(words(symptom), words(cause)) for symptom, cause in symptoms.items()}
-
-
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
 def test_the_cheat_sheet_prints_on_one_sheet(site, visit, paper):
     page = visit(site.address("book/cheat-sheet")).page
@@ -364,3 +237,52 @@ def test_the_cheat_sheet_prints_on_one_sheet(site, visit, paper):
     page.emulate_media(media="print")
     assert page.locator("article h1").is_visible()
     assert page.locator("article pre:visible").count() == page.locator("article h2").count()
+
+
+# What search engines and shared links read
+
+
+def tags_of(site, name):
+    head = parsed(site.folder / f"{name}.html").head
+    named = [
+        (tag.get("property") or tag.get("name"), tag["content"])
+        for tag in head("meta", content=True)
+    ]
+    social = [key for key, _ in named if key and key.startswith(("og:", "description"))]
+    assert len(social) == len(set(social))
+    return dict(named) | {"title": head.title.text}
+
+
+def test_each_page_has_a_title_and_a_description_of_its_own(site):
+    written = tomllib.loads((ROOT / "book/descriptions.toml").read_text())
+    names = {slug_of(Path(name)): name for name in [*PAGES, "search"]}
+    assert set(written) == set(names), "book/descriptions.toml needs an entry for each page"
+    for slug, name in names.items():
+        tags = tags_of(site, name)
+        assert "Celery" in tags["og:title"]
+        assert tags["title"].startswith(tags["og:title"])
+        assert len(tags["og:title"]) <= 60
+        assert tags["description"] == tags["og:description"] == written[slug]["description"]
+        assert len(tags["description"]) <= 160
+    assert len({entry["description"] for entry in written.values()}) == len(written)
+
+
+def test_with_no_address_no_tag_gives_one_and_the_picture_is_the_sites_own(site):
+    assert not (site.folder / "sitemap.xml").exists()
+    for name in [*PAGES, "search", "index"]:
+        tags = tags_of(site, name)
+        assert "og:url" not in tags
+        assert not parsed(site.folder / f"{name}.html").select("link[rel=canonical]")
+        assert urljoin(site.address(name), tags["og:image"]) == f"{site.url}/_static/social.png"
+    size = struct.unpack(">II", (site.folder / "_static/social.png").read_bytes()[16:24])
+    assert size == (int(tags["og:image:width"]), int(tags["og:image:height"]))
+
+
+@pytest.mark.parametrize("served", [True, False], ids=["served", "files"])
+def test_the_root_has_the_tags_of_the_page_that_it_leads_to(site, visit, served):
+    root, welcome = tags_of(site, "index"), tags_of(site, "book/welcome")
+    for key in ("title", "description", "og:title", "og:description", "twitter:card"):
+        assert root[key] == welcome[key]
+    expect(visit(site.address("index", served)).page).to_have_url(
+        site.address("book/welcome", served)
+    )

@@ -3,6 +3,7 @@
 import base64
 import re
 from urllib.parse import quote, unquote, urlsplit
+from xml.etree import ElementTree
 
 import nbformat
 import pytest
@@ -18,6 +19,7 @@ LESSONS = ["welcome-mail.html", "prose.html", "05-swallowed-retry.html", "01-fir
 COURSE = f"""
 title = "{AWKWARD}"
 retrylab_repository = "https://example.com/retrylab.git"
+site_url = "https://example.com/r&d/course"
 [[parts]]
 title = "{AWKWARD}"
 outcome = "{AWKWARD}"
@@ -140,7 +142,7 @@ def test_their_texts_stay_text_in_search_results(site, browser):
     with browser.new_page() as tab:
         tab.goto(f"{site.as_uri()}/search.html?q={quote(AWKWARD)}")
         workshop = tab.locator("ul.search > li > a[href*=workshop]")
-        assert workshop.text_content() == f"The workshop > {AWKWARD}"
+        assert workshop.text_content() == f"The workshop → {AWKWARD}"
         assert tab.locator("ul.search script").count() == 0
 
 
@@ -153,6 +155,36 @@ def test_their_route_is_followed_and_its_title_stays_text(site, browser):
         assert tab.locator(".route-place span").text_content() == AWKWARD
         tab.locator(".route-end").scroll_into_view_if_needed()
         tab.get_by_text("1 of 2 finished").wait_for()  # a lesson with no question
+
+
+def test_their_symptom_leads_to_a_section_of_their_lesson(site):
+    link = page(site, "book/symptoms").select_one("td a[href*=welcome-mail]")
+    assert link["href"] == "../notebooks/welcome-mail.html#one-task-two-steps"
+
+
+def test_with_its_address_it_has_a_sitemap_and_each_page_names_itself(site):
+    address = "https://example.com/r&d/course/"
+    listed = [each.text for each in ElementTree.parse(site / "sitemap.xml").iterfind("*/{*}loc")]
+    names = [path.relative_to(site).as_posix() for path in site.glob("[bn]*/*.html")]
+    assert sorted(listed) == sorted(address + name for name in names)
+    for name, canonical in [*zip(names, names, strict=True), ("index.html", "book/welcome.html")]:
+        head = page(site, name.removesuffix(".html")).head
+        assert head.find("link", rel="canonical")["href"] == address + canonical
+        assert head.find(property="og:url")["content"] == address + canonical
+        assert head.find(property="og:image")["content"] == f"{address}_static/social.png"
+        assert head.find(property="og:site_name")["content"] == AWKWARD
+        assert "Celery" in head.title.text
+
+
+@pytest.mark.parametrize(
+    ("name", "begins"),
+    [
+        ("notebooks/welcome-mail", "Support reports"),
+        ("index", "Hands-on lessons on Celery: The welcome mail, As JupyterLab takes it,"),
+    ],
+)
+def test_their_pages_get_a_description_by_rule(site, name, begins):
+    assert page(site, name).find(attrs={"name": "description"})["content"].startswith(begins)
 
 
 def test_its_commands_have_both_addresses_and_no_token(site):

@@ -1,7 +1,9 @@
-"""The text that search results quote, as a script: with no server, a page cannot be fetched."""
+"""The text that search reads and quotes, as a script: with no server, nothing can be fetched."""
 
 import json
 import re
+import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,56 +12,85 @@ from sphinx.application import Sphinx
 
 from retrybook.syllabus import course_of
 from retrybook.symptoms import error_texts
+from retrylab.learner.chapter import Chapter
+from retrylab.learner.symptoms import Section, section_named, sections_of, symptoms_of
 
 EXCERPTS = "excerpts.js"
+LOG_LINES = "book/log_lines.toml"
+ABOUT = "meta[property='og:title'], meta[name=description]"
 # A sentence, with those that follow it if it is too short to stand alone.
 SENTENCE = re.compile(r"\S.{60,}?[.?!](?= [A-Z])|\S.*")
-# Hints and solutions wait until they are asked for.
-SPOILERS = "section > details"
+# Hints, solutions and verdicts wait until they are asked for.
+SPOILERS = "section > details, .rl-review"
 # Figures repeat the lesson's code and words many times, which would double the script's weight.
-CLUTTER = ".rl, .how-to-run, .linenos, .headerlink, .toctree-wrapper, summary, thead"
+CLUTTER = ".rl, .picture-link, .how-to-run, .linenos, .headerlink, .toctree-wrapper, summary"
+# A symptom is found in the section that explains it, and not a second time in the index.
+REPEATED = "#symptom-index table, .section-number, thead"
 
 
 def add_scripts(app: Sphinx, page: str, *_: object) -> None:
     if page == "search":
-        for script in (EXCERPTS, "search.js"):
+        for script in ("language_data.js", EXCERPTS, "search.js"):
             app.add_js_file(script, loading_method="defer")
 
 
 def write(app: Sphinx, error: Exception | None) -> None:
     if error:
         return
+    lessons = {f"notebooks/{each.path.stem}": each for each in course_of(app).lessons}
     pages: dict[str, dict[str, Any]] = {}
-    for name in sorted(app.env.found_docs):
+    for name in [*lessons, *sorted(app.env.found_docs - set(lessons))]:
         html = Path(app.outdir, f"{name}.html").read_text(encoding="utf-8")
-        pages[name] = {"sections": _sections(html), "symptoms": []}
-    for chapter in course_of(app).lessons:
-        pages[f"notebooks/{chapter.path.stem}"]["symptoms"] = [
-            {"error": text, "cause": cause.replace("`", "")}
-            for symptom, cause in chapter.lesson.symptoms.items()
-            for text in error_texts(symptom)
-        ]
+        page = BeautifulSoup(html, "html.parser")
+        about = " ".join(str(tag["content"]) for tag in page.select(ABOUT))
+        symptoms = list(_symptoms(app, name, lessons[name])) if name in lessons else []
+        pages[name] = {"about": about, "sections": _sections(page), "symptoms": symptoms}
     script = f"const EXCERPTS = {json.dumps(pages, ensure_ascii=False, separators=(',', ':'))};\n"
     Path(app.outdir, "_static", EXCERPTS).write_text(script, encoding="utf-8")
 
 
-def _sections(html: str) -> dict[str, dict[str, list[str]]]:
-    """Map each section's id to its sentences and table rows, and its heading, code and output."""
-    [article] = BeautifulSoup(html, "html.parser").select("article.bd-article")
-    for unwanted in article.select(f"{SPOILERS}, {CLUTTER}"):
+def _symptoms(app: Sphinx, page: str, chapter: Chapter) -> Iterator[dict[str, Any]]:
+    """Yield a lesson's symptoms, and then the lines of Celery's log that it explains."""
+
+    def id_of(section: Section | None) -> str:
+        slugs = app.env.metadata[page].get("myst_slugs", {})
+        return str(slugs[section.slug][1]) if section and section.slug in slugs else ""
+
+    for symptom in symptoms_of(chapter):
+        yield {
+            "text": symptom.text.replace("`", ""),
+            "errors": error_texts(symptom.text),
+            "cause": symptom.cause.replace("`", ""),
+            "id": id_of(symptom.section),
+        }
+    for line in tomllib.loads(Path(app.srcdir, LOG_LINES).read_text(encoding="utf-8"))["lines"]:
+        if line["lesson"] == chapter.slug:
+            yield {
+                "prints": line["prints"],
+                "routine": line.get("routine", False),
+                "cause": line["means"].replace("`", ""),
+                "id": id_of(section_named(line["section"], sections_of(chapter))),
+            }
+
+
+def _sections(page: Tag) -> list[dict[str, Any]]:
+    """List each section's id and heading, its sentences and table rows, and its code and output."""
+    [article] = page.select("article.bd-article")
+    for unwanted in article.select(f"{SPOILERS}, {CLUTTER}, {REPEATED}"):
         unwanted.extract()
-    sections: dict[str, dict[str, list[str]]] = {
-        str(section["id"]): {"prose": [], "lines": []} for section in article.select("section")
-    }
+    sections: dict[str, dict[str, Any]] = {}
+    for heading in article.select("section[id] > :is(h1, h2, h3, h4, h5, h6)"):
+        name = str(heading.find_parents("section")[0]["id"])
+        sections[name] = {"id": name, "heading": _squeezed(heading.text), "prose": [], "lines": []}
     seen = {""}
-    for element in article.select("section :is(p, tr, pre, h2, h3):not(tr *)"):
-        section = sections[str(element.find_parents("section")[0]["id"])]
-        kind = "prose" if element.name in ("p", "tr") else "lines"
+    for element in article.select("section :is(p, tr, pre):not(tr *)"):
+        parents = (each.get("id") for each in element.find_parents("section"))
+        section = sections[next(str(name) for name in parents if name in sections)]
         for text in _texts(element):
             if text not in seen:
                 seen.add(text)
-                section[kind].append(text)
-    return sections
+                section["lines" if element.name == "pre" else "prose"].append(text)
+    return list(sections.values())
 
 
 def _texts(element: Tag) -> list[str]:

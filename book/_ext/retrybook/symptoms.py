@@ -4,8 +4,10 @@ import re
 
 from retrybook.agendas import LESSONS
 from retrybook.tables import table
+from retrylab.learner.chapter import Chapter
 from retrylab.learner.selection import escape_markdown, link_to
 from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.symptoms import Symptom, symptoms_of
 
 
 def error_texts(symptom: str) -> list[str]:
@@ -17,9 +19,18 @@ def error_texts(symptom: str) -> list[str]:
 def symptoms(syllabus: Syllabus, kind: str) -> str:
     """Tabulate the symptoms that quote an error if `kind` is "errors", and else the others."""
     rows = [
-        [escape_markdown(symptom), escape_markdown(cause), link_to(chapter, LESSONS)]
+        [escape_markdown(symptom.text), escape_markdown(symptom.cause), _link(chapter, symptom)]
         for chapter in syllabus.lessons
-        for symptom, cause in chapter.lesson.symptoms.items()
-        if bool(error_texts(symptom)) == (kind == "errors")
+        for symptom in symptoms_of(chapter)
+        if bool(error_texts(symptom.text)) == (kind == "errors")
     ]
-    return table(["You see", "Likely cause", "Lesson"], rows) if rows else "No lesson here has one."
+    columns = ["You see", "Likely cause", "Explained in"]
+    return table(columns, rows) if rows else "No lesson here has one."
+
+
+def _link(chapter: Chapter, symptom: Symptom) -> str:
+    if not symptom.section:
+        return link_to(chapter, LESSONS)
+    heading = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", symptom.section.heading)
+    text = escape_markdown(f"{chapter.title} → {heading}")
+    return f"[{text}]({LESSONS}{chapter.path.name}#{symptom.section.slug})"

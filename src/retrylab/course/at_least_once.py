@@ -24,27 +24,34 @@ lesson = Lesson(
     cut_when_late='"Rejecting a message", and the replay.',
     symptoms={
         "A task with a long `countdown` ran twice or more, and the log shows no retry": (
-            "On Redis, it waited longer than the `visibility_timeout`, and was delivered again."
+            "On Redis, it waited longer than the `visibility_timeout`, and was delivered again.",
+            "The visibility timeout",
         ),
         "A task ran twice, though its countdown and its run are each under the timeout": (
             "On Redis, the countdown, the wait for a free process and, with `acks_late`, the run"
-            " all count towards the `visibility_timeout`."
+            " all count towards the `visibility_timeout`.",
+            "The clock starts when the worker takes the message",
         ),
         "A long task with `acks_late` starts again before it has finished": (
-            "On Redis, its message stayed unacknowledged for longer than the `visibility_timeout`."
+            "On Redis, its message stayed unacknowledged for longer than the `visibility_timeout`.",
+            "The clock starts when the worker takes the message",
         ),
         "`WorkerLostError` and `Worker exited prematurely: signal 9 (SIGKILL)`": (
             "The pool process was killed. To run the task again, you need both `acks_late` and"
-            " `reject_on_worker_lost`, or Celery 5.7's `retry_on_worker_lost`."
+            " `reject_on_worker_lost`, or Celery 5.7's `retry_on_worker_lost`.",
+            "A process that dies",
         ),
         "One task kills a worker's process again and again, despite `max_retries`": (
-            "`reject_on_worker_lost` puts the same message back, so its count of retries stays 0."
+            "`reject_on_worker_lost` puts the same message back, so its count of retries stays 0.",
+            "A process that dies",
         ),
         "A task raises `Reject(requeue=True)`, and never runs again": (
-            "Without `acks_late`, its message was acknowledged as the task started."
+            "Without `acks_late`, its message was acknowledged as the task started.",
+            "Rejecting a message",
         ),
         "An order was billed twice, though the task checks first": (
-            "A second copy, or a kill, came between the check and the change."
+            "A second copy, or a kill, came between the check and the change.",
+            "Safe to repeat",
         ),
     },
     dropped=("overdue",),

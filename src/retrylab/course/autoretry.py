@@ -24,10 +24,13 @@ lesson = Lesson(
     cut_when_late='"Retrying on every exception", with its explorer.',
     symptoms={
         "A task has `autoretry_for`, and never retries": (
-            "A handler inside the task catches the error before Celery can see it."
+            "A handler inside the task catches the error before Celery can see it.",
+            "Why",
         ),
         "A task has `retry_backoff`, and every retry waits 180 s": (
-            "The task calls `self.retry()` itself. `retry_backoff` works only with `autoretry_for`."
+            "The task calls `self.retry()` itself. `retry_backoff` works only with"
+            " `autoretry_for`.",
+            "How long it waits",
         ),
     },
     dropped=["explorer", "signals"],

@@ -27,17 +27,21 @@ lesson = Lesson(
     cut_when_late='"Where the timeout went", and `throw=False`.',
     symptoms={
         "The log says `Retry in 180s`, and you asked for another delay": (
-            "The delay was passed as `timeout=` or `delay=`, but the parameter is `countdown`."
+            "The delay was passed as `timeout=` or `delay=`, but the parameter is `countdown`.",
+            "The first release",
         ),
         "A task that should retry fails with `'int' object is not iterable`": (
-            "The delay was passed by position, where `retry` expects the task's arguments."
+            "The delay was passed by position, where `retry` expects the task's arguments.",
+            "The second release",
         ),
         "A task never retries, and the log says `reject requeue=False`": (
-            "`retry` could not send its message, as when `countdown` is a string or a `timedelta`."
+            "`retry` could not send its message, as when `countdown` is a string or a `timedelta`.",
+            "When retry cannot send",
         ),
         "Working links are recorded as broken when a site is busy": (
             "A broad handler caught the `TypeError` of a wrong call to `retry`, or the error that"
-            " it raises when no retries are left."
+            " it raises when no retries are left.",
+            "The second release",
         ),
     },
 )

@@ -37,10 +37,12 @@ lesson = Lesson(
     ),
     symptoms={
         "Each fix to a task brings a new symptom": (
-            "The first fault stopped the code with the next fault from ever running."
+            "The first fault stopped the code with the next fault from ever running.",
+            "Make it happen again",
         ),
         "A long crawl never ends, and fetches the same pages again and again": (
-            "Its only record of a finished page is a lock that expires. Add a mark that lasts."
+            "Its only record of a finished page is a lock that expires. Add a mark that lasts.",
+            "When a crawl outlasts its claims",
         ),
     },
 )

@@ -28,17 +28,21 @@ lesson = Lesson(
     ),
     symptoms={
         "A task retries once, returns `'skipped'`, and its work is never done": (
-            "The retry found the dedupe mark that its own first attempt had set."
+            "The retry found the dedupe mark that its own first attempt had set.",
+            "Mark it, then fetch it",
         ),
         "A job failed once, and resending it does nothing": (
-            "Its dedupe mark was set before the work, and nothing removed it."
+            "Its dedupe mark was set before the work, and nothing removed it.",
+            "Mark it, then fetch it",
         ),
         "Two tasks did the same work, despite a check for duplicates": (
             "The mark is set after the work, and the second task checked before then: a race"
-            " condition."
+            " condition.",
+            "Fetch it, then mark it",
         ),
         "A task with a lock repeats work that was finished long ago": (
-            "The lock has expired, and nothing else records that the work is done."
+            "The lock has expired, and nothing else records that the work is done.",
+            "Every mark against every trouble",
         ),
     },
     dropped=["explorer"],

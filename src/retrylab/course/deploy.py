@@ -28,23 +28,29 @@ lesson = Lesson(
     cut_when_late="The section on choosing a shutdown, except for its table.",
     symptoms={
         "After a deploy, a task stays PENDING for ever, and the log ends at `Warm shutdown`": (
-            "It was still running when the grace period ended, and had no `acks_late`."
+            "It was still running when the grace period ended, and had no `acks_late`.",
+            "When the grace period ends",
         ),
         "After a deploy, some tasks or retries run an hour late": (
             "A killed worker had prefetched their messages. On Redis, those return only after"
-            " the visibility timeout."
+            " the visibility timeout.",
+            "When the grace period ends",
         ),
         "After a `Cold shutdown`, a task stays in RETRY and is never retried": (
-            "The worker cancelled it and stored RETRY, but sent no message. It had no `acks_late`."
+            "The worker cancelled it and stored RETRY, but sent no message. It had no `acks_late`.",
+            "Cold and soft shutdowns",
         ),
         "Each restart fails tasks with `Worker exited prematurely: signal 15 (SIGTERM)`": (
-            "The platform sends SIGTERM to the pool's processes as well as to the main process."
+            "The platform sends SIGTERM to the pool's processes as well as to the main process.",
+            "Which to choose",
         ),
         "`Received unregistered task` or `NotRegistered`, just after a release": (
-            "The task was renamed or moved while messages with its old name were waiting."
+            "The task was renamed or moved while messages with its old name were waiting.",
+            "Changing a task between releases",
         ),
         "`missing 1 required positional argument` or `unexpected keyword argument`, in a deploy": (
-            "The message was sent by one release, and run by another with a different signature."
+            "The message was sent by one release, and run by another with a different signature.",
+            "Changing a task between releases",
         ),
     },
 )

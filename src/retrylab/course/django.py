@@ -27,25 +27,32 @@ lesson = Lesson(
     cut_when_late="The section on model instances, and the question about the rollback.",
     symptoms={
         "A task raises `DoesNotExist: Page matching query does not exist.` for a row that exists": (
-            "It was sent with `delay()` inside a transaction, and ran before the commit."
+            "It was sent with `delay()` inside a transaction, and ran before the commit.",
+            "Sending from a transaction",
         ),
         "`'NoneType' object has no attribute 'id'`, after `delay_on_commit`": (
-            "Nothing has been sent yet, so it returns None. Generate the task's id yourself."
+            "Nothing has been sent yet, so it returns None. Generate the task's id yourself.",
+            "Sending from a transaction",
         ),
         "`EncodeError: Object of type Page is not JSON serializable`": (
-            "A model instance was passed as an argument. Pass its primary key."
+            "A model instance was passed as an argument. Pass its primary key.",
+            "Pass the primary key",
         ),
         "An edit to a row is undone a moment later": (
-            "A task saved a copy of the row that was made before the edit."
+            "A task saved a copy of the row that was made before the edit.",
+            "Pass the primary key",
         ),
         "A Django task retries, but what it saved before the retry is missing": (
-            "`Retry` was raised inside `transaction.atomic`, which rolled the writes back."
+            "`Retry` was raised inside `transaction.atomic`, which rolled the writes back.",
+            "A retry inside `atomic`",
         ),
         "On `django-db`, a result that was SUCCESS changes later": (
-            "A broad handler swallowed `Retry`, and the retry's result replaced the first."
+            "A broad handler swallowed `Retry`, and the retry's result replaced the first.",
+            "Results in the database",
         ),
         "The table `django_celery_results_taskresult` keeps growing": (
-            "Nothing runs `celery.backend_cleanup`, which is what deletes expired rows."
+            "Nothing runs `celery.backend_cleanup`, which is what deletes expired rows.",
+            "Results in the database",
         ),
     },
 )

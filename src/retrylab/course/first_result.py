@@ -28,10 +28,12 @@ lesson = Lesson(
     cut_when_late="Reading from another process, and the steps outside the lab.",
     symptoms={
         "`get()` raised `TimeoutError`, but the task still did its work": (
-            "The timeout ends the caller's wait. It does not stop the task."
+            "The timeout ends the caller's wait. It does not stop the task.",
+            "When a task is slow",
         ),
         "`.result` is `None` for a task that returns a value": (
-            "It was read before the task had finished: `.result` does not wait."
+            "It was read before the task had finished: `.result` does not wait.",
+            "The handle",
         ),
     },
     dropped=["what-delay-returns"],

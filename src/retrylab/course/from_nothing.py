@@ -29,7 +29,8 @@ lesson = Lesson(
     cut_when_late="Promise 8. Open the solution, and read its delivery count together.",
     symptoms={
         "A customer was charged twice, though the charge has an idempotency key": (
-            "The key was the task id, and `delay` was called twice for one order."
+            "The key was the task id, and `delay` was called twice for one order.",
+            "One new part: the payment service",
         ),
     },
 )

@@ -27,14 +27,18 @@ lesson = Lesson(
     cut_when_late='The second explorer, and "When the retry finishes first".',
     symptoms={
         "Some of a task's retries work, and others end in a wrong result": (
-            "One retry is raised in the body of a `try` with a broad handler, and the other is not."
+            "One retry is raised in the body of a `try` with a broad handler, and the other is"
+            " not.",
+            "Why",
         ),
         "An alert goes out for each retry, though the task's result is right": (
             "A broad handler with no guard also catches `Retry`, and sends the alert before it"
-            " re-raises."
+            " re-raises.",
+            "A handler that raises",
         ),
         "A caller was told that a task failed, and the backend now says SUCCESS": (
-            "A handler turned `Retry` into another exception, and the retry overwrote the failure."
+            "A handler turned `Retry` into another exception, and the retry overwrote the failure.",
+            "A handler that raises",
         ),
     },
 )

@@ -23,8 +23,9 @@ class Lesson:
     wrong_predictions: str = ""
     discuss: str = ""
     cut_when_late: str = ""
-    # What someone sees on call, and its cause. Text in `backticks` must occur in the notebook.
-    symptoms: Mapping[str, str] = field(default_factory=dict)
+    # What someone sees on call, and its cause, or its cause and the heading that explains it.
+    # Text in `backticks` must occur in the notebook.
+    symptoms: Mapping[str, str | tuple[str, str]] = field(default_factory=dict)
     # Questions, explorers and exercises that only earlier releases call, such as "what-it-does".
     dropped: Sequence[str] = ()
 
@@ -34,8 +35,12 @@ class Lesson:
         )
         expect_texts(self, "show_live", "wrong_predictions", "discuss", "cut_when_late")
         told = self.symptoms
-        are_texts = isinstance(told, Mapping) and is_list([*told, *told.values()], is_text)
-        expect(self, "symptoms", are_texts, 'a dict such as {"What someone sees": "Its cause."}')
+        are_texts = isinstance(told, Mapping) and all(
+            is_text(seen) and (is_text(cause) or (is_list(cause, is_text) and len(cause) == 2))
+            for seen, cause in told.items()
+        )
+        example = '{"What someone sees": "Its cause.", "Another": ("Its cause.", "A heading")}'
+        expect(self, "symptoms", are_texts, f"a dict such as {example}")
         expect(self, "dropped", is_list(self.dropped, is_text), 'a list such as ["how-many"]')
 
 

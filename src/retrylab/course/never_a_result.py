@@ -28,28 +28,41 @@ lesson = Lesson(
     discuss="Could you run these checks against production tonight? From which machine?",
     cut_when_late="Incidents 2 and 4.",
     symptoms={
-        "A task stays `PENDING`, and no worker logs it": "It is on a queue that no worker reads.",
+        "A task stays `PENDING`, and no worker logs it": (
+            "It is on a queue that no worker reads.",
+            "Incident 1",
+        ),
         "A task stays `PENDING`, though the queue is empty": (
-            "A worker may hold it, reserved or scheduled, and not have started it yet."
+            "A worker may hold it, reserved or scheduled, and not have started it yet.",
+            "Warm-up: a live incident",
         ),
         "`inspect` gives `None`, though a worker is running": (
-            "A worker with the solo pool cannot answer until its task ends."
+            "A worker with the solo pool cannot answer until its task ends.",
+            "When you get no evidence",
         ),
         "A task stays `PENDING`, though the worker logs that it succeeded": (
-            "Its result is ignored, or the worker has another result backend, or none."
+            "Its result is ignored, or the worker has another result backend, or none.",
+            "Incident 2",
         ),
         "`Received unregistered task`, or `NotRegistered`": (
-            "The worker has no task by the name in the message, and discarded it."
+            "The worker has no task by the name in the message, and discarded it.",
+            "Incident 3",
         ),
-        "`No result backend is configured`": "The caller's app has a broker and no backend.",
+        "`No result backend is configured`": (
+            "The caller's app has a broker and no backend.",
+            "When you get no evidence",
+        ),
         "`'DisabledBackend' object has no attribute '_get_task_meta_for'`": (
-            "The state was read through an app that has no result backend."
+            "The state was read through an app that has no result backend.",
+            "When you get no evidence",
         ),
         "`get()` returns the result, but another process sees `PENDING`": (
-            "The worker stores results in another database of the same Redis server."
+            "The worker stores results in another database of the same Redis server.",
+            "Incident 4",
         ),
         "Now and then a task cannot find a row that is there when you look": (
-            "The task was sent before the transaction was committed."
+            "The task was sent before the transaction was committed.",
+            "A task that comes too early",
         ),
     },
     dropped=["before-the-commit", "incident-4", "incident-5", "who-hears"],

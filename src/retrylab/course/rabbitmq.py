@@ -32,24 +32,30 @@ lesson = Lesson(
     symptoms={
         "`PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out`": (
             "On RabbitMQ, a worker held a message for longer than `consumer_timeout`: through a"
-            " long countdown, a wait for a free process, or a long run with `acks_late`."
+            " long countdown, a wait for a free process, or a long run with `acks_late`.",
+            "The consumer timeout",
         ),
         "Workers exit with `Unrecoverable error: PreconditionFailed`, about every 30 minutes": (
             "A message with a long countdown goes back on the queue, and stops each worker that"
-            " takes it."
+            " takes it.",
+            "The consumer timeout",
         ),
         "You raised `x-consumer-timeout`, and the old timeout still applies": (
-            "A queue's arguments are set when it is created, and do not change."
+            "A queue's arguments are set when it is created, and do not change.",
+            "Waiting for hours",
         ),
         "On a quorum queue, a long countdown still stops the worker": (
-            "Native delayed delivery needs Celery 5.5, and an exchange that is not direct."
+            "Native delayed delivery needs Celery 5.5, and an exchange that is not direct.",
+            "Waiting for hours",
         ),
         "On RabbitMQ, a task with `acks_late` ran twice, and no worker died": (
-            "The worker lost its connection, so the message went back on the queue."
+            "The worker lost its connection, so the message went back on the queue.",
+            "A worker that is killed",
         ),
         "With `rpc://`, a task that has finished is PENDING": (
             "The result is a single message, for the thread that sent the task. Either you are"
-            " asking from another thread or process, or `get()` has already taken it."
+            " asking from another thread or process, or `get()` has already taken it.",
+            "Results by `rpc://`",
         ),
     },
 )

@@ -25,16 +25,20 @@ lesson = Lesson(
     cut_when_late="Watching a result expire, and `forget()`.",
     symptoms={
         "Redis fills up with keys named `celery-task-meta-`": (
-            "Every task stores a result for a day, whether or not anybody reads it."
+            "Every task stores a result for a day, whether or not anybody reads it.",
+            "Many results",
         ),
         "`get()` returns `None` at once, for a task that is slow or fails": (
-            "The task has `ignore_result`, or the app has `task_ignore_result`."
+            "The task has `ignore_result`, or the app has `task_ignore_result`.",
+            "Store nothing",
         ),
         "One handle says `SUCCESS`, and another with the same id says `PENDING`": (
-            "The result has expired, but the older handle has cached it."
+            "The result has expired, but the older handle has cached it.",
+            "Keep it for less time",
         ),
         "A chain's first task failed, and its last stays `PENDING`": (
-            "The task that failed ignores its result, and lacks `store_errors_even_if_ignored`."
+            "The task that failed ignores its result, and lacks `store_errors_even_if_ignored`.",
+            "An ignored result in a chain",
         ),
     },
     dropped=["after-expiry"],

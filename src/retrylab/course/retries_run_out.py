@@ -29,22 +29,28 @@ lesson = Lesson(
     symptoms={
         "Every retry raises an alert, even for tasks that succeed in the end": (
             "The alert is in the `except` clause. `on_failure` and `task_failure` run only when"
-            " the task fails permanently."
+            " the task fails permanently.",
+            "Where to raise the alert",
         ),
         "A task failed with `WorkerLostError`, and `on_failure` never ran": (
-            "The process that would have called it was killed. `task_failure` is still sent."
+            "The process that would have called it was killed. `task_failure` is still sent.",
+            "Where to raise the alert",
         ),
         "A task has `max_retries`, and never retries": (
-            "`max_retries` only sets a limit. A task needs `autoretry_for` or a call to `retry`."
+            "`max_retries` only sets a limit. A task needs `autoretry_for` or a call to `retry`.",
+            "A task that never retries",
         ),
         "`autoretry_for=(ConnectionError,)` does not retry a `ConnectionError`": (
-            "The library raises a class of its own, with the same name as Python's."
+            "The library raises a class of its own, with the same name as Python's.",
+            "A task that never retries",
         ),
         "`UnpickleableExceptionWrapper`, or an exception that arrives as its base class": (
-            "Its `__init__` does not pass all its arguments on, so pickle cannot rebuild it."
+            "Its `__init__` does not pass all its arguments on, so pickle cannot rebuild it.",
+            "An exception that cannot be pickled",
         ),
         "`ValueError: Exception information must include the exception type`": (
-            "The task stored FAILURE with `update_state`, and its `meta` is not an exception."
+            "The task stored FAILURE with `update_state`, and its `meta` is not an exception.",
+            "Storing a state yourself",
         ),
     },
 )

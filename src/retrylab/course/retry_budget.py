@@ -26,23 +26,29 @@ lesson = Lesson(
     cut_when_late='The jitter plot, and "When the broker is down".',
     symptoms={
         "The code under `except MaxRetriesExceededError` never runs": (
-            "`retry` was given `exc=`, so it raises that exception when the retries run out."
+            "`retry` was given `exc=`, so it raises that exception when the retries run out.",
+            "When the retries run out",
         ),
         "The retries run out, and a check against `self.max_retries` is never true": (
-            "A lower limit was passed to `retry`. `self.max_retries` is still the task's own."
+            "A lower limit was passed to `retry`. `self.max_retries` is still the task's own.",
+            "When the retries run out",
         ),
         "A task runs far more often than `max_retries` allows, all under one id": (
-            "A broad handler caught `Retry` and retried again, so each attempt sends two messages."
+            "A broad handler caught `Retry` and retried again, so each attempt sends two messages.",
+            "Two calls to retry",
         ),
         "Every retry waits 180 s, although `retry_backoff` is set": (
-            "Only `autoretry_for` reads `retry_backoff`. A call to `retry` needs a `countdown`."
+            "Only `autoretry_for` reads `retry_backoff`. A call to `retry` needs a `countdown`.",
+            "Backoff and jitter",
         ),
         "A task with a `retry_policy` fails and is not retried": (
-            "`retry_policy` applies to sending the message to the broker, not to running the task."
+            "`retry_policy` applies to sending the message to the broker, not to running the task.",
+            "When the broker is down",
         ),
         "`apply_async` blocks for about 20 s, and logs `Connection to Redis lost`": (
             "The Redis result backend is reconnecting. It has a retry policy of its own, in"
-            " `result_backend_transport_options`."
+            " `result_backend_transport_options`.",
+            "When the broker is down",
         ),
     },
     dropped=("giving-up", "manual-backoff", "who-gives-up"),

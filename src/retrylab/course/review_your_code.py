@@ -24,7 +24,8 @@ lesson = Lesson(
     cut_when_late="The exercise. Keep the last step, on the learner's own repository.",
     symptoms={
         "A task swallows its retry, and there is no `.retry(` anywhere in the task": (
-            "The retry is in a helper, several calls below the handler. `retrylab audit` finds it."
+            "The retry is in a helper, several calls below the handler. `retrylab audit` finds it.",
+            "Ask the audit",
         ),
     },
 )

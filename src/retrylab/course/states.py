@@ -30,18 +30,22 @@ lesson = Lesson(
     cut_when_late="The two sections on revoking.",
     symptoms={
         "A job that finished days ago says `PENDING`": (
-            "Its result expired, and Celery reports a missing result as PENDING."
+            "Its result expired, and Celery reports a missing result as PENDING.",
+            "The state diagram",
         ),
         "A task that is running says `PENDING` or `RETRY`": (
-            "Nothing is written when an attempt starts, unless `task_track_started` is on."
+            "Nothing is written when an attempt starts, unless `task_track_started` is on.",
+            "Between the start and the end",
         ),
         "A task was revoked, and ended in `SUCCESS`": (
             "It had already started, or the worker restarted without `--statedb` and lost its list"
-            " of revoked ids."
+            " of revoked ids.",
+            "Revoking a task",
         ),
         "A task says `REVOKED`, and later `SUCCESS`": (
             "From Celery 5.6, a worker can write REVOKED for a task that is running, or that"
-            " runs after a restart. The task's result then replaces it."
+            " runs after a restart. The task's result then replaces it.",
+            "REVOKED may not be the end",
         ),
     },
     dropped=["running-and-waiting"],

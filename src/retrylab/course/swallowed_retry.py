@@ -23,10 +23,12 @@ lesson = Lesson(
     cut_when_late="The section on re-raising `Ignore`.",
     symptoms={
         "A job is reported as failed, but its work gets done later": (
-            "A broad handler caught `Retry`, and the retry ran anyway."
+            "A broad handler caught `Retry`, and the retry ran anyway.",
+            "Why",
         ),
         "The log shows one task id that `succeeded` twice, with different results": (
-            "The first attempt swallowed `Retry`, and the backend dropped the second result."
+            "The first attempt swallowed `Retry`, and the backend dropped the second result.",
+            "Why",
         ),
     },
 )

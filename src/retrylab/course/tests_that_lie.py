@@ -21,13 +21,16 @@ lesson = Lesson(
     cut_when_late="The question about `max_retries`, and the last two rows of the grid.",
     symptoms={
         "The tests pass, and in production the log says `Retry in 180s`": (
-            "Eager mode runs a retry at once, so no test saw its delay."
+            "Eager mode runs a retry at once, so no test saw its delay.",
+            "Eager mode",
         ),
         "A task passes its tests, and fails on the worker with `EncodeError`": (
-            "Eager mode never stores a result, so it never serialises one."
+            "Eager mode never stores a result, so it never serialises one.",
+            "Which tests are honest",
         ),
         "A correct task raises `Retry`, but only in tests": (
-            "`task_eager_propagates` raises `Retry` in the test instead of running the retry."
+            "`task_eager_propagates` raises `Retry` in the test instead of running the retry.",
+            "Which tests are honest",
         ),
     },
     dropped=["three-ways"],

@@ -26,14 +26,17 @@ lesson = Lesson(
     cut_when_late='"Three more tasks on gevent", and the solo pool.',
     symptoms={
         "A task that ran out of time is recorded as SUCCESS": (
-            "A broad handler caught `SoftTimeLimitExceeded`."
+            "A broad handler caught `SoftTimeLimitExceeded`.",
+            "The soft limit",
         ),
         "A task fails with `TimeLimitExceeded`, and its error handler never ran": (
-            "A hard limit ends a task with an exception that `except Exception` does not catch."
+            "A hard limit ends a task with an exception that `except Exception` does not catch.",
+            "The hard limit",
         ),
         "A task runs far past its time limit": (
             "The threads and solo pools enforce no limit. gevent has no soft limit, and cannot"
-            " interrupt code that keeps the CPU busy."
+            " interrupt code that keeps the CPU busy.",
+            "Every pool",
         ),
     },
 )

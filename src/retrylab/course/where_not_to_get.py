@@ -28,14 +28,17 @@ lesson = Lesson(
     cut_when_late="The gevent pool, and inspecting the stuck worker.",
     symptoms={
         "Idle web servers fail their health check whenever tasks are slow": (
-            "Views are waiting in `get()`, and have taken every thread."
+            "Views are waiting in `get()`, and have taken every thread.",
+            "In a web request",
         ),
         "`RuntimeError: Never call result.get() within a task!`": (
-            "A task called `get()` on another task, which still runs. Use a chain instead."
+            "A task called `get()` on another task, which still runs. Use a chain instead.",
+            "In a task",
         ),
         "A worker answers `pong`, its queue is empty, and nothing finishes": (
             "A deadlock: every process in its pool waits in `get()` for a task that needs a free"
-            " process."
+            " process.",
+            "With the check turned off",
         ),
     },
 )

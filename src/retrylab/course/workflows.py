@@ -34,24 +34,33 @@ lesson = Lesson(
     cut_when_late="The three sections on chords. Explain `.si(url)`, which the solution uses.",
     symptoms={
         "The next task of a chain ran twice, once with the wrong argument": (
-            "The task before it swallowed `Retry`, so two of its attempts returned."
+            "The task before it swallowed `Retry`, so two of its attempts returned.",
+            "A swallowed retry in a chain",
         ),
         "A task is in FAILURE, but no worker ever received it": (
-            "An earlier task of its chain failed, and that failure was stored under its id too."
+            "An earlier task of its chain failed, and that failure was stored under its id too.",
+            "When a task fails",
         ),
         "A chord's body never runs, and its result is a `ChordError`": (
-            "A task in the chord's header failed."
+            "A task in the chord's header failed.",
+            "When a header task fails",
         ),
         "A chord's body stays `PENDING`, though every header task succeeded": (
-            "The chord outlasted `result_expires`, and its count expired."
+            "The chord outlasted `result_expires`, and its count expired.",
+            "When a chord outlasts its results",
         ),
         "A chord's body ran with a wrong result for a task that succeeded later": (
-            "That task swallowed `Retry`, and the chord took its first return value."
+            "That task swallowed `Retry`, and the chord took its first return value.",
+            "A swallowed retry in a chord",
         ),
         "A workflow failed, and its `on_error` callback never ran": (
-            "The callback is attached to another task, or the task returned instead of raising."
+            "The callback is attached to another task, or the task returned instead of raising.",
+            "Where error callbacks fire",
         ),
-        "An error callback ran twice for one task": "It hit its hard time limit, on prefork.",
+        "An error callback ran twice for one task": (
+            "It hit its hard time limit, on prefork.",
+            "Where error callbacks fire",
+        ),
     },
     dropped=["error-callbacks"],
 )

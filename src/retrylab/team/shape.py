@@ -23,6 +23,7 @@ from retrylab.learner.chapter import (
 from retrylab.learner.contents import files_in
 from retrylab.learner.links import CODE
 from retrylab.learner.shipped import NOTEBOOKS
+from retrylab.learner.symptoms import symptoms_of
 from retrylab.team.cells import HINT, answer_to, folds_after, named, output_text, shown_solution
 from retrylab.team.repairs import WRONG
 
@@ -49,7 +50,7 @@ def problems(chapter: Chapter) -> Iterator[str]:
             yield f"{named(cell)} must have `{magic[0]}` as its very first line."
     yield from _dead_links(chapter, cells)
     try:
-        _ = chapter.lesson
+        symptoms_of(chapter)
     except LabError as error:
         yield str(error)
         return

@@ -13,10 +13,12 @@ from retrylab.errors import LabError
 from retrylab.learner.files import write_atomically
 from retrylab.learner.shipped import SHIPPED
 from retrylab.learner.syllabus import Syllabus
+from retrylab.learner.symptoms import symptoms_of
 from retrylab.team.digest import is_checked
 
 SITE = Path("_build/html")
 OUR_MARK = Path("_static/excerpts.js")  # no other Sphinx site has it
+BOOK_PACKAGES = ("jupyter_book", "sphinx_sitemap", "sphinxext", "tinycss2")
 JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 
 
@@ -53,13 +55,14 @@ def _in_plain_words(warning: str) -> str:
 
 
 def _require_readiness(syllabus: Syllabus, site: Path) -> None:
-    if not importlib.util.find_spec("jupyter_book"):
+    if not all(map(importlib.util.find_spec, BOOK_PACKAGES)):
         raise LabError(
-            "Building a site needs Jupyter Book; run `make setup` in your clone of Retry Lab, or "
-            "`pip install 'jupyter-book>=1.0.4,<2'`."
+            "Building a site needs Jupyter Book and its extensions; run `make setup` in your clone "
+            "of Retry Lab, or "
+            "`pip install 'jupyter-book>=1.0.4,<2' sphinx-sitemap sphinxext-opengraph tinycss2`."
         )
     for lesson in syllabus.lessons:
-        _ = lesson.lesson  # a module's fault is told here in a sentence, and not by Sphinx
+        symptoms_of(lesson)  # a module's fault is told here in a sentence, and not by Sphinx
     for lesson in syllabus.own_lessons:
         if not is_checked(lesson):
             raise LabError(
