@@ -10,12 +10,13 @@ from bs4 import BeautifulSoup
 from lessons import COURSE, ROOT
 from sphinx.errors import ExtensionError
 
-from retrylab.learner.syllabus import duration, read_syllabus
+from retrylab.learner.syllabus import read_syllabus
 from retrylab.team.cells import output_text
 
 sys.path.append(str(ROOT / "book" / "_ext"))
 
 from retrybook import predictions, quiz, welcome
+from retrybook.blocks import duration
 from retrybook.inserts import MARKER
 
 EXAMPLE = predictions.example()

@@ -10,7 +10,11 @@ from retrylab.draw.markup import prose, render
 from retrylab.draw.names import counted
 from retrylab.hub.activity import choice_id
 from retrylab.learner.chapter import Chapter
-from retrylab.learner.syllabus import duration
+
+
+def duration(minutes: int) -> str:
+    """Give a length in minutes or, from an hour and a half, to the nearest half hour."""
+    return counted(minutes, "minute") if minutes < 90 else f"{round(minutes / 30) / 2:g} hours"
 
 
 def _address(lesson: Chapter) -> str:

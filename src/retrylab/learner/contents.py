@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from retrylab.draw.clock import clock_time
 from retrylab.draw.names import counted
 from retrylab.errors import LabError
 from retrylab.learner.chapter import Chapter, next_lesson
@@ -14,7 +15,7 @@ from retrylab.learner.links import relink
 from retrylab.learner.progress import read_route, read_solved
 from retrylab.learner.selection import adapted_notebook, escape_markdown, link_to, unlink_left_out
 from retrylab.learner.shipped import NOTEBOOKS, SHIPPED
-from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus, duration
+from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus
 
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
@@ -117,7 +118,7 @@ def _offer(route: Route, taken: Route) -> str:
     """Describe a route. The JupyterLab extension acts on the link that chooses it."""
     length = counted(len(route.lessons), "lesson")
     with suppress(LabError):  # one broken module must not keep a learner from the other lessons
-        length += f", {duration(route.minutes)}"
+        length += f", {clock_time(60 * route.minutes)}"
     action = "**✓ Your route**" if route == taken else f"[Take this route](#route-{route.slug})"
     title, about = escape_markdown(route.title), escape_markdown(route.about)
     return f"- **{title}** ({length}) · {action}  \n  {about}".rstrip()

@@ -139,11 +139,6 @@ class Syllabus:
         return course.find(name, kind, self.modules)
 
 
-def duration(minutes: int) -> str:
-    """Give a length in minutes or, from an hour and a half, to the nearest half hour."""
-    return counted(minutes, "minute") if minutes < 90 else f"{round(minutes / 30) / 2:g} hours"
-
-
 def read_syllabus(folder: Path = OURS) -> Syllabus:
     folder = (folder.parent if folder.name == COURSE_FILE else folder).resolve()
     if not (folder / COURSE_FILE).is_file():
