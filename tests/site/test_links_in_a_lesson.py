@@ -106,7 +106,8 @@ def test_the_list_leads_to_a_section_and_leaves_its_question_open(site, visit, s
     expect(page.locator("#re-raising-ignore .rl-question")).to_be_visible()
     expect(page.locator("#timeline-only-ignore")).to_be_hidden()
 
-    page.locator(".section-list summary").click()
+    box = page.locator(".section-list summary").bounding_box()
+    page.mouse.click(box["x"] + 20, box["y"] + 10)  # a locator would first scroll the page
     expect(link).to_have_attribute("aria-current", "location")
     page.keyboard.press("Escape")
     expect(link).to_be_hidden()
