@@ -5,6 +5,7 @@ import re
 import pytest
 from accessibility import serious_violations
 from built_site import LAPTOP, LESSONS, PHONE
+from jupyterlab_page import SETTLE
 from playwright.sync_api import expect
 
 LESSON = "notebooks/05-swallowed-retry"
@@ -89,3 +90,15 @@ def test_an_answered_review_fits_and_passes_axe(site, fresh, name, viewport, sch
             || box.getBoundingClientRect().right > innerWidth).length"""
     assert review.evaluate(too_wide) == 0
     assert serious_violations(review.page) == []
+
+
+def test_a_click_leaves_its_button_where_it_was(site, fresh):
+    review = review_in(site, fresh)
+    for button in review.get_by_role("radio", name="Approve").all():
+        button.evaluate("it => scrollBy(0, it.getBoundingClientRect().top - 150)")
+        review.page.evaluate(SETTLE)
+        before = button.bounding_box()
+        review.page.mouse.click(before["x"] + 5, before["y"] + 5)
+        expect(button).to_be_checked()
+        review.page.evaluate(SETTLE)
+        assert button.bounding_box()["y"] == pytest.approx(before["y"], abs=1)
