@@ -1,12 +1,16 @@
 """Which of a team's repairs are reviewed, and what is shown of their code."""
 
+import shutil
+
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from editions import NOTEBOOK, REPAIRS
 
 from retrylab.cli import main
+from retrylab.learner.syllabus import read_syllabus
 from retrylab.team.diffs import diffs, hunks, without_comments
+from retrylab.team.digest import is_checked
 from retrylab.team.repairs import Answer, answers
 from retrylab.team.review import Attempt, review_figure, reviews
 
@@ -25,6 +29,23 @@ def test_the_rule_takes_a_right_repair_and_the_three_wrong_ones_most_like_it(edi
     assert sorted(chosen(edition)) == [RIGHT, *WRONG]
 
 
+def test_a_copy_of_a_repair_does_not_take_the_place_of_another(edition):
+    for name in WRONG:
+        shutil.copy(edition / REPAIRS / name, edition / REPAIRS / f"{name[:-3]} - Copy.py")
+    assert len(chosen(edition)) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("review.txt", ""), (WRONG[0], '"""Other words."""'), (RIGHT, None)]
+)
+def test_no_site_is_built_from_a_review_whose_repairs_have_changed(edition, capsys, name, text):
+    [lesson], path = read_syllabus(edition).own_lessons, edition / REPAIRS / name
+    assert is_checked(lesson)
+    path.unlink() if text is None else path.write_text(text)
+    assert main(["book", str(edition)]) != 0
+    assert "run `retrylab check` first" in capsys.readouterr().err
+
+
 def test_fewer_repairs_give_a_smaller_review_and_then_none(edition):
     for name in (RIGHT, *WRONG[1:]):
         (edition / REPAIRS / name).unlink()
@@ -37,7 +58,7 @@ def test_a_list_chooses_them_but_not_their_order_and_an_empty_one_gives_no_revie
     listed = edition / REPAIRS / "review.txt"
     listed.write_text(f"solution: The CRM stays down\r\n\r\n{WRONG[2]}\r\n", encoding="utf-8-sig")
     first = chosen(edition)
-    listed.write_text(f"{WRONG[2]}\nsolution")
+    listed.write_text(f"# Ours: two\n{WRONG[2]}\nsolution")
     assert first == chosen(edition)
     assert sorted(first) == ["solution", WRONG[2]]
     listed.write_text("")

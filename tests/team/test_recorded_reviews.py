@@ -69,3 +69,10 @@ def test_a_copy_offers_the_teams_review_and_ours_only_after_a_solve(edition):
             solved = shown_by(kernel, f"%%exercise {name}\n{code}")
             assert f'data-exercise="{name}"' in solved
             assert len(attempts(solved)) == 4
+
+
+def test_a_listed_situation_that_the_exercise_does_not_have_is_a_problem(edition):
+    (edition / REPAIRS / "review.txt").write_text("solution: The CRM fail twice\nwrong_no_retry.py")
+    done = retrylab("check", edition)
+    assert done.returncode == 1
+    assert "there is no situation 'The CRM fail twice'; the exercise has " in done.stdout

@@ -21,7 +21,7 @@ from retrylab.learner.files import read_file
 from retrylab.notebook import lookup
 from retrylab.team.cells import magic_body, shown_solution
 
-STARTER, RIGHT, WRONG, REVIEW = "starter.txt", "right_*.py", "wrong_*.py", "review.txt"
+USED = STARTER, RIGHT, WRONG, REVIEW = "starter.txt", "right_*.py", "wrong_*.py", "review.txt"
 STATED = re.compile(r"\ABreaks: +(\S.*)(?:\nSituation: +(\S.*))?")
 
 
@@ -113,8 +113,7 @@ def answers(cells: list[Any], repairs: Path) -> Iterator[Answer]:
 
 def unused_files(repairs: Path, exercises: Iterable[str]) -> Iterator[str]:
     """Report each file that looks like a repair, and that `answers` does not read."""
-    patterns = (STARTER, RIGHT, WRONG, REVIEW)
-    used = {path for name in exercises for each in patterns for path in (repairs / name).glob(each)}
+    used = {path for name in exercises for each in USED for path in (repairs / name).glob(each)}
     for path in sorted({*repairs.rglob("*.py"), *repairs.rglob("*.txt")} - used):
         yield (
             f"{path.relative_to(repairs.parent)} is not tried: a file in repairs/LESSON/EXERCISE/ "
@@ -132,7 +131,7 @@ def read_text(path: Path) -> str:
     try:
         return importlib.util.decode_source(read_file(path))
     except (SyntaxError, ValueError) as error:
-        raise LabError(f"Cannot read {path} ({error}).") from error
+        raise LabError(f"Cannot read {path} ({error}); save it in UTF-8.") from error
 
 
 def _docstring(code: str) -> str:

@@ -48,7 +48,10 @@ class Attempt:
             answer = replace(answer, situation=self.drawn)
         verdict = answer.verdict()
         cases = [case for case in verdict.cases if case.result is verdict.result]
-        case = next((each for each in cases if each.situation == self.drawn), cases[0])
+        drawn = [each for each in cases if each.situation == self.drawn]
+        if self.drawn and answer.passes and not drawn:
+            raise LabError(f"{answer} did not run in {self.drawn!r}.")
+        case = (drawn or cases)[0]
         timeline = Timeline(trace) if (trace := case.trace) and trace.tasks else None
         return {
             "passes": verdict.result is Result.PASSED,
@@ -75,6 +78,8 @@ def _listed(known: list[Answer], file: Path) -> list[Attempt]:
     chosen = []
     for line in filter(str.strip, read_text(file).splitlines()):
         name, _, drawn = map(str.strip, line.partition(":"))
+        if name.startswith("#"):
+            continue
         if name not in by_name:
             raise LabError(f"{where} names {name!r}, which is not one of: {', '.join(by_name)}.")
         chosen.append(Attempt(by_name[name], drawn))
@@ -90,7 +95,7 @@ def _by_rule(known: list[Answer]) -> list[Attempt]:
     """Take a right repair, or else the solution, and the wrong repairs that are most like it."""
     solution, *repairs = map(Attempt, known)
     right = next((each for each in repairs if each.answer.passes), solution)
-    wrong = [each for each in repairs if not each.answer.passes]
+    wrong = list({each.key: each for each in repairs if not each.answer.passes}.values())
     wrong.sort(key=lambda each: -SequenceMatcher(None, right.code, each.code).ratio())
     if not wrong:
         return []
@@ -103,7 +108,9 @@ def judge(answer: Answer, drawn: str | None) -> dict[str, Any]:
         # One that gets its verdict only with its comments is no problem, and is left out.
         with suppress(LabError):
             return {"problem": "", "run": Attempt(answer, drawn).run()}
-    return {"problem": answer.problem()}
+    # Grading it in the situation that is drawn reports a name that the exercise does not have.
+    in_drawn = replace(answer, situation=drawn) if drawn and answer.passes else None
+    return {"problem": answer.problem() or (in_drawn.problem() if in_drawn else "")}
 
 
 def review_figure(starter: Answer, runs: dict[Attempt, dict[str, Any]]) -> Figure:

@@ -66,9 +66,9 @@ def _require_readiness(syllabus: Syllabus, site: Path) -> None:
     for lesson in syllabus.own_lessons:
         if not is_checked(lesson):
             raise LabError(
-                f"notebooks/{lesson.path.name} has not passed a check since it, its module or a "
-                "file beside it last changed; run `retrylab check` first, so that the site shows "
-                "a real run."
+                f"notebooks/{lesson.path.name} has not passed a check since it, its module, its "
+                "repairs or a file beside it last changed; run `retrylab check` first, so that the "
+                "site shows a real run."
             )
     if any(site.glob("*")) and not (site / OUR_MARK).is_file():
         raise LabError(f"{site} holds something other than this course's site; move that first.")
