@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
         help="its number or its name, or a supporting file such as newscrawler/tasks.py",
     )
     command["route"].add_argument(
-        "route", metavar="ROUTE", nargs=None if HAS_COURSE else "?", help="such as everything"
+        "route", metavar="ROUTE", nargs=None if HAS_COURSE else "?", help="one on the contents page"
     )
     for name in LEARNER_COMMANDS:
         command[name].add_argument(

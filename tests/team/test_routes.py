@@ -86,6 +86,8 @@ def test_an_empty_list_leaves_only_the_whole_course(edition):
         ('"rota"', '"everything"', "is 'everything'; expected one that no other route has"),
         ('"rota"', '"quiz"', "is 'quiz'; expected one that no other route has"),
         (LESSONS, LESSONS + ROUTE, r"`routes\[2\].slug` is 'rota'; expected one that no other"),
+        ("Joining the rota", "Everything", "title` is 'Everything'; expected one that no other"),
+        (LESSONS, f"{LESSONS}\nsite_url = ''", "A key of the whole file goes above its first"),
         ('title = "Joining the rota"', "", r"`routes\[1\].title` is missing"),
         (LESSONS, f"{LESSONS}\nabout = 3", r"`routes\[1\].about` is 3; expected some text"),
         (LESSONS, f"{LESSONS}\nminutes = 30", r"`routes\[1\].minutes` is not a key here"),

@@ -25,6 +25,8 @@ JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 CLOSING = f"---\n\n[The contents]({CONTENTS_PAGE}) give the next lesson {{}}."
 OTHER_EDITORS = "*Outside JupyterLab, choose a route with a command such as `retrylab route {}`.*"
 REWRITTEN = "*This page is updated as you solve exercises, unless you edit it.*"
+# JupyterLab takes two dollar signs for mathematics, escaped or not, unless an element parts them.
+DOLLAR = re.compile(r"(`[^`\n]+`)|\\\$")
 DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stores its digest
 
 
@@ -106,7 +108,8 @@ def contents_page(syllabus: Syllabus, copy: Path | None) -> bytes:
         lines += ["", OTHER_EDITORS.format(syllabus.routes[0].slug)]
     for part in syllabus.parts:
         lines += _section(part.title, part.lessons, solved)
-    return "\n".join([*lines, "", REWRITTEN, ""]).encode()
+    page = "\n".join([*lines, "", REWRITTEN, ""])
+    return DOLLAR.sub(lambda found: found[1] or f"<span>{found[0]}</span>", page).encode()
 
 
 def _section(title: str, lessons: list[Chapter], solved: set[str]) -> list[str]:

@@ -230,6 +230,8 @@ def _routes(value: Value, chosen: dict[str, Chapter]) -> list[Route]:
             slug.fail_expecting('lower-case words joined by hyphens, such as "on-call"')
         if slug.content in (taken := [*(route.slug for route in routes), *TAKEN_SLUGS]):
             slug.fail_expecting(f"one that no other route has, so none of {', '.join(taken)}")
+        if title.text().lower() in (EVERYTHING, *(route.title.lower() for route in routes)):
+            title.fail_expecting("one that no other route has")
         route = Route(slug.content, title.text(), about.text(optional=True), [])
         for name in names.items('a list of lessons, such as ["first-result", "states"]'):
             if not (isinstance(name.content, str) and name.content in chosen):

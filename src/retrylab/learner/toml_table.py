@@ -32,7 +32,8 @@ class Value:
             self.fail_expecting(f"a table with {', '.join(keys)}")
         for key in self.content:
             if key not in keys:
-                self._within(key).fail(f"is not a key here; expected {one_of(key, keys)}")
+                advice = ". A key of the whole file goes above its first table" * bool(self.key)
+                self._within(key).fail(f"is not a key here; expected {one_of(key, keys)}{advice}")
         return [self._within(key) for key in keys]
 
     def _within(self, key: str) -> "Value":

@@ -34,7 +34,7 @@ export function chooseRoutes(app) {
     link.after(status);
     status.textContent = " Saving…";
     const said = await takeRoute(app.serviceManager, path, slug).catch(error => `Not saved: ${error.message}`);
-    status.textContent = ` ${said}`;
+    status.textContent = ` ${said.replaceAll("`", "")}`;
     isBusy = false;
     await reloadContents(app);
   }, true);
