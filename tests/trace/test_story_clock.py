@@ -7,6 +7,7 @@ import pytest
 from large_traces import attempt, retrying, returns, send, traced
 from stored_traces import RUNS, stored
 
+from retrylab.crawler.story import Requested
 from retrylab.draw.clock import clock_time
 from retrylab.draw.timeline import Timeline
 from retrylab.trace import events as ev
@@ -63,6 +64,14 @@ def test_gevents_timeout_is_not_before_the_limit():
     raised = ev.Raised(0, "Timeout", "tasks.py:9", "sleep(60)", "Timeout", line=9)
     events = attempt(sent, raised, ev.Intervened("hard limit", "is reached", 10))
     assert times(traced([sent, *events]), ev.Raised) == [10]
+
+
+@pytest.mark.parametrize(("is_limited", "expected"), [(True, [2]), (False, [4])])
+def test_gevents_timeout_cuts_a_slow_request_short(is_limited, expected):
+    sent, slow = send("task"), Requested("https://example.com/a", "slow", 4)
+    raised = ev.Raised(0, "Timeout", "tasks.py:9", "site.get(url)", "Timeout", line=9)
+    limits = [ev.Intervened("hard limit", "is reached", 2)] * is_limited
+    assert times(traced([sent, *attempt(sent, slow, raised, *limits)]), ev.Raised) == expected
 
 
 def test_a_rate_limit_spaces_the_starts():

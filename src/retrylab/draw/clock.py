@@ -23,6 +23,13 @@ def clock_time(seconds: float) -> str:
     return " ".join(parts[:2])
 
 
+def _cuts_short(event: ev.Event, attempt: Attempt | None) -> bool:
+    if attempt and isinstance(event, ev.Raised) and event.exception == "Timeout":
+        # gevent raises it in the task first, and the pool reports the limit afterwards.
+        return any(stop.limit for stop in attempt.of(ev.Intervened))
+    return isinstance(event, ev.Intervened | ev.Orphaned)
+
+
 class Clock:
     """Follows a trace's events in causal order. `now` never goes back."""
 
@@ -36,7 +43,7 @@ class Clock:
         when, strand, worker = self._when, event.strand, event.worker
         time = max(when[strand] if attempt else self.now, self._earliest(event, attempt))
         slow_step_ends = when.pop(("busy", strand), 0)
-        if not isinstance(event, ev.Intervened | ev.Orphaned):
+        if not _cuts_short(event, attempt):
             time = max(time, slow_step_ends)
         when[strand], self.now = time, max(self.now, time)
         match event:
