@@ -33,6 +33,9 @@ def test_a_page_asks_for_a_review_and_not_a_run_and_folds_what_would_spoil_it(si
     exercise = " ".join(each.text for each in starter.find_parent("section").select("p"))
     assert not re.search(r"(?i)\b(edit|fix|run|copy) the (\S+ )?(cell|exercise)", exercise)
     assert "record_review" not in article.text
+    note = starter.find_parent("section").p
+    assert note.text.startswith("On this page, you review attempts")
+    assert note.a["href"].endswith("welcome.html#start")
 
 
 def test_before_a_choice_nothing_of_a_verdict_is_drawn_read_aloud_or_quoted(site, fresh):

@@ -13,7 +13,8 @@ ON_GITHUB = re.compile(
 )
 # Where .binder/postBuild and the dev container put the learner's copy.
 COPY = "my-lessons"
-ON_YOUR_MACHINE = "[on your machine](../book/welcome.md#start)"
+HOW_TO_START = "../book/welcome.md#start"
+ON_YOUR_MACHINE = f"[on your machine]({HOW_TO_START})"
 
 
 def where_to_run(chapter: Chapter, syllabus: Syllabus) -> str:
