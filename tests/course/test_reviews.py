@@ -100,6 +100,20 @@ def test_before_the_choice_no_word_tells_right_from_wrong(name):
     assert len(besides_the_code) == 1
 
 
+def test_a_rival_is_drawn_without_the_page_that_only_keeps_the_worker_busy():
+    drawn = [part.text for _, part in stored("dedupe-mark/fetch-once")]
+    [rival] = [text for text in drawn if "A rival during the countdown" in text]
+    assert "example.com/b" not in rival
+
+
+def test_the_helpers_that_lesson_11_quotes_are_the_ones_that_its_exercise_imports():
+    notebook = EXERCISES["review-your-code/act-on-the-findings"][0]
+    [quoting] = [cell.source for cell in notebook.cells if "def download(" in cell.source]
+    for module in ("client.py", "backoff.py"):
+        source = (notebook.path.parent / "newscrawler" / module).read_text()
+        assert source[source.index("def ") :] in quoting
+
+
 def share_of_hits(guess):
     """How often a rule that picks one attempt of each review picks a right one."""
     return sum(guess(stored(name))[0].answer.passes for name in EXERCISES) / len(EXERCISES)

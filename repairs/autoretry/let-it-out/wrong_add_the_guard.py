@@ -6,20 +6,23 @@ With `autoretry_for`, there is no `Retry` for a guard to let through. The handle
 """
 
 from celery.exceptions import TaskPredicate
-from retrylab.crawler import RateLimited, SiteDown, mark_failed, mark_ok, site
+from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site
 
 
-@app.task(
-    autoretry_for=(SiteDown, RateLimited),
-    retry_kwargs={"countdown": 5, "max_retries": 2},
-)
-def fetch(url):
+def download(url):
     try:
-        site.get(url)
-        mark_ok(url)
-        return "done"
+        return site.get(url)
     except TaskPredicate:
         raise
-    except Exception:
+    except Exception as err:
+        print("could not fetch:", err)
+        return None
+
+
+@app.task(autoretry_for=(SiteDown, RateLimited), retry_kwargs={"max_retries": 2, "countdown": 10})
+def fetch(url):
+    if download(url) is None:
         mark_failed(url)
-        return "gave up"
+        raise NotFound(url)
+    mark_ok(url)
+    return "done"

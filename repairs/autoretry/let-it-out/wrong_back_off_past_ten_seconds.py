@@ -1,4 +1,4 @@
-"""Breaks: the retry waits 8 s
+"""Breaks: the retry waits 16 s
 Situation: A rate limit
 """
 
@@ -15,7 +15,7 @@ def download(url):
 
 @app.task(
     autoretry_for=(SiteDown, RateLimited),
-    retry_backoff=4,
+    retry_backoff=8,
     retry_jitter=False,
     retry_kwargs={"max_retries": 2},
 )

@@ -1,4 +1,4 @@
-"""Breaks: 5 s at most, but the retry waits 180 s
+"""Breaks: 10 s at most, but the retry waits 180 s
 Situation: One outage
 
 The errors reach `autoretry_for` now, but nothing sets a delay. The default is 180 s.

@@ -1,8 +1,8 @@
 """Breaks: the retry waits 180 s
 Situation: A rate limit
 
-`retry` has no option named `timeout`. It accepts the keyword, ignores it, and waits the
-default 180 s.
+`timeout` is not the delay. It reaches kombu's `publish`, where it is how long to wait for the
+broker. Nothing sets a delay, so the retry waits the default 180 s.
 """
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site

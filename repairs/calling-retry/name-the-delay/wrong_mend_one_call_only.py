@@ -1,8 +1,8 @@
 """Breaks: 5 s at most, but the retry waits 180 s
 Situation: An outage
 
-The first call is fixed, but `delay=` is not an option of `retry`. An outage still waits the
-default 180 s.
+The first call is fixed, but `delay=` does not set the delay: `countdown=` does. An outage still
+waits the default 180 s.
 """
 
 from retrylab.crawler import NotFound, RateLimited, SiteDown, mark_failed, mark_ok, site

@@ -1,5 +1,6 @@
-"""Whichever task comes first after the mark is removed fetches the page, and the other skips it.
-The cost is that a task that is killed leaves its mark for ever.
+"""The mark is removed before the retry, so attempt 2 can set it again. If a rival sets it first,
+the rival fetches the page and attempt 2 skips it. The cost is that a task that is killed leaves
+its mark for ever.
 """
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -2,7 +2,8 @@
 Situation: A duplicate a year later
 
 The claim is the only record of the fetch. Once it has expired, a duplicate fetches the page
-again.
+again. Between the two tasks, the grader ages every key by a year, which also expires the first
+task's result.
 """
 
 from retrylab.crawler import SiteDown, mark_failed, mark_ok, site

@@ -1,5 +1,5 @@
 """Neither handler catches `Retry` now. `SiteDown` gets as far as `suppress` only when the
-retries have run out, and the page then does without its icon.
+retries have run out, and the page then does without its icon, as the promises allow.
 """
 
 from contextlib import suppress

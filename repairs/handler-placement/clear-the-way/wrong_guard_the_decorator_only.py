@@ -2,6 +2,7 @@
 Situation: The icon is down once
 
 The decorator lets `Retry` through, but `suppress(Exception)` still swallows the icon's retry.
+The attempt does not stop there: it marks the URL ok, with no icon and a retry on its way.
 """
 
 from contextlib import suppress

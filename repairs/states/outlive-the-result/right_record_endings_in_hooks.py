@@ -1,3 +1,7 @@
+"""The worker calls `on_success` or `on_failure` when the task ends, and their record never
+expires. `submit` writes to another key, so it cannot overwrite a quick worker's ending.
+"""
+
 from celery import Task
 from retrylab.crawler import site
 

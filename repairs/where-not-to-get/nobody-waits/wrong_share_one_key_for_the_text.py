@@ -1,5 +1,8 @@
 """Breaks: with two pages under way
 Situation: A slow site
+
+Nobody waits, but every page goes through the same key. With two pages under way, the second
+`fetch` overwrites the text before the first `measure` reads it.
 """
 
 from retrylab.crawler import site

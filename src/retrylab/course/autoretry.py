@@ -189,7 +189,7 @@ catch_everything = Explorer(
 def _check_page(order: Order, page: Page) -> None:
     must.not_mark_failed_while_retrying(order)
     checks.retries_if_worth_it(order, page)
-    checks.waits_at_most(order, 5, after=WORTH_RETRYING)
+    checks.waits_at_most(order, 10, after=WORTH_RETRYING)
     checks.retries_at_most_twice(order)
     match checks.last_answer(order):
         case "ok":
@@ -203,7 +203,7 @@ def _check_page(order: Order, page: Page) -> None:
 
 
 _pages = functools.partial(checks.each_page, "fetch", _check_page)
-# The site asks for no more than the promised five seconds, so a repair may do as it asks.
+# The site asks for no more than the promised ten seconds, so a repair may do as it asks.
 _page = functools.partial(Page, retry_after=3)
 
 let_it_out = Exercise(

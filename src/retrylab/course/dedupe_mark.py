@@ -243,7 +243,8 @@ def _is_fetched_once(order: Order) -> None:
     page = "the page" if order.url == URL else "the other page"
     count = _pages_given(order.answers)
     happened = f"fetched {must.times(count)}" if count else "never fetched"
-    require(count == 1, f"{page} should be fetched once, but it was {happened}")
+    reason = f"{page} should be fetched once, but it was {happened}"
+    require(count == 1, reason, _tasks_for(order))
     must.mark(order, "ok")
 
 
@@ -257,7 +258,7 @@ def _one_task_fetches(order: Order, skipping: int = 0) -> None:
     found = [str(order.trace.backend[task_id]) for task_id in _tasks_for(order)[skipping:]]
     wanted = ["SUCCESS 'fetched'", *["SUCCESS 'skipped'"] * (len(found) - 1)]
     reason = f"the results should be {' and '.join(wanted)}, but they are {' and '.join(found)}"
-    require(sorted(found) == wanted, reason)
+    require(sorted(found) == wanted, reason, _tasks_for(order))
 
 
 def _has_retried(order: Order) -> None:

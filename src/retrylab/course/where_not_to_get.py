@@ -199,7 +199,7 @@ def _two_pages_with_one_held(caller: Caller) -> None:
     for url, job in jobs.items():
         found, expected = str(caller.look_up(str(job))), f"SUCCESS {SIZES[url]}"
         reason = f"the result for {short_url(url)} should be {expected}, but it is {found}"
-        require(found == expected, f"with two pages under way, {reason}")
+        require(found == expected, f"with two pages under way, {reason}", map(str, jobs.values()))
 
 
 nobody_waits = Exercise(
