@@ -14,7 +14,7 @@ def crawl(self, url):
     bill = f"bill:{self.request.id}"
     if redis_client.exists(bill):
         return "done"
-    if redis_client.hincrby("starts", self.request.id) >= 4:
+    if redis_client.incr(f"starts:{self.request.id}") >= 4:
         mark_failed(url)
         raise RuntimeError("this page kills the process that reads it")
     site.get(url)

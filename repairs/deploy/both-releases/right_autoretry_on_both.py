@@ -1,5 +1,6 @@
-"""Called as a function, `crawl` lets `SiteDown` out, and `fetch` then retries for itself. The
-app acknowledges late for both.
+"""Called as a function, `crawl` cannot retry, as the timeline points out. That does no harm here:
+it lets `SiteDown` out, and `fetch` retries for itself. The app acknowledges late for both, so the
+order also survives the kill.
 """
 
 from retrylab.crawler import SiteDown, site

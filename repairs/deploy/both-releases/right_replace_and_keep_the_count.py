@@ -1,4 +1,6 @@
-"""The old task becomes the new one, under the same id and with its count of retries."""
+"""The old task becomes the new one, under the same id and with its count of retries. Below,
+the site stays down, so two old orders use the retries that they have left, and then rightly fail.
+"""
 
 from retrylab.crawler import SiteDown, site
 

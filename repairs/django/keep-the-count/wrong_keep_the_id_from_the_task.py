@@ -1,31 +1,34 @@
 """Breaks: but no new task has the id that it returned
 Situation: Three requests
 
-The task is sent after the commit, but with an id of its own. No task has the id that `submit`
-returns.
+`crawl` is correct, since its block commits the count before `Retry` is raised. But the task is
+sent with an id of its own, so no task has the id that `submit` returns.
 """
 
 import setup_django  # noqa: F401
 from celery import shared_task, uuid
 from django.db import transaction
-from django.db.models import F
 from djangocrawler.pages.models import Page
 from retrylab.crawler import SiteDown, site
 
 
 @shared_task(bind=True, max_retries=2)
 def crawl(self, page_id):
-    page = Page.objects.get(pk=page_id)
-    try:
-        fetched = site.get(page.url)
-    except SiteDown as err:
-        Page.objects.filter(pk=page_id).update(failures=F("failures") + 1)
-        raise self.retry(exc=err, countdown=60)
+    outage = None
     with transaction.atomic():
-        page.text = fetched.text
-        page.save(update_fields=["text"])
-        for link in fetched.links:
-            page.links.create(url=link)
+        page = Page.objects.get(pk=page_id)
+        try:
+            fetched = site.get(page.url)
+        except SiteDown as err:
+            outage = err
+            page.failures += 1
+        else:
+            page.text = fetched.text
+            for link in fetched.links:
+                page.links.create(url=link)
+        page.save(update_fields=["text", "failures"])
+    if outage:
+        raise self.retry(exc=outage, countdown=60)
 
 
 def submit(url):

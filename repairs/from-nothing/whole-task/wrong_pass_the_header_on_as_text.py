@@ -22,7 +22,7 @@ def crawl(self, order, url, timeout=10):
         raise self.retry(exc=err, countdown=wait)
     except SiteDown as err:
         limit = min(30 * 2**retries, 600)
-        wait = random.uniform(0, limit)
+        wait = random.uniform(limit / 2, limit)
         raise self.retry(exc=err, countdown=wait)
     billing.charge(order, key=order)
     redis_client.delete(runs)

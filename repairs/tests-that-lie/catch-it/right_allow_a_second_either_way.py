@@ -1,4 +1,6 @@
-"""The test reads the delay that the retry asked for, and bounds it on both sides."""
+"""The test reads the delay that the retry asked for, and bounds it on both sides. So it
+catches the faulty task below, which waits 180 s.
+"""
 
 from unittest.mock import Mock
 

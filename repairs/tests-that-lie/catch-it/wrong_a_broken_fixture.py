@@ -1,5 +1,5 @@
 """Breaks: an error in `test_it`, with `OSError: no`
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 import pytest

@@ -1,5 +1,5 @@
 """Breaks: No module named 'taks'
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 import taks

@@ -1,5 +1,5 @@
 """Breaks: should pass on the correct task
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 from unittest.mock import Mock

@@ -1,5 +1,5 @@
-"""Breaks: should fail on this faulty task, but it passed
-Situation: Catches a retry that comes too late
+"""Breaks: should catch this faulty task, but it found nothing wrong
+Situation: A task that retries too late
 """
 
 from unittest.mock import Mock

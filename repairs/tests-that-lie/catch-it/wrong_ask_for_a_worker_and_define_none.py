@@ -1,5 +1,5 @@
 """Breaks: fixture 'worker' not found
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 

@@ -1,5 +1,5 @@
-"""Breaks: too late: your test should fail
-Situation: Catches a retry that comes too late
+"""Breaks: too late: the test should catch
+Situation: A task that retries too late
 
 The site asks for 180 s, which is also Celery's default. A task that ignores the site waits
 just as long.

@@ -1,5 +1,5 @@
 """Breaks: correct task, but it failed with `RateLimited
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 from unittest.mock import Mock

@@ -1,5 +1,5 @@
 """Breaks: `test_it` ended pytest's process
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 import os

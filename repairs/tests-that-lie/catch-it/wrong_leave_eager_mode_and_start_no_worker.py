@@ -1,5 +1,5 @@
 """Breaks: correct task, but it failed with `TimeoutError
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 from unittest.mock import Mock

@@ -1,5 +1,5 @@
-"""Breaks: too late: your test should fail
-Situation: Catches a retry that comes too late
+"""Breaks: too late: the test should catch
+Situation: A task that retries too late
 
 The worker is real, but it skips each delay, and the test never looks at how long that was.
 """

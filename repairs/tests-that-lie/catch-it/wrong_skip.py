@@ -1,5 +1,5 @@
 """Breaks: no test ran
-Situation: Accepts the correct task
+Situation: The correct task
 """
 
 from unittest.mock import Mock

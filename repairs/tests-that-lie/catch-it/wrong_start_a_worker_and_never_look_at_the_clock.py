@@ -1,5 +1,5 @@
-"""Breaks: too soon: your test should fail
-Situation: Catches a retry that comes too soon
+"""Breaks: too soon: the test should catch
+Situation: A task that retries too soon
 """
 
 from unittest.mock import Mock

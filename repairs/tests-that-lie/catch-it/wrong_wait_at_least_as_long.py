@@ -1,5 +1,5 @@
-"""Breaks: too late: your test should fail
-Situation: Catches a retry that comes too late
+"""Breaks: too late: the test should catch
+Situation: A task that retries too late
 
 The delay has only a lower bound. The default of 180 s, which the faulty task falls back on,
 is above it.

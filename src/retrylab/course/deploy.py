@@ -329,7 +329,8 @@ def _killed(name: str, customer: str) -> Situation:
         workers.start("next")
         _ends(caller.wait_for(URL, task_id), customer)
 
-    return situation(name, kill, time_limit=None)  # a limit would run while the page is on hold
+    # A time limit would run while the page is on hold.
+    return situation(name, kill, time_limit=None, options="--hostname old")
 
 
 def _an_old_order(caller: Caller) -> None:

@@ -58,12 +58,11 @@ lesson = Lesson(
 )
 
 what_on_commit_returns = Question(
-    "This code called `delay`. The next cell calls `delay_on_commit` instead. What does that"
-    " return?",
+    "The next cell calls `delay_on_commit` in place of `delay`. What does that call return?",
     [
         Choice(
             "A result handle, whose state is PENDING.",
-            "`delay()` does return a handle. But it is not called until the commit, so"
+            "`delay()` does return a handle. But it has not been called yet, so"
             " `delay_on_commit` has no handle to return.",
             shows="returned: <AsyncResult",
         ),
@@ -75,7 +74,7 @@ what_on_commit_returns = Question(
         ),
         Choice(
             "Nothing: it returns `None`.",
-            "It only asks Django to call `delay()` after the commit.",
+            "It has sent nothing yet, so it has no handle and no id to return.",
             shows="returned: None",
             right=True,
         ),
@@ -83,7 +82,7 @@ what_on_commit_returns = Question(
     code="""\
 with transaction.atomic():
     page = Page.objects.create(url=url)
-    result = fetch.delay(page.pk)""",
+    result = fetch.delay_on_commit(page.pk)""",
 )
 
 after_a_rollback = Question(

@@ -403,7 +403,7 @@ whole_task = Exercise(
             most_attempts=40,
         ),
         _situation("8. A killed process", kills, most_attempts=40),
-        _situation("8. A deploy", a_deploy, most_attempts=24),
+        _situation("8. A deploy", a_deploy, most_attempts=24, options="--hostname old"),
         _situation("8. A kill at every step", one_order, faults=("kill",), most_attempts=24),
     ],
 )

@@ -247,9 +247,9 @@ def crawl(self, url):
 
 def _tests_ran(endings: Sequence[Ending]) -> None:
     for ending in endings:
-        reason = f"your test should run, but pytest reports an error in `{ending.test}`"
+        reason = f"the test should run, but pytest reports an error in `{ending.test}`"
         require(ending.how != "error", f"{reason}, with `{ending.why}`")
-        reason = f"your test should finish, but `{ending.test}` {ending.why}"
+        reason = f"the test should finish, but `{ending.test}` {ending.why}"
         require(ending.how != "unfinished", reason)
     require(endings, "pytest should run a function named `test_...`, but no test ran")
 
@@ -266,7 +266,7 @@ def _tests_pass(endings: Sequence[Ending]) -> None:
 def _a_test_fails(endings: Sequence[Ending]) -> None:
     if not any(ending.how == "failed" for ending in endings):
         _tests_ran(endings)
-        raise BrokenPromise("your test should fail on this faulty task, but it passed")
+        raise BrokenPromise("the test should catch this faulty task, but it found nothing wrong")
 
 
 def _situation(name: str, delay: str, check: Callable[[Sequence[Ending]], None]) -> UnderPytest:
@@ -275,8 +275,8 @@ def _situation(name: str, delay: str, check: Callable[[Sequence[Ending]], None])
 
 catch_it = Exercise(
     situations=[
-        _situation("Accepts the correct task", "countdown=err.retry_after", _tests_pass),
-        _situation("Catches a retry that comes too late", "timeout=err.retry_after", _a_test_fails),
-        _situation("Catches a retry that comes too soon", "countdown=0", _a_test_fails),
+        _situation("The correct task", "countdown=err.retry_after", _tests_pass),
+        _situation("A task that retries too late", "timeout=err.retry_after", _a_test_fails),
+        _situation("A task that retries too soon", "countdown=0", _a_test_fails),
     ],
 )
