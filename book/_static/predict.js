@@ -53,7 +53,16 @@ document.addEventListener("DOMContentLoaded", () => {
   // What a link from another page, or printing, has shown is not remembered: its questions wait.
   const remembered = () => [...pauses.map(({name}) => progress.hasPassed(name)), false].indexOf(false);
   const remember = count => progress.pass(pauses.slice(0, count).map(({name}) => name));
-  const end = new IntersectionObserver(seen => seen.at(-1).isIntersecting && progress.finish());
+
+  // A lesson is finished with its review or, if it has none, when the reader reaches its end.
+  const attempts = [...article.querySelectorAll(".rl-review fieldset")];
+  const end = new IntersectionObserver(seen => seen.at(-1).isIntersecting && !attempts.length && progress.finish());
+  for (const attempt of attempts) {
+    attempt.addEventListener("change", () => {
+      const isNew = progress.state(progress.lesson.slug) !== "finished";
+      if (isNew && attempts.every(each => each.querySelector(":checked"))) progress.finish();
+    });
+  }
 
   function update(count = passed) {
     passed = Math.min(Math.max(passed, count), pauses.length);

@@ -46,7 +46,7 @@
     const length = `${counted(count, "lesson")}, about ${counted(minutes, "minute")}`;
     write("#score", `You got ${questions.length - missed.length} of ${questions.length} right.`);
     write("#advice", missed.length ? `Recommended: ${length}`
-      : count ? `That leaves what the quiz does not test: ${length}`
+      : count ? `You can skip what the quiz tests. To go further, take the rest: ${length}`
       : "The quiz has no lesson to recommend.");
     result.querySelector("#take-route").hidden = !count;
   }

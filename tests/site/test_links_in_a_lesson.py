@@ -37,6 +37,9 @@ def test_each_symptom_leads_to_its_section_with_nothing_held_back(site, visit, c
         expect(heading).to_be_in_viewport()
         assert words(heading.inner_text()) == words(symptom.section.heading)
         assert page.locator("section:target").evaluate(HELD_BACK) == []
+        cause = page.locator(".causes li:visible", has_text=symptom.text.replace("`", "")).first
+        expect(cause).to_be_in_viewport(ratio=0.99)
+        assert words(symptom.cause) in words(cause.inner_text())
 
 
 @every_lesson
@@ -105,6 +108,7 @@ def test_the_list_leads_to_a_section_and_leaves_its_question_open(site, visit, s
     expect(page.locator("#re-raising-ignore > h2")).to_be_in_viewport()
     expect(page.locator("#re-raising-ignore .rl-question")).to_be_visible()
     expect(page.locator("#timeline-only-ignore")).to_be_hidden()
+    expect(page.locator(".causes:visible")).to_have_count(0)
 
     box = page.locator(".section-list summary").bounding_box()
     page.mouse.click(box["x"] + 20, box["y"] + 10)  # a locator would first scroll the page

@@ -97,11 +97,14 @@ def test_a_link_to_a_section_shows_its_own_results_and_no_later_ones(site, fresh
     expect(page.locator("#take-away > h2")).to_be_hidden()
 
 
-def test_a_reader_who_jumps_within_a_lesson_still_finishes_it(site, fresh):
+def test_a_lesson_is_finished_by_its_review_and_not_by_a_jump_to_its_end(site, fresh):
     page = fresh(site.address(LESSON))
     page.evaluate("location.hash = 'take-away'")
     expect(page.locator("#take-away > h2")).to_be_in_viewport()
     page.locator(".prev-next-footer").scroll_into_view_if_needed()
+    for reject in page.locator(".rl-review [value=reject]").all():
+        expect(page.locator(".bd-docs-nav .started")).to_have_count(1)
+        reject.check()
     expect(page.locator(".route-panel")).to_contain_text("1 of")
 
 

@@ -11,6 +11,8 @@ PAGES = {lesson.number: f"notebooks/{lesson.path.stem}" for lesson in COURSE.les
 
 def read_to_the_end(page):
     page.get_by_role("button", name="Show the whole lesson").click()
+    for reject in page.locator(".rl-review [value=reject]").all():
+        reject.check()
     page.locator(".prev-next-footer").scroll_into_view_if_needed()
     expect(page.locator(".bd-docs-nav a.current .finished")).to_have_count(1)
 

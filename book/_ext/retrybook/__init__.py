@@ -8,6 +8,7 @@ from sphinx.environment import BuildEnvironment
 from retrybook import (
     anchors,
     assets,
+    causes,
     excerpts,
     inserts,
     lesson_pages,
@@ -34,6 +35,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("source-read", inserts.expand)
     app.connect("source-read", anchors.link_pictures, priority=600)
     app.connect("doctree-resolved", anchors.name_headings)
+    app.connect("doctree-resolved", causes.add_to_sections)
     app.connect("html-collect-pages", sharing.add_root)
     app.connect("html-page-context", sharing.describe, priority=400)  # before sphinxext-opengraph
     app.connect("html-page-context", sharing.drop_empty_address, priority=900)

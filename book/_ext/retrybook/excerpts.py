@@ -2,21 +2,16 @@
 
 import json
 import re
-import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag
 from sphinx.application import Sphinx
 
+from retrybook.causes import causes_in
 from retrybook.syllabus import course_of
-from retrybook.symptoms import error_texts
-from retrylab.learner.chapter import Chapter
-from retrylab.learner.symptoms import Section, section_named, sections_of, symptoms_of
 
 EXCERPTS = "excerpts.js"
-LOG_LINES = "book/log_lines.toml"
 ABOUT = "meta[property='og:title'], meta[name=description]"
 # A sentence, with those that follow it if it is too short to stand alone.
 SENTENCE = re.compile(r"\S.{60,}?[.?!](?= [A-Z])|\S.*")
@@ -25,7 +20,7 @@ SPOILERS = "section > details, .rl-review"
 # Figures repeat the lesson's code and words many times, which would double the script's weight.
 CLUTTER = ".rl, .picture-link, .how-to-run, .linenos, .headerlink, .toctree-wrapper, summary"
 # A symptom is found in the section that explains it, and not a second time in the index.
-REPEATED = "#symptom-index table, .section-number, thead"
+REPEATED = "#symptom-index table, .causes, .section-number, thead"
 
 
 def add_scripts(app: Sphinx, page: str, *_: object) -> None:
@@ -37,40 +32,20 @@ def add_scripts(app: Sphinx, page: str, *_: object) -> None:
 def write(app: Sphinx, error: Exception | None) -> None:
     if error:
         return
-    lessons = {f"notebooks/{each.path.stem}": each for each in course_of(app).lessons}
+    lessons = [f"notebooks/{each.path.stem}" for each in course_of(app).lessons]
     pages: dict[str, dict[str, Any]] = {}
     for name in [*lessons, *sorted(app.env.found_docs - set(lessons))]:
         html = Path(app.outdir, f"{name}.html").read_text(encoding="utf-8")
         page = BeautifulSoup(html, "html.parser")
         about = " ".join(str(tag["content"]) for tag in page.select(ABOUT))
-        symptoms = list(_symptoms(app, name, lessons[name])) if name in lessons else []
+        symptoms = [_plain(each) for each in causes_in(app, name)]
         pages[name] = {"about": about, "sections": _sections(page), "symptoms": symptoms}
     script = f"const EXCERPTS = {json.dumps(pages, ensure_ascii=False, separators=(',', ':'))};\n"
     Path(app.outdir, "_static", EXCERPTS).write_text(script, encoding="utf-8")
 
 
-def _symptoms(app: Sphinx, page: str, chapter: Chapter) -> Iterator[dict[str, Any]]:
-    """Yield a lesson's symptoms, and then the lines of Celery's log that it explains."""
-
-    def id_of(section: Section | None) -> str:
-        slugs = app.env.metadata[page].get("myst_slugs", {})
-        return str(slugs[section.slug][1]) if section and section.slug in slugs else ""
-
-    for symptom in symptoms_of(chapter):
-        yield {
-            "text": symptom.text.replace("`", ""),
-            "errors": error_texts(symptom.text),
-            "cause": symptom.cause.replace("`", ""),
-            "id": id_of(symptom.section),
-        }
-    for line in tomllib.loads(Path(app.srcdir, LOG_LINES).read_text(encoding="utf-8"))["lines"]:
-        if line["lesson"] == chapter.slug:
-            yield {
-                "prints": line["prints"],
-                "routine": line.get("routine", False),
-                "cause": line["means"].replace("`", ""),
-                "id": id_of(section_named(line["section"], sections_of(chapter))),
-            }
+def _plain(cause: dict[str, Any]) -> dict[str, Any]:
+    return cause | {key: cause[key].replace("`", "") for key in ("text", "cause") if key in cause}
 
 
 def _sections(page: Tag) -> list[dict[str, Any]]:

@@ -1,0 +1,59 @@
+"""The symptoms and log lines that each section of a lesson explains."""
+
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from markupsafe import Markup
+from sphinx.application import Sphinx
+
+from retrybook.syllabus import course_of
+from retrybook.symptoms import error_texts
+from retrylab.draw.markup import prose
+from retrylab.learner.symptoms import Section, section_named, sections_of, symptoms_of
+
+LOG_LINES = "book/log_lines.toml"
+BOX = Markup('<div class="causes"><p>What this section explains</p><ul>{}</ul></div>')
+ITEM = Markup("<li>{}{}</li>")
+
+
+def causes_in(app: Sphinx, page: str) -> Iterator[dict[str, Any]]:
+    """Yield a lesson's symptoms, and then the lines of Celery's log that it explains."""
+    chapter = next((c for c in course_of(app).lessons if page == f"notebooks/{c.path.stem}"), None)
+    if not chapter:
+        return
+
+    def id_of(section: Section | None) -> str:
+        slugs = app.env.metadata[page].get("myst_slugs", {})
+        return str(slugs[section.slug][1]) if section and section.slug in slugs else ""
+
+    for symptom in symptoms_of(chapter):
+        yield {
+            "text": symptom.text,
+            "errors": error_texts(symptom.text),
+            "cause": symptom.cause,
+            "id": id_of(symptom.section),
+        }
+    for line in tomllib.loads(Path(app.srcdir, LOG_LINES).read_text(encoding="utf-8"))["lines"]:
+        if line["lesson"] == chapter.slug:
+            yield {
+                "prints": line["prints"],
+                "routine": line.get("routine", False),
+                "cause": line["means"],
+                "id": id_of(section_named(line["section"], sections_of(chapter))),
+            }
+
+
+def add_to_sections(app: Sphinx, doctree: nodes.document, page: str) -> None:
+    """List the causes under each section's heading. They show only when a link leads there."""
+    causes = list(causes_in(app, page))
+    for section in list(doctree.findall(nodes.section)):
+        if own := [_item(each) for each in causes if each["id"] in section["ids"]]:
+            section.insert(1, nodes.raw("", str(BOX.format(Markup().join(own))), format="html"))
+
+
+def _item(cause: dict[str, Any]) -> Markup:
+    seen = Markup("<b>{}</b> ").format(prose(cause["text"])) if "text" in cause else ""
+    return ITEM.format(seen, prose(cause["cause"]))
