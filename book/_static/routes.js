@@ -139,7 +139,7 @@ document.addEventListener("DOMContentLoaded", () => {
       const back = progress.resume(), after = course.lessons[course.lessons.indexOf(lesson) + 1];
       above = [element("span", {}, "Not on your route")];
       if (back) {
-        above.push(pageLink(lessonOf(back).page, "Back to it"));
+        above.push(pageLink(lessonOf(back).page, "Back to route"));
         ways = [stepTo("right", `Back to your route: ${where(route.lessons.indexOf(back))}`, back)];
         const onward = after ? [" In the whole course, the next one is ", lessonLink(after.slug), "."] : [];
         below = [element("p", {}, `This lesson is not on your route, “${route.title}”.`, ...onward)];

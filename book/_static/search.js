@@ -52,7 +52,7 @@
     sections.map((section, n) => {
       const own = symptoms.filter(({id}) => (id || sections[0].id) === section.id);
       // A pasted error gets a cause only from a symptom that quotes it.
-      const told = own.filter(({text}) => text && !isPasted).map(({text, cause}) => ({text, cause}));
+      const told = own.filter(({errors}) => errors && !isPasted).map(({text, cause}) => ({text, cause}));
       // In this order, so that a symptom wins a tie, and prose wins over code.
       const passages = [...told, ...[...section.prose, ...section.lines].map(text => ({text}))];
       const counts = new Map();

@@ -16,7 +16,7 @@ from retrylab.learner.symptoms import Section, section_named, sections_of, sympt
 
 LOG_LINES = "book/log_lines.toml"
 BOX = Markup('<div class="causes"><p>What this section explains</p><ul>{}</ul></div>')
-ITEM = Markup("<li>{}{}</li>")
+ITEM = Markup("<li><b>{}</b> {}</li>")
 
 
 def causes_in(app: Sphinx, page: str) -> Iterator[dict[str, Any]]:
@@ -39,6 +39,7 @@ def causes_in(app: Sphinx, page: str) -> Iterator[dict[str, Any]]:
     for line in tomllib.loads(Path(app.srcdir, LOG_LINES).read_text(encoding="utf-8"))["lines"]:
         if line["lesson"] == chapter.slug:
             yield {
+                "text": line["text"],
                 "prints": line["prints"],
                 "routine": line.get("routine", False),
                 "cause": line["means"],
@@ -50,10 +51,10 @@ def add_to_sections(app: Sphinx, doctree: nodes.document, page: str) -> None:
     """List the causes under each section's heading. They show only when a link leads there."""
     causes = list(causes_in(app, page))
     for section in list(doctree.findall(nodes.section)):
-        if own := [_item(each) for each in causes if each["id"] in section["ids"]]:
-            section.insert(1, nodes.raw("", str(BOX.format(Markup().join(own))), format="html"))
-
-
-def _item(cause: dict[str, Any]) -> Markup:
-    seen = Markup("<b>{}</b> ").format(prose(cause["text"])) if "text" in cause else ""
-    return ITEM.format(seen, prose(cause["cause"]))
+        own = [each for each in causes if each["id"] in section["ids"]]
+        # A symptom and a line of the log can share a cause, which is then given once.
+        texts = {each["cause"]: each["text"] for each in reversed(own)}
+        items = [ITEM.format(prose(texts[cause]), prose(cause)) for cause in reversed(texts)]
+        if items:
+            box = BOX.format(Markup().join(items))
+            section.insert(1, nodes.raw("", str(box), format="html"))

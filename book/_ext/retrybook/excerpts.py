@@ -45,7 +45,7 @@ def write(app: Sphinx, error: Exception | None) -> None:
 
 
 def _plain(cause: dict[str, Any]) -> dict[str, Any]:
-    return cause | {key: cause[key].replace("`", "") for key in ("text", "cause") if key in cause}
+    return cause | {key: cause[key].replace("`", "") for key in ("text", "cause")}
 
 
 def _sections(page: Tag) -> list[dict[str, Any]]:
