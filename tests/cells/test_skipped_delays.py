@@ -35,10 +35,10 @@ def alive():
 def limited():
     return "done"
 """
-# kombu's default is a scan every 100 s. These make it every 6.
+# kombu's default is a scan every 100 s. These make it every second.
 VISIBILITY = """\
 app.conf.broker_transport_options = {
-    "visibility_timeout": %d, "unacked_restore_interval": 0.5, "unacked_restore_throttle": 12
+    "visibility_timeout": %d, "unacked_restore_interval": 0.5, "unacked_restore_throttle": 2
 }
 """
 
@@ -86,8 +86,8 @@ STORIES = {
         ["hand_over: get() returned 'now'", "takes say, attempt 1, and holds it"],
     ),
     "past the visibility timeout": (
-        VISIBILITY % 3,
-        "say.apply_async(['twice'], countdown=9)",
+        VISIBILITY % 10,  # put back once, between 10 and 11 s, whenever the scans began
+        "say.apply_async(['twice'], countdown=16)",
         ["visibility timeout: the message is put back", "returns 'twice'", "returns 'twice'"],
     ),
     "within the visibility timeout": (
