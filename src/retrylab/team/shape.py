@@ -65,7 +65,7 @@ def problems(chapter: Chapter) -> Iterator[str]:
                 yield str(error)
             else:
                 if isinstance(found, Question):
-                    yield from _misquoted(name, found, cells[:index])
+                    yield from _misquoted(name, found, cells, index)
             if kind is Exercise and shown_solution(cells, index) is None:
                 yield (
                     f"The exercise {name} has no solution. After it, add a Markdown cell with "
@@ -73,12 +73,16 @@ def problems(chapter: Chapter) -> Iterator[str]:
                 )
 
 
-def _misquoted(name: str, question: Question, earlier: list[Any]) -> Iterator[str]:
-    code = [cell for cell in earlier if cell["cell_type"] == "code"]
+def _misquoted(name: str, question: Question, cells: list[Any], index: int) -> Iterator[str]:
+    code = [cell for cell in cells[:index] if cell["cell_type"] == "code"]
     shown = "\n".join(f"{cell['source']}\n{output_text(cell.get('outputs', []))}" for cell in code)
+    shown += "".join(f"\n{cell['source']}" for cell in cells[index + 1 : index + 2])
     for line in map(str.strip, question.code.splitlines()):
         if line != "..." and line not in shown:
-            yield f"The `code` of {name} has the line `{line}`, which no cell before it shows."
+            yield (
+                f"The `code` of {name} has the line `{line}`, which is in no cell before it, "
+                "nor in the cell that answers it."
+            )
 
 
 def _dead_links(chapter: Chapter, cells: list[Any]) -> Iterator[str]:
