@@ -190,10 +190,8 @@ who_can_read = Question(
     code="""\
 app = Celery(broker="amqp://localhost", backend="rpc://")
 ...
-state_in_another_thread(result.id)  # first: a new handle
-result.get(timeout=10)
-result.state                        # second: the caller's own handle
-state_of(result.id)                 # third: a new handle, in this thread""",
+def state_of(task_id):
+    return app.AsyncResult(task_id).state""",
 )
 
 
