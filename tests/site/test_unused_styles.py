@@ -25,6 +25,11 @@ CHANGED_BY = """whole => {
     return looks().filter((value, index) => value !== before[index]);
 }"""
 STILL = "*, ::before, ::after { transition: none !important; font-family: serif !important }"
+# Chromium may keep an outdated style for what is folded or hidden until found.
+UNFOLD = """() => {
+    for (const part of document.querySelectorAll("[hidden=until-found]")) part.hidden = false;
+    for (const fold of document.querySelectorAll("article details")) fold.open = true;
+}"""
 
 
 @pytest.mark.parametrize(
@@ -35,6 +40,7 @@ def test_a_page_looks_as_it_does_with_the_whole_theme(site, visit, name, viewpor
     assert (site.folder / "_static" / SHEET).stat().st_size < len(WHOLE.read_bytes()) / 3
     page = visit(site.address(name), viewport).page
     page.add_style_tag(content=STILL)
+    page.evaluate(UNFOLD)
     page.locator(".theme-switch-button:visible").hover()
     page.locator(".tooltip.show").wait_for()  # which a script has made
     assert page.evaluate(CHANGED_BY, WHOLE.read_text()) == []
