@@ -15,7 +15,8 @@ def joined_streams(outputs):
     """Join neighbouring pieces of one stream, which the kernel splits by the clock."""
     for stream, pieces in groupby(outputs, lambda output: output.get("name")):
         if stream:
-            yield {"output_type": "stream", "text": "".join(piece.text for piece in pieces)}
+            text = "".join(piece.text for piece in pieces)
+            yield nbformat.v4.new_output("stream", name=stream, text=text)
         else:
             yield from pieces
 
@@ -40,14 +41,14 @@ class Kernel:
             source, output_hook=collect, timeout=120, stop_on_error=False
         )
         # A live note starts empty, and its text comes in an update.
-        return [output for output in found if output.get("data") != {}]
+        return list(joined_streams(output for output in found if output.get("data") != {}))
 
     def run(self, source):
         """The text that a cell shows. The cell must not raise."""
         outputs = self.outputs(source)
         errors = [output.traceback for output in outputs if output.output_type == "error"]
         assert not errors, "\n".join(errors[0])
-        return output_text(joined_streams(outputs)).strip()
+        return output_text(outputs).strip()
 
     def error(self, source):
         """The traceback that a cell shows. The cell must raise."""
