@@ -64,8 +64,9 @@ def test_the_setting_comes_before_the_remote(edition):
 def test_an_edition_inside_our_clone_does_not_take_its_remote(edition, monkeypatch):
     git(edition.parent, "init")
     git(edition.parent, "remote", "add", "origin", "https://example.com/retrylab.git")
+    syllabus = read_syllabus(edition)
     monkeypatch.setattr("retrylab.learner.syllabus.OURS", edition.parent)
-    assert commands.TEAMS_CLONE not in commands.invitation(read_syllabus(edition))
+    assert commands.TEAMS_CLONE not in commands.invitation(syllabus)
 
 
 @pytest.mark.parametrize("name", ["it's $HOME", "two words"])

@@ -90,7 +90,7 @@ def test_a_new_lesson_is_recorded_and_our_standard_is_only_advice(edition):
             MODULE,
             "    ],\n)",
             "    ],\n    code='mail(1)',\n)",
-            r"the line `mail\(1\)`, which no cell",
+            r"the line `mail\(1\)`, which is in no cell",
         ),
         (MODULE, ", right=True", "", "has 0 choices with `right=True`"),
         (MODULE, '"mails: 0"', '"mails: (0"', "is not a regular expression"),
