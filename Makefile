@@ -98,7 +98,7 @@ test-project: $(EVERYTHING) ## Only test real_worker, in the test's own process
 	$(SERIAL_PYTEST) tests/project/test_real_worker.py
 
 test-docker: $(EVERYTHING) ## Test the containers, and every notebook on the containerised worker
-	$(SERIAL_PYTEST) -rs tests/containers
+	$(SERIAL_PYTEST) -rs tests/containers $(ARGS)
 
 # `make test` and `make test-slow` have checked the pinned Celery.
 PINNED_CELERY = $(shell sed -n 's/^celery==//p' constraints.txt)
