@@ -12,5 +12,7 @@ def open_notebooks() -> set[Path]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, KeyError):
             if "ipykernel_launcher" in process.cmdline():
-                paths.add(Path(process.environ()["JPY_SESSION_NAME"]).resolve())
+                path = Path(process.environ()["JPY_SESSION_NAME"])
+                # A bare name is of a file in the kernel's folder, and not in ours.
+                paths.add((path if path.is_absolute() else process.cwd() / path).resolve())
     return paths
