@@ -9,7 +9,7 @@ from docutils import nodes
 from markupsafe import Markup
 from sphinx.application import Sphinx
 
-from retrybook.syllabus import course_of
+from retrybook.syllabus import lesson_on
 from retrybook.symptoms import error_texts
 from retrylab.draw.markup import prose
 from retrylab.learner.symptoms import Section, section_named, sections_of, symptoms_of
@@ -21,7 +21,7 @@ ITEM = Markup("<li><b>{}</b> {}</li>")
 
 def causes_in(app: Sphinx, page: str) -> Iterator[dict[str, Any]]:
     """Yield a lesson's symptoms, and then the lines of Celery's log that it explains."""
-    chapter = next((c for c in course_of(app).lessons if page == f"notebooks/{c.path.stem}"), None)
+    chapter = lesson_on(app, page)
     if not chapter:
         return
 

@@ -12,7 +12,7 @@ from pygments.token import Keyword
 from sphinx.application import Sphinx
 
 from retrybook.run_links import where_to_run
-from retrybook.syllabus import course_of
+from retrybook.syllabus import course_of, lesson_on
 from retrybook.team_prose import for_the_site
 from retrylab.learner.selection import adapted_notebook
 
@@ -47,7 +47,7 @@ class CellLexer(Lexer):
 
 def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     syllabus = course_of(app)
-    chapter = next((c for c in syllabus.lessons if docname == f"notebooks/{c.path.stem}"), None)
+    chapter = lesson_on(app, docname)
     if not chapter:
         return
     notebook = adapted_notebook(chapter, syllabus)

@@ -8,7 +8,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from sphinx.application import Sphinx
 
 from retrybook.run_links import HOW_TO_START
-from retrybook.syllabus import course_of
+from retrybook.syllabus import lesson_on
 from retrylab.learner.chapter import EXERCISE, uses
 from retrylab.notebook.review import stored_review
 
@@ -21,8 +21,7 @@ ON_THE_SITE = (
 
 
 def add(app: Sphinx, docname: str, source: list[str]) -> None:
-    lessons = course_of(app).lessons
-    chapter = next((each for each in lessons if docname == f"notebooks/{each.path.stem}"), None)
+    chapter = lesson_on(app, docname)
     if not chapter:
         return
     notebook = json.loads(source[0])

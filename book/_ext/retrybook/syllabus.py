@@ -10,6 +10,7 @@ import yaml
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
+from retrylab.learner.chapter import Chapter
 from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
 
 AS_IN_JUPYTERLAB = ("strikethrough", "tasklist")
@@ -22,6 +23,11 @@ def course_of(app: Sphinx) -> Syllabus:
     """Read the source's course.toml, or else that of the edition that `retrylab book` names."""
     source = Path(app.srcdir)
     return _read(source if (source / COURSE_FILE).exists() else Path(os.environ["RETRYLAB_COURSE"]))
+
+
+def lesson_on(app: Sphinx, page: str) -> Chapter | None:
+    """Find the lesson that this page shows, if it shows one."""
+    return next((c for c in course_of(app).lessons if page == f"notebooks/{c.path.stem}"), None)
 
 
 def configure(app: Sphinx, config: Config) -> None:
