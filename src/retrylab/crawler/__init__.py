@@ -1,16 +1,21 @@
 """The course's one story: a scripted web site, and a crawler's bookkeeping.
 
 The site uses no network. You tell it how to answer, and what tasks ask of it shows in the timeline.
+On a plain worker, the records are in `crawler.sqlite3`, in the working directory.
 """
 
 import json
+import os
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from retrylab.cells.redis_client import unrecorded_client
+from celery import current_task
+
 from retrylab.crawler import billing, story
 from retrylab.crawler import picture as picture  # registers the rows of the crawler's events
+from retrylab.crawler.store import bookkeeping, is_plain_celery, record_for_task, site_records
 from retrylab.errors import LabError
 from retrylab.record.describe import without_secrets
 from retrylab.record.recorder import current_recorder
@@ -53,7 +58,7 @@ class TimedOut(SiteDown):
 class RateLimited(FetchError):
     """429. Worth another try, in `retry_after` seconds."""
 
-    retry_after: float = 1
+    retry_after: float | str | None = 1  # as in the header: seconds, a date, or missing
 
 
 class NotFound(FetchError):
@@ -74,7 +79,7 @@ class Site:
         url: str,
         *answers: str,
         links: Sequence[str] = (),
-        retry_after: float = 1,
+        retry_after: float | str | None = 1,
         seconds: float = 1,
     ) -> None:
         """Set how each request for `url` is answered, and forget its past requests and its mark.
@@ -86,12 +91,13 @@ class Site:
         """
         if unknown := [answer for answer in answers if answer not in ANSWERS]:
             raise LabError(f"The site cannot answer {unknown[0]!r}: use {', '.join(ANSWERS)}.")
-        if current_recorder().strand == ev.WORKER:
+        if not is_plain_celery() and current_recorder().strand == ev.WORKER:
             return  # the worker is importing a cell, which the notebook runs too
         script = [answers or ["ok"], list(links), retry_after, seconds]
-        current_namespace().redis.hset(scope_key("scripts"), url, json.dumps(script))
-        current_namespace().redis.hdel(scope_key("requests"), url)
-        unrecorded_client().hdel("status", url)
+        client, scripts, requests = site_records()
+        client.hset(scripts, url, json.dumps(script))
+        client.hdel(requests, url)
+        bookkeeping().hdel("status", url)
 
     def get(self, url: str, timeout: float | None = None) -> Page:
         """Fetch a page. One with no script is always `ok`.
@@ -101,17 +107,16 @@ class Site:
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         before_command("the request")
-        recorder = current_recorder()
-        client = current_namespace().redis
-        script = client.hget(scope_key("scripts"), url)
+        client, scripts, requests = site_records()
+        script = client.hget(scripts, url)
         answers, links, retry_after, seconds = json.loads(script or '[["ok"], [], 1, 1]')
-        number = client.hincrby(scope_key("requests"), url)
+        number = client.hincrby(requests, url)
         answer = answers[min(number, len(answers)) - 1]
         late = timeout is not None and (
             answer == "hang" or (answer == "slow" and seconds > timeout)
         )
         takes = timeout if late else seconds if answer == "slow" else 0
-        _record_for_task(story.Requested(_masked(url), "hang" if late else answer, takes or 0))
+        record_for_task(story.Requested(_masked(url), "hang" if late else answer, takes or 0))
         if late and timeout:
             time.sleep(timeout)
             raise TimedOut(f"no answer within {timeout:g} s")
@@ -130,21 +135,27 @@ class Site:
                 time.sleep(seconds)
             case "hang":
                 time.sleep(3600)
+            case "hold" if is_plain_celery():
+                raise LabError("Only the lab can `hold` a request: on a plain worker, use `slow`.")
             case "hold":
+                recorder = current_recorder()
                 client.hset(scope_key("held"), recorder.strand, url)
-                _record_for_task(ev.Paused(_masked(url)))
+                record_for_task(ev.Paused(_masked(url)))
                 while not client.blpop(scope_key("release", recorder.strand), 1):
                     pass
                 wall_clock.catch_up(current_namespace())  # delays are skipped while it is held
-                _record_for_task(story.PageArrived(_masked(url)))
-            case "kill" if recorder.stamp:
+                record_for_task(story.PageArrived(_masked(url)))
+            case "kill" if is_plain_celery() and current_task:
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "kill" if current_recorder().stamp:
                 kill_this_process(current_namespace())
         return Page(url, f"The page at {url}", links)
 
     @explaining_lost_redis()
     def requests(self, url: str) -> int:
         """Count the requests for `url` since it was scripted."""
-        count = int(current_namespace().redis.hget(scope_key("requests"), url) or 0)
+        client, _, requests = site_records()
+        count = int(client.hget(requests, url) or 0)
         _record_look(url, f"{count} requests")
         return count
 
@@ -187,15 +198,15 @@ def mark_failed(url: str) -> None:
 def status(url: str) -> str | None:
     """Return the URL's latest mark: `ok`, `failed` or None."""
     before_command("reading the mark")
-    mark: str | None = unrecorded_client().hget("status", url)
+    mark: str | None = bookkeeping().hget("status", url)
     _record_look(url, str(mark))
     return mark
 
 
 def _mark(url: str, mark: str) -> None:
     before_command("the mark")
-    _record_for_task(story.Marked(_masked(url), mark))  # first, so it is recorded before it is seen
-    unrecorded_client().hset("status", url, mark)
+    record_for_task(story.Marked(_masked(url), mark))  # first, so it is recorded before it is seen
+    bookkeeping().hset("status", url, mark)
 
 
 def _masked(url: str) -> str:
@@ -207,12 +218,6 @@ def _held_at(url: str, paused: dict[str, str]) -> list[str]:
     """Return the strands that wait for `url`, even if it is masked in the trace."""
     urls = current_namespace().redis.hgetall(scope_key("held")) if paused else {}
     return [s for s, gate in paused.items() if gate != ev.CRASH_TEST and urls.get(s) == str(url)]
-
-
-def _record_for_task(event: ev.Event) -> None:
-    recorder = current_recorder()
-    if recorder.stamp:
-        recorder.record(event)
 
 
 def _record_look(url: str, saw: str) -> None:

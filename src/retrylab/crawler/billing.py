@@ -1,10 +1,9 @@
-"""A payment service that, like real ones, knows a repeat only by its idempotency key."""
+"""A payment service that knows a repeat only by its idempotency key. Its keys never expire."""
 
-from retrylab.cells.redis_client import unrecorded_client
 from retrylab.crawler import story
+from retrylab.crawler.store import bookkeeping, record_for_task
 from retrylab.record.describe import without_secrets
 from retrylab.record.real_time import new_id
-from retrylab.record.recorder import current_recorder
 from retrylab.servers.failures import explaining_lost_redis
 from retrylab.worker.crash_steps import before_command
 
@@ -18,14 +17,13 @@ def charge(order: str | int, key: str | int | None = None) -> None:
     """Charge for an order, unless some charge has been made with this `key`."""
     before_command("the charge")
     field = new_id() if key is None else str(key)
-    is_new = unrecorded_client().hsetnx(_CHARGES, field, str(order))
-    if (recorder := current_recorder()).stamp:
-        recorder.record(story.Charged(without_secrets(str(order)), is_repeat=not is_new))
+    is_new = bookkeeping().hsetnx(_CHARGES, field, str(order))
+    record_for_task(story.Charged(without_secrets(str(order)), is_repeat=not is_new))
 
 
 @explaining_lost_redis()
 def charges(order: str | int) -> int:
     """Count the order's charges."""
     before_command("reading the charges")
-    paid_for: list[str] = unrecorded_client().hvals(_CHARGES)
+    paid_for: list[str] = bookkeeping().hvals(_CHARGES)
     return paid_for.count(str(order))
