@@ -147,6 +147,28 @@ def test_on_gevent_no_second_skip_overtakes_the_retry_that_the_first_released():
     assert [run for run in run_experiments(experiments) if run.trace.skipped_seconds > 31] == []
 
 
+SLOW_RECEIPT = """
+import time
+from retrylab.servers.sink import StreamSink
+from retrylab.trace.events import Received
+
+def write_slowly(sink, scope, events, write=StreamSink.write):
+    if isinstance(events[0], Received):
+        time.sleep(1.5)  # longer than gevent's timer takes to look
+    write(sink, scope, events)
+
+StreamSink.write = write_slowly
+"""
+
+
+@pytest.mark.parametrize("pool", ["gevent", "threads"])
+def test_a_message_that_is_due_at_once_does_not_start_before_its_receipt(pool):
+    caller = "say.apply_async(['x'], countdown=0.01).get(timeout=30)"
+    [run] = run_experiments([Experiment(SLOW_RECEIPT + TASKS, caller, f"--pool {pool}")])
+    kinds = [type(event).__name__ for event in run.trace.events]
+    assert kinds.index("Received") < kinds.index("Started")
+
+
 def test_two_hours_on_redis_meet_the_default_visibility_timeout(notebook):
     notebook.run(f"%%worker --skip-delays\n{TASKS}")
     story = notebook.run("timeline(say.apply_async(['x'], countdown=7000))")

@@ -65,8 +65,10 @@ def _receive(consumer: Any, handle: Function, message: Any) -> Any:
     with recording(recorder):
         if from_rabbitmq := rabbitmq.is_from_rabbitmq(message):
             rabbitmq.track_unacknowledged(message)
-        # No other process hears of a message with an ETA yet, so one write will do for it.
-        recorder.is_buffering = has_eta = bool(message.headers.get("eta"))
+        # An event loop starts no message with an ETA before this returns, so one write will do.
+        # Without one, as on gevent, the timer could start it while its receipt was being written.
+        has_eta = bool(message.headers.get("eta"))
+        recorder.is_buffering = has_eta and consumer.hub is not None
         recorder.record(ev.Received(stamp["message"], most == 1, from_rabbitmq))
         try:
             handled = handle(message)
