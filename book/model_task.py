@@ -32,6 +32,7 @@ app.conf.task_reject_on_worker_lost = True
 app.conf.task_soft_time_limit = 60
 app.conf.task_time_limit = 90
 app.conf.result_backend_always_retry = True
+app.conf.result_backend_max_retries = float("inf")
 
 if broker.startswith("amqp"):
     app.conf.broker_transport_options = {"confirm_publish": True}
