@@ -23,7 +23,7 @@ class Notebook:
 
     @property
     def slug(self):
-        return self.path.stem.partition("-")[2]
+        return chapter.slug_of(self.path)
 
     @cached_property
     def cells(self):
@@ -39,14 +39,16 @@ class Notebook:
 
     @property
     def needs_celery(self):
-        said = re.search(r"This lesson needs Celery (\d+\.\d+) or newer\.", self.cells[0].source)
+        said = re.search(r"This \w+ needs Celery (\d+\.\d+) or newer\.", self.cells[0].source)
         return said and said[1]
 
     def uses(self, kind):
         return chapter.uses(self.cells, kind)
 
 
-NOTEBOOKS = [Notebook(path) for path in sorted((ROOT / "notebooks").glob("*.ipynb"))]
+NOTEBOOKS = [Notebook(path) for path in sorted((ROOT / "notebooks").glob("[0-9]*.ipynb"))]
+REFERENCES = [Notebook(page.path) for page in COURSE.references]
+ALL_NOTEBOOKS = [*NOTEBOOKS, *REFERENCES]
 
 
 def copy_of_lessons(folder):
@@ -59,7 +61,7 @@ def every(pattern):
     """Each such name in the course, with its notebook and the index of its cell."""
     return {
         name: (notebook, index)
-        for notebook in NOTEBOOKS
+        for notebook in ALL_NOTEBOOKS
         for name, index in notebook.uses(pattern).items()
     }
 

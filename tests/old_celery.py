@@ -7,9 +7,9 @@ from retrylab.errors import LabError
 
 
 def pytest_collection_modifyitems(items):
-    from lessons import NOTEBOOKS
+    from lessons import ALL_NOTEBOOKS
 
-    for notebook in NOTEBOOKS:
+    for notebook in ALL_NOTEBOOKS:
         try:
             needs_celery(notebook.needs_celery or "0")
         except LabError as error:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import nbformat
-from lessons import NOTEBOOKS, ROOT
+from lessons import ALL_NOTEBOOKS, ROOT
 
 from retrylab.draw.markup import style_sheet
 
@@ -36,5 +36,5 @@ def test_a_changed_cell_is_recorded_with_those_that_show_the_same_task(tmp_path)
 
 
 def test_no_stored_output_holds_a_style_sheet():
-    for notebook in NOTEBOOKS:
+    for notebook in ALL_NOTEBOOKS:
         assert style_sheet()[:20] not in notebook.path.read_text()

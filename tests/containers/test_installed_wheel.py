@@ -28,7 +28,7 @@ def test_no_command_needs_a_checkout(checkout, tmp_path):
     with running([retrylab, "start", "--no-browser"], tmp_path) as start:
         assert start.jupyter().open_notebook().first_result() == "5"
     copied = sorted(path.name for path in tmp_path.glob("my-lessons/*.ipynb"))
-    assert copied == [lesson.path.name for lesson in read_syllabus().lessons]
+    assert copied == sorted(page.path.name for page in read_syllabus().pages)
 
     offer = "from retrylab.notebook.review import *; print(offer_review('deploy/both-releases'))"
     assert "Pull request D" in run(tmp_path / "env/bin/python", "-c", offer)

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 from kernels import Kernel
-from lessons import NOTEBOOKS, copy_of_lessons
+from lessons import ALL_NOTEBOOKS, copy_of_lessons
 from nbval.plugin import coalesce_streams
 
 from retrylab.learner.chapter import EXERCISE, EXPLORER
@@ -16,7 +16,7 @@ def story(outputs):
     return masked(output_text(coalesce_streams(outputs)))
 
 
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
+@pytest.mark.parametrize("notebook", ALL_NOTEBOOKS, ids=lambda notebook: notebook.slug)
 def test_each_second_run_shows_the_stored_output(notebook, tmp_path):
     with contextlib.closing(Kernel(copy_of_lessons(tmp_path / "my lessons"))) as kernel:
         for cell in notebook.code_cells:

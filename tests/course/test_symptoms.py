@@ -42,7 +42,8 @@ def test_each_of_our_symptoms_names_a_section_that_explains(chapter):
 
 def test_the_rule_mostly_agrees_with_the_sections_that_ours_name():
     agrees = [
-        best_section(f"{symptom.text} {symptom.cause}", sections_of(chapter)) == symptom.section
+        best_section(f"{symptom.text} {symptom.cause}", sections_of(symptom.section.page))
+        == symptom.section
         for chapter in COURSE.lessons
         for symptom in symptoms_of(chapter)
     ]

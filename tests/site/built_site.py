@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 import pytest
 from bs4 import BeautifulSoup
 from filelock import FileLock
-from lessons import NOTEBOOKS, ROOT
+from lessons import ALL_NOTEBOOKS, NOTEBOOKS, ROOT
 from playwright.sync_api import Page
 
 from retrylab.team.cells import output_text
 
 LESSONS = {f"notebooks/{notebook.path.stem}": notebook for notebook in NOTEBOOKS}
+NOTEBOOK_PAGES = {f"notebooks/{notebook.path.stem}": notebook for notebook in ALL_NOTEBOOKS}
 LAPTOP = {"width": 1280, "height": 800}
 HEAVIEST_PAGE = 1_500_000
 PHONE = {"width": 390, "height": 844}

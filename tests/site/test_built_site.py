@@ -10,7 +10,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import pytest
 import yaml
 from accessibility import serious_violations
-from built_site import HEAVIEST_PAGE, LESSONS, PHONE, parsed, weight, words
+from built_site import HEAVIEST_PAGE, LESSONS, NOTEBOOK_PAGES, PHONE, parsed, weight, words
 from lessons import ROOT
 from playwright.sync_api import expect
 
@@ -20,7 +20,7 @@ from retrylab.learner.chapter import EXERCISE, QUESTION, slug_of
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 OTHER_PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
-PAGES = [*OTHER_PAGES, *LESSONS]
+PAGES = [*OTHER_PAGES, *NOTEBOOK_PAGES]
 
 every_lesson = pytest.mark.parametrize("name", LESSONS)
 
@@ -66,7 +66,7 @@ def test_on_a_phone_in_dark_from_a_folder(site, visit, name):
     page = seen.page
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     page.evaluate(UNFOLD)
-    if name in LESSONS:
+    if name in NOTEBOOK_PAGES:
         assert_no_table_is_cut_off_or_cramped(page)
     assert serious_violations(page) == []
     page.add_style_tag(content=".rl-panel { --panel: block !important }")  # every setting at once
@@ -104,8 +104,9 @@ def anchors(path):
 
 def test_the_contents_list_every_lesson_in_order_and_every_page(site):
     menu = parsed(site.folder / "book/setup.html").select("nav.bd-links a[href*=notebooks]")
-    assert [link["href"] for link in menu] == [f"../{name}.html" for name in LESSONS]
-    assert [int(link.text.partition(".")[0]) for link in menu] == list(range(1, len(menu) + 1))
+    assert [link["href"] for link in menu] == [f"../{name}.html" for name in NOTEBOOK_PAGES]
+    numbers = [int(link.text.partition(".")[0]) for link in menu[: len(LESSONS)]]
+    assert numbers == list(range(1, len(LESSONS) + 1))
     assert {f"book/{path.stem}" for path in ROOT.glob("book/*.md")} <= set(PAGES)
 
 

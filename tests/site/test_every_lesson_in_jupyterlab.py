@@ -2,7 +2,7 @@
 
 import pytest
 from jupyterlab_page import PATIENCE, SETTLE, choose_from_menu
-from lessons import NOTEBOOKS
+from lessons import ALL_NOTEBOOKS
 from playwright.sync_api import expect
 
 from retrylab import course
@@ -116,7 +116,7 @@ class Learner:
             self.sees("the timeline", *picture)
 
 
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.slug)
+@pytest.mark.parametrize("notebook", ALL_NOTEBOOKS, ids=lambda notebook: notebook.slug)
 def test_each_guess_comes_first_and_each_result_is_on_screen(open_notebook, notebook):
     with open_notebook(notebook.path.name) as page:
         learner = Learner(page, notebook)

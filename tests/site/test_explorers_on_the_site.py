@@ -4,7 +4,7 @@ import re
 
 import pytest
 from accessibility import serious_violations
-from built_site import LESSONS, stored, words
+from built_site import NOTEBOOK_PAGES, stored, words
 from playwright.sync_api import expect
 
 from retrylab.learner.chapter import EXPLORER
@@ -14,9 +14,16 @@ LAPTOP = {"width": 1366, "height": 645}  # what a browser leaves of a screen tha
 SMALL_PHONE = {"width": 375, "height": 667}
 MARKS = ".rl-cell :is(.rl-unknown, .rl-answer):visible"
 
-with_explorers = pytest.mark.parametrize("name", [n for n in LESSONS if LESSONS[n].uses(EXPLORER)])
+with_explorers = pytest.mark.parametrize(
+    "name", [n for n, page in NOTEBOOK_PAGES.items() if page.uses(EXPLORER)]
+)
 with_crash_tests = pytest.mark.parametrize(
-    "name", [n for n in LESSONS if any("crash_test(" in c.source for c in LESSONS[n].code_cells)]
+    "name",
+    [
+        n
+        for n, page in NOTEBOOK_PAGES.items()
+        if any("crash_test(" in c.source for c in page.code_cells)
+    ],
 )
 
 
@@ -55,7 +62,7 @@ SHOWN = """form => {
 
 @with_explorers
 def test_each_outcome_is_hidden_until_its_cell_is_chosen_by_keyboard_with_no_script(read, name):
-    notebook, page = LESSONS[name], read(name)
+    notebook, page = NOTEBOOK_PAGES[name], read(name)
     explorers = page.locator(".rl-explorer").all()
     for index, form in zip(notebook.uses(EXPLORER).values(), explorers, strict=True):
         seen = []
@@ -128,7 +135,7 @@ def test_a_script_keeps_the_cells_that_were_tried(read, script, first):
 
 @with_crash_tests
 def test_each_strike_shows_its_own_run_with_no_script(read, name):
-    page, notebook = read(name), LESSONS[name]
+    page, notebook = read(name), NOTEBOOK_PAGES[name]
     cells = [n for n, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
     texts = [stored(notebook, n) for n in cells if "crash_test(" in notebook.cells[n].source]
     for text, report in zip(texts, page.locator(".rl-crash").all(), strict=True):

@@ -24,8 +24,8 @@ HELD_BACK = """section => [...section.querySelectorAll(":scope > :not(section), 
 
 @every_lesson
 def test_each_symptom_leads_to_its_section_with_nothing_held_back(site, visit, chapter):
-    name = f"notebooks/{chapter.path.stem}"
-    rows = site.article("book/symptoms").select(f"tr:has(a[href^='../{name}.html#'])")
+    links = ", ".join(f"a[href^='../notebooks/{page.path.stem}.html#']" for page in chapter.pages)
+    rows = site.article("book/symptoms").select(f"tr:has({links})")
     listed = {words(row.td.text): row for row in rows}
     assert len(rows) == len(chapter.lesson.symptoms)
     for symptom in symptoms_of(chapter):

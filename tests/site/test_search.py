@@ -11,7 +11,7 @@ from built_site import HEAVIEST_PAGE, LESSONS, PHONE, weight, words
 from lessons import COURSE, ROOT
 from playwright.sync_api import expect
 
-from retrylab.learner.symptoms import section_named, sections_of, symptoms_of
+from retrylab.learner.symptoms import section_named, symptoms_of
 
 _, *PASTED = re.split(r"(?m)^== (.+)\n", Path(__file__).with_name("pasted_errors.txt").read_text())
 CHAPTERS = {chapter.slug: chapter for chapter in COURSE.lessons}
@@ -59,8 +59,8 @@ def test_from_the_search_box_to_the_explanation_and_its_output(site, visit, serv
 
 @pytest.mark.parametrize("slug", CHAPTERS)
 def test_each_symptom_finds_its_own_section(site, visit, slug):
-    page = f"notebooks/{CHAPTERS[slug].path.stem}"
     for symptom in symptoms_of(CHAPTERS[slug]):
+        page = f"notebooks/{symptom.section.page.path.stem}"
         found = links(search(site, visit, symptom.text.replace("`", "")))[:3]
         [anchor] = [link.partition("#")[2] for link in found if link.startswith(page)]
         heading = site.article(page).find(id=anchor).find(["h2", "h3"])
@@ -69,7 +69,7 @@ def test_each_symptom_finds_its_own_section(site, visit, slug):
 
 def test_each_known_line_of_the_log_names_a_section():
     for line in tomllib.loads((ROOT / "book/log_lines.toml").read_text())["lines"]:
-        assert section_named(line["section"], sections_of(CHAPTERS[line["lesson"]])), line
+        assert section_named(line["section"], CHAPTERS[line["lesson"]]), line
 
 
 @pytest.mark.parametrize(

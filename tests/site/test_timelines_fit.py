@@ -4,7 +4,7 @@ import pytest
 from built_site import LAPTOP, PHONE
 from jupyterlab_page import PATIENCE, run_all, write_notebook
 from large_traces import LARGE
-from lessons import NOTEBOOKS
+from lessons import ALL_NOTEBOOKS
 from playwright.sync_api import expect
 from stored_traces import RUNS, stored
 
@@ -46,7 +46,7 @@ def too_tall(page):
 
 
 def test_every_timeline_in_the_lessons_opens_within_600_px(show):
-    outputs = (o for lesson in NOTEBOOKS for cell in lesson.code_cells for o in cell.outputs)
+    outputs = (o for lesson in ALL_NOTEBOOKS for cell in lesson.code_cells for o in cell.outputs)
     pictures = (output.get("data", {}).get("text/html", "") for output in outputs)
     drawn = (html for html in pictures if 'class="rl-time"' in html)
     assert too_tall(show(*drawn, style=".rl-verdict { display: block !important }")) == []

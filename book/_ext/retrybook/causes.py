@@ -9,10 +9,10 @@ from docutils import nodes
 from markupsafe import Markup
 from sphinx.application import Sphinx
 
-from retrybook.syllabus import lesson_on
+from retrybook.syllabus import course_of, lesson_on
 from retrybook.symptoms import error_texts
 from retrylab.draw.markup import prose
-from retrylab.learner.symptoms import Section, section_named, sections_of, symptoms_of
+from retrylab.learner.symptoms import Section, section_named, symptoms_of
 
 LOG_LINES = "book/log_lines.toml"
 BOX = Markup('<div class="causes"><p>What this section explains</p><ul>{}</ul></div>')
@@ -20,30 +20,37 @@ ITEM = Markup("<li><b>{}</b> {}</li>")
 
 
 def causes_in(app: Sphinx, page: str) -> Iterator[dict[str, Any]]:
-    """Yield a lesson's symptoms, and then the lines of Celery's log that it explains."""
-    chapter = lesson_on(app, page)
-    if not chapter:
+    """Yield the symptoms, and then the lines of Celery's log, that a page explains."""
+    shown = lesson_on(app, page)
+    if not shown:
         return
+    chapter = next(each for each in course_of(app).lessons if shown in each.pages)
+
+    def is_here(section: Section | None) -> bool:
+        return shown == (section.page if section else chapter)
 
     def id_of(section: Section | None) -> str:
         slugs = app.env.metadata[page].get("myst_slugs", {})
         return str(slugs[section.slug][1]) if section and section.slug in slugs else ""
 
     for symptom in symptoms_of(chapter):
-        yield {
-            "text": symptom.text,
-            "errors": error_texts(symptom.text),
-            "cause": symptom.cause,
-            "id": id_of(symptom.section),
-        }
+        if is_here(symptom.section):
+            yield {
+                "text": symptom.text,
+                "errors": error_texts(symptom.text),
+                "cause": symptom.cause,
+                "id": id_of(symptom.section),
+            }
     for line in tomllib.loads(Path(app.srcdir, LOG_LINES).read_text(encoding="utf-8"))["lines"]:
-        if line["lesson"] == chapter.slug:
+        if line["lesson"] != chapter.slug:
+            continue
+        if is_here(section := section_named(line["section"], chapter)):
             yield {
                 "text": line["text"],
                 "prints": line["prints"],
                 "routine": line.get("routine", False),
                 "cause": line["means"],
-                "id": id_of(section_named(line["section"], sections_of(chapter))),
+                "id": id_of(section),
             }
 
 

@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup, Tag
 from sphinx.application import Sphinx
 
 from retrybook.causes import causes_in
-from retrybook.syllabus import course_of
+from retrybook.syllabus import course_of, docname
 
 EXCERPTS = "excerpts.js"
 ABOUT = "meta[property='og:title'], meta[name=description]"
@@ -32,7 +32,7 @@ def add_scripts(app: Sphinx, page: str, *_: object) -> None:
 def write(app: Sphinx, error: Exception | None) -> None:
     if error:
         return
-    lessons = [f"notebooks/{each.path.stem}" for each in course_of(app).lessons]
+    lessons = [docname(each) for each in course_of(app).pages]
     pages: dict[str, dict[str, Any]] = {}
     for name in [*lessons, *sorted(app.env.found_docs - set(lessons))]:
         html = Path(app.outdir, f"{name}.html").read_text(encoding="utf-8")

@@ -18,6 +18,7 @@ from retrylab.learner.selection import adapted_notebook
 
 WORKER_MAGIC = re.compile(r"%%(worker|exercise)\b.*")
 BOARD = re.compile(r"""(predict|explore)\(["'][^"']+["']\)\s*""")
+BYLINE = re.compile(r"\s*\*((?:About \d+ minutes|A reference page for ).*)\*$", re.MULTILINE)
 
 HOW_TO_RUN = """
 <div class="how-to-run">
@@ -58,9 +59,10 @@ def prepare(app: Sphinx, docname: str, source: list[str]) -> None:
     notebook["metadata"]["language_info"]["pygments_lexer"] = CellLexer.name
     first = notebook["cells"][0]
     title, _, opening = first["source"].strip().partition("\n")
-    minutes_and_docs = f"About {chapter.lesson.minutes} minutes."
-    if stated := re.match(r"\s*\*(About \d+ minutes.*)\*$", opening, re.MULTILINE):
+    if stated := BYLINE.match(opening):
         minutes_and_docs, opening = stated[1], opening[stated.end() :]
+    else:
+        minutes_and_docs = f"About {chapter.lesson.minutes} minutes."
     note = HOW_TO_RUN.format(
         minutes_and_docs=minutes_and_docs, where_to_run=where_to_run(chapter, syllabus)
     )

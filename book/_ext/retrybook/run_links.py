@@ -20,15 +20,16 @@ ON_YOUR_MACHINE = f"[on your machine]({HOW_TO_START})"
 def where_to_run(chapter: Chapter, syllabus: Syllabus) -> str:
     """Link to Binder and Codespaces if they can get this course, and to the install."""
     name = chapter.path.name
+    run = f"**Run this {'page' if chapter in syllabus.references else 'lesson'}**"
     # An edition's repository holds only its own lessons, so neither service could start from it.
     found = ON_GITHUB.fullmatch(syllabus.address_of_retrylab) if syllabus.is_ours else None
     if not found:
-        return f"**Run this lesson** {ON_YOUR_MACHINE}, where it is `{name}`."
+        return f"{run} {ON_YOUR_MACHINE}, where it is `{name}`."
     page = quote(f"lab/tree/{COPY}/{name}", safe="")
     binder = f"https://mybinder.org/v2/gh/{found['repository']}/HEAD?urlpath={page}"
     # This link cannot name a file. `quickstart` resumes the reader's codespace, and their progress.
     codespaces = f"https://codespaces.new/{found['repository']}?quickstart=1"
     return (
-        f"**Run this lesson** [on Binder]({binder}), or open `{name}`"
+        f"{run} [on Binder]({binder}), or open `{name}`"
         f" [in Codespaces]({codespaces}) or {ON_YOUR_MACHINE}."
     )

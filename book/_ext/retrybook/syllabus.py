@@ -11,6 +11,7 @@ from sphinx.application import Sphinx
 from sphinx.config import Config
 
 from retrylab.learner.chapter import Chapter
+from retrylab.learner.contents import REFERENCES
 from retrylab.learner.syllabus import COURSE_FILE, Syllabus, read_syllabus
 
 AS_IN_JUPYTERLAB = ("strikethrough", "tasklist")
@@ -26,8 +27,12 @@ def course_of(app: Sphinx) -> Syllabus:
 
 
 def lesson_on(app: Sphinx, page: str) -> Chapter | None:
-    """Find the lesson that this page shows, if it shows one."""
-    return next((c for c in course_of(app).lessons if page == f"notebooks/{c.path.stem}"), None)
+    """Find the lesson or the reference page that this page shows, if it shows one."""
+    return next((each for each in course_of(app).pages if page == docname(each)), None)
+
+
+def docname(page: Chapter) -> str:
+    return f"notebooks/{page.path.stem}"
 
 
 def configure(app: Sphinx, config: Config) -> None:
@@ -46,10 +51,12 @@ def configure(app: Sphinx, config: Config) -> None:
         {
             "caption": part.title.replace("`", ""),
             "numbered": int(numbers == list(range(1, len(numbers) + 1))),
-            "chapters": [{"file": f"notebooks/{lesson.path.stem}"} for lesson in part.lessons],
+            "chapters": [{"file": docname(lesson)} for lesson in part.lessons],
         }
         for part in syllabus.parts
     ]
+    if references := [{"file": docname(page)} for page in syllabus.references]:
+        contents["parts"].append({"caption": REFERENCES, "chapters": references})
     whole = Path(app.doctreedir, "toc.yml").resolve()
     whole.parent.mkdir(parents=True, exist_ok=True)
     whole.write_text(yaml.safe_dump(contents), encoding="utf-8")

@@ -32,5 +32,6 @@ def _link(chapter: Chapter, symptom: Symptom) -> str:
     if not symptom.section:
         return link_to(chapter, LESSONS)
     heading = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", symptom.section.heading)
-    text = escape_markdown(f"{chapter.title} → {heading}")
-    return f"[{text}]({LESSONS}{chapter.path.name}#{symptom.section.slug})"
+    page = symptom.section.page
+    text = escape_markdown(f"{page.title} → {heading}")
+    return f"[{text}]({LESSONS}{page.path.name}#{symptom.section.slug})"

@@ -1,9 +1,10 @@
-"""One lesson's notebook, and what can be read from it."""
+"""The notebook of a lesson or of a reference page, and what can be read from it."""
 
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from retrylab.course.model import Explorer, Lesson, Question
 from retrylab.errors import LabError
 from retrylab.grading.exercise import Exercise
 from retrylab.learner.files import read_file
+from retrylab.learner.shipped import NOTEBOOKS
 
 QUESTION = re.compile(r"""^predict\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
 EXPLORER = re.compile(r"""^explore\(\s*["'](.+?)["']\s*\)""", re.MULTILINE)
@@ -49,6 +51,18 @@ class Chapter:
                 f"modules/{self.module.name} needs a line such as `lesson = Lesson(minutes=15)`."
             )
         return found
+
+    @cached_property
+    def references(self) -> list["Chapter"]:
+        """Our reference pages for this lesson: `django-results.ipynb` is one for `django`."""
+        if self.module.is_file():  # a team's own lesson, whatever its name
+            return []
+        paths = sorted(NOTEBOOKS.glob(f"{self.slug}-*.ipynb"))
+        return [read_chapter(path, self.modules) for path in paths]
+
+    @property
+    def pages(self) -> list["Chapter"]:
+        return [self, *self.references]
 
 
 def next_lesson(lessons: list[Chapter], solved: set[str]) -> Chapter | None:

@@ -20,6 +20,7 @@ from retrylab.learner.syllabus import COURSE_FILE, Route, Syllabus
 # Learners take the checklist to work, so it is kept correct even if no lesson links to it.
 CHECKLIST = "review-checklist.md"
 CONTENTS_PAGE = "00-contents.md"
+REFERENCES = "Reference: more pitfalls"  # the heading above the lessons' reference pages
 JUNK = re.compile(r"\..*|.*~|__pycache__|Thumbs\.db|desktop\.ini")
 # The same in any order, or a change of order would outdate the notebooks that learners have solved.
 CLOSING = f"---\n\n[The contents]({CONTENTS_PAGE}) give the next lesson {{}}."
@@ -32,7 +33,7 @@ DIGEST_KEY = "retrylab"  # in a notebook's metadata, where `retrylab check` stor
 
 def course_contents(syllabus: Syllabus, copy: Path | None = None) -> dict[str, bytes]:
     """Build every file of a new copy, or of this one, keyed by its path there."""
-    lessons = {lesson.path.name: _notebook(lesson, syllabus) for lesson in syllabus.lessons}
+    lessons = {page.path.name: _notebook(page, syllabus) for page in syllabus.pages}
     text = b"\n".join(lessons.values()).decode()
     contents = lessons | _pages(text, syllabus) | {CONTENTS_PAGE: contents_page(syllabus, copy)}
     for folder in dict.fromkeys([NOTEBOOKS, syllabus.notebooks]):
@@ -108,6 +109,8 @@ def contents_page(syllabus: Syllabus, copy: Path | None) -> bytes:
         lines += ["", OTHER_EDITORS.format(syllabus.routes[0].slug)]
     for part in syllabus.parts:
         lines += _section(part.title, part.lessons, solved)
+    if syllabus.references:
+        lines += _section(REFERENCES, syllabus.references, solved)
     page = "\n".join([*lines, "", REWRITTEN, ""])
     return DOLLAR.sub(lambda found: found[1] or f"<span>{found[0]}</span>", page).encode()
 

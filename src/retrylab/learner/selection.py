@@ -27,7 +27,7 @@ def link_to(lesson: Chapter, folder: str = "") -> str:
 
 def unlink_left_out(markdown: str, syllabus: Syllabus) -> str:
     """Turn each link to a lesson that is not in this course into plain text."""
-    chosen = {lesson.path.name for lesson in syllabus.lessons}
+    chosen = {page.path.name for page in syllabus.pages}
 
     def fitted(link: re.Match[str]) -> str:
         exists = any((each / link["file"]).is_file() for each in (NOTEBOOKS, syllabus.notebooks))

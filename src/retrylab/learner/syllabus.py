@@ -117,6 +117,15 @@ class Syllabus:
         return [lesson for part in self.parts for lesson in part.lessons]
 
     @property
+    def references(self) -> list[Chapter]:
+        return [page for lesson in self.lessons for page in lesson.references]
+
+    @property
+    def pages(self) -> list[Chapter]:
+        """Every notebook: the lessons, and then their reference pages."""
+        return [*self.lessons, *self.references]
+
+    @property
     def own_lessons(self) -> list[Chapter]:
         """The lessons that do not come with Retry Lab."""
         return [lesson for lesson in self.lessons if lesson.path.parent != NOTEBOOKS]
@@ -205,7 +214,7 @@ def _part(value: Value, folder: Path, chosen: dict[str, Chapter]) -> Part:
 
 def _lesson(name: Value, folder: Path) -> Chapter:
     own = sorted(folder.glob("notebooks/[!.]*.ipynb"))
-    known = {slug_of(path): path for path in [*sorted(NOTEBOOKS.glob("*.ipynb")), *own]}
+    known = {slug_of(path): path for path in [*sorted(NOTEBOOKS.glob("[0-9]*.ipynb")), *own]}
     if not isinstance(name.content, str) or name.content not in known:
         name.fail_expecting(f"the name of a lesson: {one_of(str(name.content), known)}")
     if len(twins := [path.name for path in own if slug_of(path) == name.content]) > 1:

@@ -16,6 +16,7 @@ NOT_SHOWN = re.compile(r"\]\([^)]*\)|</?[a-z][^>]*>|&#?\w+;|\b_+|_+\b")
 
 @dataclass
 class Section:
+    page: Chapter
     heading: str
     slug: str  # as in a Markdown link to it
     text: str = ""  # its prose, and what its cells print
@@ -30,14 +31,14 @@ class Symptom:
 
 
 def symptoms_of(chapter: Chapter) -> list[Symptom]:
-    """Raise a `LabError` if a symptom names a heading that the lesson does not have."""
+    """Raise a `LabError` if a symptom names a heading that none of the pages has."""
     sections = sections_of(chapter)
     # A team's copy of our notebook uses our module, and may have other headings.
     is_reworded = chapter.path.parent != NOTEBOOKS and not chapter.module.is_file()
     symptoms = []
     for text, told in chapter.lesson.symptoms.items():
         cause, heading = (told, "") if isinstance(told, str) else told
-        section = section_named(heading, sections)
+        section = section_named(heading, chapter)
         if heading and not section and not is_reworded:
             headings = ", ".join(repr(each.heading) for each in sections) or "none"
             raise LabError(
@@ -49,13 +50,14 @@ def symptoms_of(chapter: Chapter) -> list[Symptom]:
 
 
 def sections_of(chapter: Chapter) -> list[Section]:
-    sections = [Section("", "")]
+    sections = [Section(chapter, "", "")]
     for cell in read_notebook(chapter.path)["cells"]:
         if cell["cell_type"] == "markdown":
             prose, *rest = HEADING.split(FOLDED.sub("", CODE_BLOCK.sub("", cell["source"])))
             sections[-1].text += f"\n{prose}"
             for heading, prose in zip(rest[::2], rest[1::2], strict=True):
-                sections.append(Section(heading, _slug(heading), prose, heading != "Take away"))
+                explains = heading != "Take away"
+                sections.append(Section(chapter, heading, _slug(heading), prose, explains))
         elif EXERCISE.match(cell["source"]):
             sections[-1].explains = False
         for output in cell.get("outputs", []):
@@ -67,8 +69,9 @@ def sections_of(chapter: Chapter) -> list[Section]:
     return sections[1:]
 
 
-def section_named(name: str, sections: list[Section]) -> Section | None:
-    """Find a section by its heading, or by its link, as in `#let-it-through`."""
+def section_named(name: str, lesson: Chapter) -> Section | None:
+    """Find a section of a lesson or its reference pages, by its heading or as `#its-link`."""
+    sections = (each for page in lesson.pages for each in sections_of(page))
     slug = _slug(name.lstrip("# "))
     return next((each for each in sections if slug and slug == each.slug), None)
 

@@ -131,9 +131,10 @@ def advice(chapter: Chapter, repairs: Path) -> Iterator[str]:
         yield "It asks for no prediction. Our lessons each have a `predict(...)` cell."
     if not chapter.exercises:
         yield "It has no `%%exercise` cell, so `retrylab progress` cannot count it."
+    everywhere = [cell for page in chapter.pages for cell in read_notebook(page.path)["cells"]]
     for kind, pattern in KINDS.items():
         for name in course.defined(chapter.slug, kind, chapter.modules):
-            if name not in uses(cells, pattern):
+            if name not in uses(everywhere, pattern):
                 yield f"No cell uses the {kind.__name__.lower()} {name}."
     for name, index in uses(cells, EXERCISE).items():
         if (hints := len(HINT.findall(folds_after(cells, index)))) < HINTS:

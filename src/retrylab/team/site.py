@@ -79,5 +79,5 @@ def _lay_out(syllabus: Syllabus, source: Path) -> None:
         shutil.copytree(SHIPPED / folder, source / folder)
     for file in ("_config.yml", "_toc.yml"):
         shutil.copy(SHIPPED / file, source)
-    for lesson in syllabus.lessons:
-        write_atomically(lesson.path.read_bytes(), source / "notebooks" / lesson.path.name)
+    for page in syllabus.pages:
+        write_atomically(page.path.read_bytes(), source / "notebooks" / page.path.name)
