@@ -129,6 +129,20 @@ def on_one_thread(prefetch):
     return replace(case(setting, code, caller=caller, options="--pool threads"), settles=False)
 
 
+def slow_chord(setting):
+    return case(
+        f"app.conf.result_expires = 600\n{setting}",
+        task("site.get(url)"),
+        caller="""
+            header = [crawl.s("header"), crawl.s("header").set(countdown=900)]
+            state = stored(chord(header)(crawl.si("body")))
+            assert site.requests("header") == 2
+            print(state, "the body runs" if site.requests("body") else "no body runs", sep=", ")
+        """,
+        options="--skip-delays",
+    )
+
+
 def ignored_first_task(settings):
     return case(
         task("site.get(url)", f"ignore_result=True, {settings}"),
@@ -313,16 +327,9 @@ PITFALLS = {
         "@app.task\ndef index(result):\n    site.get('index')\n",
         caller="chain(crawl.s(), index.s())(); settle(); print(site.requests('index'), 'runs')",
     ),
-    "A chord whose header outlasts result_expires": case(
-        "app.conf.result_expires = 600\n",
-        task("site.get(url)"),
-        caller="""
-            header = [crawl.s("header"), crawl.s("header").set(countdown=900)]
-            state = stored(chord(header)(crawl.si("body")))
-            assert site.requests("header") == 2
-            print(state, "the body runs" if site.requests("body") else "no body runs", sep=", ")
-        """,
-        options="--skip-delays",
+    "A chord whose header outlasts result_expires": slow_chord(""),
+    "A chord that outlasts result_expires, but not result_chord_expires": slow_chord(
+        "app.conf.result_chord_expires = 3600\n"
     ),
     "A chain whose first task is ignored, and raises": ignored_first_task(""),
     "The same with store_errors_even_if_ignored": ignored_first_task(

@@ -50,6 +50,38 @@ KILLED_ON_GEVENT = """
     print(f"{state_of(result)}, {site.requests(URL)} runs")
 """
 
+RETRIES_WHEN_LOST = """
+    @app.task(retry_on_worker_lost=True)
+    def early():
+        site.get("early")
+
+    @app.task(retry_on_worker_lost=True, acks_late=True)
+    def late():
+        site.get("late")
+"""
+
+KILLED_WHOLE = """
+    import contextlib
+    import psutil
+
+    site.script("early", "hold")
+    site.script("late", "hold", "ok")
+    results = early.delay(), late.delay()
+    main = psutil.Process(start_worker("--concurrency", "2").pid)
+    site.wait_until_held("early")
+    site.wait_until_held("late")
+    wait_until(lambda: redis_client.hlen("unacked") == 1)
+    for process in main, *main.children():
+        with contextlib.suppress(psutil.NoSuchProcess):  # a child may end with its parent
+            process.kill()
+    skip(3600)  # the visibility timeout
+    start_worker()
+    wait_until_ended(results[1])
+    wait_until(lambda: not redis_client.exists("unacked", "celery"))
+    assert (site.requests("early"), site.requests("late")) == (1, 2)
+    print(*map(state_of, results), sep=", and ")
+"""
+
 SCENES = {
     "A running task that is revoked: its state at once, and at the end": revoked_while_running(1),
     "The same with a second worker": revoked_while_running(2),
@@ -57,5 +89,8 @@ SCENES = {
     "The same with --statedb": revoked_before_a_restart("--statedb", "revoked"),
     "A kill on gevent with acks_late alone, and a prefork worker started an hour later": Scene(
         crawl("acks_late=True"), KILLED_ON_GEVENT
+    ),
+    "A whole worker is killed: a task with retry_on_worker_lost, and one with acks_late too": Scene(
+        RETRIES_WHEN_LOST, KILLED_WHOLE
     ),
 }

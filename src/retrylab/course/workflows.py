@@ -46,7 +46,8 @@ lesson = Lesson(
             "When a header task fails",
         ),
         "A chord's body stays `PENDING`, though every header task succeeded": (
-            "The chord outlasted `result_expires`, and its count expired.",
+            "The chord outlasted `result_expires`, and its count expired. Celery 5.7 can keep it"
+            " for longer, with `result_chord_expires`.",
             "When a chord outlasts its results",
         ),
         "A chord's body ran with a wrong result for a task that succeeded later": (
