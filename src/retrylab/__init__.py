@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from retrylab.notebook import load_ipython_extension as load_ipython_extension
     from retrylab.notebook import predict as predict
     from retrylab.testing.crash_test import crash_test as crash_test
+    from retrylab.testing.outage import outage as outage
+    from retrylab.testing.outage import own_redis as own_redis
     from retrylab.testing.real_worker import real_worker as real_worker
     from retrylab.testing.timeline import timeline as timeline
 
@@ -38,6 +40,7 @@ HAS_COURSE = (Path(__file__).parent / "course" / "__init__.py").is_file()
 _OF_THE_LAB = {
     "compare": "retrylab.draw.compare",
     "crash_test": "retrylab.testing.crash_test",
+    **dict.fromkeys(["outage", "own_redis"], "retrylab.testing.outage"),
     "plot": "retrylab.draw.plot",
     "real_worker": "retrylab.testing.real_worker",
     "show_source": "retrylab.draw.source",

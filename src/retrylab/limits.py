@@ -14,6 +14,7 @@ CRASH_RUNS = 1000  # unless `max_runs` says otherwise
 CRASH_VISITS = 3  # to one effect, as in a loop, once a run has failed
 POOL_PROCESSES = 16
 WORKERS = 4
+RETRIES_IN_AN_OUTAGE = 25  # of one operation, whose sleeps are skipped. Celery's own give up by 20
 WORKER_START_SECONDS = 30
 VALUE_CHARACTERS = 200
 SOURCE_LINES = 80  # of a task, for its replay

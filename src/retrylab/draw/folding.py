@@ -161,7 +161,8 @@ class Folding:
         sent = [i for i in first_attempt if isinstance(rows[i].event, ev.Published)][:2]
         # Wordings can differ without end, so each cause comes before a second wording.
         worst = kinds_first([*marked, *errors], cause)
-        return [0, *worst, *sent, *others, *(first for first, *_ in changes)]
+        outage = [i for i, row in enumerate(rows) if isinstance(row.event, ev.Outage)][:4]
+        return [0, *outage, *worst, *sent, *others, *(first for first, *_ in changes)]
 
     def gaps(self, shown: Iterable[int]) -> list[range]:
         """Return the runs of folded rows that hold enough to be marked in the picture."""

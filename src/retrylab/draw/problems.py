@@ -163,6 +163,15 @@ def _about_attempt(attempt: Attempt, trace: Trace, names: Names) -> Iterator[str
             )
 
 
+def _why_gone(write: ev.Wrote, trace: Trace) -> str:
+    later = trace.events[trace.events.index(write) :] if trace.outages else ()
+    if any(isinstance(e, ev.ServerBack) and e.is_empty and "backend" in e.roles for e in later):
+        return "the result backend came back without it"
+    if any(isinstance(e, ev.ServerBack) for e in trace.recorded):  # its memory may be limited
+        return "has expired or been evicted"
+    return "has expired, or the caller reads elsewhere"
+
+
 def _about_results(trace: Trace, names: Names) -> Iterator[str]:
     # Such an attempt did not end in the RETRY that the main process tries to store for it.
     too_late = {strand for strand, a in trace.deliveries.items() if a.had_ended_when_cancelled}
@@ -188,7 +197,7 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
         ):
             yield f"The last attempt of {name} ended in {ended}, but the backend says {stored}."
         elif stored and stored.state == "PENDING" and vanished:
-            yield f"{ended} was stored for {name}, but has expired, or the caller reads elsewhere."
+            yield f"{ended} was stored for {name}, but {_why_gone(write, trace)}."
     for write in writes:
         previous = write.previous_text
         now = write.text

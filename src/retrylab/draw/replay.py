@@ -100,7 +100,7 @@ def _moments(context: Context) -> Iterator[Moment]:
             yield moment(" ".join(p.text for p in step), arrows, "bad" if step[-1].is_fault else "")
     left_out = len(steps) - REPLAY_STEPS
     ending = [f"{counted(left_out, 'step')} left out."] if left_out > 0 else []
-    unfinished = [f"{row.text}." for row in context.rows if row.tone == "open" and not row.event]
+    unfinished = [f"{row.text}." for row in context.rows if row.tone != "skip" and not row.event]
     if unfinished or trace.problem:
         ending += ["It stops here:", *first_few(unfinished), trace.problem or ""]
         yield moment(" ".join(ending).strip(), tone="open")

@@ -18,6 +18,10 @@ _LOCATIONS = {
     Location.RATE_LIMITED: "is held by the worker, for its rate limit",
     Location.RUNNING: "has not ended",
     Location.PAUSED: "is waiting for the site",
+    Location.STALLED: "is waiting for the outage to end",
+    Location.HELD_UP: "is behind an attempt that is waiting for the outage to end",
+    Location.BROKER_DOWN: "is waiting for the broker to come back",
+    Location.WIPED: "is lost: the broker came back without it",
     Location.SCHEDULED: "is scheduled, {delay} after it was sent",
     Location.DELAYED_BY_BROKER: "waits in the broker, until {delay} after it was sent",
     Location.LEAVING: "is held by a worker that is shutting down",
@@ -101,7 +105,7 @@ def _unfinished(trace: Trace, names: Names, drawn: set[Attempt | None]) -> Itera
         if attempt := open_bars.get(message):
             yield Row(Lane.worker, None, text, "open", worker=attempt.worker, attempt=attempt)
         else:
-            yield Row(Lane.queue, None, text, "open")
+            yield Row(Lane.queue, None, text, "bad" if location is Location.WIPED else "open")
 
 
 def whereabouts(message: ev.Published, location: Location, names: Names) -> str:

@@ -67,6 +67,8 @@ class Scene:
                 self._caller = f"get() {event.outcome}"
             case ev.Wrote(stored=True):
                 self._backend[event.task_id] = event.text
+            case ev.ServerBack(is_empty=True) if "backend" in event.roles:
+                self._backend.clear()
             case ev.Forgot():
                 self._backend.pop(event.task_id, None)
         if attempt and isinstance(event, ev.Started):
@@ -105,7 +107,9 @@ class Scene:
             or trace.unfinished.get(sent) is not Location.MISSING
         )
         unacknowledged = self._attempts(lambda delivery: delivery.is_unacknowledged)
+        down = self._states.outage.roles if self._states.outage else ()
         found = {
+            "down": [Chip(role) for role in down],
             "caller": [Chip(self._caller)] if self._caller else [],
             "queue": [Chip(names.message(sent)) for sent in queued],
             "unacknowledged": [Chip(names.message(a.message)) for a in unacknowledged],

@@ -30,6 +30,7 @@ from retrylab.record.describe import describe
 from retrylab.record.recorder import recording
 from retrylab.testing.crash_test import search
 from retrylab.testing.lab import Lab
+from retrylab.testing.outage import outage, own_redis
 from retrylab.testing.results import with_backend
 from retrylab.trace import events as ev
 from retrylab.trace.crash import FAULTS
@@ -159,7 +160,7 @@ def _call(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     names: dict[str, Any] = {name: getattr(crawler, name) for name in crawler.__all__}
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
-    names.setdefault("workers", workers)
+    names = {"workers": workers, "outage": outage, "own_redis": own_redis} | names
     error, timed_out, problem, broken_promise = None, False, None, None
     try:
         if experiment.function:

@@ -89,7 +89,7 @@ def _run_attempt(
         forget_deferred_limit()
         recorder.is_over = True
         recorder.note_overflow()
-        recorder.flush()
+        recorder.record(ev.PoolDone())
 
 
 @passive_context

@@ -12,6 +12,7 @@ from retrylab.trace.text import printable
 
 # Their messages hold pids, job numbers, times or a task's arguments, or change between releases.
 _NAME_ONLY_PACKAGES = ("celery", "billiard", "gevent")
+_CLIENTS = ("redis", "kombu", "psycopg", "sqlalchemy", "django")
 _WITH_A_REASON = frozenset(
     {
         "BackendGetMetaError",
@@ -69,6 +70,9 @@ def _exception(error: BaseException) -> str:
     if isinstance(error, SystemExit) or (
         package in _NAME_ONLY_PACKAGES and name not in _WITH_A_REASON
     ):
+        return name
+    is_lost = package in _CLIENTS and name.endswith(("ConnectionError", "OperationalError"))
+    if is_lost and "connect" in str(error).lower():  # its text has a port, and an error number
         return name
     reason = error.args[0] if error.args else None
     if name == "Reject":  # its own text is the pair of its arguments

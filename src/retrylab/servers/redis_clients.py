@@ -21,13 +21,13 @@ _LOGIN = ("db", "username", "password", "credential_provider")
 
 
 def connect(original: Function, connection: Any) -> Any:
-    if not (address := _redirect(connection)):
+    if not (address := _destination(connection)):
         return original(connection)
     return redis.Connection(**address)._connect()  # type: ignore[no-untyped-call]
 
 
 async def connect_async(original: Function, connection: Any) -> None:
-    if not (address := _redirect(connection)):
+    if not (address := _destination(connection)):
         await original(connection)
         return
     plain: Any = redis.asyncio.Connection(**address)
@@ -82,6 +82,25 @@ def _must_reconnect(connection: Any) -> bool:
     )
 
 
+def _destination(connection: Any) -> dict[str, Any] | None:
+    """Return the address to dial, if that is not the connection's own."""
+    address, namespace = _redirect(connection), namespace_or_none()
+    if not (namespace and connection.db):
+        return address
+    lab = urlsplit(namespace.url)
+    is_for_the_lab = address or getattr(connection, "port", None) == (lab.port or 6379)
+    if is_for_the_lab and connection.password == lab.password:
+        if url := namespace.databases.moved_to(connection.db):
+            return _address(url, connection)
+    return address
+
+
+def _address(url: str, connection: Any) -> dict[str, Any]:
+    parts = urlsplit(url)
+    address = {"host": parts.hostname, "port": parts.port or 6379, "password": parts.password}
+    return address | {"socket_timeout": connection.socket_timeout}
+
+
 def _redirect(connection: Any) -> dict[str, Any] | None:
     """Give a connection the lab's login and return the lab's address, if it should go there."""
     redirection.restore(connection)
@@ -95,8 +114,7 @@ def _redirect(connection: Any) -> dict[str, Any] | None:
     redirection.remember(connection, namespace, functools.partial(_log_out, login))
     connection.db, connection.password = int(lab.path[1:]), lab.password
     connection.username = connection.credential_provider = None
-    address = {"host": lab.hostname, "port": lab.port or 6379, "password": lab.password}
-    return address | {"socket_timeout": connection.socket_timeout}
+    return _address(namespace.url, connection)
 
 
 def _log_out(login: dict[str, Any], connection: Any) -> None:

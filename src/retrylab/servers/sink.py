@@ -33,7 +33,7 @@ class StreamSink:
         for event in events:
             if isinstance(event, ev.Started):  # for the runner, which stops an endless attempt
                 commands.append(["HSET", running, event.strand, event.task])
-            elif isinstance(event, ev.Finished):
+            elif isinstance(event, ev.Finished | ev.PoolDone | ev.Stalled):
                 commands.append(["HDEL", running, event.strand])
         if isinstance(events[-1], ev.Finished | ev.Scheduled):  # see `TraceReader.poll`
             commands.append(["XADD", f"{stream}:pauses", "MAXLEN", "1", "*", "", ""])

@@ -171,14 +171,14 @@ def _lifecycle(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
 
 
 def _resets(recorded: Sequence[ev.Event], _: SentAs) -> Pairs:
-    """Keep every event on its own side of a fresh worker's start, which discards all messages."""
+    """Keep every event on its own side of a fresh worker's start, and of each end of an outage."""
     reset = None
     since: dict[str, ev.Event] = {}  # the latest event of each strand
     for event in recorded:
         if reset and event.strand not in since:
             yield reset, event
         since[event.strand] = event
-        if isinstance(event, ev.WorkerStarted):
+        if isinstance(event, ev.WorkerStarted | ev.Outage):
             yield from ((earlier, event) for earlier in since.values())
             reset, since = event, {}
 

@@ -35,6 +35,7 @@ class DeliveryState:
     # The broker took it back, or its worker ended, before it started.
     was_overtaken: bool = False
     is_rate_limited: bool = False  # its worker holds it back for that
+    has_left_the_pool: bool = False
 
     @property
     def is_waiting(self) -> bool:
@@ -70,6 +71,8 @@ class DeliveryState:
                 self.is_unacknowledged &= event.acks_late
             case ev.Ended(within="") if self.is_active:
                 self.stage = Stage.ENDED
+            case ev.PoolDone():
+                self.has_left_the_pool = True
             case ev.Answered():
                 self.is_concluded, self.is_unacknowledged = True, False
             case ev.Intervened(kind=kind) if kind not in ("soft limit", "not cancelled"):

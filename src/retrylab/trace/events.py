@@ -218,6 +218,28 @@ def worker_concerned(event: Event) -> str:
     return event.to if isinstance(event, Signalled | Disconnected) else event.worker
 
 
+class ServerStopped(Event):
+    """The caller stopped a server. Its `roles` are "broker", "backend" or both."""
+
+    server: str
+    roles: list[str]
+
+
+class ServerBack(Event):
+    server: str
+    roles: list[str]
+    is_empty: bool = False
+
+
+class Stalled(Event):
+    """An attempt, or a worker, keeps trying a server that is down, and does nothing else."""
+
+    outage: str
+
+
+Outage = ServerStopped | ServerBack
+
+
 class Noted(Event):
     """A note on how this run differs from the same one in production."""
 
@@ -286,6 +308,10 @@ class Intervened(Event):
     ]
     description: str
     limit: float = 0  # the seconds of the time limit that was reached
+
+
+class PoolDone(Event):
+    """The pool has nothing more to do for this delivery. The main process has yet to hear that."""
 
 
 class Finished(Event):

@@ -25,6 +25,9 @@ class Location(IntEnum):
     QUEUED = auto()
     RATE_LIMITED = auto()
     PAUSED = auto()
+    STALLED = auto()
+    HELD_UP = auto()
+    BROKER_DOWN = auto()
     SCHEDULED = auto()
     DELAYED_BY_BROKER = auto()
     LEAVING = auto()
@@ -34,6 +37,7 @@ class Location(IntEnum):
     UNROUTED = auto()
     MISSING = auto()
     LOST = auto()
+    WIPED = auto()
     STOPPED = auto()
     DISCARDED = auto()
 
@@ -44,6 +48,8 @@ class MessageStates:
         self.deliveries: dict[str, DeliveryState] = {}  # by strand, in the order received
         self.paused: dict[str, str] = {}  # the barrier at which each paused strand waits
         self.missing: set[str] = set()  # messages that the broker turned out not to have
+        self.outage: ev.ServerStopped | None = None
+        self.stalled: set[str] = set()  # the strands that wait for the outage's end
         self.attempts = 0
         self.stored: dict[str, str] = {}  # the last state stored for each task id
         self.failed: set[str] = set()  # the ids whose stored state makes `get()` raise
@@ -110,6 +116,16 @@ class MessageStates:
                 if isinstance(event, ev.Started) and delivery.stage is Stage.RETURNED:
                     self._lost.pop(message, None)
                 self.paused.pop(event.strand, None)
+                self.stalled.discard(event.strand)
+            case ev.Stalled() if delivery and self.outage:
+                self.stalled.add(event.strand)
+            case ev.ServerStopped():
+                self.outage = event
+            case ev.ServerBack():
+                self.outage = None
+                self.stalled.clear()
+                if event.is_empty and "broker" in event.roles:
+                    self._wipe()
             case ev.Paused(barrier=barrier):
                 self.paused[event.strand] = barrier
             case ev.Released(strands=strands):
@@ -141,6 +157,32 @@ class MessageStates:
             delivery.apply(event)
         self.workers.add(event)
         self._open_or_close(message)
+        if self.broker_is_down and isinstance(event, ev.ServerStopped | ev.PoolDone):
+            self._finish_unheard()
+
+    @property
+    def broker_is_down(self) -> bool:
+        return bool(self.outage and "broker" in self.outage.roles)
+
+    def _finish_unheard(self) -> None:
+        """Finish what has run, since a main process that is reconnecting hears nothing."""
+        for delivery in list(self._active()):
+            if delivery.has_left_the_pool and not delivery.is_unacknowledged:
+                delivery.stage = Stage.FINISHED
+                self._open_or_close(delivery.message)
+
+    def _wipe(self) -> None:
+        """Lose every message that the broker had. An attempt that has started goes on."""
+        for message in list(self._open):
+            deliveries = self._deliveries_of[message]
+            if not any(each.is_running or each.has_left_the_pool for each in deliveries):
+                self._lost[message] = Location.WIPED
+            del self._on_queue[message]
+            for delivery in deliveries:
+                delivery.is_unacknowledged = False
+                if delivery.is_waiting:
+                    delivery.stage = Stage.RETURNED
+            self._open_or_close(message)
 
     def _store(self, task_id: str, state: str) -> None:
         self.stored[task_id] = state
@@ -202,9 +244,11 @@ class MessageStates:
         """Lose what a worker held as its connection closed, and did not put back on the queue."""
         for delivery in list(self._active()):
             if delivery.worker == worker and delivery.is_waiting and not delivery.from_rabbitmq:
-                if delivery.is_unacknowledged:
+                is_kept = delivery.is_unacknowledged and worker in self.workers.cut_off
+                if delivery.is_unacknowledged and not is_kept:
                     self._lost[delivery.message] = Location.MISSING
-                delivery.stage = Stage.RETURNED
+                delivery.was_overtaken |= is_kept
+                delivery.stage = Stage.ORPHANED if is_kept else Stage.RETURNED
                 self._open_or_close(delivery.message)
 
     def _orphan_deliveries_of(self, worker: str) -> None:
@@ -237,6 +281,7 @@ class MessageStates:
         for message in list(self._open):
             self._open_or_close(message)
         self.paused.clear()
+        self.stalled.clear()
         self.revoked.clear()
 
     def _active(self) -> Iterator[DeliveryState]:
@@ -292,8 +337,7 @@ class MessageStates:
                 is_awaited = math.isinf(awaited_delay) and self.workers.on(sent.broker)
                 places.append(Location.QUEUED if is_awaited else Location.ABANDONED)
             elif delivery.is_running:
-                is_paused = delivery.strand in self.paused
-                places.append(Location.PAUSED if is_paused else Location.RUNNING)
+                places.append(self._location_of_attempt(delivery))
             elif delivery.is_waiting and delivery.worker in self.workers.leaving:
                 places.append(Location.LEAVING)
             elif delivery.is_waiting:
@@ -302,7 +346,27 @@ class MessageStates:
                 )
                 soon = Location.RATE_LIMITED if delivery.is_rate_limited else Location.QUEUED
                 places.append(Location.SCHEDULED if is_later else soon)
-        return min(places)
+        place = min(places)
+        if self.outage and place in (Location.QUEUED, Location.RATE_LIMITED):
+            if self.broker_is_down:
+                return Location.BROKER_DOWN
+            if self.stalled and all(map(self._has_no_room, self.workers.reading)):
+                return Location.HELD_UP
+        return place
+
+    def _location_of_attempt(self, delivery: DeliveryState) -> Location:
+        if delivery.strand in self.paused:
+            return Location.PAUSED
+        if delivery.strand in self.stalled:
+            return Location.STALLED
+        is_unheard = self.broker_is_down and delivery.has_left_the_pool
+        return Location.BROKER_DOWN if is_unheard else Location.RUNNING
+
+    def _has_no_room(self, worker: str) -> bool:
+        """Whether stalled and paused attempts fill its pool. Another pool's size is not known."""
+        waiting = (self.deliveries.get(strand) for strand in self.stalled | self.paused.keys())
+        taken = sum(bool(each and each.worker == worker) for each in waiting)
+        return taken >= (self.workers.processes.get(worker) or 1)
 
     def _polls_in_vain(self, sent: ev.Published) -> bool:
         """Whether it is one more poll of a chord's header that some other task has yet to end."""
@@ -343,7 +407,7 @@ class MessageStates:
     @property
     def expected(self) -> list[ev.Published]:
         """The messages that an idle worker should be about to take."""
-        if self.running or self.workers.leaving or not self.workers.reading:
+        if self.running or self.workers.leaving or self.workers.cut_off or not self.workers.reading:
             return []
         available = filter(self._is_available, (self.messages[message] for message in self._open))
         return [sent for sent in available if sent.broker and not sent.waits_in_broker]
@@ -384,7 +448,7 @@ class MessageStates:
         """Whether no worker has anything to run until a delay or a visibility timeout is over."""
         if any(self._busy(self._in_motion, -1)) or self.interrupted or self.a_worker_is_ending:
             return False
-        return any(
+        return not self.workers.cut_off and any(
             (delivery.is_abandoned and self.workers.on(self.messages[message].broker))
             or (delivery.stage is Stage.SCHEDULED and delivery.worker not in self.workers.leaving)
             for message in itertools.chain(reversed(self._held), self._in_motion)

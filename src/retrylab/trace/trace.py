@@ -148,6 +148,19 @@ class Trace:
         return found
 
     @cached_property
+    def outages(self) -> list[ev.Event]:
+        """The start and the end of each outage that was not over before the first message."""
+        found: list[ev.Event] = []
+        has_begun = False
+        for event in self.events:
+            has_begun |= isinstance(event, ev.Published)
+            if isinstance(event, ev.ServerBack) and not has_begun:
+                found.clear()
+            elif isinstance(event, ev.Outage):
+                found.append(event)
+        return found
+
+    @cached_property
     def resets(self) -> list[ev.Event]:
         """The starts of a fresh worker that fall within this story."""
         marks = [e for e in self._corrected if isinstance(e, ev.Published | ev.WorkerStarted)]

@@ -13,7 +13,7 @@ from retrylab.record.watch import watch_caller
 from retrylab.servers import patches as servers
 from retrylab.servers.sink import namespace_or_none
 from retrylab.trace.crash import PLAN
-from retrylab.worker import crash_locks, crash_steps, redis_dates, socket_guard
+from retrylab.worker import crash_locks, crash_steps, reconnecting, redis_dates, socket_guard
 
 
 def task_name(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
@@ -49,7 +49,7 @@ def _follow_route(declare: Any, **_: Any) -> None:
 def install_patches(undo: ExitStack) -> None:
     """Patch until the stack that is returned is closed. They act only inside the lab."""
     undo.enter_context(watch_caller())
-    apply([*servers.PATCHES, *redis_dates.PATCHES], undo)
+    apply([*servers.PATCHES, *redis_dates.PATCHES, *reconnecting.PATCHES], undo)
     apply([Patch("celery:Celery.send_task", _send_task, "Sending is a crash test's step")], undo)
     apply([Patch("redis.lock:Lock.acquire", crash_locks.acquire, "A kill leaves it held")], undo)
     connect(signals.before_task_publish, _stamp_plan, undo)

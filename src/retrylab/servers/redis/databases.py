@@ -1,21 +1,27 @@
 """A namespace's Redis databases.
 
 Database 0 holds the lab's own keys. The others are lent out one for each address that the user's
-code names, so that its keys look as they do in production.
+code names, so that its keys look as they do in production. At its first outage, an address moves
+to a Redis process of its own.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+import redis
+
 from retrylab.errors import LabError
-from retrylab.servers.addresses import SecretUrl, host_name
+from retrylab.servers.addresses import SecretUrl, add_lab_server, host_name
 from retrylab.servers.client import REDIS_IS_FULL, connect, is_full
 from retrylab.servers.keyspace import Keyspace
-from retrylab.servers.redis.expiries import Expiries
+from retrylab.servers.redis.expiries import MOVED, Expiries
+from retrylab.servers.redis.own import OwnRedis
+from retrylab.servers.redis.private import DATABASES
 from retrylab.servers.server import Server
 
-DATABASES = 4096
 DEFAULT_DATABASE = "localhost:6379/0"
 
 # Unused databases go first, so that a handle that outlives its namespace meets nobody else's keys.
@@ -46,6 +52,7 @@ class RedisDatabases(Server):
         self.expiries = Expiries(keys)
         self._urls: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
+        self.own: dict[str, OwnRedis] = {}  # by address, in the caller's process
 
     def start(self) -> None:
         """Do nothing: a namespace is made on a Redis that is running."""
@@ -85,6 +92,22 @@ class RedisDatabases(Server):
         """Return the number of each database that any process has borrowed."""
         return list(self._keys.redis.hvals(self._keys.key("databases")))
 
+    def addresses(self) -> dict[str, str]:
+        """Return, by number, the host and port that each database stands in for."""
+        lent = self._keys.redis.hgetall(self._keys.key("databases"))
+        return {number: name.rpartition("/")[0] for name, number in lent.items()}
+
+    def address_of(self, number: str) -> "RedisAddress":
+        return RedisAddress(self, self._keys, self.addresses()[number], number)
+
+    def moved_to(self, number: object) -> str | None:
+        """Return the URL of the Redis that has this database, if that is not the lab's."""
+        moved = self._keys.redis.hgetall(self._keys.key(MOVED))
+        url: str | None = moved.get(self.addresses().get(str(number))) if moved else None
+        if url:
+            add_lab_server(url, 0)
+        return url
+
     def reset_login(self, connection: Any) -> None:
         connection.ssl, connection.userid, connection.credential_provider = False, None, None
 
@@ -93,8 +116,13 @@ class RedisDatabases(Server):
 
     def discard_messages(self) -> None:
         for client in self._each(self.numbers()):
-            if keys := _queues(client) + client.keys("*unacked") + client.keys("*unacked_index"):
-                client.delete(*keys)
+            with contextlib.suppress(redis.ConnectionError):  # in an outage
+                if (
+                    keys := _queues(client)
+                    + client.keys("*unacked")
+                    + client.keys("*unacked_index")
+                ):
+                    client.delete(*keys)
 
     def delete_keys(self) -> None:
         """Delete all that callers and tasks have stored. The worker's own bindings stay."""
@@ -103,6 +131,7 @@ class RedisDatabases(Server):
                 client.delete(*keys)
 
     def free(self) -> None:
+        self._keys.redis.delete(self._keys.key(MOVED))
         numbers = self.numbers()
         for client in self._each(numbers):
             client.flushdb()
@@ -111,21 +140,60 @@ class RedisDatabases(Server):
 
     def close(self) -> None:
         self.expiries.close()
-        for client in self._clients.values():
-            client.close()
+        for each in (*self._clients.values(), *self.own.values()):
+            each.close()
 
     def socket_of(self, consumer: Any) -> Any:
         return consumer.task_consumer.channel.client.connection._sock
 
     def stop_reading(self, consumer: Any) -> None:
-        for client in self._keys.redis.client_list():
-            if (client["cmd"], client["db"]) == ("brpop", str(consumer.connection.virtual_host)):
-                self._keys.redis.client_unblock(client["id"])
+        number = str(consumer.connection.virtual_host)
+        for server in self._each([number]):
+            for client in server.client_list():
+                if (client["cmd"], client["db"]) == ("brpop", number):
+                    server.client_unblock(client["id"])
 
     def _each(self, numbers: Iterable[str]) -> Iterator[Any]:
         for number in numbers:
-            with connect(f"{self._keys.url}/{number}", as_text=False) as client:
+            url = self.moved_to(number) or self._keys.url
+            with connect(f"{url}/{number}", as_text=False) as client:
                 yield client
+
+
+@dataclass
+class RedisAddress:
+    """The Redis at one host and port of the user's, with all its databases."""
+
+    _databases: RedisDatabases
+    _keys: Keyspace
+    _address: str
+    number: str = field(compare=False)  # of one of them
+    title = RedisDatabases.title
+
+    @property
+    def has_moved(self) -> bool:
+        return self._address in self._databases.own
+
+    def stop(self) -> None:
+        if not self.has_moved:
+            self._move()
+        self._databases.own[self._address].stop()
+
+    def resume(self, loses_data: bool) -> None:
+        if self.has_moved:
+            self._databases.own[self._address].resume(loses_data)
+            self._databases.expiries.age_moved(0)
+
+    def _move(self) -> None:
+        lab = self._keys.redis
+        own = OwnRedis(self._keys.url)
+        self._databases.own[self._address] = own
+        self._keys.write("HSET", self._keys.key(MOVED), self._address, own.url)
+        numbers = [n for n, at in self._databases.addresses().items() if at == self._address]
+        for client in lab.client_list():
+            if client["db"] in numbers:
+                lab.client_kill_filter(_id=client["id"])
+        own.copy_from_the_lab(numbers)
 
 
 def _queues(client: Any) -> list[bytes]:

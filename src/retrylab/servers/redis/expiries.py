@@ -15,6 +15,7 @@ from retrylab.servers.keyspace import Keyspace
 
 MANY_KEYS = 100
 TOLERANCE = 0.01
+MOVED = "moved"  # the key that has the URL of each Redis of the namespace's own
 
 # kombu renews its bindings for as long as a worker lives.
 _AGE = """
@@ -34,6 +35,12 @@ for _, database in ipairs(databases) do
   for _, key in ipairs(redis.call('KEYS', '*')) do count = count + 1 + age(key, ARGV[1] + 0, 0) end
 end
 return count
+"""
+_AGE_MOVED = f"""{_AGE}
+for database in string.gmatch(redis.call('INFO', 'keyspace'), 'db(%d+):') do
+  redis.call('SELECT', database)
+  for _, key in ipairs(redis.call('KEYS', '*')) do age(key, ARGV[1] + 0, 0) end
+end
 """
 # Given a database, a key and milliseconds for each, it returns the life of those that can wait.
 _AGE_SOME = f"""{_AGE}
@@ -99,7 +106,17 @@ class Expiries:
     def _pass(self, seconds: float) -> int:
         """Add to the total. Return the whole milliseconds, so that no rounding adds up."""
         before, self._total = self._total, self._total + seconds * 1000
-        return round(self._total) - round(before)
+        self.age_moved(milliseconds := round(self._total) - round(before))
+        return milliseconds
+
+    def age_moved(self, milliseconds: int) -> None:
+        """Age the keys of the namespace's own servers. One that is down is aged on its return."""
+        lab, owed = self._keys.redis, self._keys.key("time owed")
+        for address, url in lab.hgetall(self._keys.key(MOVED)).items():
+            behind = lab.hincrby(owed, address, milliseconds)
+            with contextlib.suppress(redis.RedisError), connect(url) as server:
+                server.eval(_AGE_MOVED, 1, "", behind)
+                lab.hincrby(owed, address, -behind)
 
     def _run(self, script: str, *arguments: Any) -> Any:
         return self._keys.redis.eval(script, 1, self._keys.key("databases"), *arguments)

@@ -11,7 +11,8 @@ from retrylab.errors import LabError
 from retrylab.servers import conda_forge
 from retrylab.servers.client import URL_VARIABLE, connect
 from retrylab.servers.process import Process, free_ports
-from retrylab.servers.redis.databases import DATABASES
+
+DATABASES = 4096
 
 # docker/compose.yaml gives the containerised Redis the same settings.
 SETTINGS = f"""

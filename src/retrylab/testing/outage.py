@@ -1,0 +1,136 @@
+"""`with outage("backend"):` stops a server for the length of the block."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import redis
+from celery.backends.base import DisabledBackend
+from celery.backends.redis import RedisBackend
+from celery.backends.rpc import RPCBackend
+
+from retrylab.errors import LabError
+from retrylab.record.real_time import new_id
+from retrylab.servers.client import connect
+from retrylab.servers.failures import explaining_lost_redis
+from retrylab.servers.redis.databases import RedisAddress
+from retrylab.testing.lab import Lab, current_lab, lab_or_none
+from retrylab.trace import events as ev
+from retrylab.trace.message_states import MessageStates
+from retrylab.worker.reconnecting import OUTAGE
+
+ROLES = ("broker", "backend")
+ANSWER_SECONDS = 5
+
+
+class Stoppable(Protocol):
+    """A server process that only one namespace uses."""
+
+    @property
+    def title(self) -> str: ...
+
+    def stop(self) -> None: ...
+
+    def resume(self, loses_data: bool) -> None: ...
+
+
+@contextlib.contextmanager
+def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
+    """Stop the server that is the app's "broker" or "backend", and start it again after the block.
+
+    It comes back with its data, or with `loses_data=True`, empty.
+    """
+    lab, server = _lab_and_server(role, "outage")
+    if lab.namespace.in_outage:
+        raise LabError("An outage has begun already: end its block before you begin another.")
+    roles = [each for each in ROLES if _server_of(lab, each) == server]
+    key = lab.namespace.key(OUTAGE)
+    _let_workers_catch_up(lab)
+    with contextlib.ExitStack() as afterwards:
+        afterwards.callback(lab.wait, lambda states: not states.workers.cut_off, skip=False)
+        afterwards.callback(lab.namespace.redis.delete, key)
+        afterwards.callback(setattr, lab.namespace, "in_outage", False)
+        lab.namespace.in_outage = True
+        lab.namespace.write("SET", key, new_id())
+        lab.recorder.record(ev.ServerStopped(server.title, roles))
+        afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
+        afterwards.callback(server.resume, loses_data)
+        server.stop()
+        lab.wait(_workers_have_noticed, skip=False)
+        yield
+        # Or it would be chance whether a task that is running meets the outage.
+        lab.wait(lambda states: states.settled(None, -1), skip=False)
+
+
+def own_redis(role: str) -> redis.Redis:
+    """Return a client for the app's "broker" or "backend", on a Redis that nobody else uses.
+
+    So `config_set` is safe on it. The first call is an outage, in which the data moves there.
+    """
+    lab, server = _lab_and_server(role, "own_redis")
+    if not isinstance(server, RedisAddress):
+        raise LabError(f"The {role} is on {server.title}, and `own_redis` is for Redis.")
+    if not server.has_moved:
+        with outage(role):
+            pass
+    client: redis.Redis = connect(f"{lab.namespace.url}/{server.number}", redis.Redis)
+    return client
+
+
+def _lab_and_server(role: str, function: str) -> tuple[Lab, Stoppable]:
+    if role not in ROLES:
+        raise LabError(f'`{function}` takes "broker" or "backend", not {role!r}.')
+    if not lab_or_none():
+        raise LabError(
+            f"`{function}` is for the caller: use it inside `with real_worker(app):`, or in a plain"
+            " cell after a %%worker cell."
+        )
+    lab = current_lab()
+    if lab.recorder.scope:
+        raise LabError(f"`{function}` would touch every experiment: leave out `share_workers`.")
+    if lab.crash_run:
+        raise LabError(f"A run of a crash test has one fault: use `{function}` outside its check.")
+    lab.reader.catch_up()
+    if problem := lab.workers.problem():
+        raise LabError(problem)
+    with explaining_lost_redis():
+        server = _server_of(lab, role)
+    if not server:
+        its = f"The app's result backend, {type(lab.backend).__name__}, is on none of them"
+        if role == "broker":
+            its = "The app's broker is in memory"
+        elif isinstance(lab.backend, DisabledBackend):
+            its = "The app has no result backend"
+        raise LabError(f"The lab can stop its own Redis, RabbitMQ or PostgreSQL. {its}.")
+    return lab, server
+
+
+def _server_of(lab: Lab, role: str) -> Stoppable | None:
+    namespace, backend = lab.namespace, lab.backend
+    server: Any
+    if role == "broker" or isinstance(backend, RPCBackend):
+        with lab.app.connection_for_write() as broker:
+            server, number = namespace.server_for(broker.transport_cls), broker.virtual_host
+    elif isinstance(backend, RedisBackend):
+        server, number = namespace.databases, backend.connparams["db"]
+    else:
+        return None
+    return server.address_of(str(number)) if server is namespace.databases else server  # type: ignore[no-any-return]
+
+
+def _free_workers(states: MessageStates) -> list[str]:
+    """Return the workers whose main thread is not busy with a task, as it is on the solo pool."""
+    busy = {states.deliveries[strand].worker for strand in states.running}
+    return [name for name in states.workers.reading if name not in busy & states.workers.solo]
+
+
+def _let_workers_catch_up(lab: Lab) -> None:
+    """Wait until they have taken what is on offer, and acknowledged what they have started."""
+    for name in _free_workers(lab.states):
+        for _ in range(2):  # it learns of a start in one turn of its loop, and acts in the next
+            lab.namespace.ask_workers("answer", ANSWER_SECONDS, to=name)
+
+
+def _workers_have_noticed(states: MessageStates) -> bool:
+    workers = states.workers
+    return (workers.cut_off - workers.stalled).isdisjoint(_free_workers(states))
