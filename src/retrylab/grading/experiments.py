@@ -160,7 +160,7 @@ def _call(experiment: Experiment, cell: Cell, lab: Lab) -> Run:
     names: dict[str, Any] = {name: getattr(crawler, name) for name in crawler.__all__}
     names |= vars(cell.module)
     names |= {"print": functools.partial(print, file=printed), "settle": settle}
-    names = {"workers": workers, "outage": outage, "own_redis": own_redis} | names
+    names = {"workers": workers, "outage": outage, "own_redis": own_redis, **names}
     error, timed_out, problem, broken_promise = None, False, None, None
     try:
         if experiment.function:

@@ -17,6 +17,7 @@ from retrylab.servers.redis.databases import database_name
 from retrylab.servers.sink import namespace_or_none
 
 _ADDRESS = ("host", "port", "path", "db")
+_STAGE = "_retrylab_stage"
 _LOGIN = ("db", "username", "password", "credential_provider")
 
 
@@ -38,7 +39,7 @@ async def connect_async(original: Function, connection: Any) -> None:
 
 def send(original: Function, connection: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
     _refuse_flushall(connection, command)
-    if connection._sock and _must_reconnect(connection):
+    if connection._sock and (_must_reconnect(connection) or _was_left_behind(connection, command)):
         connection.disconnect()
     return original(connection, command, *args, **kwargs)
 
@@ -84,15 +85,30 @@ def _must_reconnect(connection: Any) -> bool:
 
 def _destination(connection: Any) -> dict[str, Any] | None:
     """Return the address to dial, if that is not the connection's own."""
-    address, namespace = _redirect(connection), namespace_or_none()
-    if not (namespace and connection.db):
-        return address
-    lab = urlsplit(namespace.url)
-    is_for_the_lab = address or getattr(connection, "port", None) == (lab.port or 6379)
-    if is_for_the_lab and connection.password == lab.password:
-        if url := namespace.databases.moved_to(connection.db):
-            return _address(url, connection)
-    return address
+    address, url = _redirect(connection), _moved_to(connection)
+    vars(connection)[_STAGE] = "dialled" if connection.db and not url else ""
+    return _address(url, connection) if url else address
+
+
+def _moved_to(connection: Any) -> str | None:
+    """Return the URL of the namespace's own Redis, if an outage has moved its database there."""
+    if not ((namespace := namespace_or_none()) and connection.db):
+        return None
+    lab, port = urlsplit(namespace.url), getattr(connection, "port", None)
+    is_for_the_lab = redirection.is_redirected(connection) or port == (lab.port or 6379)
+    is_logged_in = is_for_the_lab and connection.password == lab.password
+    return namespace.databases.moved_to(connection.db) if is_logged_in else None
+
+
+def _was_left_behind(connection: Any, packed: Any) -> bool:
+    """Say whether its database moved as it connected, too early for the move to find it."""
+    stage = vars(connection).get(_STAGE)
+    if stage == "dialled" and isinstance(packed, list) and packed and b"SELECT" in bytes(packed[0]):
+        vars(connection)[_STAGE] = "selected"
+    elif stage == "selected":
+        vars(connection)[_STAGE] = ""
+        return bool(_moved_to(connection))
+    return False
 
 
 def _address(url: str, connection: Any) -> dict[str, Any]:

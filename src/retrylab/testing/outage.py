@@ -115,7 +115,7 @@ def _server_of(lab: Lab, role: str) -> Stoppable | None:
         server, number = namespace.databases, backend.connparams["db"]
     else:
         return None
-    return server.address_of(str(number)) if server is namespace.databases else server  # type: ignore[no-any-return]
+    return server.address_of(str(number)) if server is namespace.databases else server
 
 
 def _free_workers(states: MessageStates) -> list[str]:

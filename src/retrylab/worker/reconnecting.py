@@ -19,16 +19,16 @@ POLL_SECONDS = 0.02
 _woken: ContextVar[tuple[int, int] | None] = ContextVar("woken", default=None)
 
 
-def _sleep(original: Function, /, *args: Any) -> None:
+def _sleep(original: Function, /, *args: Any) -> Any:
     if not (namespace := namespace_or_none()) or namespace.closed:
-        return original(*args)  # type: ignore[no-any-return]
+        return original(*args)
     loop: Any = sys._getframe()
     while is_wrapper_frame(loop):
         loop = loop.f_back
     retries = loop.f_locals.get("retries", loop.f_locals.get("failures", 0))
     key, this_sleep = namespace.key(OUTAGE), (id(loop), retries)
     if not (outage := namespace.redis.get(key)):
-        return None if _woken.get() == this_sleep else original(*args)  # type: ignore[no-any-return]
+        return None if _woken.get() == this_sleep else original(*args)
     _woken.set(this_sleep)
     if retries < limits.RETRIES_IN_AN_OUTAGE:
         return None
