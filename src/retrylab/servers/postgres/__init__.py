@@ -1,0 +1,1 @@
+"""The lab's PostgreSQL, which starts when a result backend first needs it."""
