@@ -42,7 +42,7 @@ export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
 endif
 
 .PHONY: help learn learn-docker doctor setup quick test test-browser test-slow test-twice \
-	test-situations test-spawn test-notebooks test-versions test-project test-docker test-matrix \
+	test-situations test-settings test-spawn test-notebooks test-versions test-project test-docker test-matrix \
 	lint book record bench soak stand-in constraints
 
 help:
@@ -80,6 +80,9 @@ test-twice: $(EVERYTHING) ## Run every cell of the lessons twice, and check the 
 test-situations: $(EVERYTHING) ## Grade each wrong answer in every situation, and not only in its own
 	EVERY_SITUATION=1 $(PYTEST) tests/course/test_exercises.py::test_it_fails_for_the_intended_reason \
 		$(ARGS)
+
+test-settings: $(EVERYTHING) ## Take each line of the model task away in turn, on plain workers
+	EVERY_SETTING=1 $(PYTEST) tests/faults/test_each_line.py $(ARGS)
 
 # Each worker starts new interpreters, which leaves room for fewer notebooks at once.
 test-spawn: PROCESSES = 3

@@ -1,6 +1,8 @@
 """The lab in containers, run by Docker Compose from `docker/`."""
 
+import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import urlencode
 
 import redis
 
@@ -19,8 +22,8 @@ from retrylab.cells.local_servers import runner_is_listening
 from retrylab.errors import LabError
 from retrylab.learner.shipped import PACKAGE, SHIPPED, SHIPPED_FILES, SHIPPED_FOLDERS
 from retrylab.servers.client import connect
+from retrylab.servers.on_demand import WANTED
 from retrylab.servers.process import free_ports
-from retrylab.servers.rabbitmq.virtual_hosts import WANTED
 
 WITHOUT_DOCKER = "or run the course without containers (`make learn`, `retrylab start`)"
 
@@ -40,22 +43,32 @@ class ContainerLab:
     def url(self) -> str:
         return f"redis://:{self._password}@127.0.0.1:{self.port}"
 
-    def start_rabbitmq_when_wanted(self, over: threading.Event) -> None:
+    def start_services_when_wanted(self, over: threading.Event) -> None:
         while not over.wait(0.1):
             with suppress(redis.RedisError), connect(self.url) as client, client.pubsub() as wants:
                 wants.subscribe(WANTED)
                 while not over.is_set():
                     if want := wants.get_message(ignore_subscribe_messages=True, timeout=0.2):
-                        client.rpush(want["data"], self._start_rabbitmq())
+                        service, key = json.loads(want["data"])
+                        client.rpush(key, self._start_service(service))
 
-    def _start_rabbitmq(self) -> str:
-        """Start RabbitMQ, and return its address or why it did not start."""
+    def _start_service(self, service: str) -> str:
+        """Start RabbitMQ or PostgreSQL, and return its address or why it did not start."""
         try:
-            self.compose("up", "--no-build", "--no-deps", "--wait", "rabbitmq")
-            amqp, admin = (self.compose("port", "rabbitmq", p).strip() for p in ("5672", "15672"))
+            self.compose("up", "--no-build", "--no-deps", "--wait", "--", service)
+            ports = self._published(service)
         except LabError as error:
             return str(error)
-        return f"amqp://lab:{self._password}@{amqp}?admin={admin.rpartition(':')[2]}"
+        login = f"lab:{self._password}@127.0.0.1"
+        if service == "rabbitmq":
+            return f"amqp://{login}:{ports['5672']}?admin={ports['15672']}"
+        return f"postgresql://{login}:{ports['5432']}?{urlencode(ports)}"
+
+    def _published(self, service: str) -> dict[str, str]:
+        """Return this machine's port for each of a service's own."""
+        container = self.compose("ps", "--quiet", service).strip()
+        listing = _run(["docker", "port", container], "Docker lists no ports ({reason}).")
+        return dict(re.findall(r"(\d+)/tcp .*:(\d+)", listing))
 
     def up(self) -> None:
         """Start whichever container is not running, and wait until both are healthy."""
@@ -78,7 +91,7 @@ class ContainerLab:
 
     def command(self, *arguments: str) -> list[str]:
         file = SHIPPED / "docker" / "compose.yaml"
-        options = [f"--file={file}", f"--project-name={self.project}", "--profile=rabbitmq"]
+        options = [f"--file={file}", f"--project-name={self.project}", "--profile=*"]
         return ["docker", "compose", *options, *arguments]
 
     def environment(self) -> dict[str, str]:
@@ -108,7 +121,7 @@ def container_lab(folder: Path) -> Iterator[ContainerLab]:
         print(f"Starting Redis and the worker as the Compose project {lab.project}.", flush=True)
         lab.up()
         over = threading.Event()
-        threading.Thread(target=lab.start_rabbitmq_when_wanted, args=[over], daemon=True).start()
+        threading.Thread(target=lab.start_services_when_wanted, args=[over], daemon=True).start()
         try:
             yield lab
         finally:

@@ -55,7 +55,7 @@ def connect_to_lab(namespace: Namespace, url: str, connect: Callable[[str], Any]
     """Return what `connect` makes of the lab's URL for `url`: a kombu connection to the lab."""
     scheme = url.partition(":")[0]
     named = namespace.server_for(scheme)
-    if not (server := namespace.servers.get(namespace.settings.broker, named)):
+    if not (server := namespace.brokers.get(namespace.settings.broker, named)):
         if url:
             raise LabError(
                 f"The lab's brokers are Redis and RabbitMQ, not {scheme}: use a redis:// or an"

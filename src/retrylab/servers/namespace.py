@@ -10,7 +10,7 @@ from retrylab.record.real_time import new_id
 from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisDatabases
-from retrylab.servers.server import Server
+from retrylab.servers.server import Broker, Server
 
 NAMESPACES = "retrylab:namespaces"  # the ids of those that have not been freed
 SERVERS: tuple[type[Server], ...] = (RedisDatabases, VirtualHosts)
@@ -35,6 +35,7 @@ class Namespace(Keyspace):
         super().__init__(url, id, worker)
         self.settings = settings or Settings()
         self.servers = {kind.name: kind(self) for kind in SERVERS}
+        self.brokers = {name: s for name, s in self.servers.items() if isinstance(s, Broker)}
         self.databases = cast(RedisDatabases, self.servers[RedisDatabases.name])
         self.closed = False
         self.queues: set[str] = set()  # those that this process has asked the worker to read
@@ -50,14 +51,14 @@ class Namespace(Keyspace):
         namespace.redis.sadd(NAMESPACES, namespace.id)
         return namespace
 
-    def server_for(self, scheme: str) -> Server | None:
+    def server_for(self, scheme: str) -> Broker | None:
         """Return the server that stands in for URLs with this scheme, if one does."""
-        return next((s for s in self.servers.values() if scheme.startswith(s.schemes)), None)
+        return next((s for s in self.brokers.values() if scheme.startswith(s.schemes)), None)
 
-    def server_of(self, consumer: Any) -> Server:
+    def server_of(self, consumer: Any) -> Broker:
         """Return the server that a worker reads. Only kombu's in-memory transport has none."""
         return (
-            self.server_for(consumer.connection.transport.driver_type) or self.servers["rabbitmq"]
+            self.server_for(consumer.connection.transport.driver_type) or self.brokers["rabbitmq"]
         )
 
     def problem(self) -> str | None:
@@ -74,7 +75,7 @@ class Namespace(Keyspace):
         return float(self.redis.get(self.key("skipped")) or 0)
 
     def discard_messages(self) -> None:
-        for server in self.servers.values():
+        for server in self.brokers.values():
             server.discard_messages()
 
     def free(self) -> None:
@@ -90,5 +91,6 @@ class Namespace(Keyspace):
         self.closed = True
         if self._presence:
             self._presence.close()
-        self.databases.close()
+        for server in self.servers.values():
+            server.close()
         self.redis.close()

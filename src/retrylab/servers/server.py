@@ -11,9 +11,6 @@ class Server(ABC):
 
     name: ClassVar[str]  # as in `real_worker(app, broker=…)`
     title: ClassVar[str]
-    schemes: ClassVar[tuple[str, ...]]  # how the URLs that it stands in for begin
-    transport: ClassVar[str]  # kombu's name for it
-    has_visibility_timeout: ClassVar[bool] = False
 
     def __init__(self, keys: Keyspace) -> None:
         self._keys = keys
@@ -25,6 +22,25 @@ class Server(ABC):
     @abstractmethod
     def problem(self) -> str | None:
         """Return why the server, once started, cannot be used, with the remedy."""
+
+    @abstractmethod
+    def free(self) -> None:
+        """Delete all that the namespace has on the server."""
+
+    def close(self) -> None:  # noqa: B027 (most servers need nothing)
+        """Release what this process holds for the namespace."""
+
+    def stores_results_of(self, backend: Any) -> bool:
+        """Say whether a result backend keeps its results on this server."""
+        return False
+
+
+class Broker(Server):
+    """A server that also carries messages."""
+
+    schemes: ClassVar[tuple[str, ...]]  # how the URLs that it stands in for begin
+    transport: ClassVar[str]  # kombu's name for it
+    has_visibility_timeout: ClassVar[bool] = False
 
     @abstractmethod
     def url_for(self, url: str) -> str:
@@ -43,12 +59,8 @@ class Server(ABC):
         """Empty the queues, so that no old message reaches new code. Results stay."""
 
     @abstractmethod
-    def free(self) -> None:
-        """Delete all that the namespace has on the server."""
-
-    @abstractmethod
     def socket_of(self, consumer: Any) -> Any:
         """Return the socket on which a worker receives its messages."""
 
-    def stop_reading(self, consumer: Any) -> None:  # noqa: B027 (most servers need nothing)
+    def stop_reading(self, consumer: Any) -> None:
         """End a worker's blocking read, so that it notices a new queue or a shutdown."""

@@ -11,7 +11,7 @@ def nothing_is_on_its_way(namespace: Namespace, brokers: Collection[str], worker
     """Say whether these databases or virtual hosts are empty, and no worker has one unread."""
 
     def are_empty() -> bool:
-        servers = namespace.servers.values()
+        servers = namespace.brokers.values()
         return not any(server.may_deliver_from(each) for server in servers for each in brokers)
 
     def answer() -> bool:

@@ -16,6 +16,7 @@ from retrylab.record.recorder import recording, set_default_recorder
 from retrylab.servers.addresses import parse_keep
 from retrylab.servers.namespace import SERVERS, Namespace, Settings
 from retrylab.servers.redis.private import configured_url, private_redis
+from retrylab.servers.server import Broker
 from retrylab.testing.crash_test import DEFAULT_FAULTS, Check, search
 from retrylab.testing.lab import Lab
 from retrylab.testing.patches import install_caller_patches
@@ -101,7 +102,7 @@ def project_lab(
     skip_delays: bool = True, broker: str = "redis", keep: Sequence[str] = ()
 ) -> Iterator[ProjectLab]:
     """Send this process's connections to a new lab, which has no worker yet, for the block."""
-    if broker not in (brokers := [server.name for server in SERVERS]):
+    if broker not in (brokers := [server.name for server in SERVERS if issubclass(server, Broker)]):
         raise LabError(f"real_worker has no broker {broker!r}: choose from {', '.join(brokers)}.")
     settings = Settings(
         skips_delays=skip_delays,

@@ -99,7 +99,7 @@ def _check_arguments(app: Any, pool: str, concurrency: int) -> None:
 
 def _differences(lab: ProjectLab, pool: str) -> Iterator[str]:
     """Yield the ways in which this run differs from the same one in production."""
-    server = lab.namespace.servers[lab.namespace.settings.broker]
+    server = lab.namespace.brokers[lab.namespace.settings.broker]
     if not (scheme := scheme_of_broker(lab.app)).startswith(server.schemes):
         its_own = f"The app's broker is {scheme}://, but" if scheme else "The app has no broker, so"
         yield f"{its_own} this ran on {server.title}."

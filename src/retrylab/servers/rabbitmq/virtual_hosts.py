@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import hashlib
-import math
 import os
 import threading
 from collections.abc import Callable
@@ -12,15 +11,12 @@ from urllib.parse import unquote, urlsplit
 
 from retrylab.errors import LabError
 from retrylab.notices import notice
+from retrylab.servers import on_demand
 from retrylab.servers.addresses import SecretUrl, add_lab_server, host_name
-from retrylab.servers.client import has_listener
 from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.rabbitmq.admin import NOT_ANSWERING, RABBITMQ_VARIABLE, RabbitMQ
 from retrylab.servers.rabbitmq.private import PrivateRabbitMQ
-from retrylab.servers.server import Server
-
-# `retrylab start --docker` listens here, for the key at which to give its server's address.
-WANTED = "retrylab:rabbitmq wanted"
+from retrylab.servers.server import Broker
 
 _private = PrivateRabbitMQ()
 _latest: RabbitMQ | None = None
@@ -28,7 +24,7 @@ _starting = threading.Lock()
 atexit.register(_private.stop)
 
 
-class VirtualHosts(Server):
+class VirtualHosts(Broker):
     name = "rabbitmq"
     title = "RabbitMQ"
     schemes = ("amqp", "pyamqp", "librabbitmq")
@@ -52,34 +48,18 @@ class VirtualHosts(Server):
 
     def start(self) -> None:
         global _latest
-        if self._keys.worker:  # the caller starts the server, and then the worker again
-            self._keys.write("SET", self._keys.key("wanted server"), self.name)
-            raise LabError(
-                "This worker started without RabbitMQ: give its own app an amqp:// broker."
-            )
+        without = "This worker started without RabbitMQ: give its own app an amqp:// broker."
+        on_demand.leave_to_the_caller(self._keys, self.name, without)
         with _starting, notice() as say:
             if url := os.environ.get(RABBITMQ_VARIABLE):
                 _latest = RabbitMQ(url)
             if not (_latest and _latest.answers()):
                 if url:
-                    raise LabError(
-                        "The lab's RabbitMQ is not running: start it with"
-                        " `docker compose -f docker/compose.yaml up --wait rabbitmq`."
-                    )
+                    raise on_demand.not_running(self.title, self.name)
                 say("Starting RabbitMQ, which takes some seconds.")
-                _latest = self._start_container() or _private.start()
+                url = on_demand.start_container(self._keys, self.name)
+                _latest = RabbitMQ(url) if url else _private.start()
             self.use(_latest)
-
-    def _start_container(self) -> RabbitMQ | None:
-        client = self._keys.redis
-        reply = has_listener(client, WANTED) and self._keys.request(
-            lambda key: client.publish(WANTED, key),
-            math.inf,
-            give_up=lambda: not has_listener(client, WANTED),
-        )
-        if reply and urlsplit(reply).scheme != "amqp":
-            raise LabError(reply)
-        return RabbitMQ(reply) if reply else None
 
     def problem(self) -> str | None:
         return NOT_ANSWERING if (server := self.admin()) and not server.answers() else None

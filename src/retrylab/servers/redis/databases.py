@@ -13,7 +13,7 @@ from retrylab.servers.addresses import SecretUrl, host_name
 from retrylab.servers.client import REDIS_IS_FULL, connect, is_full
 from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.redis.expiries import Expiries
-from retrylab.servers.server import Server
+from retrylab.servers.server import Broker
 
 DATABASES = 4096
 DEFAULT_DATABASE = "localhost:6379/0"
@@ -35,7 +35,7 @@ def database_name(parameters: Mapping[str, Any]) -> str:
     return f"{parameters.get('path') or server}/{parameters.get('db') or 0}"
 
 
-class RedisDatabases(Server):
+class RedisDatabases(Broker):
     name = transport = "redis"
     title = "Redis"
     schemes = ("redis", "sentinel", "socket")
