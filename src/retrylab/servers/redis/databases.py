@@ -20,7 +20,7 @@ from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.redis.expiries import MOVED, Expiries
 from retrylab.servers.redis.own import OwnRedis
 from retrylab.servers.redis.private import DATABASES
-from retrylab.servers.server import Server
+from retrylab.servers.server import Broker
 
 DEFAULT_DATABASE = "localhost:6379/0"
 
@@ -41,7 +41,7 @@ def database_name(parameters: Mapping[str, Any]) -> str:
     return f"{parameters.get('path') or server}/{parameters.get('db') or 0}"
 
 
-class RedisDatabases(Server):
+class RedisDatabases(Broker):
     name = transport = "redis"
     title = "Redis"
     schemes = ("redis", "sentinel", "socket")
