@@ -129,7 +129,10 @@ class Clock:
     def _prefetch_is_full(self, consumer: Any) -> bool:
         """Say whether the messages that this worker holds leave it no room for another."""
         limited = sum(len(each.contents) for each in consumer.task_buckets.values() if each)
-        return bool(0 < consumer.qos.value <= limited + len([*self._held.requests()]))
+        # Celery raises the limit for each countdown. On RabbitMQ 4, its consumer keeps the old one.
+        is_fixed = not self._scans and consumer.connection.qos_semantics_matches_spec
+        limit = consumer.initial_prefetch_count if is_fixed else consumer.qos.value
+        return bool(0 < limit <= limited + len([*self._held.requests()]))
 
     def _seconds_until(self, held: Held | None) -> float:
         if not held:
