@@ -32,6 +32,8 @@ def problems(trace: Trace, names: Names) -> list[str]:
     found += _about_results(trace, names)
     found += _about_the_rest(trace, names, reported)
     found += _about_workflows(trace, names)
+    if any(isinstance(e, ev.Stalled) and e.strand == ev.CALLER for e in trace.outages):
+        found.append("The caller would have been kept waiting for as long as the outage lasted.")
     for extra in EXTRA_PROBLEMS:
         found += extra(trace)
     return list(dict.fromkeys(map(names.without_ids, found)))

@@ -114,7 +114,7 @@ def _server_of(lab: Lab, role: str) -> Stoppable | None:
     elif isinstance(backend, RedisBackend):
         server, number = namespace.databases, backend.connparams["db"]
     else:
-        return None
+        server = next((s for s in namespace.servers.values() if s.stores_results_of(backend)), None)
     return server.address_of(str(number)) if server is namespace.databases else server
 
 

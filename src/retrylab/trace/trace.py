@@ -149,14 +149,14 @@ class Trace:
 
     @cached_property
     def outages(self) -> list[ev.Event]:
-        """The start and the end of each outage that was not over before the first message."""
+        """The events of each outage that was not over before the first message."""
         found: list[ev.Event] = []
         has_begun = False
         for event in self.events:
             has_begun |= isinstance(event, ev.Published)
             if isinstance(event, ev.ServerBack) and not has_begun:
                 found.clear()
-            elif isinstance(event, ev.Outage):
+            elif isinstance(event, ev.Outage | ev.Stalled):
                 found.append(event)
         return found
 

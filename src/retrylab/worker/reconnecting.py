@@ -33,12 +33,12 @@ def _sleep(original: Function, /, *args: Any) -> Any:
     if retries < limits.RETRIES_IN_AN_OUTAGE:
         return None
     recorder = current_recorder()
+    recorder.record_if_changed(OUTAGE, ev.Stalled(outage))
     if recorder.strand == ev.CALLER:
         raise LabError(
             "This call would go on trying the server until the outage ends, and the outage cannot"
             " end until it returns: make it after the `with outage(…):` block."
         )
-    recorder.record_if_changed(OUTAGE, ev.Stalled(outage))
     deadline = RealTime.monotonic() + args[-1]
     while RealTime.monotonic() < deadline and namespace.redis.exists(key):
         RealTime.sleep(POLL_SECONDS)

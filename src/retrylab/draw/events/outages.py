@@ -1,6 +1,6 @@
 """Rows and sentences for an outage, and for an attempt that waits for its end."""
 
-from retrylab.draw.description import Context, Description, describes, describes_in_attempt, silent
+from retrylab.draw.description import Context, Description, describes, silent
 from retrylab.draw.row import Lane, Rank, Row
 from retrylab.trace import events as ev
 from retrylab.trace.attempt import Attempt
@@ -30,8 +30,13 @@ def _shown(event: ev.Outage, text: str, sentence: str, context: Context) -> Desc
     return Description(Row(lane, None, text, "turn", Rank.story, waits=True), sentence)
 
 
-@describes_in_attempt(ev.Stalled)
-def _stalled(_: ev.Stalled, attempt: Attempt, context: Context) -> Description:
+@describes(ev.Stalled)
+def _stalled(event: ev.Stalled, attempt: Attempt | None, context: Context) -> Description | None:
     text = "keeps trying the server that is down"
-    row = Row(Lane.worker, None, text, rank=Rank.story, waits=True)
-    return Description(row, f"The worker {text}, for {context.names.briefly(attempt)}")
+    if attempt:
+        row = Row(Lane.worker, None, text, rank=Rank.story, waits=True)
+        return Description(row, f"The worker {text}, for {context.names.briefly(attempt)}")
+    if event.strand == ev.CALLER and event in context.trace.outages:
+        row = Row(Lane.caller, None, f"{text}, until the lab stops the call", "bad")
+        return Description(row, f"The caller {row.text}")
+    return None
