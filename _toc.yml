@@ -10,6 +10,7 @@ parts:
   - caption: At work
     chapters:
       - file: book/your-project
+      - file: book/production-settings
   - caption: Teaching
     chapters:
       - file: book/workshop

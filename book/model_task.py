@@ -41,7 +41,6 @@ if broker.startswith("amqp"):
         topic = Exchange("orders", type="topic")
         app.conf.task_queues = [Queue("orders", topic, "orders", queue_arguments=quorum)]
         app.conf.task_default_queue = "orders"
-        app.conf.task_create_missing_queue_type = "quorum"
         app.conf.task_create_missing_queue_exchange_type = "topic"
     else:  # the worker holds them, and each takes a prefetch slot
         app.conf.worker_prefetch_multiplier = 0

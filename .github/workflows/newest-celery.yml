@@ -12,7 +12,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     env:
       NEWEST: "1"  # the only job that leaves constraints.txt out
     steps:
@@ -24,7 +24,7 @@ jobs:
       - run: make setup
       - name: Insist on the newest release, even if another dependency holds it back
         run: .venvs/newest/bin/uv pip install --python .venvs/newest --upgrade celery
-      - run: make --keep-going test-notebooks test-versions test-situations
+      - run: make --keep-going test-notebooks test-versions test-situations test-settings
 
   # GitHub turns a schedule off after 60 days with no activity. Enabling it starts that count again.
   stay-enabled:
