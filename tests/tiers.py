@@ -69,6 +69,7 @@ SLOW = [
     # Other stacks and versions, and plain workers to compare with
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",
+    "tests/course/test_deploy_claims.py",
     "tests/course/test_rabbitmq_claims.py",
     "tests/plain_worker/test_*::test_the_timeline_says_*",
     "tests/course/test_model_task.py",

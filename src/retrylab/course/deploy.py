@@ -17,15 +17,15 @@ from retrylab.trace import events as ev
 lesson = Lesson(
     minutes=25,
     show_live=(
-        "Step through the replay of the SIGKILL, and stop when the old worker has gone. Ask where"
-        " each of the two messages is."
+        "The explorer's row for a new argument with a default. Ask why it is safe in only one"
+        " direction, and what that means for the order of a deploy."
     ),
     wrong_predictions=(
         "Expect people to say that a worker runs all its prefetched tasks before it exits,"
-        " and that without `acks_late` a prefetched task is lost when its worker dies."
+        " and that a message for an unknown task stays on the queue."
     ),
-    discuss="How long is your grace period, and how long does your longest task run?",
-    cut_when_late="The section on choosing a shutdown, except for its table.",
+    discuss="How old can a message on your queue be, and how many releases is that?",
+    cut_when_late="The first prediction. Say that a worker puts back what it has not started.",
     symptoms={
         "After a deploy, a task stays PENDING for ever, and the log ends at `Warm shutdown`": (
             "It was still running when the grace period ended, and had no `acks_late`.",
@@ -40,6 +40,10 @@ lesson = Lesson(
             "The worker cancelled it and stored RETRY, but sent no message. It had no `acks_late`.",
             "Cold and soft shutdowns",
         ),
+        "A soft shutdown cancels its tasks long before `worker_soft_shutdown_timeout`": (
+            "The worker got a second signal, which cancels them at once.",
+            "Which to choose",
+        ),
         "Each restart fails tasks with `Worker exited prematurely: signal 15 (SIGTERM)`": (
             "The platform sends SIGTERM to the pool's processes as well as to the main process.",
             "Which to choose",
@@ -53,6 +57,7 @@ lesson = Lesson(
             "Changing a task between releases",
         ),
     },
+    dropped=["grace-period-ends"],
 )
 
 _BUSY_WORKER = """\
@@ -87,45 +92,6 @@ prefetched = Question(
             "Without `acks_late`, a message is acknowledged when its task starts, not when it is"
             " prefetched. `b` had not started, so the worker put it back.",
             shows=r"#2: PENDING",
-        ),
-    ],
-    code=_BUSY_WORKER,
-)
-
-grace_period_ends = Question(
-    "The worker is killed while `a` is running and `b` is prefetched. Which does the new"
-    " worker run?",
-    [
-        Choice(
-            "Both, as soon as it starts.",
-            "A killed worker cannot put anything back on the queue. `a` is lost, and `b` returns"
-            " only after the visibility timeout.",
-            shows=r"(?s)\A(?!.*visibility timeout).*#1: SUCCESS.*#2: SUCCESS",
-        ),
-        Choice(
-            "Neither.",
-            "The worker's memory is lost, but Redis keeps every unacknowledged message. `b` had"
-            " not been acknowledged, so it comes back.",
-            shows=r"#2: PENDING",
-        ),
-        Choice(
-            "Only `b`, as soon as it starts.",
-            "Only `b` survives, but Redis cannot tell that its worker has died. The message"
-            " returns after the visibility timeout.",
-            shows=r"(?s)\A(?!.*visibility timeout).*#1: PENDING.*#2: SUCCESS",
-        ),
-        Choice(
-            "Only `b`, an hour later.",
-            "`a` was acknowledged when it started, so it is lost. `b` returns after the"
-            " visibility timeout.",
-            shows=r"(?s)visibility timeout \(\+3[5-7]\d\d\..*#1: PENDING.*#2: SUCCESS",
-            right=True,
-        ),
-        Choice(
-            "Both, an hour later.",
-            "The visibility timeout brings back only unacknowledged messages. `a` has no"
-            " `acks_late`, so it was acknowledged when it started.",
-            shows=r"(?s)visibility timeout.*#1: SUCCESS.*#2: SUCCESS",
         ),
     ],
     code=_BUSY_WORKER,
@@ -168,6 +134,37 @@ def download(url):
 ...
 @app.task(name="crawler.crawl", acks_late=True)
 def crawl(url, customer):""",
+)
+
+_OLD_TASK = ("crawl", "url, depth", "url, 2")
+# The new release's name for the task, its parameters, and the arguments that its callers send.
+_CHANGES = {
+    "renames the task": ("download", "url, depth", "url, 2"),
+    "adds an argument": ("crawl", "url, depth, customer", 'url, 2, "acme"'),
+    "adds an argument with a default": ("crawl", "url, depth, customer=None", 'url, 2, "acme"'),
+    "removes an argument": ("crawl", "url", "url"),
+}
+_TO_NEW, _TO_OLD = "old message, new worker", "new message, old worker"
+
+
+def _mixed_releases(change: str, direction: str) -> Experiment:
+    old, new = _OLD_TASK, _CHANGES[change]
+    (sent, _, arguments), (name, parameters, _) = (old, new) if direction == _TO_NEW else (new, old)
+    code = f'@app.task(name="crawler.{name}")\ndef {name}({parameters}):\n    return "done"\n'
+    return Experiment(code, f'url = "{URL}"\napp.send_task("crawler.{sent}", [{arguments}])')
+
+
+def _ending(run: Run) -> Outcome:
+    result = run.trace.result
+    if result.state == "SUCCESS":
+        return Outcome("Runs", "good")
+    return Outcome(result.value.partition(":")[0], "bad")
+
+
+changes = Explorer(
+    toggles={"The new release": list(_CHANGES), "During the deploy": [_TO_NEW, _TO_OLD]},
+    experiment=_mixed_releases,
+    outcome=_ending,
 )
 
 _SHUTDOWNS = {

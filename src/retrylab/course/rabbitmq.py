@@ -1,35 +1,37 @@
 """On RabbitMQ."""
 
-import itertools
-from collections.abc import Sequence
+import time
+from email.utils import formatdate
+from typing import Any
 
-from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
-from retrylab.course._waits import waits_after_requests
+from retrylab.course._site import OTHER_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import story
-from retrylab.draw.names import counted, seconds
+from retrylab.crawler import site
+from retrylab.draw.names import seconds
 from retrylab.grading import promises as must
 from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.experiment import Experiment, Run
-from retrylab.grading.steps import situation
-from retrylab.limits import ATTEMPTS_PER_TASK
+from retrylab.grading.steps import Step, about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
     minutes=25,
     show_live=(
-        'The countdown in "The consumer timeout": read the last line of the timeline aloud. Have'
-        " everyone run the first `%%worker` cell beforehand, since it may have to fetch RabbitMQ."
+        "The first prediction: ask what the worker was doing for those ten minutes. Have everyone"
+        " run the first `%%worker` cell beforehand, since it may have to fetch RabbitMQ."
     ),
     wrong_predictions=(
-        "People who remember Redis will predict that the long countdown runs twice, and not"
-        " that the worker exits. Many also assume that `rpc://` stores results, as other"
-        " backends do."
+        "Most people expect a countdown to wait in the broker, so that it costs the worker nothing."
+        " Those who remember Redis will predict that the long countdown runs twice."
     ),
-    discuss="What is the longest countdown that your code can ask for, and who chooses it?",
-    cut_when_late="The swallowed retry, and the section on `rpc://` if nobody uses it.",
+    discuss="How many retries can be waiting at once, and who chooses how long they wait?",
+    cut_when_late="The explorer. Go straight to the settings for native delayed delivery.",
     symptoms={
+        "On RabbitMQ, workers are idle and log no error, while the queue grows": (
+            "On RabbitMQ 4, messages that wait for a countdown can fill a worker's prefetch limit.",
+            "A worker that takes no more work",
+        ),
         "`PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out`": (
             "On RabbitMQ, a worker held a message for longer than `consumer_timeout`: through a"
             " long countdown, a wait for a free process, or a long run with `acks_late`.",
@@ -40,17 +42,33 @@ lesson = Lesson(
             " takes it.",
             "The consumer timeout",
         ),
+        "A retry fails with `countdown must be a positive number`": (
+            "Native delayed delivery refuses a countdown between 0 and 1 s.",
+            "A countdown of less than a second",
+        ),
+        "With quorum queues, a countdown still stalls or stops the worker": (
+            "The task's own queue is classic, or its exchange is direct.",
+            "Queues that routes create",
+        ),
+        "After a move to quorum queues, earlier tasks stay PENDING": (
+            "Their messages are in the old queue, which no worker reads any more.",
+            "Drain the old queue",
+        ),
+        "Sending a task with a countdown raises `no exchange 'celery_delayed_27'`": (
+            "No worker has started with the quorum settings yet.",
+            "Start the workers first",
+        ),
+        "After a worker crashed many times, tasks on a quorum queue stay PENDING": (
+            "RabbitMQ dropped their messages at the queue's delivery limit.",
+            "The delivery limit",
+        ),
         "You raised `x-consumer-timeout`, and the old timeout still applies": (
             "A queue's arguments are set when it is created, and do not change.",
-            "Waiting for hours",
-        ),
-        "On a quorum queue, a long countdown still stops the worker": (
-            "Native delayed delivery needs Celery 5.5, and an exchange that is not direct.",
-            "Waiting for hours",
+            "If you must keep classic queues",
         ),
         "On RabbitMQ, a task with `acks_late` ran twice, and no worker died": (
             "The worker lost its connection, so the message went back on the queue.",
-            "A worker that is killed",
+            "A lost connection",
         ),
         "With `rpc://`, a task that has finished is PENDING": (
             "The result is a single message, for the thread that sent the task. Either you are"
@@ -58,73 +76,33 @@ lesson = Lesson(
             "Results by `rpc://`",
         ),
     },
+    dropped=["killed-worker", "long-waits", "swallowed", "wait-in-hops", "who-can-read"],
 )
 
-swallowed = Question(
-    "The site is down once, and `except Exception` catches `Retry`. What happens on RabbitMQ?",
+behind_the_countdowns = Question(
+    "Four messages have a countdown of ten minutes. A fifth has none, and the worker's only"
+    " process is free. When does the fifth run?",
     [
-        Choice(
-            "The retry runs, and the result stays `'gave up'`.",
-            "`retry` sends its message before it raises `Retry`, whatever the broker. The"
-            " backend then keeps the first SUCCESS.",
-            shows=r"attempts: +2\n.*\nbackend says: +SUCCESS 'gave up'",
-            right=True,
-        ),
-        Choice(
-            "The retry never runs, and the result is `'gave up'`.",
-            "The task did succeed, but the retry had already been sent. A broker knows nothing"
-            " about task states, so it delivers the retry anyway.",
-            shows=r"attempts: +1\n",
-        ),
-        Choice(
-            "The retry runs, and its `'done'` replaces `'gave up'`.",
-            "The retry does return `'done'`. But the result backend is still Redis, which does"
-            " not overwrite a SUCCESS.",
-            shows=r"backend says: +SUCCESS 'done'",
-        ),
-    ],
-    code="""\
-def swallowing_fetch(self, url):
-    try:
-        try:
-            site.get(url)
-        except SiteDown as err:
-            raise self.retry(exc=err, countdown=60)
-        return "done"
-    except Exception:
-        return "gave up"
-""",
-)
-
-killed_worker = Question(
-    "The task has `acks_late=True`, and its whole worker is killed. When does `new` run it?",
-    [
-        Choice(
-            "Never, without `reject_on_worker_lost`.",
-            "`reject_on_worker_lost` matters when only a child process dies. Here the main process"
-            " died too, so nothing acknowledged the message, and RabbitMQ put it back.",
-            shows=r"attempts: +1\n",
-        ),
-        Choice(
-            "After a timeout.",
-            "Redis needs a timeout, because it cannot tell that a worker has died. RabbitMQ sees"
-            " the worker's connection close, and does not wait.",
-            shows=r"timeout",
-        ),
         Choice(
             "At once.",
-            "The worker's connection closes, so RabbitMQ puts its unacknowledged messages back"
-            " on the queue.",
-            shows=r"connection has closed.*\n.*new +careful_fetch, attempt 1 again",
+            "It would on Redis. On RabbitMQ 4, the four messages fill the worker's prefetch limit,"
+            " so it is sent no more.",
+            shows=r"after 0 minutes",
+        ),
+        Choice(
+            "After ten minutes.",
+            "The four messages wait in the worker, and fill its prefetch limit. RabbitMQ sends"
+            " the fifth only when one of them is acknowledged.",
+            shows=r"after 10 minutes",
             right=True,
         ),
+        Choice(
+            "After forty minutes.",
+            "It does have to wait, but a countdown does not occupy a process. All four count down"
+            " at the same time.",
+            shows=r"after 40 minutes",
+        ),
     ],
-    code="""\
-@app.task(acks_late=True)
-def careful_fetch(url):
-    site.get(url)
-    return "done"
-""",
 )
 
 past_the_timeout = Question(
@@ -157,188 +135,162 @@ past_the_timeout = Question(
     ],
 )
 
-who_can_read = Question(
-    "The task succeeds, and the next cell reads its state three times: once before `get()`, and"
-    " twice after it. Which reads see SUCCESS?",
-    [
-        Choice(
-            "All three.",
-            "With Redis all three would see it, because Redis stores a result under the task's id."
-            " `rpc://` sends it as one message, to the thread that sent the task.",
-            shows=r"thread: +SUCCESS\n.*SUCCESS\n.*SUCCESS",
-        ),
-        Choice(
-            "Only the second, from the caller's own handle.",
-            "The result is one message, for the thread that sent the task. `get()` takes it, and"
-            " only that handle remembers it.",
-            shows=r"thread: +PENDING\n.*SUCCESS\n.*PENDING",
-            right=True,
-        ),
-        Choice(
-            "The last two, in the thread that sent the task.",
-            "The result does go to the thread that sent the task. But `get()` takes the message off"
-            " the queue, so a new handle finds nothing.",
-            shows=r"thread: +PENDING\n.*SUCCESS\n.*SUCCESS",
-        ),
-        Choice(
-            "Only the first, in the other thread.",
-            "The result can be read only once, but not by another thread. Each thread has its"
-            " own reply queue, and the result went to the sender's.",
-            shows=r"thread: +SUCCESS\n.*PENDING\n.*PENDING",
-        ),
-    ],
-    code="""\
-app = Celery(broker="amqp://localhost", backend="rpc://")
-...
-def state_of(task_id):
-    return app.AsyncResult(task_id).state""",
-)
+_HOPS, _NO_LIMIT = "hops of 20 minutes", "no prefetch limit"
+_RAISED, _NATIVE = "a consumer timeout of 2 hours", "native delayed delivery"
+_ORDERS = {"one order": 1, "four orders": 4}
 
-
-_WAITS = {"2.5 hours": 9000, "4 hours": 14400}
-_ONE_COUNTDOWN, _HOPS = "one countdown", "hops of 20 minutes"
-_RAISED = "one countdown, with the timeout raised to 3 hours"
-
+_SETTINGS = {
+    _RAISED: """\
+app.conf.task_queues = [
+    Queue("celery", queue_arguments={"x-consumer-timeout": 2 * 3600 * 1000})
+]
+""",
+    _NO_LIMIT: "app.conf.worker_prefetch_multiplier = 0\n",
+    _NATIVE: """\
+app.conf.task_default_queue_type = "quorum"
+app.conf.task_default_exchange_type = "topic"
+""",
+}
 _FETCH = """\
 @app.task
 def fetch(url):
     site.get(url)
-    return "done"
 """
 _HOPPING_FETCH = """\
-@app.task(bind=True, max_retries=None)
-def fetch(self, url, wait=0):
-    if wait > 0:
-        hop = min(wait, 20 * 60)
-        raise self.retry(args=[url], kwargs={"wait": wait - hop}, countdown=hop)
+@app.task(bind=True)
+def fetch(self, url, hops_left=0):
+    if hops_left:
+        raise self.retry(args=[url, hops_left - 1], countdown=1200)
     site.get(url)
-    return "done"
 """
 
 
-def _wait(way: str, wait: str) -> Experiment:
-    imports = "from celery import Celery\n"
-    settings = 'app = Celery(broker="amqp://localhost", backend="redis://localhost")\n'
-    task, send = _FETCH, f"fetch.apply_async([url], countdown={_WAITS[wait]})"
+def _wait(way: str, orders: str) -> Experiment:
+    code = "from celery import Celery\n"
     if way == _RAISED:
-        imports += "from kombu import Queue\n"
-        settings += (
-            "app.conf.task_queues = [\n"
-            '    Queue("celery", queue_arguments={"x-consumer-timeout": 3 * 3600 * 1000})\n'
-            "]\n"
-        )
-    if way == _HOPS:
-        task, send = _HOPPING_FETCH, f"fetch.delay(url, wait={_WAITS[wait]})"
-    code = f"{imports}from retrylab.crawler import site\n\n{settings}\n{task}"
-    return Experiment(code, f'url = "{URL}"\n{send}', "--skip-delays")
+        code += "from kombu import Queue\n"
+    code += "from retrylab.crawler import site\n\n"
+    code += 'app = Celery(broker="amqp://localhost", backend="redis://localhost")\n'
+    code += "".join(lines for name, lines in _SETTINGS.items() if name in way)
+    code += f"\n{_HOPPING_FETCH if _HOPS in way else _FETCH}"
+    call = "[busy, 2], countdown=1200" if _HOPS in way else "[busy], countdown=3600"
+    caller = f"""\
+import time
+
+busy = "{OTHER_URL}"
+for _ in range({_ORDERS[orders]}):
+    fetch.apply_async({call})
+
+sent = time.time()
+fetch.delay("{URL}").get(timeout=30)
+minutes_late = int((time.time() - sent) / 60 + 0.5)"""
+    return Experiment(code, caller, "--skip-delays")
 
 
-def _after_the_wait(run: Run) -> Outcome:
+def _harm(run: Run) -> Outcome:
+    if run.trace.problem or run.error:
+        return Outcome("Did not finish", "open")
     waits = [due for attempt in run.trace.attempts for due in attempt.of(ev.Due)]
     if any(0 < due.consumer_timeout < due.skipped for due in waits):
         return Outcome("Would stop the worker", "bad")
-    requests = len(story.answers(run.trace, URL))
-    fetched = "Fetched once" if requests == 1 else f"Fetched {requests} times"
-    if hops := len(run.trace.retries):
-        return Outcome(f"{fetched}, after {counted(hops, 'hop')}", "good")
-    return Outcome(fetched, "good")
+    if late := run.names["minutes_late"]:
+        return Outcome(f"Others are {late} min late", "bad")
+    return Outcome("Others run at once", "good")
 
 
-long_waits = Explorer(
-    toggles={"Wait with": [_ONE_COUNTDOWN, _RAISED, _HOPS], "For": list(_WAITS)},
+ways_to_wait = Explorer(
+    toggles={
+        "Wait with": [_RAISED, _NO_LIMIT, _HOPS, f"{_HOPS}, and {_NO_LIMIT}", _NATIVE],
+        "An hour's wait for": list(_ORDERS),
+    },
     experiment=_wait,
-    outcome=_after_the_wait,
+    outcome=_harm,
 )
 
-LONGEST_COUNTDOWN = 20 * 60
-LONG_ENOUGH = 15 * 60  # hops this long fit two waits of four hours into MOST_ATTEMPTS
-MOST_ATTEMPTS = ATTEMPTS_PER_TASK - 1  # so that the grader stops an order before the lab does
-MOST_LATENESS = 60
+LONGEST_WAIT = 4 * 3600
+ORDERS_AT_ONCE = 12
 
 
-def _hops_fit(run: Run) -> None:
-    if not (sent := max(run.trace.of(ev.Published), key=lambda each: each.delay, default=None)):
-        return
-    longest = seconds(round(sent.delay))
-    reason = f"no countdown should be over 20 minutes, but one was {longest}"
-    require(sent.delay <= LONGEST_COUNTDOWN, reason, [sent.task_id])
-    reason = (
-        f"the grader stops after {MOST_ATTEMPTS} attempts, so a hop should last 15 minutes or more,"
-        f" but the longest was {longest}"
-    )
-    require(len(run.trace.attempts) <= MOST_ATTEMPTS or sent.delay >= LONG_ENOUGH, reason)
+def _order(caller: Caller, answers: str, header: Any) -> Order:
+    site.script(URL, *answers.split(), retry_after=header)
+    return caller.order("crawl", URL)
 
 
-def _times_of_requests(order: Order) -> list[float]:
-    """Return the time of each request, with the skips included."""
-    times, skipped = [], 0.0
-    for attempt in order.trace.attempts:
-        skipped += sum(due.skipped for due in attempt.of(ev.Due))
-        times += [request.at + skipped for request in attempt.of(story.Requested)]
-    return times
+def _retries_wait_in_the_broker(order: Order) -> None:
+    reason = "a retry should wait in RabbitMQ, but it was sent straight to a worker"
+    for retry in order.trace.retries:
+        require(retry.waits_in_broker or not retry.delay, reason)
 
 
-def _check_order(order: Order, page: Page, requests: int, ending: str) -> None:
-    waits, asked = waits_after_requests(order), page.retry_after
-    times = itertools.pairwise(_times_of_requests(order)[:requests])
-    for wait, (earlier, later) in zip(waits, times, strict=False):
-        reason = f"after a 429 the task should wait {seconds(asked)}, but it waited {seconds(wait)}"
-        # A task that reads the clock takes the time that its hops ran for off its countdowns.
-        require(asked <= max(wait, round(later - earlier)), reason)
-        require(wait <= asked + MOST_LATENESS, reason)
-    reason = (
-        f"the order should ask the site {must.times(requests)}, but it asked"
-        f" {must.times(len(waits))}, and ended in {str(order.stored).partition(':')[0]}"
-    )
-    require(len(waits) == requests, reason)
-    reason = f"the order should end at its last request, but it waited {seconds(waits[-1])} more"
-    require(not waits[-1], reason)
-    reason = f"the order should end in {ending}, but the backend says {order.stored}"
-    require(str(order.stored).startswith(ending), reason)
+def _has_waits(order: Order, due: list[float], leeway: float = 0.5) -> None:
+    reason = f"the task should retry, but the backend says {order.stored}"
+    require(order.waits, reason)
+    for wait, right in zip(order.waits, due, strict=False):
+        reason = f"the retry should wait {seconds(right)}, but its countdown was {seconds(wait)}"
+        require(right - leeway <= wait <= right + 0.5, reason)
 
 
-def _situation(name: str, *rounds: Sequence[tuple[Page, int, str]]) -> Situation:
-    """Return a situation that crawls each round's pages side by side.
-
-    Each page comes with the number of requests that it should get, and the start of its result.
-    """
-
-    def crawl(caller: Caller) -> None:
-        for orders in rounds:
-            urls = [page.script() for page, _, _ in orders]
-            sent = [caller["crawl"].delay(url) for url in urls]
-            for url, result, expected in zip(urls, sent, orders, strict=True):
-                _check_order(caller.wait_for(url, result.id), *expected)
-
-    return situation(name, crawl, most_attempts=MOST_ATTEMPTS, causes=[_hops_fit])
+@step
+def _long_wait(caller: Caller, header: object, due: float) -> None:
+    """Check a retry that is still waiting, since RabbitMQ's clock cannot be skipped."""
+    order = _order(caller, "busy ok", header)
+    _retries_wait_in_the_broker(order)
+    _has_waits(order, [due])
+    must.request(order, at_most=1)
 
 
-_DONE, _REFUSED = "SUCCESS 'done'", "FAILURE RateLimited"
+def _wait_until_a_date(caller: Caller) -> None:
+    order = _order(caller, "busy ok", formatdate(time.time() + 3600, usegmt=True))
+    _has_waits(order, [3600], leeway=30)  # some of the hour has passed before the task reads it
+    _retries_wait_in_the_broker(order)
 
-wait_in_hops = Exercise(
+
+@step
+def _short_waits(caller: Caller, answers: str, header: object, due: list[float]) -> None:
+    order = _order(caller, answers, header)
+    _has_waits(order, due, leeway=0.1)
+    _retries_wait_in_the_broker(order)
+    must.request(order, len(due) + 1, len(due) + 1)
+    ending = "SUCCESS 'done'" if answers.endswith("ok") else "FAILURE RateLimited"
+    must.begin_with(order.stored, ending)
+
+
+@step
+def _fails_at_once(caller: Caller, answer: str, error: str) -> None:
+    order = _order(caller, f"{answer} ok", 120)
+    must.begin_with(order.stored, f"FAILURE {error}")
+    must.request(order, at_most=1)
+
+
+def _others_run(caller: Caller) -> None:
+    for _ in range(ORDERS_AT_ONCE):
+        caller.take(_long_wait("600", 600))
+    must.end_in(caller.order("crawl", Page(OTHER_URL).script()), "SUCCESS", "'done'")
+
+
+def _situation(name: str, *steps: Step) -> Situation:
+    return situation(name, *steps, options="--queues pages", most_attempts=4 * ORDERS_AT_ONCE)
+
+
+# Few situations, since a worker takes a second or more to declare its 28 delay queues.
+wait_in_the_broker = Exercise(
     situations=[
-        _situation("Two waits of 90 minutes", [(Page(URL, "busy busy ok", 5400), 3, _DONE)]),
+        _situation("A wait of one hour", _long_wait("3600", 3600)),
         _situation(
-            "Two pages at once, with waits of 90 seconds and 25 minutes",
-            [(Page(URL, "busy ok", 90), 2, _DONE), (Page(OTHER_URL, "busy ok", 1500), 2, _DONE)],
+            "Very short waits",
+            about("a `Retry-After` of 0.5", _short_waits("busy ok", "0.5", [1])),
+            about("a `Retry-After` of 0", _short_waits("busy", "0", [1, 2])),
+            about("no `Retry-After`", _short_waits("busy ok", None, [1])),
+            about("a `Retry-After` of 1.5", _short_waits("busy ok", "1.5", [1.5])),
         ),
         _situation(
-            "A page that is always busy, and a later order",
-            [(Page(URL, "busy", 1300), 3, _REFUSED)],
-            [(Page(URL, "busy ok", 2400), 2, _DONE)],
-        ),
-        _situation("Two waits of four hours", [(Page(URL, "busy", 4 * 3600), 3, _REFUSED)]),
-        _situation(
-            "Four orders at once for one page", [(Page(URL, "busy", 1300), 3, _REFUSED)] * 4
-        ),
-        _situation(
-            "Other errors",
-            [
-                (Page(URL, "down ok"), 1, "FAILURE SiteDown"),
-                (Page(OTHER_URL, "busy gone", 1300), 2, "FAILURE NotFound"),
-                (Page(THIRD_URL, "garbled ok"), 1, "FAILURE ValueError"),
-            ],
-            [(Page(URL, "busy busy down", 90), 3, "FAILURE SiteDown")],
+            "Long waits, other errors, and then a healthy order",
+            about("a `Retry-After` of a week", _long_wait("604800", LONGEST_WAIT)),
+            about("a `Retry-After` that is a date", _wait_until_a_date),
+            about("a site that is down", _fails_at_once("down", "SiteDown")),
+            about("a page that is gone", _fails_at_once("gone", "NotFound")),
+            about("a garbled page", _fails_at_once("garbled", "ValueError")),
+            _others_run,
         ),
     ],
 )

@@ -1,0 +1,35 @@
+"""The queue is declared by hand, as a quorum queue on a topic exchange, so the settings for
+missing queues are not needed.
+"""
+
+import time
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+
+from celery import Celery
+from kombu import Exchange, Queue
+from retrylab.crawler import RateLimited, site
+
+app = Celery(broker="amqp://localhost", backend="redis://localhost")
+app.conf.task_routes = {"crawler.crawl": {"queue": "pages"}}
+pages = Exchange("pages", type="topic")
+app.conf.task_queues = [Queue("pages", pages, "pages", queue_arguments={"x-queue-type": "quorum"})]
+
+
+def seconds_in(header):
+    with suppress(TypeError, ValueError):
+        return float(header)
+    with suppress(TypeError, ValueError):
+        return mktime_tz(parsedate_tz(header)) - time.time()
+    return 0
+
+
+@app.task(bind=True, name="crawler.crawl", max_retries=2)
+def crawl(self, url):
+    try:
+        site.get(url)
+    except RateLimited as err:
+        asked = seconds_in(err.retry_after)
+        wait = max(2**self.request.retries, min(asked, 4 * 3600))
+        raise self.retry(exc=err, countdown=wait)
+    return "done"
