@@ -30,7 +30,7 @@ lesson = Lesson(
     symptoms={
         "On RabbitMQ, workers are idle and log no error, while the queue grows": (
             "On RabbitMQ 4, messages that wait for a countdown can fill a worker's prefetch limit.",
-            "A worker that takes no more work",
+            "The prefetch limit",
         ),
         "`PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out`": (
             "On RabbitMQ, a worker held a message for longer than `consumer_timeout`: through a"
