@@ -67,6 +67,7 @@ SLOW = [
     "tests/team/test_teaching.py",
     "tests/team/test_recorded_reviews.py",
     # Other stacks and versions, and plain workers to compare with
+    "tests/cells/test_postgres.py",
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",
     "tests/course/test_rabbitmq_claims.py",
@@ -76,6 +77,7 @@ SLOW = [
     "tests/project/test_changed_dependencies.py",
     "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",
     "tests/project/test_with_django.py",
+    "tests/project/test_with_postgres.py",
     "tests/project/test_with_web_frameworks.py",
     "tests/project/test_your_project_page.py",
     "tests/site/test_cheat_sheet_snippets.py",

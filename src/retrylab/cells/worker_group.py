@@ -12,6 +12,7 @@ from retrylab.servers.apps import close_broker_connections, forget_declared_queu
 from retrylab.servers.client import URL_VARIABLE, has_listener
 from retrylab.servers.failures import explaining_lost_redis, with_remedy
 from retrylab.servers.namespace import Namespace, Settings
+from retrylab.servers.postgres.container import POSTGRES_VARIABLE
 from retrylab.servers.rabbitmq.admin import RABBITMQ_VARIABLE
 from retrylab.servers.server import Server
 from retrylab.worker import wall_clock
@@ -21,6 +22,7 @@ from retrylab.worker.start_request import FIRST_NAME, StartRequest, start_worker
 NO_WORKER = "No worker is running: run a %%worker cell."
 
 _AT_IMPORT = dict(os.environ)
+_ADDRESSES = (URL_VARIABLE, RABBITMQ_VARIABLE, POSTGRES_VARIABLE)
 
 
 def workers_environment() -> dict[str, str]:
@@ -30,7 +32,7 @@ def workers_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name.startswith(("CELERY_", "DJANGO_SETTINGS")) or _AT_IMPORT.get(name) != value
         # Only a notebook needs the first. A container has its own way to the lab's servers.
-        if name not in ("DJANGO_ALLOW_ASYNC_UNSAFE", URL_VARIABLE, RABBITMQ_VARIABLE)
+        if name not in ("DJANGO_ALLOW_ASYNC_UNSAFE", *_ADDRESSES)
     }
 
 
@@ -150,20 +152,13 @@ class WorkerGroup:
         return [server for server in others if server.problem()]
 
     def _start(self, request: StartRequest) -> None:
-        namespace = self.namespace
-
-        def start() -> str:
-            return start_worker(
-                namespace, request, self._send, lambda: self._ending(request.name) or self.problem()
-            )
+        def problem() -> str | None:
+            return self._ending(request.name) or self.problem()
 
         with explaining_lost_redis():
             for server in self._lost_servers():
                 server.start()
-            error = start()
-            if error and (wanted := namespace.redis.getdel(namespace.key("wanted server"))):
-                namespace.servers[wanted].start()
-                error = start()
+            error = start_worker(self.namespace, request, self._send, problem)
         if error:
             if request.joins:
                 del self._requests[request.name]

@@ -1,7 +1,7 @@
 """Watch Django's and SQLAlchemy's connections, from whenever the program imports them."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -14,7 +14,12 @@ _DJANGO = "django.db.backends.base.base"
 def watch_databases(undo: ExitStack) -> None:
     """Watch each library that is imported, now or before `undo` closes. It imports neither."""
     undo.callback(transactions.forget_all)
-    watcher = _ImportWatcher(undo)
+    when_imported({_DJANGO: _watch_django, "sqlalchemy": _watch_sqlalchemy}, undo)
+
+
+def when_imported(installers: Mapping[str, Callable[[ExitStack], None]], undo: ExitStack) -> None:
+    """Call each installer once its module is imported: now, or at the next import after that."""
+    watcher = _ImportWatcher(dict(installers), undo)
     watcher.find_spec()
     sys.meta_path.insert(0, watcher)
     undo.callback(watcher.remove)
@@ -23,12 +28,9 @@ def watch_databases(undo: ExitStack) -> None:
 class _ImportWatcher:
     """A finder that finds no module. Both libraries import more, such as a driver, to connect."""
 
-    def __init__(self, undo: ExitStack) -> None:
+    def __init__(self, installers: dict[str, Callable[[ExitStack], None]], undo: ExitStack) -> None:
         self._undo = undo
-        self._waiting: dict[str, Callable[[ExitStack], None]] = {
-            _DJANGO: _watch_django,
-            "sqlalchemy": _watch_sqlalchemy,
-        }
+        self._waiting = installers
 
     def remove(self) -> None:
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]

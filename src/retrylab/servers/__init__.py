@@ -1,1 +1,1 @@
-"""The lab's Redis and RabbitMQ, and the redirection of connections to them."""
+"""The lab's Redis, RabbitMQ and PostgreSQL, and the redirection of connections to them."""

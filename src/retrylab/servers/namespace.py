@@ -8,12 +8,13 @@ from retrylab import limits
 from retrylab.errors import LabError
 from retrylab.record.real_time import new_id
 from retrylab.servers.keyspace import Keyspace
+from retrylab.servers.postgres.databases import PostgresDatabases
 from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisDatabases
 from retrylab.servers.server import Broker, Server
 
 NAMESPACES = "retrylab:namespaces"  # the ids of those that have not been freed
-SERVERS: tuple[type[Server], ...] = (RedisDatabases, VirtualHosts)
+SERVERS: tuple[type[Server], ...] = (RedisDatabases, VirtualHosts, PostgresDatabases)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Namespace(Keyspace):
         self.servers = {kind.name: kind(self) for kind in SERVERS}
         self.brokers = {name: s for name, s in self.servers.items() if isinstance(s, Broker)}
         self.databases = cast(RedisDatabases, self.servers[RedisDatabases.name])
+        self.postgres = cast(PostgresDatabases, self.servers[PostgresDatabases.name])
         self.closed = False
         self.queues: set[str] = set()  # those that this process has asked the worker to read
         self._presence: Any = None

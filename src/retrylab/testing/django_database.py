@@ -10,6 +10,7 @@ from typing import Any
 
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply
+from retrylab.servers.django_results import ALIAS_PREFIX
 from retrylab.testing.instances import instances_of
 from retrylab.testing.lab import lab_or_none
 
@@ -74,7 +75,8 @@ def guard(pool: str, undo: ExitStack) -> Callable[[], None]:
             raise LabError(TOO_EARLY)
 
     def connect(original: Function, connection: Any) -> Any:
-        if connection.alias not in in_use() and not lab_or_none():
+        is_the_labs = connection.alias.startswith(ALIAS_PREFIX)
+        if not (is_the_labs or connection.alias in in_use() or lab_or_none()):
             raise LabError(BARRED.format(connection.alias))
         return original(connection)
 

@@ -10,6 +10,7 @@ from kombu.common import Broadcast
 from retrylab.record.patching import Function, Patch, apply, connect, shared
 from retrylab.record.recorder import HEADER, recorder_or_none
 from retrylab.record.watch import watch_caller
+from retrylab.servers import database_results
 from retrylab.servers import patches as servers
 from retrylab.servers.sink import namespace_or_none
 from retrylab.trace.crash import PLAN
@@ -50,6 +51,7 @@ def install_patches(undo: ExitStack) -> None:
     """Patch until the stack that is returned is closed. They act only inside the lab."""
     undo.enter_context(watch_caller())
     apply([*servers.PATCHES, *redis_dates.PATCHES, *reconnecting.PATCHES], undo)
+    database_results.redirect(undo)
     apply([Patch("celery:Celery.send_task", _send_task, "Sending is a crash test's step")], undo)
     apply([Patch("redis.lock:Lock.acquire", crash_locks.acquire, "A kill leaves it held")], undo)
     connect(signals.before_task_publish, _stamp_plan, undo)

@@ -62,6 +62,9 @@ def start_worker(
             or f"The worker did not start within {seconds} s: look for code that waits or loops"
             " outside a task."
         )
+    if error and (wanted := namespace.redis.getdel(namespace.key("wanted server"))):
+        namespace.servers[wanted].start()
+        return start_worker(namespace, request, start, problem)
     return error
 
 

@@ -1,7 +1,12 @@
 """A PostgreSQL server, made and controlled by commands in a shell that runs beside it."""
 
+import socket
 from abc import ABC, abstractmethod
 from shlex import quote
+from typing import Any
+from urllib.parse import urlsplit
+
+from retrylab.errors import LabError
 
 SETTINGS = """\
 unix_socket_directories = ''
@@ -18,15 +23,17 @@ class Cluster(ABC):
     url: str  # which stays the same through every stop and start
 
     def __init__(self, folder: str, interface: str, port: int, password: str) -> None:
+        self.port = port
         self._data = quote(f"{folder}/data")
         self._log = quote(f"{folder}/log")
         self._settings = quote(f"{SETTINGS}listen_addresses = '{interface}'\nport = {port}")
         self._password = quote(password)
         self._pg_ctl = f"pg_ctl --pgdata={self._data} --silent"
+        self._removal = f"{self._stopping('immediate')}; rm -rf {quote(folder)}"
 
     @abstractmethod
     def _run(self, script: str) -> None:
-        """Run a script as the server's user. If it fails, raise LabError with its last line."""
+        """Run a script as the server's user. If it fails, raise `_failure`."""
 
     @abstractmethod
     def close(self) -> None:
@@ -60,3 +67,24 @@ class Cluster(ABC):
 
     def _stopping(self, mode: str) -> str:
         return f"! {self._pg_ctl} status || {self._pg_ctl} stop --mode={mode}"
+
+    def _failure(self, printed: list[str]) -> LabError:
+        causes = [line for line in printed if "FATAL" in line or "error" in line] or printed
+        cause = causes[-1].strip() if causes else "it printed nothing"
+        return LabError(f"The lab's PostgreSQL failed ({cause}): try again.")
+
+
+def login(url: str) -> dict[str, Any]:
+    """Return libpq's parameters for a URL, leaving none to a variable such as PGHOSTADDR."""
+    parts = urlsplit(url)
+    return {
+        "host": parts.hostname,
+        "hostaddr": socket.gethostbyname(parts.hostname or ""),
+        "port": parts.port,
+        "user": parts.username,
+        "password": parts.password,
+        "dbname": "postgres",
+        "options": "-c search_path=public",
+        "target_session_attrs": "any",
+        **dict.fromkeys(["sslmode", "gssencmode", "channel_binding"], "disable"),
+    }

@@ -46,8 +46,7 @@ class PrivatePostgres(Cluster):
             **user,
         )
         # The shell exits when its input closes, which happens even if we are killed outright.
-        removal = quote(f"{self._stopping('immediate')}; rm -rf {quote(folder)}")
-        self._run(f"trap {removal} EXIT; trap exit HUP INT PIPE TERM")
+        self._run(f"trap {quote(self._removal)} EXIT; trap exit HUP INT PIPE TERM")
 
     def _run(self, script: str) -> None:
         assert self._shell.stdin and self._shell.stdout
@@ -55,14 +54,14 @@ class PrivatePostgres(Cluster):
         with contextlib.suppress(BrokenPipeError):
             print(f"{{ {script}; }} </dev/null 2>&1; echo {end} $?", file=self._shell.stdin)
             self._shell.stdin.flush()
-        last = "its shell has ended"
+        printed: list[str] = []
         for line in self._shell.stdout:
             if line == f"{end} 0\n":
                 return
             if line.startswith(end):
                 break
-            last = line.strip() if line.strip() and "removing" not in line else last
-        raise LabError(f"The lab's PostgreSQL failed ({last}): try again.")
+            printed.append(line)
+        raise self._failure(printed)
 
     def close(self) -> None:
         if self._shell.returncode is None:

@@ -1,0 +1,120 @@
+"""Send the tables of `django-db` to the lab's PostgreSQL, if they are on the user's own.
+
+They get a database alias of their own, so the project's models stay where its settings say.
+"""
+
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from retrylab.record.patching import Function, Patch, apply
+from retrylab.servers.namespace import Namespace
+from retrylab.servers.postgres.cluster import login
+from retrylab.servers.postgres.databases import ON_POSTGRES, create_schemas, schema_for
+from retrylab.servers.sink import namespace_or_none
+
+MODULE = "django_celery_results.backends.database"
+ROUTER_MODULE = "django.db.utils"
+ALIAS_PREFIX = "retrylab-"
+_APP = "django_celery_results"
+
+_aliases: dict[str, tuple[Namespace, str]] = {}  # the namespace and the URL of each
+
+
+def route_results(undo: ExitStack) -> None:
+    why = "A router of ours would have to go in the user's settings"
+    methods = ("db_for_read", "db_for_write")
+    apply([Patch(f"{ROUTER_MODULE}:ConnectionRouter.{m}", _route, why) for m in methods], undo)
+    undo.callback(_remove_all)
+
+
+def redirect_new(backend: Any, namespace: Namespace) -> None:
+    from django.db import connections, router
+
+    def alias() -> str:
+        return str(router.db_for_write(backend.TaskModel))
+
+    def is_safe_to_retry(error: Exception) -> Any:
+        # To say yes, the backend closes the default connection, which it takes for its own.
+        if (is_safe := theirs(error)) and alias().startswith(ALIAS_PREFIX):
+            connections[alias()].close()
+        return is_safe
+
+    theirs, backend.exception_safe_to_retry = backend.exception_safe_to_retry, is_safe_to_retry
+    setattr(backend, ON_POSTGRES, lambda: alias().startswith(ALIAS_PREFIX))
+    if namespace.worker:  # now, while it can still be started again, after PostgreSQL
+        alias()
+
+
+def _route(original: Function, router: Any, model: Any, **hints: Any) -> Any:
+    alias = original(router, model, **hints)
+    if model._meta.app_label != _APP or not (namespace := namespace_or_none()):
+        return alias
+    connections = sys.modules["django.db"].connections
+    if alias.startswith(ALIAS_PREFIX) or connections[alias].vendor != "postgresql":
+        return alias
+    theirs = connections[alias].settings_dict
+    return alias if _is_a_test_database(theirs) else _alias_in(namespace, theirs)
+
+
+def _is_a_test_database(database: dict[str, Any]) -> bool:
+    from django.conf import settings
+
+    # A test run allows this host, and a spawned worker gets the settings of the test.
+    is_a_test_run = "testserver" in settings.ALLOWED_HOSTS
+    return is_a_test_run and str(database["NAME"]).startswith(database["TEST"]["NAME"] or "test_")
+
+
+def _alias_in(namespace: Namespace, theirs: dict[str, Any]) -> str:
+    from django.db import connections
+    from django.db.backends.signals import connection_created
+
+    schema = schema_for(theirs["HOST"], theirs["PORT"], theirs["NAME"])
+    url = namespace.postgres.url()
+    options = login(url) | {"options": f"-c search_path={schema}"}
+    alias = f"{ALIAS_PREFIX}{namespace.id}-{options['port']}-{schema}"
+    if alias not in _aliases:
+        for other, (its_namespace, its_url) in list(_aliases.items()):
+            if its_namespace.closed or (its_namespace is namespace and its_url != url):
+                _remove(other)
+        connection_created.connect(_create_tables)
+        connections.settings[alias] = theirs | {
+            **{name.upper(): options.pop(name) for name in ("host", "port", "user", "password")},
+            "NAME": options.pop("dbname"),
+            "ENGINE": "django.db.backends.postgresql",
+            "OPTIONS": options,
+            "ATOMIC_REQUESTS": False,
+        }
+        _aliases[alias] = namespace, url
+        # As the end of a request would. Django never reconnects by itself.
+        namespace.postgres.after_outage.append(lambda: _close(alias))
+    return alias
+
+
+def _close(alias: str) -> None:
+    with suppress(Exception):  # it may be gone, and Django refuses inside an event loop
+        sys.modules["django.db"].connections[alias].close()
+
+
+def _remove(alias: str) -> None:
+    if _aliases.pop(alias, None):
+        _close(alias)
+        connections = sys.modules["django.db"].connections
+        del connections[alias], connections.settings[alias]
+
+
+def _remove_all() -> None:
+    for alias in list(_aliases):
+        _remove(alias)
+
+
+def _create_tables(connection: Any, **_: Any) -> None:
+    """Stand in for `migrate`, on a server that is new or has lost its data."""
+    from django.apps import apps
+
+    if connection.alias.startswith(ALIAS_PREFIX) and not connection.introspection.table_names():
+        with connection.schema_editor() as editor, connection.cursor() as cursor:
+            create_schemas(cursor, connection.alias.rpartition("-")[2])
+            if not connection.introspection.table_names():  # unless another process came first
+                for model in apps.get_app_config(_APP).get_models():
+                    editor.create_model(model)

@@ -1,0 +1,147 @@
+"""Under `real_worker`, no result reaches the project's PostgreSQL, except in its test database."""
+
+from urllib.parse import urlsplit
+
+import pytest
+from celery import Celery
+from own_servers import query, tables_in, users_postgres
+from projects import DJANGO, SPAWN, passes, write
+
+from retrylab import outage, real_worker
+
+WORKERS = [{"POOL": "solo"}, {"POOL": "prefork"}, {"POOL": "prefork", **SPAWN}]
+on_each_worker = pytest.mark.parametrize("worker", WORKERS, ids=["thread", "fork", "spawn"])
+
+
+@pytest.fixture(scope="module")
+def theirs():
+    with users_postgres() as url:
+        yield url
+
+
+def plus(x, y):
+    return x + y
+
+
+def project(**settings):
+    app = Celery(broker="redis://localhost:1", set_as_current=False)
+    app.conf.update(settings)
+    return app, app.task(plus, name="add", shared=False, lazy=False)
+
+
+@pytest.mark.parametrize("pool", ["solo", "prefork"])
+def test_sqlalchemy_goes_to_the_lab_and_so_does_a_handle_after_the_block(theirs, pool):
+    app, add = project(result_backend=f"db+{theirs}")
+    with real_worker(app, pool=pool, keep=[theirs]):
+        result = add.delay(2, 3)
+        assert result.get(timeout=30) == 5
+        with outage("backend"), pytest.raises(Exception, match=r"Connection refused|failed to"):
+            app.AsyncResult(result.id).forget()
+        handle = app.AsyncResult(result.id)
+    assert handle.state == "SUCCESS"
+    handle.forget()
+    assert tables_in(theirs) == []
+
+
+def test_no_other_way_to_name_their_server_reaches_it(theirs, monkeypatch):
+    from sqlalchemy import event
+
+    def send_to_theirs(engine):
+        event.listen(engine, "do_connect", lambda _, __, ___, named: named.update(port=port))
+
+    port = urlsplit(theirs).port
+    monkeypatch.setenv("PGSSLMODE", "require")
+    app, add = project(
+        result_backend="database",
+        database_url=theirs,
+        database_engine_options={"connect_args": {"port": port}},
+        database_engine_callback=send_to_theirs,
+    )
+    with real_worker(app):
+        assert add.delay(2, 3).get(timeout=30) == 5
+    monkeypatch.undo()
+    assert tables_in(theirs) == []
+
+
+def test_a_backend_that_is_older_than_the_block_goes_to_the_lab_until_it_ends(theirs):
+    query(theirs, "CREATE DATABASE older")
+    url = theirs.removesuffix("postgres") + "older"
+    app, add = project(result_backend=f"db+{url}")
+    add.backend = app.backend
+    add.backend.store_result("before", 1, "SUCCESS")
+    with real_worker(app):
+        assert add.delay(2, 3).get(timeout=30) == 5
+        add.backend.forget("before")
+    add.backend.store_result("after", 1, "SUCCESS")
+    assert query(url, "SELECT task_id FROM celery_taskmeta ORDER BY id") == ["before", "after"]
+
+
+ON_POSTGRES = """
+DATABASES["default"] = dict(
+    ENGINE="django.db.backends.postgresql", NAME="test_shop",
+    HOST={0.hostname!r}, PORT={0.port}, USER={0.username!r}, PASSWORD={0.password!r},
+)
+"""
+HEAD = """\
+import os, django, pytest, mysite
+django.setup()
+from celery import chord
+from django.db import connection, connections
+from django_celery_results.models import TaskResult
+from retrylab import outage, real_worker
+from orders.models import Order
+from orders.tasks import charge
+
+def charges():
+    order = Order.objects.create()
+    result = chord([charge.si(order.pk)])(charge.si(order.pk))
+    result.get(timeout=60)
+    assert Order.objects.get(pk=order.pk).receipt == "from the real gateway"
+    assert TaskResult.objects.get(task_id=result.id).status == "SUCCESS"
+"""
+FILES = {
+    "script.py": f"""{HEAD}
+if __name__ == "__main__":
+    for _ in range(2):
+        with real_worker(mysite.celery_app, pool=os.environ["POOL"]):
+            charges()
+            with outage("backend"), pytest.raises(django.db.OperationalError):
+                TaskResult.objects.count()
+        assert list(connections) == ["default"]
+""",
+    "test_orders.py": f"""{HEAD}
+@pytest.mark.django_db(transaction=True)
+def test_on_the_test_database():
+    with real_worker(mysite.celery_app, pool=os.environ["POOL"]) as lab:
+        charges()
+        assert not lab.namespace.postgres.last_url
+    assert connection.settings_dict["NAME"] == "test_test_shop"
+    assert TaskResult.objects.count() == 2
+""",
+}
+
+
+@pytest.fixture(scope="module")
+def shop(theirs, tmp_path_factory):
+    """Its folder, and the URL of its real database, which has a name like a test database's."""
+    folder = tmp_path_factory.mktemp("shop")
+    settings = DJANGO["mysite/settings.py"] + ON_POSTGRES.format(urlsplit(theirs))
+    write(folder, DJANGO | FILES | {"mysite/settings.py": settings})
+    query(theirs, "CREATE DATABASE test_shop")
+    passes(folder, "python -m django migrate --run-syncdb --settings=mysite.settings")
+    return folder, theirs.removesuffix("postgres") + "test_shop"
+
+
+@on_each_worker
+def test_django_db_goes_to_the_lab_and_the_models_stay(shop, worker):
+    folder, url = shop
+    query(url, "DELETE FROM orders_order")
+    passes(folder, "python script.py", **worker)
+    assert query(url, "SELECT receipt FROM orders_order") == ["from the real gateway"] * 2
+    for table in ("taskresult", "chordcounter"):  # an id is used up even by a row that has gone
+        assert query(url, f"SELECT is_called FROM django_celery_results_{table}_id_seq") == [False]
+
+
+@on_each_worker
+def test_a_test_database_keeps_its_results(shop, worker):
+    passes(shop[0], "python -m pytest --ds=mysite.settings", **worker)
