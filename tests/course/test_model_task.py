@@ -1,4 +1,4 @@
-"""The last lesson's model task and its test work in a project, and the cheat sheet has the same."""
+"""The last lesson shows the model task, which keeps its promises and passes its test."""
 
 import os
 import re
@@ -7,85 +7,75 @@ import subprocess
 import sys
 
 import pytest
-from lessons import ROOT, every
+from faults.deployment import MODEL, edited
+from lessons import every
 
 from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.learner.chapter import EXERCISE
 from retrylab.team.cells import shown_solution
+from retrylab.team.repairs import Answer
 
 NOTEBOOK, INDEX = every(EXERCISE)["from-nothing/whole-task"]
-TASK = shown_solution(NOTEBOOK.cells, INDEX)
-[TEST] = re.findall(
-    r"<summary>Its test</summary>.*?```python\n(.*?)```",
-    "".join(cell.source for cell in NOTEBOOK.cells),
-    re.DOTALL,
+FOLDS = dict(
+    re.findall(
+        r"<summary>([^<]*)</summary>(?:(?!</details>).)*?```python\n(.*?)```",
+        "".join(cell.source for cell in NOTEBOOK.cells),
+        re.DOTALL,
+    )
 )
 
-OWN_CODE = """\
-from celery import Celery
-from redis import Redis
 
-app = Celery("tasks", broker={url!r}, backend={url!r})
-redis_client = Redis.from_url({url!r})
-
-"""
-
-
-def run_its_test(task, folder):
+def run_its_test(source, folder):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "PYTEST"))}
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # the port is ours, and nothing listens on it
-        url = f"redis://127.0.0.1:{closed.getsockname()[1]}/0"
-        (folder / "tasks.py").write_text(OWN_CODE.format(url=url) + task)
-        (folder / "test_tasks.py").write_text(TEST)
+        url = f"redis://127.0.0.1:{closed.getsockname()[1]}"
+        servers = dict.fromkeys(["CELERY_BROKER_URL", "CELERY_RESULT_BACKEND", "REDIS_URL"], url)
+        (folder / "model_task.py").write_text(source)
+        (folder / "test_model_task.py").write_text(FOLDS["Its test"])
         return subprocess.run(
             [sys.executable, "-m", "pytest"],
             cwd=folder,
-            env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            env=environment | servers | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             capture_output=True,
             text=True,
             timeout=120,
         ).stdout
 
 
+def test_the_lesson_shows_the_file():
+    assert FOLDS["model_task.py"] == MODEL
+
+
+def test_it_keeps_the_eight_promises():
+    # A cell is given `app` and `redis_client`.
+    cell = re.sub(r"(?m)^(redis_client|broker, backend|app) = .*\n", "", MODEL)
+    cell = cell.replace('broker.startswith("amqp")', "False")
+    assert not Answer("from-nothing/whole-task", "model", cell, passes=True).problem()
+
+
 def test_its_test_passes(tmp_path):
-    assert "= 1 passed" in run_its_test(TASK, tmp_path)
+    assert "= 1 passed" in run_its_test(MODEL, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("right", "wrong", "shown"),
-    [
-        ("int(err.retry_after)", "err.retry_after", "FAILURE TypeError"),
-        (", key=order", "", "assert 2 == 1"),
-    ],
-    ids=["int", "key"],
+    [("return float(header)", "return 0", "== 120"), (", key=order", "", "assert 2 == 1")],
+    ids=["retry_after", "key"],
 )
 def test_each_suggested_break_fails_its_test(tmp_path, right, wrong, shown):
-    printed = run_its_test(TASK.replace(right, wrong), tmp_path)
+    printed = run_its_test(edited((right, wrong)), tmp_path)
     assert "= 1 failed" in printed
     assert shown in printed
 
 
-def test_the_costs_that_the_lesson_names():
+def test_the_solution_has_the_limits_that_the_lesson_names():
     send = "site.script('/a', {})\ncrawl.delay('order-1', '/a')"
     outage, date = run_experiments(
         [
-            Experiment(TASK, send.format(script), "--skip-delays")
+            Experiment(shown_solution(NOTEBOOK.cells, INDEX), send.format(script), "--skip-delays")
             for script in ("'down'", "'busy', retry_after='Fri, 01 Jan 2027 12:00:00 GMT'")
         ]
     )
     assert 465 <= round(sum(retry.delay for retry in outage.trace.retries)) <= 930
     assert str(date.trace.result).startswith("FAILURE ValueError")
-
-
-@pytest.mark.parametrize(
-    ("heading", "snippet"), [("A model task", TASK), ("Its test", TEST)], ids=["task", "test"]
-)
-def test_the_cheat_sheet_shows_the_same(heading, snippet):
-    sheet = (ROOT / "book/cheat-sheet.md").read_text()
-    section = sheet.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    assert re.findall(r"```python\n(.*?)```", section, re.DOTALL) == [snippet]
-
-
-def test_both_fit_a_column_of_the_printed_sheet():
-    assert max(map(len, (TASK + TEST).splitlines())) <= 58

@@ -149,7 +149,7 @@ LINES = {
 
 # The rows of "What no setting can prevent", which take nothing away.
 LIMITS = {
-    "Redis restarts, and a Celery 5.7.0 worker that holds a message exits with AttributeError": Line(
+    "Redis restarts, and a busy Celery 5.7.0 worker exits with AttributeError": Line(
         scenes.redis_restarts_under_a_worker, "redis", []
     ),
     "Redis restarts without its data, while an order is queued": Line(

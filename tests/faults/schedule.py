@@ -1,4 +1,4 @@
-"""Send 200 orders to the model task while a seeded schedule of faults runs, and account for each."""
+"""Send 200 orders through a seeded schedule of faults, and account for each."""
 
 import random
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import psutil
+
 from faults.deployment import DEADLINE, SHORT_WAITS, Deployment, Refused, edited
 from faults.servers import ON_RABBITMQ, server_for
 

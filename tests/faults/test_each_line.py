@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+
 from faults.lines import LIMITS, LINES, play
 from faults.page import CLAIMS
 from faults.servers import ON_POSTGRES, ON_RABBITMQ, server_for

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from faults.deployment import MODEL, PAGE, edited
 from faults.lines import LIMITS, LINES
 from faults.page import CLAIMS

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from faults.schedule import NEVER_FETCHED, ORDERS, STACKS, play
 
 BROKEN = [(", key=order", ""), ("@task_failure.connect", "")]

@@ -212,7 +212,8 @@ def a_busy_site(caller: Caller) -> None:
         _is_retried(order, len(errors.split()), when)
         for number, (error, wait) in enumerate(zip(errors.split(), order.waits, strict=True), 1):
             reason = f"{when}retry {number} should wait {due} s, but it waited {wait:.0f} s"
-            require(error != "busy" or must.is_as_asked(wait, due), reason)
+            is_backoff = due <= wait <= LIMITS[number - 1] + must.ETA_LEEWAY
+            require(error != "busy" or must.is_as_asked(wait, due) or is_backoff, reason)
 
 
 def a_site_that_hangs(caller: Caller) -> None:

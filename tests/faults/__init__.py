@@ -1,0 +1,1 @@
+"""Runs of book/model_task.py on plain workers, with faults."""
