@@ -30,6 +30,7 @@ QUICK = [
     "tests/course/test_reviews.py",
     "tests/course/test_symptoms.py",
     "tests/faults/test_page.py",
+    "tests/faults/test_plain_crawler.py",
     "tests/hub/test_room.py",
     "tests/learner/test_working_copy.py",
     "tests/learner/test_shown_progress.py",
@@ -96,6 +97,7 @@ SLOW = [
     "tests/crash/test_waiting_copies.py",
     "tests/faults/test_each_line.py",
     "tests/faults/test_seeded_faults.py",
+    "tests/faults/test_sweep.py",
     # The lessons again, in other ways than nbval's
     "tests/audit/test_audit_words_on_the_worker.py",
     "tests/course/test_audit_agrees_with_worker.py",

@@ -50,7 +50,7 @@ def test_the_lesson_shows_the_file():
 def test_it_keeps_the_eight_promises():
     # A cell is given `app` and `redis_client`.
     cell = re.sub(r"(?m)^(redis_client|broker, backend|app) = .*\n", "", MODEL)
-    cell = cell.replace('broker.startswith("amqp")', "False")
+    cell = re.sub(r"if broker\.startswith.*", "if False:", cell)
     assert not Answer("from-nothing/whole-task", "model", cell, passes=True).problem()
 
 

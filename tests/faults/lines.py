@@ -152,7 +152,7 @@ LIMITS = {
     "Redis restarts, and a busy Celery 5.7.0 worker exits with AttributeError": Line(
         scenes.redis_restarts_under_a_worker, "redis", []
     ),
-    "Redis restarts without its data, while an order is queued": Line(
+    "Redis restarts while an order is queued": Line(
         scenes.redis_restarts_with_an_order_queued, "redis", []
     ),
     "Redis comes back empty, and the worker that held a waiting retry is killed": Line(
