@@ -1,4 +1,4 @@
-"""The last lesson shows the model task, which keeps its promises and passes its test."""
+"""Lesson 22 shows the model task, which keeps its promises and passes its test."""
 
 import os
 import re
