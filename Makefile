@@ -39,6 +39,7 @@ ifdef STAND_IN
 export RETRYLAB_PYTHON_IMAGE = retrylab-stand-in
 export RETRYLAB_REDIS_IMAGE = retrylab-stand-in
 export RETRYLAB_RABBITMQ_IMAGE = retrylab-stand-in
+export RETRYLAB_POSTGRES_IMAGE = retrylab-stand-in
 endif
 
 .PHONY: help learn learn-docker doctor setup quick test test-browser test-slow test-twice \

@@ -4,3 +4,4 @@ dependencies:
   - python=3.11
   - redis-server
   - rabbitmq-server=4.2
+  - postgresql=17

@@ -7,7 +7,8 @@ FROM ${RETRYLAB_REDIS_IMAGE} AS redis
 
 FROM ${RETRYLAB_PYTHON_IMAGE}
 COPY --from=redis /usr/local/bin/redis-server /usr/local/bin/redis-cli /usr/local/bin/
-ENV VIRTUAL_ENV=/opt/retrylab PATH=/opt/retrylab/bin:$PATH:/opt/rabbitmq/bin UV_NO_CACHE=1
+ENV VIRTUAL_ENV=/opt/retrylab UV_NO_CACHE=1 \
+    PATH=/opt/retrylab/bin:$PATH:/opt/rabbitmq/bin:/opt/postgres/bin
 
 # Behind a company's proxy: the text of its CA certificate, in PEM, and its package index.
 ARG RETRYLAB_CERTIFICATE=
@@ -37,14 +38,20 @@ COPY . /course/
 RUN uv pip install --no-deps --build-constraints /course/constraints.txt /course \
     && python -m compileall -q /opt/retrylab/lib/python3*/site-packages/retrylab \
     && install -m 755 /course/docker/*.sh /usr/local/bin/
-# On a hub, each learner's own RabbitMQ. Compose has a service for it, and leaves this out.
+# On a hub, each learner's own servers. Compose has a service for each, and leaves these out.
 ARG RABBITMQ=yes
 RUN if [ "$RABBITMQ" = yes ] && ! command -v rabbitmq-server; then \
         RATTLER_CACHE_DIR=/tmp/rattler python -m retrylab.servers.rabbitmq /opt/rabbitmq \
         && rm -rf /tmp/rattler; \
     fi
+ARG POSTGRES=yes
+RUN if [ "$POSTGRES" = yes ] && ! command -v postgres; then \
+        RATTLER_CACHE_DIR=/tmp/rattler python -m retrylab.servers.postgres /opt/postgres \
+        && rm -rf /tmp/rattler; \
+    fi
 # JupyterLab's terminal is a login shell, and /etc/profile resets PATH.
-RUN echo 'PATH=/opt/retrylab/bin:$PATH:/opt/rabbitmq/bin' >/etc/profile.d/retrylab.sh
+RUN echo 'PATH=/opt/retrylab/bin:$PATH:/opt/rabbitmq/bin:/opt/postgres/bin' \
+    >/etc/profile.d/retrylab.sh
 
 USER 1000:1000
 ENV USER=learner SHELL=/bin/bash JUPYTER_CONFIG_PATH=/course/src/retrylab/learner/jupyter

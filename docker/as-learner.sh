@@ -23,6 +23,7 @@ fi
 password=$(cat /run/redis/password)
 export RETRYLAB_REDIS_URL="redis://:$password@redis:6379" HOME=/tmp
 export RETRYLAB_RABBITMQ_URL="amqp://lab:$password@rabbitmq:5672?admin=15672"
+export RETRYLAB_POSTGRES_URL="postgresql://lab:$password@postgres:5432"
 exec setpriv --reuid "${owner%:*}" --regid "${owner#*:}" --clear-groups \
     --securebits +no_setuid_fixup --inh-caps "$keep" --ambient-caps "$keep" --bounding-set "$keep" \
     dumb-init --single-child -- "$@"

@@ -1,5 +1,5 @@
 # The whole course in containers:  docker compose -f docker/compose.yaml up --build
-# `retrylab start --docker` runs only redis and worker, and rabbitmq once a lesson needs it.
+# `retrylab start --docker` runs only redis and worker, and each other server once it is needed.
 name: retrylab
 
 x-locked-down: &locked-down
@@ -99,6 +99,35 @@ services:
       interval: 1s
       retries: 180
 
+  # The server on 5432 stores nothing. Through it, each notebook starts one of its own on another
+  # port, which it can stop without touching anybody else's.
+  postgres:
+    <<: *locked-down
+    profiles: [postgres]
+    image: ${RETRYLAB_POSTGRES_IMAGE:-postgres:17-bookworm}
+    user: nobody
+    environment: {LC_ALL: C}
+    # The shell stays, to reap the other servers. PostgreSQL would take their ends for crashes.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        initdb --username=lab --pwfile=/run/redis/password --auth=scram-sha-256 --encoding=UTF8 \
+            --no-sync --wal-segsize=1 /tmp/control
+        echo 'host all lab all scram-sha-256' > /tmp/control/pg_hba.conf
+        trap exit INT TERM
+        postgres -D /tmp/control -h '*' -k '' -c log_min_error_statement=panic &
+        wait $$!
+    volumes: ["password:/run/redis:ro"]
+    tmpfs: ["/tmp:mode=1777"]
+    ports: ["127.0.0.1::5432-5464"]
+    depends_on:
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=lab]
+      interval: 1s
+      retries: 60
+
   worker:
     <<: *course
     build:
@@ -106,6 +135,7 @@ services:
       dockerfile: docker/Dockerfile
       args:
         - CELERY
+        - POSTGRES=no
         - RABBITMQ=no
         - RETRYLAB_CERTIFICATE
         - RETRYLAB_PYTHON_IMAGE

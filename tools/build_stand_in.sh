@@ -1,7 +1,7 @@
 #!/bin/bash
-# Builds the image retrylab-stand-in, which takes the place of the official Python, Redis and
-# RabbitMQ images on a machine that reaches no image registry. Needs root, debootstrap, micromamba
-# and `make setup`.
+# Builds the image retrylab-stand-in, which takes the place of the official Python, Redis,
+# RabbitMQ and PostgreSQL images on a machine that reaches no image registry. Needs root,
+# debootstrap, micromamba and `make setup`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bin=${VENV:-.venv}/bin
@@ -28,13 +28,16 @@ done
 # Debian's own RabbitMQ is too old for the lessons.
 micromamba create --quiet --yes --channel conda-forge --prefix "$work/context/rabbitmq" \
     --relocate-prefix /opt/rabbitmq "rabbitmq-server=4.2"
+micromamba create --quiet --yes --channel conda-forge --prefix "$work/context/postgres" \
+    --relocate-prefix /opt/postgres "postgresql=17"
 
 cat >"$work/context/Dockerfile" <<'DOCKERFILE'
 FROM retrylab-stand-in:debian
 RUN cp /usr/bin/redis-server /usr/bin/redis-cli /usr/local/bin/ && install -d -o redis /data
 COPY rabbitmq /opt/rabbitmq
+COPY postgres /opt/postgres
 COPY wheels /wheels
-ENV PATH=/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:/opt/rabbitmq/bin LANG=C.UTF-8 \
-    PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels UV_OFFLINE=1 UV_FIND_LINKS=/wheels
+ENV PATH=/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:/opt/rabbitmq/bin:/opt/postgres/bin \
+    LANG=C.UTF-8 PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels UV_OFFLINE=1 UV_FIND_LINKS=/wheels
 DOCKERFILE
 docker build --quiet --tag retrylab-stand-in "$work/context"

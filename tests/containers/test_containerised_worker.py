@@ -22,6 +22,7 @@ from lessons import copy_of_lessons
 from retrylab.errors import LabError
 from retrylab.learner.containers import ContainerLab, container_lab
 from retrylab.learner.shipped import SHIPPED
+from retrylab.servers.postgres.container import PORTS
 from retrylab.team.new import new_edition
 
 RETRYLAB = Path(sys.executable).with_name("retrylab")
@@ -46,7 +47,7 @@ def lab(tmp_path_factory):
         yield lab
 
 
-def test_rabbitmq_is_not_started_with_the_lab(lab):
+def test_no_other_server_is_started_with_the_lab(lab):
     assert sorted(lab.compose("ps", "--services").split()) == ["redis", "worker"]
 
 
@@ -77,7 +78,39 @@ def rabbitmq(lab):
         assert kernel.run("add.delay(2, 3).get(timeout=30)") == "5"
 
 
-def test_only_the_servers_are_published_and_only_on_loopback(lab, rabbitmq):
+@pytest.fixture(scope="module")
+def postgres(lab):
+    """A notebook whose results are on PostgreSQL."""
+    with notebook_on_postgres(lab) as kernel:
+        yield kernel
+
+
+@contextlib.contextmanager
+def notebook_on_postgres(lab):
+    with contextlib.closing(Kernel(lab.folder, RETRYLAB_REDIS_URL=lab.url)) as kernel:
+        kernel.run("%load_ext retrylab\nfrom retrylab import outage")
+        kernel.run(ADD.replace("broker_url = 'amqp://'", "result_backend = 'db+postgresql://'"))
+        assert kernel.run("result = add.delay(2, 3); result.get(timeout=30)") == "5"
+        yield kernel
+
+
+def test_each_notebook_has_its_own_postgres_which_ends_with_it(lab, postgres):
+    def servers():
+        return lab.compose("exec", "-T", "postgres", "find", "/tmp", "-name", "postmaster.pid")
+
+    before = servers()
+    with notebook_on_postgres(lab) as other:
+        assert len(servers().split()) == len(before.split()) + 1
+        other.run("block = outage('backend'); block.__enter__()")
+        assert servers() == before
+        assert postgres.run("add.delay(2, 3).get(timeout=30)") == "5"
+        other.run("block.__exit__(None, None, None)")
+        assert other.run("app.AsyncResult(result.id).state") == "'SUCCESS'"
+        os.kill(other.manager.provisioner.pid, signal.SIGKILL)
+        wait_for(lambda: servers() == before)
+
+
+def test_only_the_servers_are_published_and_only_on_loopback(lab, rabbitmq, postgres):
     published = [
         (binding["HostIp"], binding["HostPort"])
         for container in lab.compose("ps", "--quiet").split()
@@ -85,18 +118,18 @@ def test_only_the_servers_are_published_and_only_on_loopback(lab, rabbitmq):
         for binding in bindings or []
     ]
     assert ("127.0.0.1", str(lab.port)) in published
-    assert [address for address, _ in published] == ["127.0.0.1"] * 3
+    assert [address for address, _ in published] == ["127.0.0.1"] * (4 + len(PORTS))
 
 
-def test_the_password_is_on_no_command_line(lab, rabbitmq):
+def test_the_password_is_on_no_command_line(lab, rabbitmq, postgres):
     password = urlsplit(lab.url).password
     assert len(password) >= 32
     for container in lab.compose("ps", "--quiet").split():
         assert password not in str(inspect(container)) + docker("top", container)
 
 
-@pytest.mark.parametrize("service", ["redis", "worker", "rabbitmq"])
-def test_a_container_is_not_root_and_cannot_change_its_image(lab, rabbitmq, service):
+@pytest.mark.parametrize("service", ["redis", "worker", "rabbitmq", "postgres"])
+def test_a_container_is_not_root_and_cannot_change_its_image(lab, rabbitmq, postgres, service):
     status = lab.compose("exec", "-T", service, "cat", "/proc/1/status")
     fields = dict(line.split(":", 1) for line in status.splitlines())
     assert "0" not in fields["Uid"].split()

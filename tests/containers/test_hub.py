@@ -86,10 +86,10 @@ def test_two_learners_each_get_a_private_lab_and_keep_their_work(hub, ada, adas,
     adas_notebook, bens_notebook = adas.open_notebook(), bens.open_notebook()
     assert adas_notebook.run("import os; os.getuid()") == "1000"
 
-    # The image has RabbitMQ, so that a class does not fetch it thirty times.
+    # The image has RabbitMQ and PostgreSQL, so that a class does not fetch them thirty times.
     on_rabbitmq = "app.conf.broker_url = 'amqp://'\n@app.task\ndef five():\n    return 5"
     adas_notebook.run("%load_ext retrylab")
-    adas_notebook.run(f"%%worker\n{on_rabbitmq}")
+    adas_notebook.run(f"%%worker\napp.conf.result_backend = 'db+postgresql://'\n{on_rabbitmq}")
     assert adas_notebook.run("five.delay().get(timeout=30)") == "5"
     assert adas_notebook.run("import glob; glob.glob('/home/learner/.cache/retrylab/*')") == "[]"
 

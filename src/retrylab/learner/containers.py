@@ -153,6 +153,7 @@ def build_image() -> str:
             [
                 *("docker", "build", f"--tag={image}", f"--file={context}/docker/Dockerfile"),
                 f"--build-arg=CELERY={celery}",
+                "--build-arg=POSTGRES=no",
                 "--build-arg=RABBITMQ=no",
                 # With no value, Docker takes these from the environment if they are set.
                 "--build-arg=RETRYLAB_PYTHON_IMAGE",

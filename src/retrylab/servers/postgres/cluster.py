@@ -49,6 +49,7 @@ class Cluster(ABC):
         self._run(
             f"[ -d {self._data} ] || {{ echo {self._password} >{secret}"
             f" && initdb {_INITDB} --pwfile={secret} {self._data}"
+            f" && echo host all lab all scram-sha-256 >{self._data}/pg_hba.conf"
             f" && echo {self._settings} >>{self._data}/postgresql.conf; }}"
         )
         self._run(
