@@ -138,6 +138,16 @@ BY_BROKER = {
     "The same, with kombu's queue_declare": counting(
         "producer.channel.queue_declare('unread', passive=True).message_count"
     ),
+    "The same, once the queue is empty": case(
+        RETURNS,
+        caller=script(
+            "crawl.apply_async(queue='emptied')",
+            "channel = app.connection().channel()",
+            "channel.queue_purge('emptied')",
+            printing_or_error("channel.queue_declare('emptied', passive=True).message_count"),
+        ),
+        options=ALONE,
+    ),
     "SIGTERM: a prefetched task": deploy("SIGTERM", EARLY, PREFETCHED),
     "SIGTERM: a waiting retry": deploy("SIGTERM", RETRIES_IN_A_MINUTE, RETRY_WAITS),
     "SIGQUIT: a running task": deploy("SIGQUIT", EARLY, HOLD),
@@ -152,6 +162,16 @@ BY_BROKER = {
         LATE,
         caller=HOLD + "workers.disconnect(); site.release(URL); print(runs())",
         options=ALONE,
+    ),
+    "A task behind four countdowns, on one process": case(
+        RETURNS,
+        caller="""
+            for _ in range(4):
+                workers.wait_until_taken(crawl.apply_async(countdown=60))
+            crawl.delay().get(timeout=120)
+            print("waits for the first" if current_lab().namespace.skipped() else "runs at once")
+        """,
+        options=SKIPPING,
     ),
     "A countdown longer than consumer_timeout": case(
         "from kombu import Queue\n",
@@ -169,14 +189,14 @@ BY_BROKER = {
 EXPIRES = "app.conf.result_expires = 1\n"
 # Outside the lab, which would swap in a broker that works.
 SEND_TO_NOWHERE = """\
-import socket, sys
+import os, socket
 from celery import Celery
 from kombu.exceptions import OperationalError
 
 closed = socket.socket()
 closed.bind(("127.0.0.1", 0))  # the port is ours, and nothing listens on it
 nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
-broker, backend = (url.replace("localhost", nowhere) for url in sys.argv[1:])
+broker, backend = os.environ["ADDRESSES"].replace("localhost", nowhere).split()
 if backend == "django-db":
     import django
     django.setup()
@@ -193,8 +213,11 @@ except (OperationalError, RuntimeError):
 RUN_SEND_TO_NOWHERE = f"""\
 import os, subprocess, sys
 clean = {{name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}}
-addresses = [app.conf.broker_url, app.conf.result_backend]
-command = [sys.executable, "-c", {SEND_TO_NOWHERE!r}, *addresses]
+backend = app.conf.result_backend
+if backend.startswith("db+"):  # which is not on the broker's server, and stays up
+    backend = "db+" + current_lab().namespace.postgres.url()
+clean["ADDRESSES"] = f"{{app.conf.broker_url}} {{backend}}"
+command = [sys.executable, "-c", {SEND_TO_NOWHERE!r}]
 print(subprocess.check_output(command, env=clean, text=True, timeout=100))
 """
 
@@ -213,6 +236,15 @@ def chord_of(header, *code, before="", meanwhile=(), options=""):
     return case(*code, VISIT, caller=caller, options=options)
 
 
+RELEASE_IN_ORDER = [
+    "site.release(URL)",
+    # This needs that attempt's process, so it starts once the attempt has reported.
+    "site.script('after', 'hold')",
+    "visit.delay(url='after')",
+    "site.wait_until_held('after')",
+    "site.release('after')",
+    "site.release('slow')",
+]
 CLEANUP = "A result after result_expires"
 BY_BACKEND = {
     "A result, read by another app": case(
@@ -302,13 +334,24 @@ BY_BACKEND = {
         meanwhile=[
             "site.wait_until_held('slow')",
             "site.wait_until_held(URL)",
+            *RELEASE_IN_ORDER,
+        ],
+        options=TWO_PROCESSES,
+    ),
+    "The same, if a header task is redelivered and ends twice before another": chord_of(
+        "visit.s(url='slow'), crawl.s()",
+        LATE,
+        before="site.script('slow', 'hold'); site.script(URL, 'hold', 'hold')",
+        meanwhile=[
+            "site.wait_until_held('slow')",
+            "site.wait_until_held(URL)",
+            "workers.disconnect()",
             "site.release(URL)",
-            # This needs the retry's process, so it starts once the retry has reported.
-            "site.script('after', 'hold')",
-            "visit.delay(url='after')",
-            "site.wait_until_held('after')",
-            "site.release('after')",
-            "site.release('slow')",
+            "site.wait_until_held(URL)",
+            *RELEASE_IN_ORDER,
+            "assert len(trace().attempts) >= 4 and site.requests(URL) == 2",
+            """warned = "Can't find ChordCounter" in str(trace().events)""",
+            "assert warned == (app.conf.result_backend == 'django-db')",
         ],
         options=TWO_PROCESSES,
     ),

@@ -46,7 +46,7 @@ REDIS, RABBITMQ = "redis://localhost", "amqp://localhost"
 STACKS = {
     "Redis": Stack(REDIS, REDIS),
     "RabbitMQ": Stack(RABBITMQ, REDIS),
-    "SQLAlchemy": Stack(REDIS, "db+sqlite:///results.db?timeout=60"),
+    "SQLAlchemy": Stack(REDIS, "db+postgresql://localhost:1/results"),
     "django-db": Stack(REDIS, "django-db"),
     "rpc://": Stack(RABBITMQ, "rpc://"),
 }
@@ -60,9 +60,8 @@ CELLS = [
 
 DJANGO_SETTINGS = """\
 INSTALLED_APPS = ["django_celery_results"]
-OPTIONS = {"timeout": 60, "transaction_mode": "IMMEDIATE"}  # SQLite has one writer at a time
 DATABASES = {
-    "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "django.db", "OPTIONS": OPTIONS}
+    "default": {"ENGINE": "django.db.backends.postgresql", "HOST": "/nowhere", "NAME": "shop"}
 }
 """
 
@@ -97,10 +96,9 @@ def observe(cells):
 
 
 def observe_django():
-    import django.core.management
+    import django
 
     django.setup()
-    django.core.management.call_command("migrate", verbosity=0)
     seen = observe([(case, stack) for case, stack in CELLS if stack == "django-db"])
     Path("django.json").write_text(json.dumps(seen))
 
