@@ -103,6 +103,9 @@ def _parser() -> argparse.ArgumentParser:
             action="store_true",
             help=f"run Redis and the worker in containers{course_only}",
         )
+    command["doctor"].add_argument(
+        "--postgres", action="store_true", help=f"also store a result in PostgreSQL{course_only}"
+    )
     command["start"].add_argument(
         "--no-browser", dest="browser", action="store_false", help="only print the address"
     )
@@ -171,14 +174,14 @@ def _start(args: argparse.Namespace) -> int:
 
 
 def _doctor(args: argparse.Namespace) -> int:
-    if args.docker:
-        require_course("retrylab doctor --docker")
+    if args.docker or args.postgres:
+        require_course(f"retrylab doctor {'--docker' if args.docker else '--postgres'}")
     from retrylab.testing import doctor
 
     doctor.refuse_both_distributions()
     if HAS_COURSE:
         from retrylab.learner.doctor import examine
-    worker = examine(args.docker) if HAS_COURSE else doctor.examine()
+    worker = examine(args.docker, args.postgres) if HAS_COURSE else doctor.examine()
     print(f"{worker}\nA task went through the worker and came back. You are ready.")
     return 0
 

@@ -15,8 +15,9 @@ RedisBackend.store_result = Backend.store_result
 """
 
 
-def doctor(**environment):
-    command = [sys.executable, "-c", "from retrylab.cli import main; exit(main(['doctor']))"]
+def doctor(*options, **environment):
+    program = f"from retrylab.cli import main; exit(main({['doctor', *options]}))"
+    command = [sys.executable, "-c", program]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
@@ -46,6 +47,15 @@ def test_a_new_redis_starts_under_a_locale_that_is_not_installed():
     # With none on PATH, the lab uses conda-forge's, which is newer than 7.4.
     done = doctor(PATH="/nowhere", LANG="xx_XX.UTF-8", LC_ALL="xx_XX.UTF-8", RETRYLAB_REDIS_URL="")
     assert done.returncode == 0, done.stderr
+
+
+def test_postgres_is_tried_only_when_asked(tmp_path):
+    assert "It can store results in PostgreSQL." in doctor("--postgres").stdout
+    (tmp_path / "psycopg.py").write_text("raise ImportError('no libpq')")
+    assert doctor(PYTHONPATH=str(tmp_path)).returncode == 0
+    done = doctor("--postgres", PYTHONPATH=str(tmp_path))
+    assert done.returncode == 1
+    assert "no libpq" in done.stderr
 
 
 def test_an_environment_with_both_distributions_is_reported(tmp_path):
