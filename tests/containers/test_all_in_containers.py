@@ -4,15 +4,24 @@ import os
 import secrets
 from importlib.metadata import version
 
+import pytest
 import requests
 from _docker import docker, inspect
-from _jupyter import running
+from _jupyter import CellFailed, running
 from example_lesson import assert_its_exercise_is_graded
 from terminals import assert_the_terminal_has_the_course
 
 from retrylab.learner.syllabus import read_syllabus
 from retrylab.servers.process import free_ports
 from retrylab.team.new import new_edition
+
+ON_POSTGRES = """%%worker
+app.conf.result_backend = "db+postgresql://"
+
+@app.task
+def five():
+    return 5
+"""
 
 
 def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
@@ -40,6 +49,11 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
             assert notebook.first_result() == "5"
             notebook.run("%%worker\n@app.task\ndef save():\n    open('saved', 'w').close()")
             notebook.run("save.delay().get(timeout=30)")
+            with pytest.raises(CellFailed, match="up --wait postgres"):
+                notebook.run(ON_POSTGRES)
+            docker(*compose, "up", "--wait", "--no-deps", "postgres")
+            notebook.run(ON_POSTGRES)
+            assert notebook.run("five.delay().get(timeout=30)") == "5"
             assert not (checkout / "my-lessons/welcome-mail.ipynb").exists()
             up.press_ctrl_c()
 
@@ -48,7 +62,7 @@ def test_one_command_gives_a_course_whose_files_are_the_learners(checkout):
         with running(["docker", *compose, "up"], checkout, settings) as up:
             assert_its_exercise_is_graded(up.jupyter().open_notebook())
     finally:
-        docker(*compose, "down", "--volumes")
+        docker(*compose, "--profile=*", "down", "--volumes")
         docker("image", "rm", "--force", project)
 
     lessons = checkout / "my-lessons"

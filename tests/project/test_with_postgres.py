@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from celery import Celery
 from own_servers import query, tables_in, users_postgres
-from projects import DJANGO, SPAWN, passes, write
+from projects import DJANGO, SPAWN, passes, run, write
 
 from retrylab import outage, real_worker
 
@@ -140,6 +140,15 @@ def test_django_db_goes_to_the_lab_and_the_models_stay(shop, worker):
     assert query(url, "SELECT receipt FROM orders_order") == ["from the real gateway"] * 2
     for table in ("taskresult", "chordcounter"):  # an id is used up even by a row that has gone
         assert query(url, f"SELECT is_called FROM django_celery_results_{table}_id_seq") == [False]
+
+
+def test_results_in_a_database_cache_are_refused(shop):
+    cache = {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "cached"}
+    settings = f"CACHES = {dict(default=cache)}\nCELERY_RESULT_BACKEND = 'django-cache'"
+    write(shop[0], {"cached.py": f"from mysite.settings import *\n{settings}"})
+    status, printed = run(shop[0], "python script.py", POOL="solo", DJANGO_SETTINGS_MODULE="cached")
+    assert status == 1
+    assert "would write to the table cached in your own PostgreSQL" in printed
 
 
 @on_each_worker

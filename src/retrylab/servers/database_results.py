@@ -1,12 +1,20 @@
 """Keep the result backends that write to a database away from the user's PostgreSQL."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from retrylab.record.databases import when_imported
 from retrylab.record.patching import Function, Patch, apply
 from retrylab.servers import django_results, sqlalchemy_results
+from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import namespace_or_none
+
+_BY_MODULE: dict[str, Callable[[Any, Namespace], None]] = {
+    sqlalchemy_results.MODULE: sqlalchemy_results.redirect_new,
+    django_results.MODULE: django_results.redirect_new,
+    django_results.CACHE_MODULE: django_results.check_cache,
+}
 
 
 def redirect(undo: ExitStack) -> None:
@@ -23,7 +31,5 @@ def redirect(undo: ExitStack) -> None:
 def _make_backend(original: Function, backend: Any, /, *args: Any, **kwargs: Any) -> None:
     original(backend, *args, **kwargs)
     if namespace := vars(backend.app).get("_retrylab_namespace") or namespace_or_none():
-        modules = {kind.__module__ for kind in type(backend).__mro__}
-        for library in (sqlalchemy_results, django_results):
-            if library.MODULE in modules:
-                library.redirect_new(backend, namespace)
+        for module in {kind.__module__ for kind in type(backend).__mro__} & {*_BY_MODULE}:
+            _BY_MODULE[module](backend, namespace)

@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.postgres.cluster import login
@@ -14,6 +15,7 @@ from retrylab.servers.postgres.databases import ON_POSTGRES, create_schemas, sch
 from retrylab.servers.sink import namespace_or_none
 
 MODULE = "django_celery_results.backends.database"
+CACHE_MODULE = "django_celery_results.backends.cache"
 ROUTER_MODULE = "django.db.utils"
 ALIAS_PREFIX = "retrylab-"
 _APP = "django_celery_results"
@@ -40,29 +42,50 @@ def redirect_new(backend: Any, namespace: Namespace) -> None:
             connections[alias()].close()
         return is_safe
 
+    _refuse_other_tables(backend.TaskModel, backend.GroupModel)
     theirs, backend.exception_safe_to_retry = backend.exception_safe_to_retry, is_safe_to_retry
     setattr(backend, ON_POSTGRES, lambda: alias().startswith(ALIAS_PREFIX))
     if namespace.worker:  # now, while it can still be started again, after PostgreSQL
         alias()
 
 
+def check_cache(backend: Any, _: Namespace) -> None:
+    if model := getattr(backend.cache_backend, "cache_model_class", None):
+        _refuse_other_tables(model)
+
+
+def _refuse_other_tables(*models: Any) -> None:
+    router = sys.modules["django.db"].router
+    for model in models:
+        if not _holds_results(model) and _is_their_postgres(router.db_for_write(model)):
+            raise LabError(
+                f"This result backend would write to the table {model._meta.db_table} in your own"
+                ' PostgreSQL: inside the lab, use plain "django-db", or a test database.'
+            )
+
+
 def _route(original: Function, router: Any, model: Any, **hints: Any) -> Any:
     alias = original(router, model, **hints)
-    if model._meta.app_label != _APP or not (namespace := namespace_or_none()):
-        return alias
-    connections = sys.modules["django.db"].connections
-    if alias.startswith(ALIAS_PREFIX) or connections[alias].vendor != "postgresql":
-        return alias
-    theirs = connections[alias].settings_dict
-    return alias if _is_a_test_database(theirs) else _alias_in(namespace, theirs)
+    if _holds_results(model) and (namespace := namespace_or_none()) and _is_their_postgres(alias):
+        return _alias_in(namespace, sys.modules["django.db"].connections[alias].settings_dict)
+    return alias
 
 
-def _is_a_test_database(database: dict[str, Any]) -> bool:
+def _holds_results(model: Any) -> bool:
+    return bool((getattr(model._meta, "concrete_model", None) or model)._meta.app_label == _APP)
+
+
+def _is_their_postgres(alias: str) -> bool:
+    """Say whether a database is on PostgreSQL, and is neither the lab's nor a test database."""
     from django.conf import settings
+    from django.db import connections
 
+    if alias.startswith(ALIAS_PREFIX) or connections[alias].vendor != "postgresql":
+        return False
+    database = connections[alias].settings_dict
+    is_named_as_a_test = str(database["NAME"]).startswith(database["TEST"]["NAME"] or "test_")
     # A test run allows this host, and a spawned worker gets the settings of the test.
-    is_a_test_run = "testserver" in settings.ALLOWED_HOSTS
-    return is_a_test_run and str(database["NAME"]).startswith(database["TEST"]["NAME"] or "test_")
+    return not (is_named_as_a_test and "testserver" in settings.ALLOWED_HOSTS)
 
 
 def _alias_in(namespace: Namespace, theirs: dict[str, Any]) -> str:
