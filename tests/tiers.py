@@ -72,6 +72,7 @@ SLOW = [
     "tests/course/test_rabbitmq_claims.py",
     "tests/plain_worker/test_*::test_the_timeline_says_*",
     "tests/course/test_model_task.py",
+    "tests/course/test_dead_letter_queue.py",
     "tests/course/test_outside_the_lab.py",
     "tests/project/test_changed_dependencies.py",
     "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",

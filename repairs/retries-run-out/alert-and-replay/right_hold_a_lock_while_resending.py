@@ -1,6 +1,6 @@
 """A new failure waits until `replay` has emptied the hash, so it is not lost."""
 
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
@@ -18,6 +18,11 @@ def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
         alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     with redis_client.lock("resending", timeout=60):
         for entry in redis_client.hvals("failed"):
@@ -26,6 +31,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

@@ -3,7 +3,7 @@ failures go to a new hash.
 """
 
 from celery import group
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
@@ -18,6 +18,11 @@ def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
         alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     if redis_client.exists("failed"):
         redis_client.rename("failed", "resending")
@@ -28,6 +33,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

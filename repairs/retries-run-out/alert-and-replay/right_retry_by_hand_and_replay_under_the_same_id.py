@@ -2,7 +2,7 @@
 order, so a second failure alerts again.
 """
 
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from retrylab.crawler import RateLimited, SiteDown, site
 
 
@@ -17,6 +17,12 @@ def keep(task_id, args, kwargs, **details):
         alert(url)
 
 
+@task_success.connect
+def forget(sender, **details):
+    for entry in redis_client.sscan_iter("failed", f"{sender.request.id} *"):
+        redis_client.srem("failed", entry)
+
+
 def replay():
     for entry in redis_client.smembers("failed"):
         redis_client.srem("failed", entry)
@@ -24,7 +30,7 @@ def replay():
         crawl.apply_async([url], task_id=task_id)
 
 
-@app.task(bind=True, max_retries=2)
+@app.task(acks_late=True, bind=True, max_retries=2)
 def crawl(self, url):
     try:
         return site.get(url).text

@@ -4,7 +4,7 @@ Situation: A message that is delivered again an hour later
 The entry is stored once for each task id, but every delivery that fails raises an alert.
 """
 
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
@@ -19,6 +19,11 @@ def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
     alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     for task_id, entry in redis_client.hgetall("failed").items():
         name, args, kwargs = json.loads(entry)
@@ -27,6 +32,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

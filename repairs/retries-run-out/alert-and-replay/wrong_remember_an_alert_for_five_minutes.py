@@ -4,7 +4,7 @@ Situation: A message that is delivered again an hour later
 Redis delivers a message again after the visibility timeout, which is an hour.
 """
 
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
@@ -20,6 +20,11 @@ def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
         alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     for task_id, entry in redis_client.hgetall("failed").items():
         name, args, kwargs = json.loads(entry)
@@ -28,6 +33,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

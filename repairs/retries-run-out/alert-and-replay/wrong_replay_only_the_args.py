@@ -4,7 +4,7 @@ Situation: Three failed orders for two pages
 
 import json
 
-from celery.signals import task_failure
+from celery.signals import task_failure, task_success
 from retrylab.crawler import FetchError, NotFound, site
 
 
@@ -18,6 +18,11 @@ def keep_and_alert(sender, task_id, args, kwargs, exception, **details):
         alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     for task_id, entry in redis_client.hgetall("failed").items():
         name, args, _ = json.loads(entry)
@@ -26,6 +31,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

@@ -27,6 +27,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

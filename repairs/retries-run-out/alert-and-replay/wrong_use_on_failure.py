@@ -5,6 +5,7 @@ Situation: A killed process
 The signal `task_failure` is still sent.
 """
 
+from celery.signals import task_success
 from kombu.utils import json
 from retrylab.crawler import FetchError, NotFound, site
 
@@ -18,6 +19,11 @@ def keep_and_alert(sender, exception, task_id, args, kwargs, einfo):
         alert(f"{sender.name} failed: {exception!r}")
 
 
+@task_success.connect
+def forget(sender, **details):
+    redis_client.hdel("failed", sender.request.id)
+
+
 def replay():
     for task_id, entry in redis_client.hgetall("failed").items():
         name, args, kwargs = json.loads(entry)
@@ -26,6 +32,7 @@ def replay():
 
 
 @app.task(
+    acks_late=True,
     autoretry_for=(FetchError,),
     dont_autoretry_for=(NotFound,),
     max_retries=2,

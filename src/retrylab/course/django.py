@@ -23,8 +23,8 @@ lesson = Lesson(
         "Many expect `delay_on_commit` to return a handle, since it looks like `delay`. Those who"
         " know that an exception rolls back a transaction may think that it cancels the retry too."
     ),
-    discuss="Who reads your task results? Could they read a row of your own instead?",
-    cut_when_late="The section on model instances, and the question about the rollback.",
+    discuss="Which of your views and receivers send a task while a transaction is open?",
+    cut_when_late="The section on a request that fails.",
     symptoms={
         "A task raises `DoesNotExist: Page matching query does not exist.` for a row that exists": (
             "It was sent with `delay()` inside a transaction, and ran before the commit.",
@@ -42,19 +42,28 @@ lesson = Lesson(
             "A task saved a copy of the row that was made before the edit.",
             "Pass the primary key",
         ),
+        "A Django row was saved, but its task never ran": (
+            "The process died, or the broker was down, between the commit and the send.",
+            "A row whose task was never sent",
+        ),
+        "A periodic job resends the same failing row, with a new alert each time": (
+            "A row that failed permanently looks unfinished. Count the resends in the row.",
+            "A row whose task was never sent",
+        ),
         "A Django task retries, but what it saved before the retry is missing": (
             "`Retry` was raised inside `transaction.atomic`, which rolled the writes back.",
             "A retry inside `atomic`",
         ),
         "On `django-db`, a result that was SUCCESS changes later": (
             "A broad handler swallowed `Retry`, and the retry's result replaced the first.",
-            "Results in the database",
+            "A result can be overwritten",
         ),
         "The table `django_celery_results_taskresult` keeps growing": (
             "Nothing runs `celery.backend_cleanup`, which is what deletes expired rows.",
-            "Results in the database",
+            "Expired results stay in the table",
         ),
     },
+    dropped=["swallowed-on-django-db"],
 )
 
 what_on_commit_returns = Question(
@@ -140,39 +149,6 @@ with transaction.atomic():
         page.save(update_fields=["failures"])
         raise self.retry(exc=err, countdown=60)
     page.save(update_fields=["text"])""",
-)
-
-swallowed_on_django_db = Question(
-    "The backend is `django-db`, and the site is down once. What is the result at first, and after"
-    " the retry?",
-    [
-        Choice(
-            "`'gave up'`, and then still `'gave up'`.",
-            "Redis would keep the first SUCCESS. `django-db` lets the retry overwrite it.",
-            shows="at first: 'gave up'\nlater: +'gave up'",
-        ),
-        Choice(
-            "`'gave up'`, and then `'done'`.",
-            "`django-db` overwrites the row, even if it already holds a SUCCESS.",
-            shows="at first: 'gave up'\nlater: +'done'",
-            right=True,
-        ),
-        Choice(
-            "`'done'`, and then still `'done'`.",
-            "With a working retry, the only result would be `'done'`. But `except Exception`"
-            " swallows `Retry`, so attempt 1 stores `'gave up'` first.",
-            shows="at first: 'done'",
-        ),
-    ],
-    code="""\
-try:
-    try:
-        site.get(url)
-    except SiteDown as err:
-        raise self.retry(exc=err, countdown=60)
-    return "done"
-except Exception:
-    return "gave up\"""",
 )
 
 # Django is imported late, as in `_django_database`.

@@ -18,14 +18,13 @@ from retrylab.grading.steps import Step, situation
 
 lesson = Lesson(
     minutes=25,
-    show_live="The killed process, for which only `task_failure` runs. Then the explorer's two"
-    " `ConnectionError` rows.",
+    show_live="The killed process, for which only `task_failure` runs.",
     wrong_predictions=(
         "Expect people to think that `on_failure` runs after every failed attempt, and later"
         " that it also runs when the task's process is killed."
     ),
     discuss="If one of your tasks failed last night, who knows about it, and could you resend it?",
-    cut_when_late="The section on exceptions that cannot be pickled.",
+    cut_when_late="The exercise's last two promises, which are about `replay()`.",
     symptoms={
         "Every retry raises an alert, even for tasks that succeed in the end": (
             "The alert is in the `except` clause. `on_failure` and `task_failure` run only when"
@@ -35,6 +34,14 @@ lesson = Lesson(
         "A task failed with `WorkerLostError`, and `on_failure` never ran": (
             "The process that would have called it was killed. `task_failure` is still sent.",
             "Where to raise the alert",
+        ),
+        "A task raised an alert, and then ran again and succeeded": (
+            "The broker was down as it retried, so it failed, and its message was delivered again.",
+            "An alert for a task that then succeeds",
+        ),
+        "A deploy cancelled a task, and no alert came": (
+            "A cancelled task sends no `task_failure`. Without `acks_late`, it is lost too.",
+            "A deploy that raises no alert",
         ),
         "A task has `max_retries`, and never retries": (
             "`max_retries` only sets a limit. A task needs `autoretry_for` or a call to `retry`.",
@@ -53,6 +60,7 @@ lesson = Lesson(
             "Storing a state yourself",
         ),
     },
+    dropped=["hand-made-failure"],
 )
 
 how_many_alerts = Question(
@@ -128,43 +136,6 @@ class Alerting(Task):
 @task_failure.connect
 def alert(**details):
     redis_client.rpush("alerts", "task_failure")""",
-)
-
-hand_made_failure = Question(
-    "The second page is gone, and the task stores FAILURE itself. What does `result.state` do?",
-    [
-        Choice(
-            "It raises `ValueError`.",
-            "For a FAILURE, Celery tries to rebuild an exception from the stored value, and this"
-            " `meta` does not describe one.",
-            shows=r"state +raises ValueError",
-            right=True,
-        ),
-        Choice(
-            "It returns `'FAILURE'`.",
-            "You can read back a state of your own, such as PROGRESS. But for FAILURE, Celery tries"
-            " to rebuild an exception from `meta`, and cannot.",
-            shows=r"state +FAILURE",
-        ),
-        Choice(
-            "It returns `'PROGRESS'`.",
-            "`Ignore` does store nothing. But `update_state` has already replaced PROGRESS with"
-            " a FAILURE that Celery cannot read.",
-            shows=r"state +PROGRESS",
-        ),
-        Choice(
-            "It raises `NotFound`.",
-            "The task caught `NotFound`, so that error was never stored. Celery tries to rebuild an"
-            " exception from `meta`, and cannot.",
-            shows=r"state +raises NotFound",
-        ),
-    ],
-    code="""\
-try:
-    site.get(url)
-except NotFound:
-    self.update_state(state="FAILURE", meta={"gone": url})
-    raise Ignore()""",
 )
 
 _OPTIONS = {
@@ -319,6 +290,17 @@ def _delivered_again(caller: Caller) -> None:
     _resends(caller, "resend an order once, though it was delivered twice", "ok", {URL: 1})
 
 
+def _succeeds_when_delivered_again(caller: Caller) -> None:
+    first = _fails(caller, "gone", "NotFound")
+    caller["crawl"].apply_async([Page(URL, "ok").script()], task_id=first.task_id)
+    caller.order("crawl", Page(OTHER_URL, "gone").script())
+    caller.order("crawl", Page(OTHER_URL, "ok").script())
+    _resends(caller, "not resend an order whose second delivery succeeded", "ok", {URL: 0})
+    resent = site.requests(OTHER_URL) - 1
+    reason = "`replay()` should resend a failed order, though another for its page has succeeded"
+    require(resent == 1, f"{reason}, but it sent {counted(resent, 'order')}")
+
+
 def _killed(caller: Caller) -> None:
     _fails(caller, "kill ok", "WorkerLostError")
     _resends(caller, "resend the order whose process was killed", "ok", {URL: 1})
@@ -358,6 +340,7 @@ alert_and_replay = Exercise(
         _situation("A site that is back for the last attempt", _back_for_the_last_attempt),
         _situation("Errors that last", _lasting_errors),
         _situation("A message that is delivered again an hour later", _delivered_again),
+        _situation("A second delivery that succeeds", _succeeds_when_delivered_again),
         _situation("A second copy at every step", _one_failure_one_alert, faults=("duplicate",)),
         _situation("A killed process", _killed),
         _situation("Three failed orders for two pages", _resent_three_times),
