@@ -44,7 +44,7 @@ def outdated_notebooks():
                 yield version, name
 
 
-# The solutions of 0.1.0 that the lessons now call wrong, and part of each one's verdict.
+# The released solutions that the lessons now call wrong, and part of each one's verdict.
 GAVE_UP = "but the backend says SUCCESS 'gave up'"
 NOW_WRONG = {
     "swallowed-retry/let-it-through": GAVE_UP,
@@ -55,6 +55,10 @@ NOW_WRONG = {
     "capstone/the-incident": "example.com/ should be fetched once, but",
     "retry-budget/spend-it-well": GAVE_UP,
     "at-least-once/safe-to-repeat": GAVE_UP,
+}
+WRONG_IN = {
+    "0.1.0": NOW_WRONG,
+    "0.2.0": {"retries-run-out/alert-and-replay": "whose second delivery succeeded"},
 }
 
 
@@ -160,9 +164,9 @@ def test_every_cell_runs_its_questions_hold_and_its_shown_solution_gets_its_verd
             shown = output_text(lesson.cells[index].outputs).strip()
             if course.was_dropped(called):
                 assert f"run `retrylab fresh {lesson.slug}`" in shown
-            elif pattern == EXERCISE and version == "0.1.0" and called in NOW_WRONG:
+            elif pattern == EXERCISE and called in WRONG_IN.get(version, ()):
                 assert shown.startswith("Not yet")
-                assert NOW_WRONG[called] in shown
+                assert WRONG_IN[version][called] in shown
             elif pattern == EXERCISE:
                 assert shown.startswith("Solved")
             elif pattern == QUESTION:

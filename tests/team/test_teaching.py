@@ -58,6 +58,21 @@ def test_every_link_leads_somewhere_and_one_to_a_missing_lesson_is_text(copy):
     assert "(book/glossary.md#Retry)" in (copy / OWN).read_text()
 
 
+def test_a_lesson_brings_its_reference_pages_unless_the_team_has_replaced_it(edition, say):
+    edit(edition / "course.toml", '"first-result",', '"first-result", "django",')
+    say("copy", copy := edition.parent / "mine", "--course", edition)
+    assert "(django-rows.ipynb)" in (copy / "00-contents.md").read_text()
+    page = (copy / "django-rows.ipynb").read_text()
+    assert "(20-django.ipynb#The-project)" in page
+    assert "21-retries-run-out" not in page
+    assert not list(copy.glob("retries-run-out-*"))
+
+    shutil.copy(edition / "modules/welcome_mail.py", edition / "modules/django.py")
+    say("copy", other := edition.parent / "other", "--course", edition)
+    assert not list(other.glob("django-*"))
+    assert "django-rows" not in (other / "20-django.ipynb").read_text()
+
+
 def test_each_lesson_leads_to_the_contents_which_have_the_editions_order(copy):
     assert all("(00-contents.md)" in cells(copy / name)[-1].source for name in (FIRST, OWN))
     listed = re.findall(r"(?m)^- .*\((.+ipynb)\)", (copy / "00-contents.md").read_text())
