@@ -74,6 +74,7 @@ class WorkerGroup:
     def restart(self) -> None:
         if not self._first:
             raise LabError(NO_WORKER)
+        self.require_broker()
         self._requests.clear()
         self._start(self._first)
         forget_declared_queues(self.namespace)
@@ -88,6 +89,7 @@ class WorkerGroup:
         """Start one more worker. An argument that is None is taken from the latest."""
         if not (latest := self._latest):
             raise LabError(NO_WORKER)
+        self.require_broker()
         if None in self._endings() and (lost := self._lost_servers()):
             raise LabError(
                 f"The lab's {lost[0].title} is not answering, and the running workers would not"
@@ -143,6 +145,10 @@ class WorkerGroup:
             raise LabError(problem)
         if not is_over():
             raise LabError(f"The worker {name} did not answer within {seconds} s.")
+
+    def require_broker(self) -> None:
+        if "broker" in self.namespace.down:
+            raise LabError("No worker can connect while the broker is down: do this afterwards.")
 
     def _lost_servers(self) -> list[Server]:
         """Return the servers that have stopped answering, while Redis has not."""

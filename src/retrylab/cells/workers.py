@@ -83,6 +83,7 @@ class Workers:
         """Cut its connection to the broker, as a network might, and wait until it reconnects."""
         lab = _lab()
         name = _chosen(lab, name)
+        lab.workers.require_broker()
         _let_it_catch_up(lab, name)
         lab.recorder.record(ev.Disconnected(name))
         lab.workers.ask(name, "disconnect")
@@ -124,7 +125,7 @@ def _let_it_catch_up(lab: CellLab, name: str) -> None:
     states = lab.states
     worker = states.workers.reading.get(name)
     is_busy_itself = isinstance(worker, ev.Ready) and not worker.processes and states.running
-    if worker and not is_busy_itself:
+    if worker and not (is_busy_itself or states.broker_is_down):
         for _ in range(2):  # it learns of the start in one turn of its loop, and acts in the next
             lab.workers.ask(name, "answer")
     _wait(lab, lambda states: True)

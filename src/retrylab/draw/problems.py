@@ -48,6 +48,11 @@ def unfinished(trace: Trace, names: Names) -> list[str]:
 def notes(trace: Trace) -> list[str]:
     """Return the ways in which the run differs from the same one in production."""
     found = [note.text for note in trace.of(ev.Noted)]
+    if any(isinstance(event, ev.ServerStopped) and event.is_shared for event in trace.outages):
+        found.append(
+            "This RabbitMQ is shared, so the lab cut the app off and left it running. A restart"
+            " would also drop transient messages."
+        )
     worker = trace.states.started
     if worker.follows_routes and not worker.declared:
         sent_to = (sent.queue for sent in trace.of(ev.Published) if sent.queue)

@@ -137,7 +137,7 @@ def forget_closed_namespace(app: Any) -> None:
 def discard_handle(original: Function, handle: Any, exiting: Function = sys.is_finalizing) -> None:
     """Let a handle unsubscribe only where that is safe. A Redis that is gone would stall it."""
     namespace = getattr(getattr(handle, "app", None), "_retrylab_namespace", None)
-    is_gone = namespace and (namespace.closed or namespace.in_outage or exiting())
+    is_gone = namespace and (namespace.closed or namespace.down or exiting())
     if not namespace or not (is_gone or _belongs_to_another_thread(handle)):
         original(handle)
 

@@ -16,7 +16,7 @@ class Keyspace:
         self.id = id
         self.worker = worker  # in a worker's own process, its name
         self.redis = connect(url)
-        self.in_outage = False  # only the caller's process knows
+        self.down: list[str] = []  # the roles that an outage has stopped. Only the caller knows
 
     def key(self, *names: str) -> str:
         return ":".join(["retrylab", self.id, *names])

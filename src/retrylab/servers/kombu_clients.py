@@ -4,7 +4,9 @@ One to Redis needs nothing here, since redis-py makes it.
 """
 
 import contextlib
+import errno
 import functools
+import os
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -17,6 +19,7 @@ from retrylab.servers import redirection
 from retrylab.servers.addresses import host_name, is_kept, is_lab_server, lab_servers
 from retrylab.servers.apps import connect_to_lab
 from retrylab.servers.namespace import Namespace
+from retrylab.servers.rabbitmq.virtual_hosts import CUT_OFF
 from retrylab.servers.sink import namespace_or_none
 
 _LEFT_ALONE = ("redis", "memory", "filesystem")
@@ -98,6 +101,15 @@ def _change_back(changed: list[str], own: dict[str, Any], connection: Any) -> No
     for name in changed:
         vars(connection).pop(name, None)
     vars(connection).update(own)
+
+
+def dial(original: Function, connection: Any, *args: Any, **kwargs: Any) -> Any:
+    """Refuse a new connection to a RabbitMQ that an outage has cut the namespace off from."""
+    namespace = namespace_or_none()
+    is_new = namespace and not connection.connected and namespace.id in connection.virtual_host
+    if namespace and is_new and namespace.redis.exists(namespace.key(CUT_OFF)):
+        raise ConnectionRefusedError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+    return original(connection, *args, **kwargs)
 
 
 def refuse_open_channel(original: Function, channel: Any, method: Any, *a: Any, **kw: Any) -> Any:

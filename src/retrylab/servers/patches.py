@@ -24,6 +24,7 @@ PATCHES = [
           redis_clients.send_async, _OPEN),
     Patch("kombu:Connection.connected", kombu_clients.use, _DIALS),
     Patch("kombu:Connection.channel", kombu_clients.use, _DIALS),
+    Patch("amqp:Connection.connect", kombu_clients.dial, "A shared RabbitMQ cannot be stopped"),
     Patch("kombu:Producer.publish", kombu_clients.publish, _OPEN),
     Patch("amqp.abstract_channel:AbstractChannel.send_method", kombu_clients.refuse_open_channel,
           _OPEN),

@@ -81,6 +81,13 @@ class Process:
         self.stop()
         raise LabError(f"{name} did not start ({last_line}): try again.")
 
+    def shut_down(self, seconds: float = START_SECONDS) -> None:
+        """Send SIGTERM, and give it so many seconds before `stop`."""
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        self.stop()
+
     def stop(self) -> None:
         if not self._output.closed:
             self._kill_on_exit.kill()

@@ -13,6 +13,7 @@ from retrylab.errors import LabError
 from retrylab.record.real_time import new_id
 from retrylab.servers.client import connect
 from retrylab.servers.failures import explaining_lost_redis
+from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisAddress
 from retrylab.testing.lab import Lab, current_lab, lab_or_none
 from retrylab.trace import events as ev
@@ -41,18 +42,19 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
     It comes back with its data, or with `loses_data=True`, empty.
     """
     lab, server = _lab_and_server(role, "outage")
-    if lab.namespace.in_outage:
+    if lab.namespace.down:
         raise LabError("An outage has begun already: end its block before you begin another.")
     roles = [each for each in ROLES if _server_of(lab, each) == server]
+    is_shared = isinstance(server, VirtualHosts) and not server.take_over()
     key = lab.namespace.key(OUTAGE)
     _let_workers_catch_up(lab)
     with contextlib.ExitStack() as afterwards:
         afterwards.callback(lab.wait, lambda states: not states.workers.cut_off, skip=False)
         afterwards.callback(lab.namespace.redis.delete, key)
-        afterwards.callback(setattr, lab.namespace, "in_outage", False)
-        lab.namespace.in_outage = True
+        afterwards.callback(setattr, lab.namespace, "down", [])
+        lab.namespace.down = roles
         lab.namespace.write("SET", key, new_id())
-        lab.recorder.record(ev.ServerStopped(server.title, roles))
+        lab.recorder.record(ev.ServerStopped(server.title, roles, is_shared))
         afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
         afterwards.callback(server.resume, loses_data)
         server.stop()

@@ -223,6 +223,7 @@ class ServerStopped(Event):
 
     server: str
     roles: list[str]
+    is_shared: bool = False  # so it kept running, and only this app was cut off from it
 
 
 class ServerBack(Event):

@@ -13,8 +13,9 @@ _ROLES = {"broker": "broker", "backend": "result backend"}
 @describes(ev.ServerStopped)
 def _stopped(event: ev.ServerStopped, _: Attempt | None, context: Context) -> Description | None:
     roles = " and ".join(_ROLES[role] for role in event.roles)
-    text = f"outage: {event.server} stops" + (f", as {roles}" if event.roles[1:] else "")
-    return _shown(event, text, f"The outage begins: {event.server}, the {roles}, stops", context)
+    what = "is cut off" if event.is_shared else "stops"
+    text = f"outage: {event.server} {what}" + (f", as {roles}" if event.roles[1:] else "")
+    return _shown(event, text, f"The outage begins: {event.server}, the {roles}, {what}", context)
 
 
 @describes(ev.ServerBack)

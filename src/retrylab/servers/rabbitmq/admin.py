@@ -35,6 +35,11 @@ class RabbitMQ:
     def remove(self, virtual_host: str) -> None:
         self._ask("DELETE", "vhosts", virtual_host)
 
+    def close_connections(self, virtual_host: str) -> None:
+        """Close them as a shutdown does, with CONNECTION_FORCED."""
+        for connection in self._ask("GET", "vhosts", virtual_host, "connections") or ():
+            self._ask("DELETE", "connections", connection["name"])
+
     def may_deliver_from(self, virtual_host: str) -> bool:
         """Say whether a message waits in a queue that is read, or that passes messages on."""
         parts = urlsplit(self.url)

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.specifiers import SpecifierSet
 
@@ -55,6 +56,25 @@ class PrivateRabbitMQ:
     def stop(self) -> None:
         self._running.close()
 
+    def halt(self) -> None:
+        """Shut the node down as its service manager would, and keep its data."""
+        self._node.shut_down()
+
+    def resume(self, loses_data: bool = False) -> None:
+        """Start the node again, on the same ports."""
+        self._node.stop()
+        if loses_data:
+            shutil.rmtree(self._environment["RABBITMQ_MNESIA_BASE"])
+        assert self.server
+        self._start_node(self.server)
+
+    def _start_node(self, server: RabbitMQ) -> None:
+        def is_ready() -> bool:
+            return server.answers() and _listens(urlsplit(server.url).port or 0)
+
+        self._node = Process([self._program], environment=self._environment)
+        self._node.wait_until(is_ready, "RabbitMQ", START_SECONDS, pause=0.1)
+
     def _launch(self, programs: Path, check_release: bool = False) -> RabbitMQ | None:
         # Debian's programs in /usr/sbin change user, and would lose our settings.
         if programs == Path("/usr/sbin"):
@@ -74,12 +94,10 @@ class PrivateRabbitMQ:
             epmd.wait_until(lambda: _listens(epmd_port), "Erlang's epmd")
             if check_release and not _is_usable(programs, environment):
                 return None
-            node = Process([str(programs / "rabbitmq-server")], environment=environment)
-            running.callback(node.stop)
+            self._program, self._environment = str(programs / "rabbitmq-server"), environment
+            running.callback(lambda: self._node.stop())
             server = RabbitMQ(f"amqp://lab:{password}@127.0.0.1:{port}?admin={admin_port}")
-            node.wait_until(
-                lambda: server.answers() and _listens(port), "RabbitMQ", START_SECONDS, pause=0.1
-            )
+            self._start_node(server)
             self._running = running.pop_all()
         return server
 

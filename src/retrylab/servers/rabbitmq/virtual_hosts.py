@@ -13,6 +13,7 @@ from retrylab.errors import LabError
 from retrylab.notices import notice
 from retrylab.servers import on_demand
 from retrylab.servers.addresses import SecretUrl, add_lab_server, host_name
+from retrylab.servers.client import has_listener
 from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.rabbitmq.admin import NOT_ANSWERING, RABBITMQ_VARIABLE, RabbitMQ
 from retrylab.servers.rabbitmq.private import PrivateRabbitMQ
@@ -21,7 +22,9 @@ from retrylab.servers.server import Broker
 _private = PrivateRabbitMQ()
 _latest: RabbitMQ | None = None
 _starting = threading.Lock()
-atexit.register(_private.stop)
+atexit.register(lambda: _private.stop())
+
+CUT_OFF = "cut off from rabbitmq"  # the key that has the namespace's connections refused
 
 
 class VirtualHosts(Broker):
@@ -33,6 +36,7 @@ class VirtualHosts(Broker):
     def __init__(self, keys: Keyspace) -> None:
         super().__init__(keys)
         self._urls: dict[str, str] = {}
+        self._own: PrivateRabbitMQ | None = None
 
     def admin(self) -> RabbitMQ | None:
         """Return the server, or None until something has needed it."""
@@ -50,6 +54,7 @@ class VirtualHosts(Broker):
         global _latest
         without = "This worker started without RabbitMQ: give its own app an amqp:// broker."
         on_demand.leave_to_the_caller(self._keys, self.name, without)
+        self.close()  # it has lost any server of its own
         with _starting, notice() as say:
             if url := os.environ.get(RABBITMQ_VARIABLE):
                 _latest = RabbitMQ(url)
@@ -62,7 +67,49 @@ class VirtualHosts(Broker):
             self.use(_latest)
 
     def problem(self) -> str | None:
-        return NOT_ANSWERING if (server := self.admin()) and not server.answers() else None
+        server = None if self._keys.down else self.admin()
+        return NOT_ANSWERING if server and not server.answers() else None
+
+    def take_over(self) -> bool:
+        """Make the server this namespace's own, if no other uses it. Later ones start another."""
+        global _private, _latest
+        with _starting:
+            # Experiments, which run in threads, would find it shared or not by chance.
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and _private.server == self.admin() and not self._is_shared():
+                self._own, _private, _latest = _private, PrivateRabbitMQ(), None
+                atexit.register(self._own.stop)
+        return bool(self._own)
+
+    def _is_shared(self) -> bool:
+        client, ours = self._keys.redis, self._keys.key(self.name)
+        keys = (key for key in client.keys(f"retrylab:*:{self.name}") if key != ours)
+        users = (key.rpartition(":")[0] for key in keys if client.get(key) == client.get(ours))
+        return any(has_listener(client, namespace) for namespace in users)
+
+    def stop(self) -> None:
+        """Shut the server down or, if others use it, cut this namespace off from it."""
+        if self._own:
+            self._own.halt()
+        self._keys.write("SET", self._keys.key(CUT_OFF), "")  # until its virtual hosts are back
+        self._for_each(RabbitMQ.close_connections)
+
+    def resume(self, loses_data: bool) -> None:
+        if self._own:
+            self._own.resume(loses_data)
+        if loses_data:
+            self._for_each(RabbitMQ.remove)
+            self._for_each(RabbitMQ.add)
+        self._keys.redis.delete(self._keys.key(CUT_OFF))
+
+    def close(self) -> None:
+        global _private, _latest
+        own, self._own = self._own, None
+        with _starting if own else contextlib.nullcontext():
+            if own and not _private.server:  # which spares the next namespace a start
+                _private, _latest = own, own.server
+            elif own:
+                own.stop()
 
     def url_for(self, url: str) -> str:
         parts = urlsplit(url.partition(";")[0])
