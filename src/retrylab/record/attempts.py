@@ -79,6 +79,7 @@ def _run_attempt(
     recorder.fetch_hidden()
     hide_arguments(recorder, reprs_in(stamp), args, kwargs)  # deserialising may have changed them
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
+    outcome = None
     try:
         with recording(recorder), _as_default_recorder(recorder):
             outcome = original(uuid, args, kwargs, request)
@@ -89,7 +90,7 @@ def _run_attempt(
         forget_deferred_limit()
         recorder.is_over = True
         recorder.note_overflow()
-        recorder.record(ev.PoolDone())
+        recorder.record(ev.PoolDone(raised=outcome is None))
 
 
 @passive_context

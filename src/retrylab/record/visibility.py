@@ -1,4 +1,4 @@
-"""Record each unacknowledged message that Redis's transport puts back on the queue."""
+"""Record each unacknowledged message that Redis's transport puts back, or leaves behind."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -35,3 +35,13 @@ def restore(original: Function, channel: Any, payload: Any, *args: Any, **kwargs
             timeout = channel.visibility_timeout if overdue else 0
             recorder.record(ev.Restored(stamp["message"], overdue, timeout=timeout))
     return original(channel, payload, *args, **kwargs)
+
+
+def ack(original: Function, qos: Any, delivery_tag: str) -> Any:
+    try:
+        return original(qos, delivery_tag)
+    except Exception:
+        stamp = stamp_in(getattr(qos._delivered.get(delivery_tag), "headers", None))
+        if stamp and "delivery" in stamp and (recorder := recorder_or_none()):
+            recorder.for_delivery(stamp).record(ev.AckFailed())
+        raise

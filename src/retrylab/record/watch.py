@@ -88,6 +88,7 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               "No signal reports a dropped queue"),
         Patch(f"{_CONSUMER}:Consumer.on_ready", consumer.reconnected,
               "`worker_ready` misses a reconnection"),
+        Patch("kombu.transport.redis:QoS.ack", visibility.ack, "Celery only logs that one fails"),
         Patch("amqp:Channel.basic_ack", rabbitmq.ack_or_reject, _PUT_BACK),
         Patch("amqp:Channel.basic_reject", rabbitmq.ack_or_reject, _PUT_BACK),
         Patch("amqp:Channel.close", rabbitmq.close, _PUT_BACK),

@@ -61,7 +61,9 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
         lab.wait(_workers_have_noticed, skip=False)
         yield
         # Or it would be chance whether a task that is running meets the outage.
-        lab.wait(lambda states: states.settled(None, -1), skip=False)
+        lab.wait(
+            lambda states: states.settled(None, -1) and _workers_have_noticed(states), skip=False
+        )
 
 
 def own_redis(role: str) -> redis.Redis:
@@ -122,8 +124,10 @@ def _server_of(lab: Lab, role: str) -> Stoppable | None:
 
 def _free_workers(states: MessageStates) -> list[str]:
     """Return the workers whose main thread is not busy with a task, as it is on the solo pool."""
-    busy = {states.deliveries[strand].worker for strand in states.running}
-    return [name for name in states.workers.reading if name not in busy & states.workers.solo]
+    running = (states.deliveries[strand] for strand in states.running)
+    busy = {delivery.worker for delivery in running if not delivery.has_left_the_pool}
+    busy &= {name for name, start in states.workers.started.items() if start.is_solo}
+    return [name for name in states.workers.reading if name not in busy]
 
 
 def _let_workers_catch_up(lab: Lab) -> None:
@@ -135,4 +139,5 @@ def _let_workers_catch_up(lab: Lab) -> None:
 
 def _workers_have_noticed(states: MessageStates) -> bool:
     workers = states.workers
-    return (workers.cut_off - workers.stalled).isdisjoint(_free_workers(states))
+    unaware = (workers.cut_off - workers.stalled).intersection(_free_workers(states))
+    return not (unaware or states.a_worker_is_ending)

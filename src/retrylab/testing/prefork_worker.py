@@ -95,7 +95,10 @@ class PreforkWorker(ProjectWorker):
         self._death = None
 
     def death(self) -> str | None:
-        self._death = self._death or self._process.death()
+        if not self._death and (death := self._process.death()):
+            self._death, states = death, self._lab.states
+            if states.outage or states.workers.leaving:  # its end is part of the story
+                self._process.report_end()
         return self._death
 
     def _on_patch(self, name: str, applying: bool) -> None:

@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack
 from typing import Any
+from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from celery import _state
@@ -94,6 +95,11 @@ def _leave_handles_in_the_lab(namespace: Namespace, handles: WeakValueDictionary
             results.stop()
             results._pubsub, results.cancel_for = None, lambda task_id: None
             results.subscribed_to.clear()
+            if url := namespace.databases.own and namespace.databases.moved_to(
+                backend.connparams["db"]
+            ):
+                backend.connparams.update(host=urlsplit(url).hostname, port=urlsplit(url).port)
+                vars(backend).pop("client", None)
         if results := getattr(backend, "result_consumer", None):
             results.app = backend.app
     for handle in list(handles.values()):

@@ -94,6 +94,8 @@ class ThreadWorker(ProjectWorker):
             except BaseException as error:
                 how = "died of" if self._ready.is_set() else "could not start:"
                 self._death = self._death or f"The worker {how} {describe(error)}"
+                if self._namespace.down:  # its end is part of the story
+                    current_recorder().record(ev.WorkerEnded(error=describe(error)))
             finally:
                 self._death = self._death or "The worker was told to shut down."
                 try:

@@ -66,7 +66,7 @@ def _is_from_main_process(event: ev.Event) -> bool:
 
 def _with_orphans(recorded: list[ev.Event]) -> list[ev.Event]:
     """Add what each worker left behind as it ended, which it could not record itself."""
-    if not any(isinstance(event, ev.WorkerEnded) for event in recorded):
+    if not any(isinstance(event, ev.WorkerEnded | ev.ServerStopped) for event in recorded):
         return recorded
     states = MessageStates()
     return [each for event in recorded for each in states.add(event)]

@@ -36,6 +36,8 @@ class DeliveryState:
     was_overtaken: bool = False
     is_rate_limited: bool = False  # its worker holds it back for that
     has_left_the_pool: bool = False
+    was_dropped_by_solo_pool: bool = False  # so it will have no `Finished`
+    answer_failed: bool = False  # the broker was down, and still has it
 
     @property
     def is_waiting(self) -> bool:
@@ -71,6 +73,10 @@ class DeliveryState:
                 self.is_unacknowledged &= event.acks_late
             case ev.Ended(within="") if self.is_active:
                 self.stage = Stage.ENDED
+            case ev.AckFailed():
+                self.answer_failed = self.needs_answer = self.is_unacknowledged = True
+                if self.stage is Stage.FINISHED:
+                    self.stage = Stage.ORPHANED
             case ev.PoolDone():
                 self.has_left_the_pool = True
             case ev.Answered():
@@ -83,4 +89,4 @@ class DeliveryState:
             case ev.Finished():
                 self.is_unacknowledged &= self.needs_answer
                 if self.is_active:
-                    self.stage = Stage.FINISHED
+                    self.stage = Stage.ORPHANED if self.answer_failed else Stage.FINISHED

@@ -137,6 +137,10 @@ class Answered(Event):
         return [self.message] if self.how == "requeued" else []
 
 
+class AckFailed(Event):
+    """An acknowledgement did not reach Redis, which still has the message."""
+
+
 class Revoked(Event):
     """Somebody called `revoke()`."""
 
@@ -167,6 +171,7 @@ class Ready(Consuming):
     processes: int = 0  # in its pool, if that is prefork
     declared: list[str] = field(default_factory=list)  # the app's `task_queues`, if it has any
     default: str = ""  # the only queue that a plain worker reads, if the app declares none
+    is_solo: bool = False  # it runs each task in the thread that reads the broker
 
 
 class WorkerStarted(Ready):
@@ -313,6 +318,8 @@ class Intervened(Event):
 
 class PoolDone(Event):
     """The pool has nothing more to do for this delivery. The main process has yet to hear that."""
+
+    raised: bool = False  # Celery's own code did, of which only a prefork pool tells it
 
 
 class Finished(Event):

@@ -74,7 +74,12 @@ class MessageStates:
 
     def add(self, event: ev.Event) -> list[ev.Event]:
         """Apply a recorded event. Return it, followed by the unrecorded events that it implies."""
-        implied = self._left_behind(event) if isinstance(event, ev.WorkerEnded) else ()
+        implied: Iterable[ev.Event] = ()
+        if isinstance(event, ev.WorkerEnded):
+            implied = self._left_behind(event)
+        elif isinstance(event, ev.Consuming) and event.worker in self.workers.cut_off:
+            kept = (d for d in self._waiting_in(event.worker) if d.is_unacknowledged)
+            implied = (ev.Orphaned(False, True, strand=delivery.strand) for delivery in kept)
         events = [event, *(replace(each, at=event.at, worker=event.worker) for each in implied)]
         for each in events:
             self.apply(each)
@@ -105,6 +110,12 @@ class MessageStates:
                 self._count(message, +1)
             case ev.Restored(message=message):
                 self._restore(event)
+            case ev.PoolDone(raised=True) if delivery and delivery.is_active:
+                pool = self.workers.started.get(delivery.worker)
+                if pool and pool.is_solo:  # the error goes on, and makes it reconnect or exit
+                    delivery.was_dropped_by_solo_pool = True
+                elif pool and not pool.processes:
+                    delivery.stage = Stage.FINISHED
             case ev.Answered(how="requeued") if delivery:
                 self._requeue(delivery)
             case ev.Received(message=message):
@@ -242,14 +253,23 @@ class MessageStates:
 
     def _forget_waiting_in(self, worker: str) -> None:
         """Lose what a worker held as its connection closed, and did not put back on the queue."""
+        for delivery in self._waiting_in(worker):
+            is_kept = delivery.is_unacknowledged and worker in self.workers.cut_off  # by Redis
+            if delivery.is_unacknowledged and not is_kept:
+                self._lost[delivery.message] = Location.MISSING
+            delivery.was_overtaken |= is_kept
+            delivery.stage = Stage.ORPHANED if is_kept else Stage.RETURNED
+            self._open_or_close(delivery.message)
         for delivery in list(self._active()):
-            if delivery.worker == worker and delivery.is_waiting and not delivery.from_rabbitmq:
-                is_kept = delivery.is_unacknowledged and worker in self.workers.cut_off
-                if delivery.is_unacknowledged and not is_kept:
-                    self._lost[delivery.message] = Location.MISSING
-                delivery.was_overtaken |= is_kept
-                delivery.stage = Stage.ORPHANED if is_kept else Stage.RETURNED
+            if delivery.worker == worker and delivery.was_dropped_by_solo_pool:
+                delivery.stage = Stage.FINISHED
                 self._open_or_close(delivery.message)
+
+    def _waiting_in(self, worker: str) -> list[DeliveryState]:
+        """Return the messages from Redis that a worker holds, and has not started."""
+        return [
+            d for d in self._active() if d.worker == worker and d.is_waiting and not d.from_rabbitmq
+        ]
 
     def _orphan_deliveries_of(self, worker: str) -> None:
         for delivery in self.deliveries.values():
@@ -366,7 +386,7 @@ class MessageStates:
         """Whether stalled and paused attempts fill its pool. Another pool's size is not known."""
         waiting = (self.deliveries.get(strand) for strand in self.stalled | self.paused.keys())
         taken = sum(bool(each and each.worker == worker) for each in waiting)
-        return taken >= (self.workers.processes.get(worker) or 1)
+        return taken >= (self.workers.started.get(worker, self.started).processes or 1)
 
     def _polls_in_vain(self, sent: ev.Published) -> bool:
         """Whether it is one more poll of a chord's header that some other task has yet to end."""
@@ -434,7 +454,8 @@ class MessageStates:
     @property
     def a_worker_is_ending(self) -> bool:
         """Whether a worker will soon exit. A warm shutdown that waits for a paused task won't."""
-        waiting = {self.deliveries[s].worker for s in self.paused if s in self.deliveries}
+        waits = self.stalled | self.paused.keys()
+        waiting = {self.deliveries[s].worker for s in waits if s in self.deliveries}
         leaving = self.workers.leaving.items()
         return any(how not in ("warm", "timed out") or name not in waiting for name, how in leaving)
 

@@ -13,23 +13,19 @@ class WorkerStates:
         self.reading: dict[str, ev.Consuming] = {}
         self.leaving: dict[str, Shutdown] = {}  # the latest stage of each worker's shutdown
         self.shutdown_steps: Counter[str] = Counter()
-        self.processes: dict[str, int] = {}  # in each worker's pool, or 0 if that is not prefork
-        self.solo: set[str] = set()  # those that run a task in the thread that reads the broker
+        self.started: dict[str, ev.Ready] = {}
         self.cut_off: set[str] = set()  # by an outage of the broker, until they reconnect
         self.stalled: set[str] = set()  # those of them that have noticed
         self.is_known = False  # stays false for a worker that the lab did not start
 
     def add(self, event: ev.Event) -> None:
         if isinstance(event, ev.Ready):
-            self.processes[event.worker] = event.processes
-            self.solo.discard(event.worker)
+            self.started[event.worker] = event
         if isinstance(event, ev.WorkerStarted):
             self.cut_off.clear()
-        elif isinstance(event, ev.Consuming | ev.WorkerEnded):
+        elif isinstance(event, ev.Consuming | ev.ShuttingDown | ev.WorkerEnded):
             self.cut_off.discard(event.worker)
         match event:
-            case ev.Received(one_at_a_time=True) if not self.processes.get(event.worker):
-                self.solo.add(event.worker)
             case ev.ServerStopped(roles=roles) if "broker" in roles:
                 self.cut_off, self.stalled = set(self.reading), set()
             case ev.Stalled(strand=ev.WORKER):

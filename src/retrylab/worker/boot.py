@@ -25,13 +25,16 @@ from retrylab.errors import LabError
 from retrylab.limits import WORKER_START_SECONDS
 from retrylab.record.describe import describe, without_secrets
 from retrylab.record.patching import Function, around
+from retrylab.record.recorder import Recorder
 from retrylab.record.watch import watch_worker
 from retrylab.servers.sink import StreamSink
+from retrylab.trace import events as ev
 from retrylab.worker import wall_clock
 from retrylab.worker.hooks import install_hooks, record_start
 from retrylab.worker.options import DEFAULT_OPTIONS, FORCE_SPAWN, spawns_children
 from retrylab.worker.patches import install_patches
 from retrylab.worker.pidbox import start_when_free
+from retrylab.worker.reconnecting import OUTAGE
 from retrylab.worker.start_request import this_workers_request
 from retrylab.worker.tracebacks import users_traceback
 
@@ -109,7 +112,11 @@ class _Reporter(logging.Handler):
         if self._is_ready:
             self._set("fatal", describe(error))
             if isinstance(error, PreconditionFailed):  # RabbitMQ's doing, and not a mishap of ours
-                self._set("timed out", "")
+                self._set("lost its server", "")
+            elif self._namespace.redis.exists(self._namespace.key(OUTAGE)):
+                self._set("lost its server", "")
+                # Celery sends no signal for this one, and a running task can make it a long one.
+                Recorder(StreamSink(self._namespace), "", ev.WORKER).record(ev.ShuttingDown("warm"))
         elif isinstance(error, LabError):
             self._reply(str(error))
         else:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from celery import signals
+from celery.concurrency import solo
 from celery.concurrency.prefork import TaskPool
 
 from retrylab.record.consumer import queues_and_broker
@@ -30,10 +31,11 @@ def record_start(
     consumer: Any, namespace: Namespace, scopes: Iterable[str], joins: bool = False
 ) -> None:
     processes = consumer.pool.limit if isinstance(consumer.pool, TaskPool) else 0
+    is_solo = isinstance(consumer.pool, solo.TaskPool)
     kind = ev.WorkerJoined if joins else ev.WorkerStarted
     conf, follows = consumer.app.conf, namespace.settings.follows_routes
     declared = [getattr(queue, "name", queue) for queue in conf.task_queues or ()]
     queues, broker = queues_and_broker(consumer)
-    started = kind(queues, broker, follows, processes, declared, conf.task_default_queue)
+    started = kind(queues, broker, follows, processes, declared, conf.task_default_queue, is_solo)
     for scope in scopes:
         Recorder(StreamSink(namespace), scope, ev.WORKER).record(started)

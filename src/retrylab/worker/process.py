@@ -19,7 +19,6 @@ from retrylab.trace import events as ev
 from retrylab.trace.text import printable
 from retrylab.worker import boot
 from retrylab.worker.options import needs_new_interpreter
-from retrylab.worker.reconnecting import OUTAGE
 from retrylab.worker.start_request import REQUEST_VARIABLE, StartRequest
 
 
@@ -100,7 +99,7 @@ class WorkerProcess:
         """Record how the worker ended, once its other processes have been killed."""
         client, code = self.namespace.redis, self._exit_code or 0
         is_part_of_the_story = self._was_signalled or client.exists(
-            self.request.key("timed out"), self.namespace.key(OUTAGE)
+            self.request.key("lost its server")
         )
         remedy = "run the cell that starts the worker again"
         self.report("" if is_part_of_the_story else f"{self.death()}: {remedy}.")

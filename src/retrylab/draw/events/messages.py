@@ -116,8 +116,11 @@ def _started(event: ev.Started, attempt: Attempt, context: Context) -> Descripti
 
 
 @describes_in_attempt(ev.Answered)
-def _answered(event: ev.Answered, attempt: Attempt, context: Context) -> Description:
-    if context.trace.states.deliveries[event.strand].returned_by:
+def _answered(event: ev.Answered, attempt: Attempt, context: Context) -> Description | None:
+    delivery = context.trace.states.deliveries[event.strand]
+    if delivery.answer_failed:
+        return None
+    if delivery.returned_by:
         text = "can no longer acknowledge the message"
         sentence = f"The main process {text}, since its connection has closed"
         return Description(Row(Lane.worker, None, text, "bad"), sentence)
@@ -126,6 +129,12 @@ def _answered(event: ev.Answered, attempt: Attempt, context: Context) -> Descrip
     is_usual = event.how == "acknowledged" and event.message not in context.put_back
     row = Row(Lane.worker, Lane.queue, text, rank=Rank.detail if is_usual else Rank.story)
     return Description(row if has_row else None, sentence, "resend")
+
+
+@describes_in_attempt(ev.AckFailed)
+def _ack_failed(*_: object) -> Description:
+    text = "cannot acknowledge the message: the broker does not answer"
+    return Description(Row(Lane.worker, None, text, "bad"), f"The main process {text}")
 
 
 @describes_in_attempt(ev.Finished)

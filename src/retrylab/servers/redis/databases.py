@@ -190,9 +190,12 @@ class RedisAddress:
         self._databases.own[self._address] = own
         self._keys.write("HSET", self._keys.key(MOVED), self._address, own.url)
         numbers = [n for n, at in self._databases.addresses().items() if at == self._address]
-        for client in lab.client_list():
+        # A worker's blocked read last: kombu then fails just as it does when Redis shuts down.
+        killing = lab.pipeline(transaction=False)
+        for client in sorted(lab.client_list(), key=lambda client: client["cmd"] == "brpop"):
             if client["db"] in numbers:
-                lab.client_kill_filter(_id=client["id"])
+                killing.client_kill_filter(_id=client["id"])
+        killing.execute()
         own.copy_from_the_lab(numbers)
 
 
