@@ -193,7 +193,14 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
         stored = trace.backend.get(task_id)
         # A story that is cut short may have been read in the middle of a write.
         vanished = write.stored and task_id not in forgotten and not trace.unfinished
-        if write.error:
+        if write.error and write in trace.refused_writes:
+            its_own = (w for w in trace.refused_writes if w.strand == write.strand)
+            first = next(
+                (w for w in its_own if w.task_id == task_id and w.state != "STARTED"), write
+            )
+            if write.strand not in trace.states.stalled:
+                yield f"The result of {name}, {first.text}, was never stored: the backend was down."
+        elif write.error:
             yield f"The last write for {name}, {ended}, failed with {write.error}."
         elif stored and stored.is_unreadable and write.stored:
             yield f"{ended} was stored for {name}, and {stored.note}."

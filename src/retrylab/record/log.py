@@ -16,6 +16,8 @@ from retrylab.record.recorder import Recorder, is_writing, recorder_or_none
 from retrylab.trace import events as ev
 
 LINE_CHARACTERS = 500
+_OUTSIDE_BODY = "RuntimeWarning: Exception raised outside body"
+_TRIES_AGAIN = re.compile(r"Failed operation \S+ Retrying|Connection to Redis lost: Retry")
 
 
 def _delivery_recorder() -> Recorder | None:
@@ -41,6 +43,12 @@ def copy_log_line(original: Function, logger: logging.Logger, record: logging.Lo
             text = re.sub(r"\bcell_\d+\.", "cell.", text.partition("\n")[0])
             text = re.sub(r"\\nSee https?://docs\.celeryq[^']*", "", text)  # moves between releases
             text = re.sub(r" Job: \d+", "", text)  # a lost process's count of the pool's jobs
+        elif record.name == "py.warnings" and _OUTSIDE_BODY in text:
+            text = _OUTSIDE_BODY  # without its path and its traceback
+        if again := _TRIES_AGAIN.match(text):  # how often depends on the length of an outage
+            if again[0] in recorder.said_once:
+                text = ""
+            recorder.said_once.add(again[0])
         _record(recorder, record.levelname, text, printed=False)
     return original(logger, record)
 

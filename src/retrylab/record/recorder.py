@@ -71,6 +71,7 @@ class Recorder:
         self.is_over = False
         self.is_buffering = False  # so a receipt and its log line wait for the next event
         self.unfinished_line = ""  # printed, with no newline yet
+        self.said_once: set[str] = set()  # the beginnings of log lines that are not repeated
         self.hidden = HiddenValues()
         self._noted: list[ev.Event] = []
         self._counts: Counter[str] = Counter()

@@ -46,6 +46,8 @@ class _Write:
     recorder: Recorder
     event: ev.Wrote
     is_recorded: bool = False
+    is_put_off: bool = False
+    reads_first: bool = False
     before: Entry | None = None  # as Celery itself read it
 
     def record(self, before: Entry | None = None) -> None:
@@ -79,6 +81,20 @@ def is_storing_a_result() -> bool:
     return _write.get() is not None
 
 
+def put_off_write(error: BaseException | None) -> None:
+    """Record that the write in progress, if there is one, has failed so far."""
+    if (write := _write.get()) and not write.is_put_off:
+        write.record()
+        write.recorder.record(ev.NotStored(write.event.task_id, describe(error)))
+        write.is_put_off, write.is_recorded = True, False
+
+
+def resume_write() -> None:
+    """Record the next try at that write, unless Celery's own read is going to."""
+    if (write := _write.get()) and not write.reads_first:
+        write.record()
+
+
 def store_result(
     original: Function, backend: Any, task_id: str, result: Any, state: str, *a: Any, **kw: Any
 ) -> Any:
@@ -87,7 +103,8 @@ def store_result(
     write = _Write(recorder, ev.Wrote(str(task_id), str(state), describe_stored(state, result)))
     kind = type(backend)
     is_celerys = kind.__module__.startswith(("celery.", "django_celery_results."))
-    if kind._store_result is not BaseKeyValueStoreBackend._store_result:  # which reads first
+    write.reads_first = kind._store_result is BaseKeyValueStoreBackend._store_result
+    if not write.reads_first:
         write.record()
     returned = write.make(original, backend, task_id, result, state, *a, **kw)
     write.record()

@@ -17,7 +17,6 @@ from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisAddress
 from retrylab.testing.lab import Lab, current_lab, lab_or_none
 from retrylab.trace import events as ev
-from retrylab.trace.message_states import MessageStates
 from retrylab.worker.reconnecting import OUTAGE
 
 ROLES = ("broker", "backend")
@@ -58,12 +57,12 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
         afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
         afterwards.callback(server.resume, loses_data)
         server.stop()
-        lab.wait(_workers_have_noticed, skip=False)
+        lab.wait(
+            lambda states: not (states.outage_is_unnoticed or states.a_worker_is_ending), skip=False
+        )
         yield
         # Or it would be chance whether a task that is running meets the outage.
-        lab.wait(
-            lambda states: states.settled(None, -1) and _workers_have_noticed(states), skip=False
-        )
+        lab.wait(lambda states: states.settled(None, -1), skip=False)
 
 
 def own_redis(role: str) -> redis.Redis:
@@ -122,22 +121,8 @@ def _server_of(lab: Lab, role: str) -> Stoppable | None:
     return server.address_of(str(number)) if server is namespace.databases else server
 
 
-def _free_workers(states: MessageStates) -> list[str]:
-    """Return the workers whose main thread is not busy with a task, as it is on the solo pool."""
-    running = (states.deliveries[strand] for strand in states.running)
-    busy = {delivery.worker for delivery in running if not delivery.has_left_the_pool}
-    busy &= {name for name, start in states.workers.started.items() if start.is_solo}
-    return [name for name in states.workers.reading if name not in busy]
-
-
 def _let_workers_catch_up(lab: Lab) -> None:
     """Wait until they have taken what is on offer, and acknowledged what they have started."""
-    for name in _free_workers(lab.states):
+    for name in lab.states.free_workers:
         for _ in range(2):  # it learns of a start in one turn of its loop, and acts in the next
             lab.namespace.ask_workers("answer", ANSWER_SECONDS, to=name)
-
-
-def _workers_have_noticed(states: MessageStates) -> bool:
-    workers = states.workers
-    unaware = (workers.cut_off - workers.stalled).intersection(_free_workers(states))
-    return not (unaware or states.a_worker_is_ending)

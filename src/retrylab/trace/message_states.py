@@ -175,6 +175,20 @@ class MessageStates:
     def broker_is_down(self) -> bool:
         return bool(self.outage and "broker" in self.outage.roles)
 
+    @property
+    def free_workers(self) -> list[str]:
+        """The workers whose main thread is not running a task, as it does on the solo pool."""
+        running = (self.deliveries[strand] for strand in self.running)
+        busy = {delivery.worker for delivery in running if not delivery.has_left_the_pool}
+        busy &= {name for name, start in self.workers.started.items() if start.is_solo}
+        return [name for name in self.workers.reading if name not in busy]
+
+    @property
+    def outage_is_unnoticed(self) -> bool:
+        """Whether a worker is about to find that the broker is down."""
+        unaware = self.broker_is_down and self.workers.cut_off - self.workers.stalled
+        return bool(unaware and unaware.intersection(self.free_workers))
+
     def _finish_unheard(self) -> None:
         """Finish what has run, since a main process that is reconnecting hears nothing."""
         for delivery in list(self._active()):
@@ -442,7 +456,7 @@ class MessageStates:
         self, task_ids: Collection[str] | None = None, awaited_delay: float = LONGEST_AWAITED_DELAY
     ) -> bool:
         """Return whether nothing more will happen soon to these tasks, or to any that they sent."""
-        if self.interrupted or self.a_worker_is_ending:
+        if self.interrupted or self.a_worker_is_ending or self.outage_is_unnoticed:
             return False
         # No held message is busy when no delay is awaited.
         messages = itertools.chain(

@@ -161,6 +161,17 @@ class Trace:
         return found
 
     @cached_property
+    def refused_writes(self) -> list[ev.Wrote]:
+        """The writes that failed while the result backend was down."""
+        found, is_down = [], False
+        for event in self.events:
+            if isinstance(event, ev.Outage) and "backend" in event.roles:
+                is_down = isinstance(event, ev.ServerStopped)
+            elif is_down and isinstance(event, ev.Wrote) and event.error:
+                found.append(event)
+        return found
+
+    @cached_property
     def resets(self) -> list[ev.Event]:
         """The starts of a fresh worker that fall within this story."""
         marks = [e for e in self._corrected if isinstance(e, ev.Published | ev.WorkerStarted)]

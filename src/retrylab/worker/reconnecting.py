@@ -9,6 +9,7 @@ from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, is_wrapper_frame
 from retrylab.record.real_time import RealTime
 from retrylab.record.recorder import current_recorder
+from retrylab.record.writing import put_off_write, resume_write
 from retrylab.servers.sink import namespace_or_none
 from retrylab.trace import events as ev
 
@@ -33,6 +34,7 @@ def _sleep(original: Function, /, *args: Any) -> Any:
     if retries < limits.RETRIES_IN_AN_OUTAGE:
         return None
     recorder = current_recorder()
+    put_off_write(sys.exception())
     recorder.record_if_changed(OUTAGE, ev.Stalled(outage))
     if recorder.strand == ev.CALLER:
         raise LabError(
@@ -40,9 +42,11 @@ def _sleep(original: Function, /, *args: Any) -> Any:
             " end until it returns: make it after the `with outage(…):` block."
         )
     deadline = RealTime.monotonic() + args[-1]
-    while RealTime.monotonic() < deadline and namespace.redis.exists(key):
+    while namespace.redis.exists(key):
+        if RealTime.monotonic() > deadline:
+            return None
         RealTime.sleep(POLL_SECONDS)
-    return None
+    return resume_write()
 
 
 _WHY = "An outage should not take as long as its clients' patience"

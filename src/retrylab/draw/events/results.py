@@ -10,8 +10,10 @@ silent(ev.Read)  # it only puts other events in order
 
 
 @describes(ev.Wrote)
-def _wrote(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Description:
+def _wrote(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Description | None:
     names = context.names
+    if write.error and write in context.trace.refused_writes:
+        return _refused(write, attempt, context)
     named = f"{write.text} for {names.task(write.task_id)}"
     what = named if names.several_tasks else write.text
     tone: Tone = "bad"
@@ -32,6 +34,18 @@ def _wrote(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Descri
     rank = Rank.detail if write.state in ("STARTED", "RETRY") else Rank.story
     row = Row(lane_of(write), Lane.backend, f"{what}: {outcome}", tone, rank)
     return Description(row, sentence, "store")
+
+
+def _refused(write: ev.Wrote, attempt: Attempt | None, context: Context) -> Description | None:
+    # Celery goes on to store the error as a FAILURE, from the child and from the main process.
+    if context.count("refused", write.strand, write.task_id, write.state) > 1:
+        return None
+    is_that_error = context.count("refused", write.strand, write.task_id) > 1
+    what = write.state if is_that_error else write.text
+    if context.names.several_tasks and not (attempt and attempt.message.task_id == write.task_id):
+        what += f" for {context.names.task(write.task_id)}"
+    row = Row(lane_of(write), Lane.backend, f"{what}: not stored, the backend is down", "bad")
+    return Description(row, f"Storing {what} fails, since the result backend is down", "store")
 
 
 @describes(ev.Forgot)
