@@ -13,10 +13,10 @@ from retrylab.errors import LabError
 from retrylab.record.real_time import new_id
 from retrylab.servers.client import connect
 from retrylab.servers.failures import explaining_lost_redis
+from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisAddress
 from retrylab.testing.lab import Lab, current_lab, lab_or_none
 from retrylab.trace import events as ev
-from retrylab.trace.message_states import MessageStates
 from retrylab.worker.reconnecting import OUTAGE
 
 ROLES = ("broker", "backend")
@@ -41,22 +41,25 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
     It comes back with its data, or with `loses_data=True`, empty.
     """
     lab, server = _lab_and_server(role, "outage")
-    if lab.namespace.in_outage:
+    if lab.namespace.down:
         raise LabError("An outage has begun already: end its block before you begin another.")
     roles = [each for each in ROLES if _server_of(lab, each) == server]
+    is_shared = isinstance(server, VirtualHosts) and not server.take_over()
     key = lab.namespace.key(OUTAGE)
     _let_workers_catch_up(lab)
     with contextlib.ExitStack() as afterwards:
         afterwards.callback(lab.wait, lambda states: not states.workers.cut_off, skip=False)
         afterwards.callback(lab.namespace.redis.delete, key)
-        afterwards.callback(setattr, lab.namespace, "in_outage", False)
-        lab.namespace.in_outage = True
+        afterwards.callback(setattr, lab.namespace, "down", [])
+        lab.namespace.down = roles
         lab.namespace.write("SET", key, new_id())
-        lab.recorder.record(ev.ServerStopped(server.title, roles))
+        lab.recorder.record(ev.ServerStopped(server.title, roles, is_shared))
         afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
         afterwards.callback(server.resume, loses_data)
         server.stop()
-        lab.wait(_workers_have_noticed, skip=False)
+        lab.wait(
+            lambda states: not (states.outage_is_unnoticed or states.a_worker_is_ending), skip=False
+        )
         yield
         # Or it would be chance whether a task that is running meets the outage.
         lab.wait(lambda states: states.settled(None, -1), skip=False)
@@ -118,19 +121,8 @@ def _server_of(lab: Lab, role: str) -> Stoppable | None:
     return server.address_of(str(number)) if server is namespace.databases else server
 
 
-def _free_workers(states: MessageStates) -> list[str]:
-    """Return the workers whose main thread is not busy with a task, as it is on the solo pool."""
-    busy = {states.deliveries[strand].worker for strand in states.running}
-    return [name for name in states.workers.reading if name not in busy & states.workers.solo]
-
-
 def _let_workers_catch_up(lab: Lab) -> None:
     """Wait until they have taken what is on offer, and acknowledged what they have started."""
-    for name in _free_workers(lab.states):
+    for name in lab.states.free_workers:
         for _ in range(2):  # it learns of a start in one turn of its loop, and acts in the next
             lab.namespace.ask_workers("answer", ANSWER_SECONDS, to=name)
-
-
-def _workers_have_noticed(states: MessageStates) -> bool:
-    workers = states.workers
-    return (workers.cut_off - workers.stalled).isdisjoint(_free_workers(states))
