@@ -74,9 +74,10 @@ class Deployment(ExitStack):
         urls = {role: f"{self.redis.url}/0" for role in ("broker", "backend", "counter")}
         if self.stack in ON_RABBITMQ:
             self._host = secrets.token_hex(4)
-            self.server.admin.add(self._host)
-            self.callback(self.server.admin.remove, self._host)
-            urls["broker"] = self.server.admin.address_of(self._host)
+            rabbitmq = self.server.server
+            rabbitmq.add(self._host)
+            self.callback(rabbitmq.remove, self._host)
+            urls["broker"] = rabbitmq.address_of(self._host)
         if self.stack in ON_POSTGRES:
             urls["backend"] = self.server.url
         self.links = {role: Link(url) for role, url in urls.items()}

@@ -149,7 +149,7 @@ LINES = {
 
 # The rows of "What no setting can prevent", which take nothing away.
 LIMITS = {
-    "Redis restarts, and a busy Celery 5.7.0 worker exits with AttributeError": Line(
+    "Redis restarts, and a busy Celery 5.7.0 worker may exit with AttributeError": Line(
         scenes.redis_restarts_under_a_worker, "redis", []
     ),
     "Redis restarts while an order is queued": Line(

@@ -237,12 +237,20 @@ def forty_short_retries(run, patience):
 
 
 def redis_restarts_under_a_worker(run, patience):
+    def is_exiting():
+        return _logged(run, "Unrecoverable error: AttributeError")
+
     run.workers.are_supervised = False
-    _send(run, "busy", "order-2", retry_after=600)
-    _wait_for_log(run, "received", 2)
-    run.redis.kill()
-    run.redis.start()
-    run.wait(lambda: run.workers.crashes, "the worker to exit")
+    # It does not exit every time, so repeat the outage.
+    for outage in range(1, 21):
+        task_id = _send(run, "ok", f"order-later{outage}", countdown=600)
+        run.wait(lambda held=task_id: is_exiting() or _logged(run, held), "the worker to hold it")
+        run.redis.kill()
+        run.within(3, is_exiting)
+        run.redis.start()
+        if is_exiting():
+            run.wait(lambda: run.workers.crashes, "the worker to exit")
+            break
     _send(run, "ok")
     before = _outcome_or_stuck(run, 1)
     run.start()

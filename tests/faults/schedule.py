@@ -74,7 +74,7 @@ def play(stack, seed, folder, *edits):
     chance.shuffle(faults)
     rounds = [faults[start : start + 2] for start in range(0, len(faults), 2)]
     with ExitStack() as running:
-        server = running.enter_context(server_for(stack, folder))
+        server = running.enter_context(server_for(stack))
         run = running.enter_context(Deployment(folder, stack, server, edited(SHORT_WAITS, *edits)))
         run.workers.start(2)
         pages = _script_pages(run, chance)

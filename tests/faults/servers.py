@@ -4,17 +4,16 @@ import json
 import os
 import secrets
 import shutil
-import socket
 from collections import Counter, deque
 from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 import amqp
 import redis
 
 from retrylab.servers.postgres.private import PrivatePostgres
 from retrylab.servers.process import Process, free_ports
-from retrylab.servers.rabbitmq import private
-from retrylab.servers.rabbitmq.admin import RabbitMQ
+from retrylab.servers.rabbitmq.private import PrivateRabbitMQ
 from retrylab.servers.redis.private import find_redis
 
 ON_RABBITMQ = ("classic", "quorum")
@@ -22,12 +21,12 @@ ON_POSTGRES = ("django-db", "sqlalchemy")
 
 
 @contextmanager
-def server_for(stack, folder):
+def server_for(stack):
     """Start the server that a stack needs besides Redis, if any."""
     if stack == "redis":
         yield None
         return
-    with closing(RabbitServer(folder) if stack in ON_RABBITMQ else PrivatePostgres()) as server:
+    with closing(RabbitServer() if stack in ON_RABBITMQ else PrivatePostgres()) as server:
         server.start()
         yield server
 
@@ -80,46 +79,24 @@ class RedisServer:
                 yield [file.read(int(file.readline()[1:]) + 2)[:-2] for _ in words]
 
 
-class RabbitServer:
-    def __init__(self, folder):
-        self._port, admin_port, node_port, self._epmd_port = free_ports(4)
-        self._password = password = secrets.token_hex(16)
-        settings = private.SETTINGS.format(
-            port=self._port, admin_port=admin_port, password=password
-        )
-        (folder := folder / "rabbitmq").mkdir()
-        self._programs = private.fetch() / "bin"
-        self._environment = private._lay_out(folder, settings, node_port, self._epmd_port)
-        self._environment["PATH"] = os.pathsep.join([str(self._programs), *os.get_exec_path()])
-        self.admin = RabbitMQ(f"amqp://lab:{password}@127.0.0.1:{self._port}?admin={admin_port}")
-        self._epmd = Process(["epmd"], self._environment)
-
+class RabbitServer(PrivateRabbitMQ):
     def start(self):
-        self._epmd.wait_until(lambda: _listens(self._epmd_port), "epmd")
-        self._node = Process([str(self._programs / "rabbitmq-server")], self._environment)
-        self._node.wait_until(
-            lambda: _listens(self._port) and self.admin.answers(), "RabbitMQ", 600, pause=0.2
-        )
+        return self.resume() if self.server else super().start()
 
     def kill(self):
         self._node.stop()
 
     def close(self):
-        self.kill()
-        self._epmd.stop()
+        self.stop()
 
     def count(self, virtual_host, queues):
         """Return how many messages are ready in these queues, and how many consumers they have."""
         messages = consumers = 0
-        login = f"127.0.0.1:{self._port}", "lab", self._password
+        url = urlsplit(self.server.url)
+        login = f"{url.hostname}:{url.port}", url.username, url.password
         with amqp.Connection(*login, virtual_host=virtual_host) as connection:
             channel = connection.channel()
             for queue in queues:
                 _, ready, readers = channel.queue_declare(queue, passive=True)
                 messages, consumers = messages + ready, consumers + readers
         return messages, consumers
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -31,8 +31,7 @@ def runs(request, tmp_path_factory):
     with ExitStack() as running:
         servers = {"redis": None}
         for stacks in (ON_RABBITMQ, ON_POSTGRES):
-            server = server_for(stacks[0], tmp_path_factory.mktemp("server"))
-            servers |= dict.fromkeys(stacks, running.enter_context(server))
+            servers |= dict.fromkeys(stacks, running.enter_context(server_for(stacks[0])))
         threads = running.enter_context(ThreadPoolExecutor(4))
 
         def start(row):
