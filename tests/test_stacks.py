@@ -139,4 +139,7 @@ def test_each_cell_has_a_run_and_each_run_a_cell():
 def test_each_row_links_to_the_lesson_that_it_names():
     links = LESSON_LINK.findall(PAGE)
     assert len(links) == len(TABLE)
-    assert [link for number, link in links if not link.startswith(number)] == []
+    for number, link in links:
+        [lesson] = (ROOT / "notebooks").glob(f"{number}-*.ipynb")
+        # A reference page is named after its lesson.
+        assert link.startswith((lesson.name, f"{lesson.stem.partition('-')[2]}-"))
