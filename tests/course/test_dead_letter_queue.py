@@ -4,7 +4,7 @@ import pytest
 from lessons import solution_of
 from plain_worker.scene import Scene, play
 
-SOLUTION = solution_of("retries-run-out/alert-and-replay")
+SOLUTION = solution_of("retries-run-out/alert-and-replay").replace("from retrylab.crawler", "#")
 
 # The solution runs between these. `other` is a second Redis, which a scene stops.
 BEFORE = """\
@@ -56,6 +56,7 @@ def order(*answers):
     return result
 """
 
+ON_OTHER_BROKER = "app.conf.broker_url = f'redis+socket://{OTHER}'"
 BROKER_DOWN = """
 server, worker = start_other(), start_worker()
 result = order("down", "ok")
@@ -66,9 +67,28 @@ wait_until_ended(result)
 print(state_of(result), "reject" in pager.lindex("alerts", 0), end=" ")
 worker.kill()  # Celery 5.7.0 exits by itself, and others would reconnect
 start_other()
+other.delete("unacked_mutex")  # the first worker may have been stopped in a scan
 other.zincrby("unacked_index", -3600, *other.zrange("unacked_index", 0, -1))  # an hour later
 start_worker()
 wait_until_ended(result)
+print(state_of(result), "to resend:", pager.hlen("failed"))
+"""
+LATE_ALERT = """
+import signal
+
+server, worker = start_other(), start_worker()
+result = order("down", "ok")
+worker.send_signal(signal.SIGSTOP)  # as busy as a worker that is reconnecting to RabbitMQ
+stop(server)
+site.release("gate")
+wait_until_ended(result)
+start_other()
+other.delete("unacked_mutex")  # the first worker may have been stopped in a scan
+other.zincrby("unacked_index", -3600, *other.zrange("unacked_index", 0, -1))
+start_worker()
+wait_until_ended(result)
+worker.send_signal(signal.SIGCONT)
+wait_until(lambda: pager.llen("alerts"))
 print(state_of(result), "to resend:", pager.hlen("failed"))
 """
 DEPLOY = """
@@ -94,7 +114,7 @@ start_other()  # a handle unsubscribes as the caller exits
 # For each fault: its set-up and caller, the safeguard, and what is printed with it and without.
 FAULTS = {
     "the broker is down during a retry": (
-        "app.conf.broker_url = f'redis+socket://{OTHER}'",
+        ON_OTHER_BROKER,
         BROKER_DOWN,
         ("@task_success.connect", ""),
         ["FAILURE True SUCCESS to resend: 0", "FAILURE True SUCCESS to resend: 1"],
@@ -123,9 +143,13 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_safeguard_is_needed_and_is_enough(fault, tmp_path):
     setup, caller, (safeguard, instead), expected = FAULTS[fault]
-    solution = SOLUTION.replace("from retrylab.crawler import", "# ")
     scenes = [
         Scene(f"{BEFORE}{code}{AFTER}{setup}\n", CALLER + caller)
-        for code in (solution, solution.replace(safeguard, instead))
+        for code in (SOLUTION, SOLUTION.replace(safeguard, instead))
     ]
     assert [printed.strip() for printed in play(scenes, tmp_path)] == expected
+
+
+def test_an_entry_that_is_stored_after_the_success_stays(tmp_path):
+    scene = Scene(f"{BEFORE}{SOLUTION}{AFTER}{ON_OTHER_BROKER}\n", CALLER + LATE_ALERT)
+    assert play([scene], tmp_path) == ["SUCCESS to resend: 1\n"]
