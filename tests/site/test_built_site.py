@@ -232,9 +232,9 @@ def page_words(site, name):
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
-def test_the_cheat_sheet_prints_on_one_sheet(site, visit, paper):
+def test_the_cheat_sheet_prints_on_one_sheet_and_the_model_task_on_one_page(site, visit, paper):
     page = visit(site.address("book/cheat-sheet")).page
-    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 2
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 3
     page.emulate_media(media="print")
     assert page.locator("article h1").is_visible()
     assert page.locator("article pre:visible").count() == page.locator("article h2").count()

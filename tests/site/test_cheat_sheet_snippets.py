@@ -5,9 +5,11 @@ import textwrap
 
 import pytest
 from cheat_sheet import SHEET, SNIPPETS, URL, case, run, with_options, without
+from lessons import ROOT, every
 from plain_worker.scene import Scene, play
 
 from retrylab.crawler import story
+from retrylab.learner.chapter import EXERCISE
 from retrylab.trace import events as ev
 
 PROVED = []
@@ -209,7 +211,7 @@ def test_time_limits(snippet):
 def test_a_killed_process(snippet):
     counted, uncounted, *only_one = run(
         case(snippet, "kill"),
-        case(without(snippet, "runs > 3", "False"), *["kill"] * 6, "ok"),
+        case(without(snippet, "redis_client.incr(key) > 3", "False"), *["kill"] * 6, "ok"),
         case(without(snippet, "acks_late=True,"), "kill", "ok"),
         case(without(snippet, "reject_on_worker_lost=True"), "kill", "ok"),
     )
@@ -249,25 +251,66 @@ def test_chaining(snippet):
     assert str(waiting.trace.result).startswith("FAILURE RuntimeError")
 
 
-@proves("Alert on the last failure")
-def test_one_alert_for_each_task_that_fails_for_good(snippet):
-    code = f"""{snippet}
-def alert(text):
-    redis_client.rpush("alerts", text)
-
-@app.task(autoretry_for=(SiteDown,), retry_backoff=60, time_limit=1)
-def crawl(url, order):
-    return site.get(url).text
+ALERT = """
+def alert(task_id, text):
+    redis_client.sadd("alerts", task_id)
 """
-    caller = (
-        "import uuid; crawl.delay(url, uuid.uuid4()); settle(); print(redis_client.llen('alerts'))"
-    )
+BACKEND_APART = 'app.conf.result_backend = "redis://results:6379/0"\n'
+FETCHES = "@app.task\ndef crawl(url):\n    return site.get(url).text\n"
+ENDS_IN_AN_OUTAGE = """\
+result = crawl.delay(url)
+site.wait_until_held(url)
+with outage("backend"):
+    site.release(url)
+settle()
+print(app.AsyncResult(result.id).state, redis_client.scard("alerts"))
+"""
+
+
+@proves("Alert on the last failure")
+def test_an_alert_for_each_task_that_fails_for_good_or_loses_its_result(snippet):
+    retrying = without(FETCHES, "task", "task(autoretry_for=(SiteDown,), time_limit=1)")
+    caller = "crawl.delay(url); settle(); print(redis_client.scard('alerts'))"
     sites = [("down", "ok"), ("down",), ("kill",), ("hang",)]
-    runs = run(*(case(code, *answers, caller=caller) for answers in sites))
+    runs = run(*(case(snippet + ALERT + retrying, *answers, caller=caller) for answers in sites))
     assert [each.printed for each in runs] == ["0\n", "1\n", "1\n", "1\n"]
 
+    one_signal = without(snippet, "@signals.task_internal_error.connect\n")
+    codes = (BACKEND_APART + alerts + ALERT + FETCHES for alerts in (snippet, one_signal))
+    runs = run(*(case(code, "hold", caller=ENDS_IN_AN_OUTAGE) for code in codes))
+    assert [each.printed for each in runs] == ["PENDING 1\n", "PENDING 0\n"]
 
-PROVED += ["A model task", "Its test"]  # by tests/course/test_model_task.py
+
+@proves("Outlast an outage of the backend")
+def test_a_task_that_counts_its_runs_and_alerts_keeps_its_result(snippet):
+    counts_there = "from redis import Redis\ncounts = Redis('results')\n"
+    task = without(SNIPPETS["Survive a killed process"], "redis_client", "counts")
+    code = BACKEND_APART + counts_there + task + SNIPPETS["Alert on the last failure"] + ALERT
+    unguarded = without(code, "suppress(RedisError)", "suppress()")
+    runs = run(
+        *(
+            case(each, "hold", caller=ENDS_IN_AN_OUTAGE)
+            for each in (code + snippet, code, unguarded + snippet)
+        )
+    )
+    assert [each.printed for each in runs] == ["SUCCESS 0\n", "PENDING 1\n", "FAILURE 1\n"]
+
+
+@proves("On RabbitMQ, keep waits from filling the worker")
+def test_the_rabbitmq_setting_is_the_one_that_plain_workers_run(snippet):
+    claims = (ROOT / "tests/course/test_rabbitmq_claims.py").read_text()
+    assert snippet.partition("#")[0].strip() in claims
+
+
+@proves("Test it on a real worker")
+def test_the_test_is_lesson_22s(snippet):
+    lesson, _ = every(EXERCISE)["from-nothing/whole-task"]  # test_model_task.py runs it from there
+    assert any(snippet in cell.source for cell in lesson.cells)
+
+
+@proves("A model task")
+def test_the_model_task_is_the_file(snippet):
+    assert snippet == (ROOT / "book/model_task.py").read_text()
 
 
 def test_no_snippet_goes_unrun():
