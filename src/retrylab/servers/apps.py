@@ -55,7 +55,7 @@ def connect_to_lab(namespace: Namespace, url: str, connect: Callable[[str], Any]
     """Return what `connect` makes of the lab's URL for `url`: a kombu connection to the lab."""
     scheme = url.partition(":")[0]
     named = namespace.server_for(scheme)
-    if not (server := namespace.servers.get(namespace.settings.broker, named)):
+    if not (server := namespace.brokers.get(namespace.settings.broker, named)):
         if url:
             raise LabError(
                 f"The lab's brokers are Redis and RabbitMQ, not {scheme}: use a redis:// or an"
@@ -137,7 +137,8 @@ def forget_closed_namespace(app: Any) -> None:
 def discard_handle(original: Function, handle: Any, exiting: Function = sys.is_finalizing) -> None:
     """Let a handle unsubscribe only where that is safe. A Redis that is gone would stall it."""
     namespace = getattr(getattr(handle, "app", None), "_retrylab_namespace", None)
-    if not namespace or not (namespace.closed or exiting() or _belongs_to_another_thread(handle)):
+    is_gone = namespace and (namespace.closed or namespace.in_outage or exiting())
+    if not namespace or not (is_gone or _belongs_to_another_thread(handle)):
         original(handle)
 
 

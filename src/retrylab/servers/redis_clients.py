@@ -17,17 +17,18 @@ from retrylab.servers.redis.databases import database_name
 from retrylab.servers.sink import namespace_or_none
 
 _ADDRESS = ("host", "port", "path", "db")
+_STAGE = "_retrylab_stage"
 _LOGIN = ("db", "username", "password", "credential_provider")
 
 
 def connect(original: Function, connection: Any) -> Any:
-    if not (address := _redirect(connection)):
+    if not (address := _destination(connection)):
         return original(connection)
     return redis.Connection(**address)._connect()  # type: ignore[no-untyped-call]
 
 
 async def connect_async(original: Function, connection: Any) -> None:
-    if not (address := _redirect(connection)):
+    if not (address := _destination(connection)):
         await original(connection)
         return
     plain: Any = redis.asyncio.Connection(**address)
@@ -38,7 +39,7 @@ async def connect_async(original: Function, connection: Any) -> None:
 
 def send(original: Function, connection: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
     _refuse_flushall(connection, command)
-    if connection._sock and _must_reconnect(connection):
+    if connection._sock and (_must_reconnect(connection) or _was_left_behind(connection, command)):
         connection.disconnect()
     return original(connection, command, *args, **kwargs)
 
@@ -82,6 +83,40 @@ def _must_reconnect(connection: Any) -> bool:
     )
 
 
+def _destination(connection: Any) -> dict[str, Any] | None:
+    """Return the address to dial, if that is not the connection's own."""
+    address, url = _redirect(connection), _moved_to(connection)
+    vars(connection)[_STAGE] = "dialled" if connection.db and not url else ""
+    return _address(url, connection) if url else address
+
+
+def _moved_to(connection: Any) -> str | None:
+    """Return the URL of the namespace's own Redis, if an outage has moved its database there."""
+    if not ((namespace := namespace_or_none()) and connection.db):
+        return None
+    lab, port = urlsplit(namespace.url), getattr(connection, "port", None)
+    is_for_the_lab = redirection.is_redirected(connection) or port == (lab.port or 6379)
+    is_logged_in = is_for_the_lab and connection.password == lab.password
+    return namespace.databases.moved_to(connection.db) if is_logged_in else None
+
+
+def _was_left_behind(connection: Any, packed: Any) -> bool:
+    """Say whether its database moved as it connected, too early for the move to find it."""
+    stage = vars(connection).get(_STAGE)
+    if stage == "dialled" and isinstance(packed, list) and packed and b"SELECT" in bytes(packed[0]):
+        vars(connection)[_STAGE] = "selected"
+    elif stage == "selected":
+        vars(connection)[_STAGE] = ""
+        return bool(_moved_to(connection))
+    return False
+
+
+def _address(url: str, connection: Any) -> dict[str, Any]:
+    parts = urlsplit(url)
+    address = {"host": parts.hostname, "port": parts.port or 6379, "password": parts.password}
+    return address | {"socket_timeout": connection.socket_timeout}
+
+
 def _redirect(connection: Any) -> dict[str, Any] | None:
     """Give a connection the lab's login and return the lab's address, if it should go there."""
     redirection.restore(connection)
@@ -95,8 +130,7 @@ def _redirect(connection: Any) -> dict[str, Any] | None:
     redirection.remember(connection, namespace, functools.partial(_log_out, login))
     connection.db, connection.password = int(lab.path[1:]), lab.password
     connection.username = connection.credential_provider = None
-    address = {"host": lab.hostname, "port": lab.port or 6379, "password": lab.password}
-    return address | {"socket_timeout": connection.socket_timeout}
+    return _address(namespace.url, connection)
 
 
 def _log_out(login: dict[str, Any], connection: Any) -> None:
