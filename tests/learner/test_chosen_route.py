@@ -49,9 +49,9 @@ def test_the_contents_offer_each_route_with_its_length(copy):
 def test_the_note_the_contents_the_report_and_the_start_follow_the_route(copy, solve, capsys):
     assert main(["route", "on-call"]) == 0
     assert solve("01", "02").endswith(
-        'of 6 exercises on your route. Next lesson: "I never get a result"'
+        'of 7 exercises on your route. Next lesson: "I never get a result"'
     )
-    assert re.search(r"solved 2 of 6 exercises on your route.* Next: .*\(17-", page(copy))
+    assert re.search(r"solved 2 of 7 exercises on your route.* Next: .*\(17-", page(copy))
     assert re.findall(r"(?m)^- .*\((\d\d)-", page(copy))[:6] == ["01", "02", "17", "05", "14", "18"]
     assert _first_page(copy) == "/lab/tree/17-never-a-result.ipynb"
     capsys.readouterr()

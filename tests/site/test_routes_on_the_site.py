@@ -61,7 +61,7 @@ def test_the_welcome_page_starts_a_route(site, fresh):
     page = fresh(site.address("book/welcome"))
     page.locator("#routes [data-route=on-call]").click()
     expect(page).to_have_url(site.address(PAGES["01"]))
-    expect(page.locator(".route-place")).to_have_text("On call this week1 of 6")
+    expect(page.locator(".route-place")).to_have_text("On call this week1 of 7")
     page.locator(".left-prev").click()
     expect(page.locator("#routes h2")).to_be_in_viewport()
 

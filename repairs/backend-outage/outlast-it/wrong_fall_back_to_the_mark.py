@@ -1,4 +1,4 @@
-"""Breaks: at once, but it would wait until the backend is back
+"""Breaks: at once, but it would wait for the backend
 Situation: A status page during an outage
 
 `result_backend_always_retry` applies to reads too. `.state` does not raise, so the handler never

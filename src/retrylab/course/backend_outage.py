@@ -1,11 +1,12 @@
 """When the result backend goes away."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 
 from retrylab.course._site import OTHER_URL, THIRD_URL, URL, Page
 from retrylab.course.model import Choice, Explorer, Lesson, Outcome, Question
-from retrylab.crawler import site, story
+from retrylab.crawler import site
 from retrylab.draw.names import counted
 from retrylab.errors import LabError
 from retrylab.grading import promises as must
@@ -13,6 +14,7 @@ from retrylab.grading.caller import Caller, Order, require
 from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import about, situation, step
+from retrylab.record.describe import describe
 from retrylab.testing.outage import outage
 from retrylab.trace import events as ev
 
@@ -223,11 +225,11 @@ with outage("backend"):
 def _state_and_alert(run: Run) -> Outcome:
     (stored,) = run.trace.backend.values()
     alerted = any("alerts" in command.words for command in run.trace.of(ev.Command))
-    failed = "gone" in story.answers(run.trace, OTHER_URL)
     text = f"{stored.state}, {'alert' if alerted else 'no alert'}"
     if stored.state != "PENDING":
         return Outcome(text, "good")
-    return Outcome(text, "bad" if failed and not alerted else "plain")
+    is_lost = any(write.error for write in run.trace.of(ev.Wrote))
+    return Outcome(text, "bad" if is_lost and not alerted else "plain")
 
 
 what_survives = Explorer(
@@ -256,7 +258,7 @@ def _start(caller: Caller, url: str, link_answer: str) -> str:
 
 
 @contextlib.contextmanager
-def _adding_alerts(caller: Caller, due: int) -> Iterator[None]:
+def _expecting_alerts(caller: Caller, due: int) -> Iterator[None]:
     caller["redis_client"].delete("alerts")
     yield
     raised = caller["redis_client"].llen("alerts")
@@ -276,21 +278,18 @@ def _has_ended(order: Order, link_answer: str) -> None:
 
 def _progress(caller: Caller, url: str, task_id: str, due: str | None, when: str) -> None:
     promise = f"{when}, `progress` should return {due!r}"
+    answer, error = None, None
     try:
-        found = f"it returned {caller.call('progress', url, task_id)!r}"
-    except LabError:
-        if not _has_waited(caller):
-            raise
-        found = ""
-    except Exception as error:
-        found = f"it raised `{type(error).__name__}`"
-    reason = f"{promise} at once, but it would wait until the backend is back"
-    require(not _has_waited(caller), reason, [task_id])
-    require(found == f"it returned {due!r}", f"{promise}, but {found}", [task_id])
-
-
-def _has_waited(caller: Caller) -> bool:
-    return any(each.strand == ev.CALLER for each in caller.lab.reader.read().of(ev.Stalled))
+        answer = caller.call("progress", url, task_id)
+    except Exception as raised:
+        error = raised
+    # The lab ends a call that would wait for ever with an error, which `progress` may have caught.
+    waited = any(each.strand == ev.CALLER for each in caller.lab.reader.read().of(ev.Stalled))
+    require(not waited, f"{promise} at once, but it would wait for the backend", [task_id])
+    if isinstance(error, LabError):
+        raise error
+    require(not error, f"{promise}, but it raised `{type(error).__name__}`", [task_id])
+    require(answer == due, f"{promise}, but it returned {describe(answer)}", [task_id])
 
 
 def _mark_for(link_answer: str) -> str:
@@ -298,7 +297,7 @@ def _mark_for(link_answer: str) -> str:
 
 
 def _place(caller: Caller, url: str, link_answer: str, in_an_outage: bool = False) -> str:
-    with _adding_alerts(caller, 1 if _ERRORS[link_answer] else 0):
+    with _expecting_alerts(caller, 1 if _ERRORS[link_answer] else 0):
         task_id = _start(caller, url, link_answer)
         _progress(caller, url, task_id, None, "while the order is running")
         with outage("backend") if in_an_outage else contextlib.nullcontext():
@@ -327,26 +326,26 @@ def _read_later(caller: Caller, link_answers: Mapping[str, str]) -> None:
     read_each("after the backend has lost its data")
 
 
+# A held request and an outage both count towards a time limit.
+_situation = functools.partial(situation, time_limit=None)
+
 outlast_it = Exercise(
     situations=[
-        situation(
+        _situation(
             "No outage",
             _ends(URL, "ok"),
             about("a link that is gone", _ends(OTHER_URL, "gone")),
             about("a killed process", _ends(THIRD_URL, "kill")),
-            time_limit=None,
         ),
-        situation("A success during an outage", _ends(URL, "ok", True), time_limit=None),
-        situation(
+        _situation("A success during an outage", _ends(URL, "ok", in_an_outage=True)),
+        _situation(
             "Failures during an outage",
-            _ends(URL, "gone", True),
-            about("a link that is garbled", _ends(OTHER_URL, "garbled", True)),
-            time_limit=None,
+            _ends(URL, "gone", in_an_outage=True),
+            about("a link that is garbled", _ends(OTHER_URL, "garbled", in_an_outage=True)),
         ),
-        situation(
+        _situation(
             "A status page during an outage",
             _read_later({URL: "ok", OTHER_URL: "gone"}),
-            time_limit=None,
         ),
     ],
 )
