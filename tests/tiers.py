@@ -67,8 +67,10 @@ SLOW = [
     "tests/team/test_teaching.py",
     "tests/team/test_recorded_reviews.py",
     # Other stacks and versions, and plain workers to compare with
+    "tests/cells/test_postgres.py",
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",
+    "tests/course/test_deploy_claims.py",
     "tests/course/test_rabbitmq_claims.py",
     "tests/plain_worker/test_*::test_the_timeline_says_*",
     "tests/course/test_model_task.py",
@@ -76,6 +78,7 @@ SLOW = [
     "tests/project/test_changed_dependencies.py",
     "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",
     "tests/project/test_with_django.py",
+    "tests/project/test_with_postgres.py",
     "tests/project/test_with_web_frameworks.py",
     "tests/project/test_your_project_page.py",
     "tests/site/test_cheat_sheet_snippets.py",
