@@ -327,6 +327,41 @@ DATABASE = """
         return len(sqlite3.connect(path).execute("SELECT * FROM pages").fetchall())
 """
 
+
+def failing_in_an_outage(*settings):
+    code = """
+        from celery.signals import task_failure
+
+        if app.conf.result_backend.startswith("redis"):  # or the broker would stop too
+            app.conf.result_backend = "redis://results"
+
+        @task_failure.connect
+        def alert(**details):
+            site.get("alert")
+    """
+    caller = """
+        site.script(URL, "hold")
+        result = crawl.delay(); site.wait_until_held(URL)
+        with outage("backend"):
+            site.release(URL)
+        state = stored(result).split()[0]
+        print(state, "alert" if site.requests("alert") else "no alert", sep=", ")
+    """
+    crawl = task("site.get(url)\nraise SiteDown", "acks_late=True")
+    return case(code, *settings, crawl, caller=caller, options=ALONE)
+
+
+ALWAYS_RETRY = "app.conf.result_backend_always_retry = True\n"
+NO_LIMIT = "app.conf.result_backend_max_retries = float('inf')\n"
+
+IN_AN_OUTAGE = {
+    "A task that raises during the outage": failing_in_an_outage(),
+    "The same with result_backend_always_retry": failing_in_an_outage(ALWAYS_RETRY),
+    "The same with no limit on result_backend_max_retries": failing_in_an_outage(
+        ALWAYS_RETRY, NO_LIMIT
+    ),
+}
+
 EVERYWHERE = {
     "State of an id that was never sent": case(
         RETURNS, caller="print(app.AsyncResult('mistyped').state)"

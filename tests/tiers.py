@@ -71,6 +71,7 @@ SLOW = [
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",
     "tests/course/test_deploy_claims.py",
+    "tests/course/test_backend_outage_claims.py",
     "tests/course/test_rabbitmq_claims.py",
     "tests/plain_worker/test_*::test_the_timeline_says_*",
     "tests/course/test_model_task.py",

@@ -1,12 +1,11 @@
 """What "When the result backend goes away" says with no output beside it, since it is slow."""
 
+import celery
 import pytest
-from lessons import ROOT, Notebook
 
 from retrylab.grading.experiments import Experiment, run_experiments
 from retrylab.trace import events as ev
 
-LESSON = Notebook(ROOT / "notebooks/23-backend-outage.ipynb")
 CODE = """\
 from retrylab.crawler import site
 
@@ -34,7 +33,7 @@ with outage("backend"):
 """
 
 
-@pytest.mark.skipif(LESSON.needs_newer_celery, reason="Redis's writes are not retried")
+@pytest.mark.skipif(celery.VERSION < (5, 5), reason="Earlier releases do not retry it on Redis")
 def test_a_task_that_has_returned_fails_if_its_write_waits_past_a_time_limit():
     (run,) = run_experiments([Experiment(CODE, UNTIL_THE_LIMIT)])
     assert run.error is None

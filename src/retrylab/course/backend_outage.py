@@ -29,7 +29,7 @@ lesson = Lesson(
         " since its code does not use the backend."
     ),
     discuss="Which of your pages and alerts stop working when the result backend does?",
-    cut_when_late='"On PostgreSQL", unless the team uses it, and "A Redis that loses data".',
+    cut_when_late='"A Redis that loses data".',
     symptoms={
         "After an outage, tasks stay PENDING although their work was done": (
             "The worker could not store their results, and acknowledged their messages anyway.",
@@ -49,7 +49,7 @@ lesson = Lesson(
         ),
         "`BackendStoreError`, although `result_backend_always_retry` is on": (
             "On SQLAlchemy, `result_backend_max_retries` is 3 unless you set it.",
-            "On PostgreSQL",
+            "Retrying the write",
         ),
         "Web requests hang in `.state` or `delay()` while Redis is down": (
             "`result_backend_always_retry` retries reads too, and `delay()` subscribes to the"
