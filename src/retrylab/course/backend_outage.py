@@ -97,6 +97,12 @@ state_afterwards = Question(
             right=True,
         ),
     ],
+    code="""\
+@app.task(acks_late=True)
+def crawl(url):
+    ...
+    return "done"
+""",
 )
 
 which_alert = Question(
