@@ -48,6 +48,11 @@ def unfinished(trace: Trace, names: Names) -> list[str]:
 def notes(trace: Trace) -> list[str]:
     """Return the ways in which the run differs from the same one in production."""
     found = [note.text for note in trace.of(ev.Noted)]
+    if any(isinstance(event, ev.ServerStopped) and event.is_shared for event in trace.outages):
+        found.append(
+            "This RabbitMQ is shared, so the lab cut the app off and left it running. A restart"
+            " would also drop transient messages."
+        )
     worker = trace.states.started
     if worker.follows_routes and not worker.declared:
         sent_to = (sent.queue for sent in trace.of(ev.Published) if sent.queue)
@@ -188,7 +193,14 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
         stored = trace.backend.get(task_id)
         # A story that is cut short may have been read in the middle of a write.
         vanished = write.stored and task_id not in forgotten and not trace.unfinished
-        if write.error:
+        if write.error and write in trace.refused_writes:
+            its_own = (w for w in trace.refused_writes if w.strand == write.strand)
+            first = next(
+                (w for w in its_own if w.task_id == task_id and w.state != "STARTED"), write
+            )
+            if write.strand not in trace.states.stalled:
+                yield f"The result of {name}, {first.text}, was never stored: the backend was down."
+        elif write.error:
             yield f"The last write for {name}, {ended}, failed with {write.error}."
         elif stored and stored.is_unreadable and write.stored:
             yield f"{ended} was stored for {name}, and {stored.note}."
