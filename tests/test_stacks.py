@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from lessons import ROOT
 from packaging.version import Version
-from stack_cases import BY_BACKEND, BY_BROKER, CLEANUP, EVERYWHERE
+from stack_cases import BY_BACKEND, BY_BROKER, CLEANUP, EVERYWHERE, IN_AN_OUTAGE
 from test_versions import read_table
 
 from retrylab.grading.experiments import run_experiments
@@ -21,7 +21,7 @@ from retrylab.grading.experiments import run_experiments
 PAGE = (ROOT / "book/stacks.md").read_text(encoding="utf-8")
 LESSON_LINK = re.compile(r"^\| \[(\d\d)\]\(\.\./notebooks/(.+?)\) ", re.MULTILINE)
 TABLE = read_table(LESSON_LINK.sub("| ", PAGE))
-CASES = BY_BROKER | BY_BACKEND | EVERYWHERE
+CASES = BY_BROKER | BY_BACKEND | IN_AN_OUTAGE | EVERYWHERE
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,12 @@ STACKS = {
     "rpc://": Stack(RABBITMQ, "rpc://"),
 }
 BROKERS = ["Redis", "RabbitMQ"]
-BACKENDS = ["Redis", "SQLAlchemy", "django-db", "rpc://"]
+OWN_SERVERS = ["Redis", "SQLAlchemy", "django-db"]  # which can stop without the broker
+BACKENDS = [*OWN_SERVERS, "rpc://"]
 CELLS = [
     *((case, stack) for case in BY_BROKER for stack in BROKERS),
     *((case, stack) for case in BY_BACKEND for stack in BACKENDS),
+    *((case, stack) for case in IN_AN_OUTAGE for stack in OWN_SERVERS),
     *((case, stack) for case in EVERYWHERE for stack in STACKS),
 ]
 
@@ -134,6 +136,7 @@ def test_each_cell_has_a_run_and_each_run_a_cell():
     assert {case: list(row) for case, row in TABLE.items()} == (
         dict.fromkeys(BY_BROKER, BROKERS)
         | dict.fromkeys(BY_BACKEND, BACKENDS)
+        | dict.fromkeys(IN_AN_OUTAGE, OWN_SERVERS)
         | {case: ["Every stack"] for case in EVERYWHERE}
     )
 
