@@ -155,6 +155,7 @@ reading_the_state = Question(
             right=True,
         ),
     ],
+    code='print("state:", app.AsyncResult(result.id).state)\n',
 )
 
 comes_back_empty = Question(
