@@ -168,13 +168,13 @@ comes_back_empty = Question(
             shows=r"finished: PENDING\nwaiting: +PENDING",
         ),
         Choice(
-            "`finished` is PENDING, and `waiting` is SUCCESS.",
+            "The finished order is PENDING, and the waiting one is SUCCESS.",
             "The stored result is gone. The retry was a message in the broker, so it still ran.",
             shows=r"finished: PENDING\nwaiting: +SUCCESS",
             right=True,
         ),
         Choice(
-            "`finished` is SUCCESS, and `waiting` is PENDING.",
+            "The finished order is SUCCESS, and the waiting one is PENDING.",
             "It is the other way round. A result lives in the backend, and a waiting retry in the"
             " broker.",
             shows=r"finished: SUCCESS\nwaiting: +PENDING",
