@@ -138,11 +138,12 @@ def test_the_timeout_counts_more_than_countdowns(run, send):
     assert "dies of PreconditionFailed" in story
 
 
-def test_a_queue_that_exists_keeps_its_timeout(run):
+def test_the_message_stops_the_next_worker_since_a_queue_keeps_its_timeout(run):
     run(f"%%worker\n{with_timeout(500)}")
-    run(f"workers.stop(); workers.start('new', code={with_timeout(10_800_000)!r})")
-    story = run("timeline(fetch.apply_async(['a'], countdown=60), wait=60)")
-    assert "Timeout value used: 500 ms" in story
+    run("result = fetch.apply_async(['a'], countdown=60); timeline(result, wait=60)")
+    run(f"workers.start('new', code={with_timeout(10_800_000)!r})")
+    story = run("timeline(result, wait=60)")
+    assert story.count("Timeout value used: 500 ms") == 2
 
 
 FOUR_WAIT = """\

@@ -183,7 +183,7 @@ for _ in range({_ORDERS[orders]}):
 
 sent = time.time()
 fetch.delay("{URL}").get(timeout=30)
-minutes_late = int((time.time() - sent) / 60 + 0.5)"""
+minutes_late = round((time.time() - sent) / 60)"""
     return Experiment(code, caller, "--skip-delays")
 
 
@@ -192,7 +192,7 @@ def _harm(run: Run) -> Outcome:
         return Outcome("Did not finish", "open")
     waits = [due for attempt in run.trace.attempts for due in attempt.of(ev.Due)]
     if any(0 < due.consumer_timeout < due.skipped for due in waits):
-        return Outcome("Would stop the worker", "bad")
+        return Outcome("The worker would exit", "bad")
     if late := run.names["minutes_late"]:
         return Outcome(f"Others are {late} min late", "bad")
     return Outcome("Others run at once", "good")
