@@ -1,7 +1,8 @@
 """Breaks: a retry should wait in RabbitMQ, but it was sent straight to a worker
 Situation: A wait of one hour
 
-These settings change only the default queue. `pages` is created by a route, so it stays classic.
+These settings change only the default queue. `pages` is created by a route, so its exchange is
+still direct.
 """
 
 import time

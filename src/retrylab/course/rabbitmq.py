@@ -47,7 +47,7 @@ lesson = Lesson(
             "A countdown of less than a second",
         ),
         "With quorum queues, a countdown still stalls or stops the worker": (
-            "The task's own queue is classic, or its exchange is direct.",
+            "The exchange of the task's own queue is still direct.",
             "Queues that routes create",
         ),
         "After a move to quorum queues, earlier tasks stay PENDING": (
