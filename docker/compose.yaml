@@ -123,6 +123,21 @@ services:
       interval: 2s
       retries: 30
 
+  # Runs a Redis for each notebook that calls `outage`, on one of these ports.
+  outages:
+    <<: *course
+    command: [python, -P, -c, "from retrylab.servers.redis.service import main; main()"]
+    ports: ["127.0.0.1::6380-6395"]
+    depends_on:
+      worker: {condition: service_started}  # which builds the image
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: >-
+        REDISCLI_AUTH=$$(cat /run/redis/password)
+        redis-cli -h redis pubsub numsub retrylab:outages | grep -qx 1
+      interval: 2s
+      retries: 30
+
   jupyter:
     <<: *course
     volumes:
@@ -143,6 +158,7 @@ services:
     ports: ["127.0.0.1:${RETRYLAB_PORT:-8888}:${RETRYLAB_PORT:-8888}"]
     depends_on:
       worker: {condition: service_healthy}
+      outages: {condition: service_healthy}
 
 volumes:
   password:

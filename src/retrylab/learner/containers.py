@@ -53,13 +53,15 @@ class ContainerLab:
                         client.rpush(key, self._start_service(service))
 
     def _start_service(self, service: str) -> str:
-        """Start RabbitMQ or PostgreSQL, and return its address or why it did not start."""
+        """Start a service, and return its address or why it did not start."""
         try:
             self.compose("up", "--no-build", "--no-deps", "--wait", "--", service)
             ports = self._published(service)
         except LabError as error:
             return str(error)
         login = f"lab:{self._password}@127.0.0.1"
+        if service == "outages":
+            return f"redis://{login}?{urlencode(ports)}"
         if service == "rabbitmq":
             return f"amqp://{login}:{ports['5672']}?admin={ports['15672']}"
         return f"postgresql://{login}:{ports['5432']}?{urlencode(ports)}"

@@ -17,9 +17,10 @@ from retrylab.errors import LabError
 from retrylab.servers.addresses import SecretUrl, add_lab_server, host_name
 from retrylab.servers.client import REDIS_IS_FULL, connect, is_full
 from retrylab.servers.keyspace import Keyspace
-from retrylab.servers.redis.expiries import MOVED, Expiries
-from retrylab.servers.redis.own import OwnRedis
+from retrylab.servers.redis.expiries import Expiries
+from retrylab.servers.redis.own import MOVED, OwnRedis, moved
 from retrylab.servers.redis.private import DATABASES
+from retrylab.servers.redis.service import RedisInService, start_own_redis
 from retrylab.servers.server import Broker
 
 DEFAULT_DATABASE = "localhost:6379/0"
@@ -52,7 +53,7 @@ class RedisDatabases(Broker):
         self.expiries = Expiries(keys)
         self._urls: dict[str, str] = {}
         self._clients: dict[str, Any] = {}
-        self.own: dict[str, OwnRedis] = {}  # by address, in the caller's process
+        self.own: dict[str, OwnRedis | RedisInService] = {}  # by address, in the caller's process
 
     def start(self) -> None:
         """Do nothing: a namespace is made on a Redis that is running."""
@@ -102,8 +103,8 @@ class RedisDatabases(Broker):
 
     def moved_to(self, number: object) -> str | None:
         """Return the URL of the Redis that has this database, if that is not the lab's."""
-        moved = self._keys.redis.hgetall(self._keys.key(MOVED))
-        url: str | None = moved.get(self.addresses().get(str(number))) if moved else None
+        urls = moved(self._keys)
+        url = urls.get(self.addresses().get(str(number), "")) if urls else None
         if url:
             add_lab_server(url, 0)
         return url
@@ -186,7 +187,7 @@ class RedisAddress:
 
     def _move(self) -> None:
         lab = self._keys.redis
-        own = OwnRedis(self._keys.url)
+        own = start_own_redis(self._keys)
         self._databases.own[self._address] = own
         self._keys.write("HSET", self._keys.key(MOVED), self._address, own.url)
         numbers = [n for n, at in self._databases.addresses().items() if at == self._address]

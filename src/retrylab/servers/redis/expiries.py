@@ -12,10 +12,10 @@ import redis
 
 from retrylab.servers.client import connect
 from retrylab.servers.keyspace import Keyspace
+from retrylab.servers.redis.own import moved
 
 MANY_KEYS = 100
 TOLERANCE = 0.01
-MOVED = "moved"  # the key that has the URL of each Redis of the namespace's own
 
 # kombu renews its bindings for as long as a worker lives.
 _AGE = """
@@ -112,7 +112,7 @@ class Expiries:
     def age_moved(self, milliseconds: int) -> None:
         """Age the keys of the namespace's own servers. One that is down is aged on its return."""
         lab, owed = self._keys.redis, self._keys.key("time owed")
-        for address, url in lab.hgetall(self._keys.key(MOVED)).items():
+        for address, url in moved(self._keys).items():
             behind = lab.hincrby(owed, address, milliseconds)
             with contextlib.suppress(redis.RedisError), connect(url) as server:
                 server.eval(_AGE_MOVED, 1, "", behind)

@@ -7,18 +7,32 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from retrylab.servers.addresses import host_name
 from retrylab.servers.client import connect
+from retrylab.servers.keyspace import Keyspace
 from retrylab.servers.process import Process, free_ports
 from retrylab.servers.redis.private import SETTINGS, find_redis
+
+MOVED = "moved"  # the key that has, by address, the URLs of a namespace's own servers
+
+
+def moved(keys: Keyspace) -> dict[str, str]:
+    """Return, by address, the URL at which this process reaches each of the namespace's own."""
+    in_container = host_name(urlsplit(keys.url).hostname) != "localhost"
+    listed = keys.redis.hgetall(keys.key(MOVED)).items()
+    return {address: urls.split()[-1 if in_container else 0] for address, urls in listed}
 
 
 class OwnRedis:
     """It has the password and the database numbers of the lab's Redis, so only its port differs."""
 
-    def __init__(self, lab_url: str) -> None:
+    def __init__(self, lab_url: str, public_port: int = 0) -> None:
+        """With `public_port`, which is for a container, it listens on every interface."""
         self._lab_url = lab_url
         self._password = urlsplit(lab_url).password or ""
-        self._port, elsewhere = free_ports(2)
+        private_port, elsewhere = free_ports(2)
+        self._port = public_port or private_port
+        self._settings = SETTINGS.replace("127.0.0.1", "0.0.0.0") if public_port else SETTINGS
         self.url = f"redis://:{self._password}@127.0.0.1:{self._port}"
         self._process: Process | None = None
         self._snapshot = b""
@@ -44,6 +58,8 @@ class OwnRedis:
         self.close()
 
     def resume(self, loses_data: bool) -> None:
+        if self._process and self._process.running:  # `stop` was interrupted
+            self.stop()
         self._launch(self._port, b"" if loses_data else self._snapshot)
 
     def close(self) -> None:
@@ -56,7 +72,9 @@ class OwnRedis:
         self._folder = Path(tempfile.mkdtemp(prefix="retrylab-redis-"))
         if snapshot:
             (self._folder / "dump.rdb").write_bytes(snapshot)
-        settings = f'{SETTINGS}port {port}\nrequirepass "{self._password}"\ndir "{self._folder}"\n'
+        settings = (
+            f'{self._settings}port {port}\nrequirepass "{self._password}"\ndir "{self._folder}"\n'
+        )
         environment = os.environ | {"LC_ALL": "C"}
         self._process = Process([program, "-"], environment, settings, self._folder)
         self._url = f"redis://:{self._password}@127.0.0.1:{port}"
