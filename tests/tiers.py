@@ -69,6 +69,7 @@ SLOW = [
     "tests/team/test_recorded_reviews.py",
     # Other stacks and versions, and plain workers to compare with
     "tests/cells/test_postgres.py",
+    "tests/cells/test_outages_side_by_side.py",
     "tests/cells/test_rabbitmq.py",
     "tests/cells/test_result_backends.py",
     "tests/course/test_deploy_claims.py",
@@ -78,6 +79,8 @@ SLOW = [
     "tests/course/test_outside_the_lab.py",
     "tests/project/test_changed_dependencies.py",
     "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",
+    "tests/project/test_with_outages.py::test_*rabbitmq*",
+    "tests/project/test_with_outages.py::test_*_a_plain_worker*",
     "tests/project/test_with_django.py",
     "tests/project/test_with_postgres.py",
     "tests/project/test_with_web_frameworks.py",

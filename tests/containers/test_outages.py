@@ -40,4 +40,4 @@ def test_a_worker_in_a_container_meets_an_outage_and_no_server_is_left(tmp_path)
             assert servers() == 2
             notebook.run(TASK.format("amqp://"))
             assert "RabbitMQ is cut off" in notebook.run(THROUGH.format("broker"))
-        wait_for(lambda: not servers(), "the notebook's servers to end")
+        wait_for(lambda: not servers())

@@ -12,6 +12,7 @@ COMMANDS = [
     if not line.startswith("pip install")
 ]
 PRINTS = ["You are ready", "FAILURE ConnectionError", "1 passed", "SUCCESS None", "1 passed"]
+PRINTS += ["1 passed"]
 PRINTS += ["a second copy ran between lines 15 and 16 of billing.py, and the order was billed 2"]
 FAILS_ON_PURPOSE, DJANGO_CRASH_TEST = COMMANDS.pop(-2), COMMANDS.pop()
 

@@ -14,7 +14,7 @@ class Experiment:
     """A cell for a worker, and a caller that sends it tasks."""
 
     code: str  # the body of a %%worker cell
-    caller: str  # sees that cell's names, all of retrylab.crawler, `workers` and settle()
+    caller: str  # sees that cell's names, all of retrylab.crawler, `workers`, `outage` and settle()
     options: str = ""  # for `celery worker`
     settles: bool = True  # False: take the trace as soon as the caller ends, as for a deadlock
     seconds: float = 20  # how long to wait for it to settle

@@ -79,6 +79,7 @@ class Lab(ABC):
         self.app: Any = current_app  # whose backend has the result of a task with no handle
         self.longest_get: float | None = None  # where nobody could interrupt one with no timeout
         self.crash_run: Observer | None = None
+        self.outage_thread: object = None  # the one that began the latest outage, and ends it
         self.reported_messages = 0  # up to the end of a crash test, whose report has their runs
         self.has_waited = True  # since whoever cares last cleared this
         self._asked_to_skip_at = ""

@@ -1,6 +1,7 @@
 """`with outage("backend"):` stops a server for the length of the block."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisAddress
 from retrylab.testing.lab import Lab, current_lab, lab_or_none
 from retrylab.trace import events as ev
+from retrylab.trace.message_states import MessageStates
 from retrylab.worker.reconnecting import OUTAGE
 
 ROLES = ("broker", "backend")
@@ -48,10 +50,10 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
     key = lab.namespace.key(OUTAGE)
     _let_workers_catch_up(lab)
     with contextlib.ExitStack() as afterwards:
-        afterwards.callback(lab.wait, lambda states: not states.workers.cut_off, skip=False)
+        afterwards.callback(lab.wait, _workers_are_back, skip=False)
         afterwards.callback(lab.namespace.redis.delete, key)
         afterwards.callback(setattr, lab.namespace, "down", [])
-        lab.namespace.down = roles
+        lab.namespace.down, lab.outage_thread = roles, threading.current_thread()
         lab.namespace.write("SET", key, new_id())
         lab.recorder.record(ev.ServerStopped(server.title, roles, is_shared))
         afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
@@ -126,3 +128,7 @@ def _let_workers_catch_up(lab: Lab) -> None:
     for name in lab.states.free_workers:
         for _ in range(2):  # it learns of a start in one turn of its loop, and acts in the next
             lab.namespace.ask_workers("answer", ANSWER_SECONDS, to=name)
+
+
+def _workers_are_back(states: MessageStates) -> bool:
+    return states.workers.cut_off.isdisjoint(states.free_workers)

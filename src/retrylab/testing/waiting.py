@@ -111,6 +111,8 @@ class _Wait:
     def end_if_hopeless(self) -> None:
         """Raise if the result will never come: the timeout's own error, if there is a timeout."""
         lab = self._lab
+        if lab.namespace.down and lab.outage_thread is threading.current_thread():
+            self._end_if_held_up()
         if self._longest or RealTime.monotonic() - self._checked_at < SUSPICIOUS_SECONDS:
             return
         if not lab.reader.poll():
@@ -134,6 +136,17 @@ class _Wait:
             "get() would wait for ever: there is no result, and no worker has or will get a"
             " message that could store one. `timeline()` shows what happened."
         )
+
+    def _end_if_held_up(self) -> None:
+        """Raise if the result cannot come until the outage ends, which this call is holding up."""
+        lab = self._lab
+        lab.reader.poll()
+        with lab.reader.lock:
+            is_quiet = lab.states.settled(None, lab.awaited())
+        if is_quiet and self._lacks_a_result():
+            if self._timeout is not None or self._longest:
+                raise GetTimeout("The operation timed out.")
+            raise LabError("get() would wait for ever: call it after the `with outage(…):` block.")
 
     def _lacks_a_result(self) -> bool:
         def state_of(member: Any) -> str | None:
