@@ -8,6 +8,7 @@ from retrylab import outage
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.grading.experiments import Experiment, run_experiments
+from retrylab.testing.lab import current_lab
 
 CODE = "app.conf.broker_url = {!r}\n@app.task\ndef add(x, y):\n    return x + y"
 
@@ -19,6 +20,7 @@ def test_an_outage_in_one_experiment_touches_no_other(broker, row):
     def with_outage(names):
         names["add"].delay(1, 1).get()
         with outage("broker", loses_data=True):
+            assert current_lab().states.workers.stalled, "its worker is trying to reconnect"
             down.set()
             assert used.wait(60)
         assert names["add"].delay(2, 2).get() == 4

@@ -243,7 +243,6 @@ def test_the_lab_ends_as_a_plain_worker_does(role, settings, tmp_path):
                     "Unrecoverable",
                     "Cannot connect",
                     "Failed operation",
-                    "raised error",
                     "Pool callback",
                 )
                 server.resume(False)

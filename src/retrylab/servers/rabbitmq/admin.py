@@ -37,8 +37,11 @@ class RabbitMQ:
 
     def close_connections(self, virtual_host: str) -> None:
         """Close them as a shutdown does, with CONNECTION_FORCED."""
-        for connection in self._ask("GET", "vhosts", virtual_host, "connections") or ():
-            self._ask("DELETE", "connections", connection["name"])
+        # With its statistics off, the API lists connections only by user.
+        user = urlsplit(self.url).username or ""
+        for connection in self._ask("GET", "connections", "username", user) or ():
+            if connection["vhost"] == virtual_host:
+                self._ask("DELETE", "connections", connection["name"])
 
     def may_deliver_from(self, virtual_host: str) -> bool:
         """Say whether a message waits in a queue that is read, or that passes messages on."""
