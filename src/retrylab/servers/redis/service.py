@@ -24,7 +24,7 @@ PORTS = range(6380, 6396)  # docker/compose.yaml publishes these
 
 
 class RedisInService:
-    """An `OwnRedis` in the service. `url` has its address for this machine, then for a container."""
+    """An `OwnRedis` in the service. `url` has its address for the host, then for a container."""
 
     def __init__(self, keys: Keyspace, published: dict[str, str]) -> None:
         self._keys, self._port = keys, 0
