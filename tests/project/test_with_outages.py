@@ -11,6 +11,7 @@ import pytest
 import redis
 from _jupyter import wait_for
 from celery import Celery
+from celery.backends.redis import RedisBackend
 from celery.exceptions import TimeoutError as GetTimeout
 from kombu.exceptions import OperationalError
 
@@ -25,6 +26,9 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:Exception raised outside body", "ignore::celery.exceptions.CPendingDeprecationWarning"
 )
 FOR_EVER = {"result_backend_always_retry": True}
+RETRIES_WRITES = pytest.mark.skipif(
+    "exception_safe_to_retry" not in vars(RedisBackend), reason="Redis ignores that setting here"
+)
 
 
 def project(broker="redis://broker", backend="redis://results/1", **settings):
@@ -70,6 +74,7 @@ def test_a_result_that_is_due_in_an_outage_is_lost_and_an_earlier_one_is_kept(po
     assert (earlier.state, result.state) == ("SUCCESS", "PENDING")
 
 
+@RETRIES_WRITES
 def test_a_write_that_is_retried_for_ever_waits_for_the_end_and_holds_up_the_next_task():
     app, task = project(**FOR_EVER)
     with real_worker(app):
@@ -206,7 +211,8 @@ def fetch(url):
 
 
 @pytest.mark.parametrize(
-    ("role", "settings"), [("backend", {}), ("backend", FOR_EVER), ("broker", {})]
+    ("role", "settings"),
+    [("backend", {}), pytest.param("backend", FOR_EVER, marks=RETRIES_WRITES), ("broker", {})],
 )
 def test_the_lab_ends_as_a_plain_worker_does(role, settings, tmp_path):
     """With the backend down as a task ends, or the broker down while a countdown is held."""
