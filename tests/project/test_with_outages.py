@@ -12,6 +12,7 @@ import redis
 from _jupyter import wait_for
 from celery import Celery
 from celery.backends.redis import RedisBackend
+from celery.exceptions import Reject
 from celery.exceptions import TimeoutError as GetTimeout
 from kombu.exceptions import OperationalError
 
@@ -123,6 +124,25 @@ def test_get_ends_while_the_broker_is_down_and_an_empty_broker_is_a_problem(time
         assert timeline().problems == [
             "fetch #2, attempt 1 is lost: the broker came back without it."
         ]
+
+
+@pytest.mark.parametrize("requeue", [None, False, True])
+def test_an_answer_that_does_not_reach_the_broker_leaves_the_message_there(requeue):
+    app, _ = project()
+
+    @app.task(acks_late=True, shared=False)
+    def answered(url):
+        site.get(url)
+        if requeue is not None and site.requests(url) == 1:
+            raise Reject(requeue=requeue)
+
+    with real_worker(app):
+        result = held(answered)
+        with outage("broker"):
+            site.release("a")
+        story = timeline(result)
+        assert (story.attempts, result.state, story.trace.unfinished) == (2, "SUCCESS", {})
+        assert sum("the broker does not answer" in text for text in texts(story)) == 1
 
 
 def test_a_busy_solo_worker_that_never_noticed_does_not_hold_the_block_up():

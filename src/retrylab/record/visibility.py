@@ -37,11 +37,13 @@ def restore(original: Function, channel: Any, payload: Any, *args: Any, **kwargs
     return original(channel, payload, *args, **kwargs)
 
 
-def ack(original: Function, qos: Any, delivery_tag: str) -> Any:
+def answer(original: Function, qos: Any, delivery_tag: str, *args: Any, **kwargs: Any) -> Any:
     try:
-        return original(qos, delivery_tag)
+        return original(qos, delivery_tag, *args, **kwargs)
     except Exception:
         stamp = stamp_in(getattr(qos._delivered.get(delivery_tag), "headers", None))
         if stamp and "delivery" in stamp and (recorder := recorder_or_none()):
-            recorder.for_delivery(stamp).record(ev.AckFailed())
+            requeue = bool(args[0] if args else kwargs.get("requeue"))
+            failed = ev.AckFailed(original.__name__ == "reject", requeue)
+            recorder.for_delivery(stamp).record(failed)
         raise

@@ -36,6 +36,7 @@ _NO_READ_SIGNAL = "No signal reports a read"
 _NO_WRITE_SIGNAL = "No signal reports a write, or that the backend dropped it"
 _PUT_BACK = "No signal reports an unacknowledged message that is put back"
 _NO_REFUSAL_SIGNAL = "The signals come after the backend is written, or not at all"
+_UNANSWERED = "Celery only logs that an answer did not reach the broker"
 _RATE_LIMIT = "No signal says that a message waits for a rate limit"
 _THREADS = "A thread does not inherit the attempt that started it"
 _ERRBACKS = "No signal reports an error callback that is called as a function"
@@ -88,7 +89,8 @@ def _worker_patches(undo: ExitStack) -> list[Patch]:
               "No signal reports a dropped queue"),
         Patch(f"{_CONSUMER}:Consumer.on_ready", consumer.reconnected,
               "`worker_ready` misses a reconnection"),
-        Patch("kombu.transport.redis:QoS.ack", visibility.ack, "Celery only logs that one fails"),
+        Patch("kombu.transport.redis:QoS.ack", visibility.answer, _UNANSWERED),
+        Patch("kombu.transport.redis:QoS.reject", visibility.answer, _UNANSWERED),
         Patch("amqp:Channel.basic_ack", rabbitmq.ack_or_reject, _PUT_BACK),
         Patch("amqp:Channel.basic_reject", rabbitmq.ack_or_reject, _PUT_BACK),
         Patch("amqp:Channel.close", rabbitmq.close, _PUT_BACK),

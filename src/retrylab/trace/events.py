@@ -138,7 +138,10 @@ class Answered(Event):
 
 
 class AckFailed(Event):
-    """An acknowledgement did not reach Redis, which still has the message."""
+    """An acknowledgement or a rejection did not reach Redis, which still has the message."""
+
+    rejecting: bool = False
+    requeue: bool = False
 
 
 class Revoked(Event):

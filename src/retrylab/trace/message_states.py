@@ -116,6 +116,8 @@ class MessageStates:
                     delivery.was_dropped_by_solo_pool = True
                 elif pool and not pool.processes:
                     delivery.stage = Stage.FINISHED
+            case ev.AckFailed(requeue=True) if delivery and self._on_queue[message] > 0:
+                self._count(message, -1)
             case ev.Answered(how="requeued") if delivery:
                 self._requeue(delivery)
             case ev.Received(message=message):

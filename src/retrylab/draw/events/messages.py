@@ -132,8 +132,9 @@ def _answered(event: ev.Answered, attempt: Attempt, context: Context) -> Descrip
 
 
 @describes_in_attempt(ev.AckFailed)
-def _ack_failed(*_: object) -> Description:
-    text = "cannot acknowledge the message: the broker does not answer"
+def _ack_failed(event: ev.AckFailed, *_: object) -> Description:
+    verb = "reject" if event.rejecting else "acknowledge"
+    text = f"cannot {verb} the message: the broker does not answer"
     return Description(Row(Lane.worker, None, text, "bad"), f"The main process {text}")
 
 
