@@ -138,11 +138,12 @@ def test_the_timeout_counts_more_than_countdowns(run, send):
     assert "dies of PreconditionFailed" in story
 
 
-def test_a_queue_that_exists_keeps_its_timeout(run):
+def test_the_message_stops_the_next_worker_since_a_queue_keeps_its_timeout(run):
     run(f"%%worker\n{with_timeout(500)}")
-    run(f"workers.stop(); workers.start('new', code={with_timeout(10_800_000)!r})")
-    story = run("timeline(fetch.apply_async(['a'], countdown=60), wait=60)")
-    assert "Timeout value used: 500 ms" in story
+    run("result = fetch.apply_async(['a'], countdown=60); timeline(result, wait=60)")
+    run(f"workers.start('new', code={with_timeout(10_800_000)!r})")
+    story = run("timeline(result, wait=60)")
+    assert story.count("Timeout value used: 500 ms") == 2
 
 
 FOUR_WAIT = """\
@@ -169,9 +170,11 @@ print(state_of(fifth), count())
 def test_which_settings_let_a_worker_run_a_task_behind_four_countdowns(on_rabbitmq, tmp_path):
     runs, stalls = FOUR_WAIT.format("") + RUNS, FOUR_WAIT.format("") + STALLS
     only_the_default_queue = re.sub(".*create_missing.*", "", SETTINGS)
+    classic_on_a_topic = re.sub(".*create_missing_queue_type.*", "", SETTINGS)
     cases = [
         (Scene(ROUTE + TASKS, runs), "done 4"),
         (on_rabbitmq(ROUTE + SETTINGS, runs), "done 0"),
+        (on_rabbitmq(ROUTE + classic_on_a_topic, runs), "done 0"),
         (on_rabbitmq(ROUTE + only_the_default_queue, stalls), "PENDING 4"),
         (on_rabbitmq(ROUTE + "app.conf.worker_prefetch_multiplier = 0", runs), "done 4"),
         (on_rabbitmq(ROUTE, FOUR_WAIT.format("'--prefetch-multiplier=0'") + STALLS), "PENDING 4"),
