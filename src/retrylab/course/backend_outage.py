@@ -29,7 +29,7 @@ lesson = Lesson(
         " since its code does not use the backend."
     ),
     discuss="Which of your pages and alerts stop working when the result backend does?",
-    cut_when_late='"A Redis that loses data".',
+    cut_when_late="The last prediction, on a backend that comes back empty.",
     symptoms={
         "After an outage, tasks stay PENDING although their work was done": (
             "The worker could not store their results, and acknowledged their messages anyway.",
