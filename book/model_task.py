@@ -1,8 +1,7 @@
 """A task that charges each order once or reports it as failed, with its settings and its alert.
 
 Run it with `celery -A model_task worker`, under a supervisor that restarts it when it exits.
-"Settings for production" explains each line. It also has a sweep for the orders that a broker
-loses, which no setting can prevent. With Redis as the broker, you need that too.
+"Settings for production" explains each line, and what no setting can prevent.
 """
 
 import logging
@@ -35,7 +34,7 @@ app.conf.task_time_limit = 90
 app.conf.result_backend_always_retry = True
 app.conf.result_backend_max_retries = float("inf")
 
-if broker.startswith(("amqp", "pyamqp")):
+if broker.startswith("amqp"):
     app.conf.broker_transport_options = {"confirm_publish": True}
     if os.environ.get("QUORUM_QUEUES") == "1":  # RabbitMQ holds the waiting retries
         quorum = {"x-queue-type": "quorum", "x-delivery-limit": -1}
