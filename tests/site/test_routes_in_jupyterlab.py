@@ -23,7 +23,7 @@ def test_a_click_chooses_a_route_and_solved_then_follows_it(start, folder):
     run(cells.nth(1), 2)
     page.locator(".jp-DirListing-item", has_text="00-contents.md").dblclick()
     contents = page.locator(".jp-MarkdownViewer")
-    core = contents.locator("li", has_text="The core in one hour")
+    core = contents.locator("li", has_text="The core in about an hour")
 
     (folder / ROUTE_FILE).write_text('{"format": 2}')
     core.get_by_role("link", name="Take this route").click()

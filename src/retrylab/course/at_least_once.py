@@ -14,7 +14,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import situation, step
 
 lesson = Lesson(
-    minutes=30,
+    minutes=40,
     show_live="In the explorer, turn on both settings, then choose eight kills in a row.",
     wrong_predictions=(
         "Most expect Celery to notice that it already holds a message with that id. Nearly all"

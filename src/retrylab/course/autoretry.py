@@ -14,7 +14,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live="Run the second task. Ask which exception would have to get past its handler.",
     wrong_predictions=(
         "On the first task, some expect `get()` to raise `SiteDown`. On the second, most expect"

@@ -14,7 +14,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.trace import events as ev
 
 lesson = Lesson(
-    minutes=20,
+    minutes=30,
     show_live=(
         "Show the `Retry in 180s` line, and then the parameters that explain it. Compare"
         " `retry(5)` with `retry(countdown=5)`. Later, run the four calls that never retry."

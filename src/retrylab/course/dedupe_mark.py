@@ -16,7 +16,7 @@ from retrylab.grading.steps import situation, step
 from retrylab.worker.options import SKIP_DELAYS
 
 lesson = Lesson(
-    minutes=20,
+    minutes=35,
     show_live="The first timeline: point at the two `SADD` rows, and ask who set the mark.",
     wrong_predictions=(
         "Most expect the retry to fetch, because they picture it resuming at the line that failed."

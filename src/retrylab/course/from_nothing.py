@@ -15,7 +15,7 @@ from retrylab.grading.exercise import Exercise, Situation
 from retrylab.grading.steps import Step, situation
 
 lesson = Lesson(
-    minutes=30,
+    minutes=50,
     show_live=(
         "Run the empty cell, write the three lines that keep promise 1, and run it again. Then"
         " leave the room to work down the list."

@@ -13,7 +13,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
-    minutes=20,
+    minutes=30,
     show_live=(
         "In the first explorer, keep `except Exception` and step through the seven places. Ask the"
         " room whether each one is safe before you click."

@@ -19,7 +19,7 @@ from retrylab.grading.steps import situation
 __all__ = ["incident", "live_incident", "new_database", "url_of"]
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live="Examine the live incident together, and then give each pair one incident.",
     wrong_predictions=(
         "Expect people to read PENDING as 'still on the queue' in every incident, and to think"

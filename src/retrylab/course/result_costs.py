@@ -12,7 +12,7 @@ from retrylab.grading.exercise import Exercise
 from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
-    minutes=15,
+    minutes=20,
     show_live=(
         "Print one stored value, and put your own number of tasks a day into the table. Then run"
         " the chain on the page that is gone, before and after you store its errors."

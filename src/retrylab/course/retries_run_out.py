@@ -17,7 +17,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import Step, situation
 
 lesson = Lesson(
-    minutes=25,
+    minutes=30,
     show_live="The killed process, for which only `task_failure` runs.",
     wrong_predictions=(
         "Expect people to think that `on_failure` runs after every failed attempt, and later"

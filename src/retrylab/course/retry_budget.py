@@ -15,7 +15,7 @@ from retrylab.grading.steps import Step, about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
-    minutes=20,
+    minutes=30,
     show_live="Draw the tree with `max_retries=3`, then change it to 4 and draw it again.",
     wrong_predictions=(
         "After the capstone, people may expect `except MaxRetriesExceededError` to fail here too."

@@ -17,7 +17,7 @@ from retrylab.grading.experiment import Experiment, Run
 from retrylab.grading.steps import situation
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live=(
         "Ask for the state of a made-up id. Draw the two state diagrams, and ask which arrow the"
         " customer's crawl took last. Then go through the explorer's cases."

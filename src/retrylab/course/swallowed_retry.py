@@ -10,7 +10,7 @@ from retrylab.grading.exercise import Exercise
 from retrylab.grading.steps import about, situation, step
 
 lesson = Lesson(
-    minutes=15,
+    minutes=20,
     show_live=(
         "Take a vote on the task with the handler, and run it. Step through the replay as far as"
         " the dropped write. Then add the guard, and show where the two runs first differ."

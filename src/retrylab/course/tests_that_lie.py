@@ -11,7 +11,7 @@ from retrylab.grading.exercise import Exercise
 from retrylab.grading.experiment import Experiment, Run
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live="Run the eager test on the faulty task, and then the same test on the worker.",
     wrong_predictions=(
         "Expect people to think that a direct call retries, and that the eager test takes three"

@@ -15,7 +15,7 @@ from retrylab.grading.steps import situation
 from retrylab.trace import events as ev
 
 lesson = Lesson(
-    minutes=20,
+    minutes=30,
     show_live="The explorer. Follow `except Exception` across the three pools, under each limit.",
     wrong_predictions=(
         "Most expect the guard to let the soft limit's exception through, since it comes from"

@@ -14,7 +14,7 @@ from retrylab.grading.steps import about, situation, step
 from retrylab.trace import events as ev
 
 lesson = Lesson(
-    minutes=20,
+    minutes=25,
     show_live=(
         "Run the health check with one visitor, and then with two. Step through the deadlock's"
         " replay until the main process takes `fetch`, and ask what each task is waiting for."

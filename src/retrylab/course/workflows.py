@@ -21,7 +21,7 @@ from retrylab.trace import events as ev
 from retrylab.trace.trace import Trace
 
 lesson = Lesson(
-    minutes=25,
+    minutes=35,
     show_live=(
         "Replay the chain with the swallowed retry, and find the two messages that are sent to"
         " `index`."
