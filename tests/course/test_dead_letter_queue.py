@@ -153,3 +153,10 @@ def test_each_safeguard_is_needed_and_is_enough(fault, tmp_path):
 def test_an_entry_that_is_stored_after_the_success_stays(tmp_path):
     scene = Scene(f"{BEFORE}{SOLUTION}{AFTER}{ON_OTHER_BROKER}\n", CALLER + LATE_ALERT)
     assert play([scene], tmp_path) == ["SUCCESS to resend: 1\n"]
+
+
+def test_a_success_that_could_not_be_stored_alerts_and_is_not_kept_for_resending(tmp_path):
+    setup, *_ = FAULTS["the result backend is down"]
+    caller = OTHER_DOWN.replace('order("down")', 'order("ok")') + 'print(pager.hlen("failed"))'
+    scene = Scene(f"{BEFORE}{SOLUTION}{AFTER}{setup}\n", CALLER + caller)
+    assert play([scene], tmp_path) == ["alerted: True\n0\n"]
