@@ -34,7 +34,7 @@ app.conf.task_time_limit = 90
 app.conf.result_backend_always_retry = True
 app.conf.result_backend_max_retries = float("inf")
 
-if broker.startswith("amqp"):
+if broker.startswith(("amqp", "pyamqp")):
     app.conf.broker_transport_options = {"confirm_publish": True}
     if os.environ.get("QUORUM_QUEUES") == "1":  # RabbitMQ holds the waiting retries
         quorum = {"x-queue-type": "quorum", "x-delivery-limit": -1}
