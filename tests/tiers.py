@@ -1,8 +1,8 @@
 """A pytest plugin: which command runs each test, and how xdist shares the tests out.
 
 `make quick`, `make test-slow` and `make test-twice` run what QUICK, SLOW and TWICE match.
-`make test-browser` runs BROWSER, and every test that uses a browser. `make test` runs all the rest,
-QUICK included, so a new test needs no entry here.
+`make test-browser` runs BROWSER, and every test that uses a browser or the built site.
+`make test` runs all the rest, QUICK included, so a new test needs no entry here.
 A pattern is a file, a folder or `file::test`, and may hold `*`.
 """
 
@@ -162,7 +162,7 @@ def _compiled(patterns):
 def tiers_of(test_id, fixtures=()):
     if matches(test_id, TWICE):
         return {"twice"}
-    if matches(test_id, *BROWSER) or "browser" in fixtures:
+    if matches(test_id, *BROWSER) or {"browser", "site"} & {*fixtures}:
         return {"browser"}
     if matches(test_id, *SLOW):
         return {"slow"}

@@ -149,15 +149,17 @@ def test_on_gevent_no_second_skip_overtakes_the_retry_that_the_first_released():
 
 SLOW_RECEIPT = """
 import time
+from retrylab.record.recorder import current_recorder
 from retrylab.servers.sink import StreamSink
-from retrylab.trace.events import Received
+from retrylab.trace.events import WORKER, Received
 
 def write_slowly(sink, scope, events, write=StreamSink.write):
     if isinstance(events[0], Received):
         time.sleep(1.5)  # longer than gevent's timer takes to look
     write(sink, scope, events)
 
-StreamSink.write = write_slowly
+if current_recorder().strand == WORKER:  # the test's own process runs this code too
+    StreamSink.write = write_slowly
 """
 
 

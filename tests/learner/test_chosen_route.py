@@ -42,7 +42,7 @@ def page(copy):
 
 def test_the_contents_offer_each_route_with_its_length(copy):
     assert re.findall(r"#route-([\w-]+)", page(copy)) == ["core", "on-call", "new-task"]
-    assert f"**The core in about an hour** (3 lessons, {COURSE.routes[0].minutes} min)" in page(copy)
+    assert "**The core in about an hour** (3 lessons, 1 h 10 min)" in page(copy)
     assert re.search(r"\*\*Everything\*\*.*✓ Your route", page(copy))
 
 

@@ -113,4 +113,4 @@ def test_the_new_file_names_each_of_our_lessons(edition):
 def test_the_file_in_the_docs_is_valid(edition):
     [text] = re.findall("```toml\n(.*?)```", (ROOT / "book/team.md").read_text(), re.DOTALL)
     (edition / "course.toml").write_text(text)
-    assert read_syllabus(edition).agendas[0].lengths == [5, 15, 5, 10]
+    assert read_syllabus(edition).agendas[0].lengths == [5, 20, 5, 10]

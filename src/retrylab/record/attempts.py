@@ -79,18 +79,21 @@ def _run_attempt(
     recorder.fetch_hidden()
     hide_arguments(recorder, reprs_in(stamp), args, kwargs)  # deserialising may have changed them
     recorder.watch = ExceptionWatch(recorder, task.__module__ or "")
-    outcome = None
+    raised = False
     try:
         with recording(recorder), _as_default_recorder(recorder):
             outcome = original(uuid, args, kwargs, request)
             if outcome.info and outcome.info.state == "FAILURE":
                 recorder.note(ev.Failed(describe(outcome.info.retval)))
             return outcome
+    except Exception:  # every pool reports any other error, such as gevent's time limit
+        raised = True
+        raise
     finally:
         forget_deferred_limit()
         recorder.is_over = True
         recorder.note_overflow()
-        recorder.record(ev.PoolDone(raised=outcome is None))
+        recorder.record(ev.PoolDone(raised))
 
 
 @passive_context
