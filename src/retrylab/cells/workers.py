@@ -122,10 +122,7 @@ def _chosen(lab: CellLab, name: str | None) -> str:
 
 def _let_it_catch_up(lab: CellLab, name: str) -> None:
     """Wait until the worker has acknowledged the tasks that it has started."""
-    states = lab.states
-    worker = states.workers.reading.get(name)
-    is_busy_itself = isinstance(worker, ev.Ready) and not worker.processes and states.running
-    if worker and not (is_busy_itself or states.broker_is_down):
+    if name in lab.states.free_workers and not lab.states.broker_is_down:
         for _ in range(2):  # it learns of the start in one turn of its loop, and acts in the next
             lab.workers.ask(name, "answer")
     _wait(lab, lambda states: True)

@@ -63,7 +63,17 @@ class Timeline:
     @property
     def log(self) -> str:
         """The worker's own lines about these tasks."""
-        return "\n".join(f"[{line.level}] {line.text}" for line in self.trace.of(ev.Logged))
+        place = {event: index for index, event in enumerate(self.trace.events)}
+        # Whether a message was prefetched is a race, so a receipt with no row goes with its start.
+        starts = {
+            start.strand: place[start]
+            for attempt in self.trace.attempts
+            if not self._context.descriptions[attempt.events[0]].row
+            for start in attempt.of(ev.Started)
+        }
+        lines = self.trace.of(ev.Logged)
+        lines.sort(key=lambda line: max(place[line], starts.get(line.strand, 0)))
+        return "\n".join(f"[{line.level}] {line.text}" for line in lines)
 
     def tree(self) -> Figure:
         """Draw the attempts as a tree, each beside the one that sent it."""
