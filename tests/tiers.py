@@ -83,6 +83,7 @@ SLOW = [
     "tests/project/test_changed_dependencies.py",
     "tests/project/test_redirection.py::test_a_connection_that_is_open_to_rabbitmq_*",
     "tests/project/test_with_outages.py::test_*rabbitmq*",
+    "tests/project/test_with_outages.py::test_*postgresql*",
     "tests/project/test_with_outages.py::test_*_a_plain_worker*",
     "tests/project/test_with_django.py",
     "tests/project/test_with_postgres.py",

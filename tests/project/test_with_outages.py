@@ -170,6 +170,77 @@ def test_the_server_comes_back_after_an_exception_and_ends_with_the_lab(error):
     assert not psutil.pid_exists(second)
 
 
+@pytest.mark.parametrize("loses_data", [False, True])
+def test_an_unread_rpc_result_is_a_problem_once_its_queue_is_emptied(loses_data):
+    app, task = project(backend="rpc://")
+    with real_worker(app):
+        read = task.delay("a")
+        read.get()
+        timeline(unread := task.delay("b"))
+        with outage("backend", loses_data=loses_data):
+            pass
+        story = timeline(unread)
+        assert timeline(read).problems == []
+        assert ["not known to have reached" in p for p in story.problems] == [True] * loses_data
+        assert story.trace.result.state == ("" if loses_data else "SUCCESS")
+        assert unread.state == ("PENDING" if loses_data else "SUCCESS")
+
+
+def test_rabbitmq_loses_an_unread_rpc_result_though_it_keeps_its_data():
+    app, task = project(broker="amqp://", backend="rpc://")
+    with real_worker(app, broker="rabbitmq"):
+        timeline(result := task.delay("a"))
+        with outage("broker"):
+            pass
+        with pytest.raises(GetTimeout):
+            result.get(timeout=1)
+        assert "not known to have reached" in timeline(result).problems[0]
+
+
+def test_a_solo_worker_that_dies_of_postgresql_being_down_is_a_problem():
+    app, task = project(backend="db+postgresql://results/shop")
+    with real_worker(app):
+        timeline(task.delay("b"))
+        result = held(task)
+        with outage("backend"):
+            site.release("a")
+        story = timeline(result)
+    assert story.problems[-1].startswith("A worker died of ")
+    assert any("dies of" in text for text in texts(story))
+
+
+def test_a_result_that_had_expired_is_not_blamed_on_the_outage():
+    app, task = project(result_expires=600)
+    with real_worker(app):
+        timeline(expired := task.delay("a"))
+        timeline(lost := task.apply_async(["b"], countdown=601))
+        with outage("backend", loses_data=True):
+            pass
+        assert "has expired" in timeline(expired).problems[0]
+        assert "came back without it" in timeline(lost).problems[0]
+
+
+def test_the_first_send_can_succeed_with_the_backend_down():
+    app, task = project()
+    with real_worker(app):
+        timeline(earlier := task.delay("a"))
+        with outage("backend"):
+            sent = task.delay("b")
+            with pytest.raises((RuntimeError, redis.ConnectionError)):
+                task.delay("c")
+        assert (earlier.state, sent.state) == ("SUCCESS", "PENDING")
+
+
+@pytest.mark.parametrize(("pool", "runs"), [("solo", 2), ("prefork", 1)])
+def test_only_the_solo_pool_has_yet_to_acknowledge_a_running_task(pool, runs):
+    app, task = project()
+    with real_worker(app, pool=pool):
+        result = held(task)
+        with outage("broker"):
+            site.release("a")
+        assert timeline(result).attempts == runs
+
+
 def test_an_evicted_result_is_a_problem():
     app, task = project()
     with real_worker(app):

@@ -34,6 +34,9 @@ def problems(trace: Trace, names: Names) -> list[str]:
     found += _about_workflows(trace, names)
     if any(isinstance(e, ev.Stalled) and e.strand == ev.CALLER for e in trace.outages):
         found.append("The caller would have been kept waiting for as long as the outage lasted.")
+    for change in trace.worker_changes if trace.outages and not trace.problem else ():
+        if isinstance(change, ev.WorkerEnded) and change.error:
+            found.append(f"A worker died of {change.error.rstrip('.')}.")
     for extra in EXTRA_PROBLEMS:
         found += extra(trace)
     return list(dict.fromkeys(map(names.without_ids, found)))
@@ -172,7 +175,9 @@ def _about_attempt(attempt: Attempt, trace: Trace, names: Names) -> Iterator[str
 
 def _why_gone(write: ev.Wrote, trace: Trace) -> str:
     later = trace.events[trace.events.index(write) :] if trace.outages else ()
-    if any(isinstance(e, ev.ServerBack) and e.is_empty and "backend" in e.roles for e in later):
+    emptied = (e for e in later if isinstance(e, ev.ServerBack) and e.is_empty)
+    first = next((e for e in emptied if "backend" in e.roles), None)
+    if first and write.task_id not in first.already_gone:
         return "the result backend came back without it"
     if any(isinstance(e, ev.ServerBack) for e in trace.recorded):  # its memory may be limited
         return "has expired or been evicted"
@@ -202,6 +207,11 @@ def _about_results(trace: Trace, names: Names) -> Iterator[str]:
                 yield f"The result of {name}, {first.text}, was never stored: the backend was down."
         elif write.error:
             yield f"The last write for {name}, {ended}, failed with {write.error}."
+        elif task_id in trace.endangered_replies:
+            yield (
+                f"The result of {name}, {ended}, is not known to have reached the caller: an"
+                " rpc:// reply queue does not survive such an outage."
+            )
         elif stored and stored.is_unreadable and write.stored:
             yield f"{ended} was stored for {name}, and {stored.note}."
         elif (

@@ -49,6 +49,7 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
     is_shared = isinstance(server, VirtualHosts) and not server.take_over()
     key = lab.namespace.key(OUTAGE)
     _let_workers_catch_up(lab)
+    gone = _expired_results(lab) if loses_data and "backend" in roles else []
     with contextlib.ExitStack() as afterwards:
         afterwards.callback(lab.wait, _workers_are_back, skip=False)
         afterwards.callback(lab.namespace.redis.delete, key)
@@ -56,7 +57,8 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
         lab.namespace.down, lab.outage_thread = roles, threading.current_thread()
         lab.namespace.write("SET", key, new_id())
         lab.recorder.record(ev.ServerStopped(server.title, roles, is_shared))
-        afterwards.callback(lab.recorder.record, ev.ServerBack(server.title, roles, loses_data))
+        back = ev.ServerBack(server.title, roles, loses_data, gone)
+        afterwards.callback(lab.recorder.record, back)
         afterwards.callback(server.resume, loses_data)
         server.stop()
         lab.wait(
@@ -128,6 +130,17 @@ def _let_workers_catch_up(lab: Lab) -> None:
     for name in lab.states.free_workers:
         for _ in range(2):  # it learns of a start in one turn of its loop, and acts in the next
             lab.namespace.ask_workers("answer", ANSWER_SECONDS, to=name)
+
+
+def _expired_results(lab: Lab) -> list[str]:
+    """Return the ids of the tasks whose results a Redis backend has dropped by itself."""
+    if not isinstance(lab.backend, RedisBackend):
+        return []
+    backend = lab.app._get_backend()  # a new one, which leaves the caller's connections as they are
+    keys = {task_id: backend.get_key_for_task(task_id) for task_id in list(lab.states.stored)}
+    gone = [task_id for task_id, key in keys.items() if not backend.client.exists(key)]
+    backend.client.connection_pool.disconnect()
+    return gone
 
 
 def _workers_are_back(states: MessageStates) -> bool:

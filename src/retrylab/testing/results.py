@@ -35,6 +35,8 @@ def _replies(trace: Trace, task_ids: list[str]) -> dict[str, Stored]:
         last = replies.get(write.task_id)
         if last and write.stored and last.state not in ev.READY_STATES:
             replies[write.task_id] = Stored(write.state, write.value, RPC_NOTE)
+    for task_id in trace.endangered_replies & replies.keys():
+        replies[task_id] = Stored(note="unknown (rpc:// keeps no results, and there was an outage)")
     # Polling skips to the latest of those that have arrived, where get() takes them in turn.
     for read in reversed(trace.of(ev.Read)):
         if read.task_id in replies and read.state in ev.READY_STATES:

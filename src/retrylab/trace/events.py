@@ -238,6 +238,7 @@ class ServerBack(Event):
     server: str
     roles: list[str]
     is_empty: bool = False
+    already_gone: list[str] = field(default_factory=list)  # task ids, of results it lost earlier
 
 
 class Stalled(Event):

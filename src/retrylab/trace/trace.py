@@ -140,6 +140,8 @@ class Trace:
         leaving = {e.to for e in during if isinstance(e, ev.Signalled)}
         leaving |= {e.worker for e in during if isinstance(e, ev.Restored) and e.consumer_timeout}
         leaving -= {e.worker for e in during if isinstance(e, ev.WorkerEnded)}
+        if self.outages:  # which can end a worker just after its last task
+            leaving |= {e.worker for e in after if isinstance(e, ev.WorkerEnded) and e.error}
         for event in () if self.unfinished else after:
             if isinstance(event, ev.WorkerChange) and ev.worker_concerned(event) in leaving:
                 found.append(event)
@@ -170,6 +172,23 @@ class Trace:
             elif is_down and isinstance(event, ev.Wrote) and event.error:
                 found.append(event)
         return found
+
+    @cached_property
+    def endangered_replies(self) -> set[str]:
+        """The ids of tasks whose rpc:// result is unread, and whose reply queue met an outage."""
+        sent, replied, exposed = set[str](), set[str](), set[str]()
+        for event in self.events if self.outages else ():
+            match event:
+                case ev.Published():
+                    sent.add(event.task_id)
+                case ev.Wrote(as_reply=True, stored=True) if event.state in ev.READY_STATES:
+                    replied.add(event.task_id)
+                case ev.ServerBack(server="RabbitMQ"):  # the queue goes, so later replies do too
+                    exposed |= sent
+                case ev.ServerBack(is_empty=True) if "broker" in event.roles:
+                    exposed |= replied
+        read = {e.task_id for e in self.of(ev.Read) if not e.state or e.state in ev.READY_STATES}
+        return (exposed & replied) - read
 
     @cached_property
     def resets(self) -> list[ev.Event]:
