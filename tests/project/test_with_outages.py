@@ -226,7 +226,7 @@ def test_the_first_send_can_succeed_with_the_backend_down():
         timeline(earlier := task.delay("a"))
         with outage("backend"):
             sent = task.delay("b")
-            with pytest.raises((RuntimeError, redis.ConnectionError)):
+            with pytest.raises((RuntimeError, OperationalError)):  # the second on Celery 5.2
                 task.delay("c")
         assert (earlier.state, sent.state) == ("SUCCESS", "PENDING")
 
