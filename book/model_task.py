@@ -13,7 +13,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from celery import Celery
 from celery.exceptions import Reject
-from celery.signals import task_failure, task_internal_error
+from celery.signals import task_failure, task_internal_error, task_revoked, task_unknown
 from kombu import Exchange, Queue
 from redis import Redis, RedisError
 
@@ -31,7 +31,7 @@ app.conf.task_acks_late = True
 app.conf.task_reject_on_worker_lost = True
 app.conf.task_soft_time_limit = 60
 app.conf.task_time_limit = 90
-app.conf.result_backend_always_retry = True
+app.conf.result_backend_always_retry = True  # set it to False in callers, or .state can block
 app.conf.result_backend_max_retries = float("inf")
 
 if broker.startswith(("amqp", "pyamqp")):
@@ -50,7 +50,7 @@ if broker.startswith(("amqp", "pyamqp")):
 def crawl(self, order, url, timeout=10):
     # max_retries does not count a redelivery after a kill.
     deliveries = f"deliveries:{self.request.id}:{self.request.retries}"
-    with suppress(RedisError):  # orders keep moving while Redis is down
+    with suppress(RedisError):  # an outage of the counter must not fail the order
         redis_client.set(deliveries, 0, nx=True, ex=86400)
         if redis_client.incr(deliveries) > 3:
             raise RuntimeError("delivered too often")
@@ -75,7 +75,7 @@ def retry_after(err):
     header = getattr(err, "retry_after", None)
     with suppress(TypeError, ValueError):
         return float(header)
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, OverflowError):
         return mktime_tz(parsedate_tz(header)) - time.time()
     return 0
 
@@ -83,5 +83,16 @@ def retry_after(err):
 @task_failure.connect
 @task_internal_error.connect  # sent instead when the backend cannot store how the task ended
 def alert(sender, task_id, args, kwargs, exception, **details):
-    """Page someone. This needs neither Redis nor the database, and may run twice for one id."""
+    """Page someone. This needs neither Redis nor the database, and may repeat for one id."""
     log.critical("ALERT %s[%s] %r %r: %r", sender.name, task_id, args, kwargs, exception)
+
+
+@task_revoked.connect
+def alert_if_expired(sender, request, expired, **details):
+    if expired:
+        alert(sender, request.id, request.args, request.kwargs, "expired")
+
+
+@task_unknown.connect
+def alert_if_unknown(name, message, **details):
+    log.critical("ALERT unknown task %s: %r", name, message.headers)

@@ -54,6 +54,19 @@ def test_it_keeps_the_eight_promises():
     assert not Answer("from-nothing/whole-task", "model", cell, passes=True).problem()
 
 
+def test_a_pyamqp_address_gets_the_settings_for_rabbitmq(tmp_path):
+    (tmp_path / "model_task.py").write_text(MODEL)
+    servers = dict.fromkeys(["CELERY_RESULT_BACKEND", "REDIS_URL"], "redis://")
+    show = "from model_task import app; print(app.conf.broker_transport_options)"
+    printed = subprocess.check_output(  # the import connects to nothing
+        [sys.executable, "-c", show],
+        cwd=tmp_path,
+        env=os.environ | servers | {"CELERY_BROKER_URL": "pyamqp://"},
+        text=True,
+    )
+    assert printed == "{'confirm_publish': True}\n"
+
+
 def test_its_test_passes(tmp_path):
     assert "= 1 passed" in run_its_test(MODEL, tmp_path)
 

@@ -15,6 +15,13 @@ if "DJANGO_SETTINGS_MODULE" in os.environ:
 db = sqlite3.connect("orders.sqlite3")
 db.execute(orders.TABLE)
 
+
+def record(order, sends):
+    """Write an overdue order's row, and send nothing."""
+    with db:
+        db.execute("INSERT INTO orders VALUES (?, ?, 0, ?)", (order, order, sends))
+
+
 COMMANDS = {
     "script": site.script,
     "requests": site.requests,
@@ -22,6 +29,8 @@ COMMANDS = {
     "send": lambda order, timeout=10, **options: (
         crawl.apply_async([order, order, timeout], **options).id
     ),
+    "send_as": lambda name, order: crawl.app.send_task(name, [order, order]).id,
+    "record": record,
     "accept": lambda order: orders.accept(db, order, order).id,
     "sweep": lambda: orders.sweep(db, overdue=0),
     "state": lambda task_id: crawl.AsyncResult(task_id).state,

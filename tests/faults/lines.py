@@ -51,6 +51,10 @@ def get(*args, get=site.get, **options):
             return get(*args, **options)
 site.get = get""")
 ROUTED = _added('app.conf.task_routes = {"model_task.crawl": {"queue": "other"}}')
+IN_A_CALLER = _added("""
+import sys
+if sys.argv[0].endswith("caller.py"):
+    app.conf.result_backend_always_retry = False""")
 NO_HEADER = "with suppress(TypeError, ValueError):\n        return float"
 
 # Each key is the first cell of a row of book/production-settings.md.
@@ -73,6 +77,9 @@ LINES = {
     ),
     "result_backend_always_retry": Line(
         scenes.backend_down, "redis", _setting("result_backend_always_retry")
+    ),
+    "False, in a caller": Line(
+        scenes.state_with_backend_down, "redis", [("retry = False", "retry = True")], (IN_A_CALLER,)
     ),
     "result_backend_max_retries": Line(
         scenes.backend_down, "sqlalchemy", _setting("result_backend_max_retries")
@@ -111,7 +118,7 @@ LINES = {
     "delete(deliveries)": Line(
         scenes.delivered_four_times, "redis", [("redis_client.delete(deliveries)", "pass")]
     ),
-    "suppress(RedisError), first": Line(scenes.counter_down, "redis", _unguarded("  # orders")),
+    "suppress(RedisError), first": Line(scenes.counter_down, "redis", _unguarded("  # an")),
     "suppress(RedisError), second": Line(scenes.counter_down, "redis", _unguarded("\n")),
     "socket_timeout=2": Line(
         scenes.counter_silent, "redis", [("socket_timeout=2", "socket_timeout=None")]
@@ -141,6 +148,11 @@ LINES = {
     "suppress(TypeError, ValueError)": Line(
         scenes.asks_for(None), "redis", [(NO_HEADER, "if True:\n        return float")]
     ),
+    "OverflowError": Line(
+        scenes.asks_for("Mon, 01 Jan 99999999999 00:00:00 GMT"), "redis", [(", OverflowError", "")]
+    ),
+    "task_revoked": Line(scenes.retry_expires, "redis", [("@task_revoked.connect", "")]),
+    "task_unknown": Line(scenes.renamed, "redis", [("@task_unknown.connect", "")]),
     "task_failure": Line(scenes.page_gone, "redis", [("@task_failure.connect", "")]),
     "task_internal_error": Line(
         scenes.gone_with_backend_down, "django-db", [("@task_internal_error.connect", "")]
@@ -160,6 +172,12 @@ LIMITS = {
     ),
     "A connection is cut as Redis hands a message to a worker": Line(
         scenes.handover_cut, "redis", []
+    ),
+    "The Redis backend is down as a sweep resends an order to RabbitMQ": Line(
+        scenes.sweep_with_backend_down, "classic", []
+    ),
+    "The broker is down, and a sweep has one order to resend and one to report": Line(
+        scenes.sweep_with_broker_down, "redis", []
     ),
     "PostgreSQL is unreachable as a task ends, on django-db": Line(
         scenes.backend_down, "django-db", []

@@ -5,7 +5,12 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+
+import pytest
+
+from faults.deployment import Refused
 
 ORDER = "order-1"
 PREFETCH = 8  # Celery's default for two pool processes
@@ -88,6 +93,18 @@ def page_gone(run, patience):
     return _ending(run)
 
 
+def renamed(run, patience):
+    run.ask("send_as", "model_task.old_name", ORDER)
+    _wait_for_log(run, "unregistered task")
+    return _ending(run)
+
+
+def retry_expires(run, patience):
+    _send(run, "down ok", expires=14)  # the first backoff is at least 15 s
+    _wait_for_log(run, "Discarding revoked task")
+    return _ending(run)
+
+
 def sent_twice(run, patience):
     _send(run, "ok")
     _send(run, "ok")
@@ -146,6 +163,16 @@ def _backend_down_until(run, condition):
     run.wait(condition, "the write to fail")
     run.links["backend"].is_down = False
     return _ending(run)
+
+
+def state_with_backend_down(run, patience):
+    run.workers.stop(grace=30)
+    run.redis.kill()
+    with ThreadPoolExecutor() as threads:
+        reading = threads.submit(run.ask, "state", "any-id")
+        has_ended = run.within(patience, reading.done)
+        run.redis.start()
+    return "raises an error" if has_ended and reading.exception() else "blocks"
 
 
 def counter_down(run, patience):
@@ -298,3 +325,23 @@ def handover_cut(run, patience):
     outcomes = _before_and_after_a_sweep(run)
     assert len(run.redis.dropped_in_handover()) == 1  # which the seeded runs rely on
     return outcomes
+
+
+def sweep_with_backend_down(run, patience):
+    run.ask("script", ORDER, "ok")
+    run.ask("record", ORDER, sends=1)
+    run.redis.kill()
+    run.ask("sweep")
+    run.redis.start()
+    run.wait(lambda: _is_settled(run), "an end")
+    return _ending(run)
+
+
+def sweep_with_broker_down(run, patience):
+    run.ask("record", "order-0", sends=1)
+    run.ask("record", ORDER, sends=2)
+    run.callers_link.is_down = True
+    with pytest.raises(Refused, match="OperationalError"):
+        run.ask("sweep")
+    is_alerted = f"ALERT {ORDER!r}" in (run.folder / "caller.log").read_text()
+    return "reported as failed" if is_alerted else "lost"
