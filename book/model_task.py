@@ -1,7 +1,6 @@
 """A task that charges each order once or reports it as failed, with its settings and its alert.
 
-Run it with `celery -A model_task worker`, under a supervisor that restarts it when it exits.
-"Settings for production" explains each line, and what no setting can prevent.
+Run `celery -A model_task worker` under a supervisor. "Settings for production" explains each line.
 """
 
 import logging
@@ -21,11 +20,9 @@ from retrylab.crawler import RateLimited, SiteDown, billing, site  # stand-ins f
 
 FIRST_BACKOFF = 30  # seconds
 LONGEST_WAIT = 600  # well inside Redis's visibility timeout and RabbitMQ's consumer timeout
-
 log = logging.getLogger(__name__)
 redis_client = Redis.from_url(os.environ["REDIS_URL"], socket_timeout=2)
 broker, backend = os.environ["CELERY_BROKER_URL"], os.environ["CELERY_RESULT_BACKEND"]
-
 app = Celery("model_task", broker=broker, backend=backend)
 app.conf.task_acks_late = True
 app.conf.task_reject_on_worker_lost = True
@@ -48,11 +45,10 @@ if broker.startswith(("amqp", "pyamqp")):
 
 @app.task(bind=True, max_retries=5)
 def crawl(self, order, url, timeout=10):
-    # max_retries does not count a redelivery after a kill.
     deliveries = f"deliveries:{self.request.id}:{self.request.retries}"
     with suppress(RedisError):  # an outage of the counter must not fail the order
         redis_client.set(deliveries, 0, nx=True, ex=86400)
-        if redis_client.incr(deliveries) > 3:
+        if redis_client.incr(deliveries) > 3:  # max_retries does not count a redelivery
             raise RuntimeError("delivered too often")
     try:
         page = site.get(url, timeout=timeout)
