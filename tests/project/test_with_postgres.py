@@ -70,8 +70,10 @@ def test_a_backend_that_is_older_than_the_block_goes_to_the_lab_until_it_ends(th
     add.backend = app.backend
     add.backend.store_result("before", 1, "SUCCESS")
     with real_worker(app):
-        assert add.delay(2, 3).get(timeout=30) == 5
+        assert (result := add.delay(2, 3)).get(timeout=30) == 5
         add.backend.forget("before")
+        handle = add.AsyncResult(result.id)
+    assert handle.state == "SUCCESS"
     add.backend.store_result("after", 1, "SUCCESS")
     assert query(url, "SELECT task_id FROM celery_taskmeta ORDER BY id") == ["before", "after"]
 
@@ -109,6 +111,36 @@ if __name__ == "__main__":
                 TaskResult.objects.count()
         assert list(connections) == ["default"]
 """,
+    "handles.py": f"""{HEAD}
+from celery import group
+from retrylab import timeline
+from retrylab.errors import LabError
+
+app, order = mysite.celery_app, Order.objects.create()
+older = app.backend
+with real_worker(app):
+    unused = app.AsyncResult("unused")
+assert unused.state == "PENDING"
+with real_worker(app, pool=os.environ["POOL"]):
+    result, several = charge.delay(order.pk), group([charge.si(order.pk)])()
+    timeline([result, several])
+    empty = app.GroupResult("empty", [])
+    with_older_backend = app.AsyncResult(result.id, backend=older)
+    with pytest.raises(LabError, match="deleted when the next"):
+        unused.forget()
+assert (result.state, with_older_backend.state) == ("SUCCESS", "SUCCESS")
+assert several.get(timeout=5) == [result.get(timeout=5)]
+assert timeline(result).problems == []
+several.save()
+empty.save()
+assert several.backend.restore_group(several.id) == several
+assert not TaskResult.objects.exists()
+assert app.AsyncResult(result.id).state == older.get_state(result.id) == "PENDING"
+assert app.GroupResult.restore(several.id) is None
+result.forget()
+assert result.state == "PENDING"
+assert list(connections) == ["default"]
+""",
     "test_orders.py": f"""{HEAD}
 @pytest.mark.django_db(transaction=True)
 def test_on_the_test_database():
@@ -140,6 +172,13 @@ def test_django_db_goes_to_the_lab_and_the_models_stay(shop, worker):
     assert query(url, "SELECT receipt FROM orders_order") == ["from the real gateway"] * 2
     for table in ("taskresult", "chordcounter"):  # an id is used up even by a row that has gone
         assert query(url, f"SELECT is_called FROM django_celery_results_{table}_id_seq") == [False]
+
+
+@pytest.mark.parametrize("pool", ["solo", "prefork"])
+def test_handles_of_django_db_stay_in_the_lab_and_new_ones_do_not(shop, pool):
+    folder, url = shop
+    passes(folder, "python handles.py", POOL=pool)
+    assert query(url, "SELECT is_called FROM django_celery_results_groupresult_id_seq") == [False]
 
 
 def test_results_in_a_database_cache_are_refused(shop):

@@ -28,8 +28,29 @@ def redirect(undo: ExitStack) -> None:
     when_imported(installers, undo)
 
 
+def copy_for_handles(backend: Any, namespace: Namespace) -> Any:
+    """Return a redirected copy of a database backend that the lab did not make, or else None."""
+    if not (modules := _modules_of(backend) - {django_results.CACHE_MODULE}):
+        return None
+    copy = object.__new__(type(backend))
+    vars(copy).update(vars(backend))
+    if sqlalchemy_results.MODULE in modules:
+        sqlalchemy_results.redirect_new(copy, namespace)
+    return copy
+
+
+def leave_in_the_lab(backend: Any, namespace: Namespace) -> None:
+    """Keep a backend redirected after its block. SQLAlchemy's is so already."""
+    if django_results.MODULE in _modules_of(backend):
+        django_results.leave_in_the_lab(backend, namespace)
+
+
+def _modules_of(backend: Any) -> set[str]:
+    return {kind.__module__ for kind in type(backend).__mro__} & {*_BY_MODULE}
+
+
 def _make_backend(original: Function, backend: Any, /, *args: Any, **kwargs: Any) -> None:
     original(backend, *args, **kwargs)
     if namespace := vars(backend.app).get("_retrylab_namespace") or namespace_or_none():
-        for module in {kind.__module__ for kind in type(backend).__mro__} & {*_BY_MODULE}:
+        for module in _modules_of(backend):
             _BY_MODULE[module](backend, namespace)

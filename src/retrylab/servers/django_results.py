@@ -3,12 +3,14 @@
 They get a database alias of their own, so the project's models stay where its settings say.
 """
 
+import inspect
 import sys
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from retrylab.errors import LabError
-from retrylab.record.patching import Function, Patch, apply
+from retrylab.record.patching import Function, Patch, apply, shared, wrapped
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.postgres.cluster import login
 from retrylab.servers.postgres.databases import ON_POSTGRES, create_schemas, schema_for
@@ -21,9 +23,15 @@ ALIAS_PREFIX = "retrylab-"
 _APP = "django_celery_results"
 
 _aliases: dict[str, tuple[Namespace, str]] = {}  # the namespace and the URL of each
+_handles_namespace: ContextVar[Namespace | None] = ContextVar("handles_namespace", default=None)
 
 
 def route_results(undo: ExitStack) -> None:
+    undo.enter_context(_routing())
+
+
+@shared
+def _routing(undo: ExitStack) -> None:
     why = "A router of ours would have to go in the user's settings"
     methods = ("db_for_read", "db_for_write")
     apply([Patch(f"{ROUTER_MODULE}:ConnectionRouter.{m}", _route, why) for m in methods], undo)
@@ -49,6 +57,21 @@ def redirect_new(backend: Any, namespace: Namespace) -> None:
         alias()
 
 
+def leave_in_the_lab(backend: Any, namespace: Namespace) -> None:
+    """Route this backend's queries, and no others, to the lab after the patches have gone."""
+
+    def in_the_lab(method: Function, /, *args: Any, **kwargs: Any) -> Any:
+        with _routing() as undo:
+            undo.callback(_handles_namespace.reset, _handles_namespace.set(namespace))
+            return method(*args, **kwargs)
+
+    for kind in reversed(type(backend).__mro__):
+        if issubclass(kind, sys.modules[MODULE].DatabaseBackend):
+            for name, method in vars(kind).items():
+                if inspect.isfunction(method) and not name.startswith("__"):
+                    setattr(backend, name, wrapped(getattr(backend, name), in_the_lab))
+
+
 def check_cache(backend: Any, _: Namespace) -> None:
     if model := getattr(backend.cache_backend, "cache_model_class", None):
         _refuse_other_tables(model)
@@ -66,7 +89,8 @@ def _refuse_other_tables(*models: Any) -> None:
 
 def _route(original: Function, router: Any, model: Any, **hints: Any) -> Any:
     alias = original(router, model, **hints)
-    if _holds_results(model) and (namespace := namespace_or_none()) and _is_their_postgres(alias):
+    namespace = _handles_namespace.get() or namespace_or_none()
+    if namespace and _holds_results(model) and _is_their_postgres(alias):
         return _alias_in(namespace, sys.modules["django.db"].connections[alias].settings_dict)
     return alias
 

@@ -11,7 +11,7 @@ from celery.backends.redis import RedisBackend
 
 from retrylab.record.patching import Function, Patch, apply
 from retrylab.record.reading import members_of
-from retrylab.servers import apps, redirection
+from retrylab.servers import apps, database_results, redirection
 from retrylab.servers.namespace import Namespace
 
 # Eager mode would keep messages from the worker. The state file is the real worker's.
@@ -87,8 +87,14 @@ def _collect_handles(undo: ExitStack) -> WeakValueDictionary[int, Any]:
 def _leave_handles_in_the_lab(namespace: Namespace, handles: WeakValueDictionary[int, Any]) -> None:
     """Give the block's backends and handles a copy of their app that stays in the lab."""
     backends = apps.backends_of(namespace)
+    of_app = {backend.app: backend for backend in backends}
+    for handle in list(handles.values()):
+        if (theirs := vars(handle).get("backend")) and theirs not in backends:
+            handle.backend = database_results.copy_for_handles(theirs, namespace) or theirs
+            backends += [] if handle.backend is theirs else [handle.backend]
     for backend in backends:
         backend.app = _app_in_the_lab(backend, namespace)
+        database_results.leave_in_the_lab(backend, namespace)
         if isinstance(backend, RedisBackend):
             # A handle unsubscribes as it goes, perhaps after the lab's Redis has gone.
             results = backend.result_consumer
@@ -104,8 +110,9 @@ def _leave_handles_in_the_lab(namespace: Namespace, handles: WeakValueDictionary
             results.app = backend.app
     for handle in list(handles.values()):
         first = next(members_of(handle), None)
-        if first and first.backend in backends:
-            handle.app = first.backend.app
+        backend = first.backend if first else of_app.get(handle.app)  # a group may be empty
+        if backend in backends:
+            handle.app = backend.app
 
 
 def _app_in_the_lab(backend: Any, namespace: Namespace) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from retrylab.errors import LabError
 from retrylab.notices import notice
 from retrylab.servers import on_demand
 from retrylab.servers.addresses import add_lab_server, host_name
@@ -32,11 +33,13 @@ class PostgresDatabases(Server):
         self._cluster: Cluster | None = None  # in the caller only
         self.last_url = ""
         self.after_outage: list[Callable[[], object]] = []  # called in the caller's thread
-        self._is_stopped = False
+        self._is_stopped = self._is_freed = False
         self._starting = threading.RLock()
 
     def url(self) -> str:
         """Return the server's address, and start it if nothing has needed it yet."""
+        if self._is_freed:
+            raise LabError("This block's results were deleted when the next `real_worker` began.")
         with self._starting:
             while not (stored := self._keys.redis.hget(self._keys.key(self.name), "url")):
                 self.start()
@@ -102,6 +105,7 @@ class PostgresDatabases(Server):
         return NOT_ANSWERING
 
     def free(self) -> None:
+        self._is_freed = True
         if cluster := self._in_the_service():  # where it outlives a caller that is killed
             cluster.close()
 
