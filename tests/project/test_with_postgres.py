@@ -70,7 +70,8 @@ def test_a_backend_that_is_older_than_the_block_goes_to_the_lab_until_it_ends(th
     add.backend = app.backend
     add.backend.store_result("before", 1, "SUCCESS")
     with real_worker(app):
-        assert (result := add.delay(2, 3)).get(timeout=30) == 5
+        result = add.delay(2, 3)
+        assert result.get(timeout=30) == 5
         add.backend.forget("before")
         handle = add.AsyncResult(result.id)
     assert handle.state == "SUCCESS"
@@ -141,6 +142,26 @@ result.forget()
 assert result.state == "PENDING"
 assert list(connections) == ["default"]
 """,
+    "idle_outage.py": """\
+import os, django, mysite
+from celery import Celery
+from retrylab import outage, real_worker, timeline
+django.setup()
+module = os.environ.pop("DJANGO_SETTINGS_MODULE")
+without_the_fixup = Celery(broker="redis://localhost:1", backend="django-db")
+os.environ["DJANGO_SETTINGS_MODULE"] = module
+
+def one():
+    return 1
+
+for app in (mysite.celery_app, without_the_fixup):
+    task = app.task(one, shared=False)
+    with real_worker(app, pool=os.environ["POOL"]):
+        timeline(task.delay())
+        with outage("backend"):
+            pass
+        print(timeline(task.delay()), "\\nEND")
+""",
     "test_orders.py": f"""{HEAD}
 @pytest.mark.django_db(transaction=True)
 def test_on_the_test_database():
@@ -179,6 +200,22 @@ def test_handles_of_django_db_stay_in_the_lab_and_new_ones_do_not(shop, pool):
     folder, url = shop
     passes(folder, "python handles.py", POOL=pool)
     assert query(url, "SELECT is_called FROM django_celery_results_groupresult_id_seq") == [False]
+
+
+@pytest.mark.parametrize(
+    ("pool", "harm"),
+    [("solo", "dies of OperationalError"), ("prefork", "OperationalError: stored")],
+)
+def test_only_celerys_django_fixup_gets_a_worker_over_an_idle_outage(shop, pool, harm):
+    """A plain `celery worker` does the same, in each of the four cases."""
+    status, printed = run(shop[0], "python idle_outage.py", POOL=pool)
+    assert status == 0, printed
+    with_it, without, _ = printed.split("\nEND")
+    assert "SUCCESS 1: stored" in with_it
+    assert "DJANGO_SETTINGS_MODULE" not in with_it
+    assert harm in without
+    assert "DJANGO_SETTINGS_MODULE was not set" in without
+    assert "has not ended" not in without
 
 
 def test_results_in_a_database_cache_are_refused(shop):

@@ -9,18 +9,26 @@ from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from typing import Any
 
+from celery.fixups.django import DjangoFixup
+
 from retrylab.errors import LabError
 from retrylab.record.patching import Function, Patch, apply, shared, wrapped
+from retrylab.record.recorder import Recorder
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.postgres.cluster import login
 from retrylab.servers.postgres.databases import ON_POSTGRES, create_schemas, schema_for
-from retrylab.servers.sink import namespace_or_none
+from retrylab.servers.sink import StreamSink, namespace_or_none
+from retrylab.trace import events as ev
 
 MODULE = "django_celery_results.backends.database"
 CACHE_MODULE = "django_celery_results.backends.cache"
 ROUTER_MODULE = "django.db.utils"
 ALIAS_PREFIX = "retrylab-"
 _APP = "django_celery_results"
+NO_FIXUP = (
+    "DJANGO_SETTINGS_MODULE was not set when this app was made, so Celery does not close Django's"
+    " connections between tasks. A plain worker would also keep one that the outage has ended."
+)
 
 _aliases: dict[str, tuple[Namespace, str]] = {}  # the namespace and the URL of each
 _handles_namespace: ContextVar[Namespace | None] = ContextVar("handles_namespace", default=None)
@@ -53,6 +61,9 @@ def redirect_new(backend: Any, namespace: Namespace) -> None:
     _refuse_other_tables(backend.TaskModel, backend.GroupModel)
     theirs, backend.exception_safe_to_retry = backend.exception_safe_to_retry, is_safe_to_retry
     setattr(backend, ON_POSTGRES, lambda: alias().startswith(ALIAS_PREFIX))
+    if not any(isinstance(fixup, DjangoFixup) for fixup in backend.app._fixups):
+        recorder = Recorder(StreamSink(namespace), strand=ev.WORKER)
+        namespace.postgres.after_outage.append(lambda: recorder.record(ev.Noted(NO_FIXUP)))
     if namespace.worker:  # now, while it can still be started again, after PostgreSQL
         alias()
 

@@ -93,11 +93,11 @@ class ThreadWorker(ProjectWorker):
                 pass
             except BaseException as error:
                 how = "died of" if self._ready.is_set() else "could not start:"
-                if in_outage := bool(self._namespace.down):  # its end is part of the story
+                if had_outage := bool(self._lab.outage_thread):  # its end is part of the story
                     current_recorder().record(ev.ShuttingDown("warm"))
                     self._worker.stop()  # which waits for the tasks that are running
                 self._death = self._death or f"The worker {how} {describe(error)}"
-                if in_outage:
+                if had_outage:
                     current_recorder().record(ev.WorkerEnded(error=describe(error)))
             finally:
                 self._death = self._death or "The worker was told to shut down."

@@ -139,6 +139,9 @@ class Trace:
         found: list[ev.Event] = [e for e in during if isinstance(e, ev.WorkerChange)]
         leaving = {e.to for e in during if isinstance(e, ev.Signalled)}
         leaving |= {e.worker for e in during if isinstance(e, ev.Restored) and e.consumer_timeout}
+        # A write on a connection that an earlier outage ended can take a solo worker with it.
+        failed = {w.worker for w in self.of(ev.Wrote) if w.error and w not in self.refused_writes}
+        leaving |= failed & {e.worker for e in after if isinstance(e, ev.WorkerEnded) and e.error}
         leaving -= {e.worker for e in during if isinstance(e, ev.WorkerEnded)}
         for event in () if self.unfinished else after:
             if isinstance(event, ev.WorkerChange) and ev.worker_concerned(event) in leaving:
