@@ -111,7 +111,7 @@ def _leave_handles_in_the_lab(namespace: Namespace, handles: WeakValueDictionary
     for handle in list(handles.values()):
         first = next(members_of(handle), None)
         backend = first.backend if first else of_app.get(handle.app)  # a group may be empty
-        if backend in backends:
+        if backend and backend in backends:
             handle.app = backend.app
 
 
