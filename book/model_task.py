@@ -1,7 +1,4 @@
-"""A task that charges each order once or reports it as failed, with its settings and its alert.
-
-Run `celery -A model_task worker` under a supervisor. "Settings for production" explains each line.
-"""
+"""Charge each order once or report it as failed. "Settings for production" explains each line."""
 
 import logging
 import os
@@ -23,7 +20,7 @@ LONGEST_WAIT = 600  # well inside Redis's visibility timeout and RabbitMQ's cons
 log = logging.getLogger(__name__)
 redis_client = Redis.from_url(os.environ["REDIS_URL"], socket_timeout=2)
 broker, backend = os.environ["CELERY_BROKER_URL"], os.environ["CELERY_RESULT_BACKEND"]
-app = Celery("model_task", broker=broker, backend=backend)
+app = Celery("model_task", broker=broker, backend=backend)  # run its workers under a supervisor
 app.conf.task_acks_late = True
 app.conf.task_reject_on_worker_lost = True
 app.conf.task_soft_time_limit = 60
