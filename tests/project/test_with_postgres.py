@@ -218,6 +218,25 @@ def test_only_celerys_django_fixup_gets_a_worker_over_an_idle_outage(shop, pool,
     assert "has not ended" not in without
 
 
+def test_a_handle_of_django_cache_on_redis_stays_in_the_lab(shop):
+    cache = {
+        "BACKEND": "django.core.cache.backends.redis.RedisCache",
+        "LOCATION": "redis://localhost:1/3",
+        "KEY_PREFIX": "shop",
+        "OPTIONS": {"username": "shop", "password": "theirs"},
+    }
+    settings = f"CACHES = {dict(default=cache)}\nCELERY_RESULT_BACKEND = 'django-cache'"
+    script = f"""{HEAD}
+with real_worker(mysite.celery_app):
+    result = charge.delay(Order.objects.create().pk)
+    result.get(timeout=60)
+    handle = charge.AsyncResult(result.id)
+assert handle.backend.get_task_meta(handle.id, cache=False)["status"] == "SUCCESS"
+"""
+    write(shop[0], {"on_redis.py": f"from mysite.settings import *\n{settings}", "read.py": script})
+    passes(shop[0], "python read.py", DJANGO_SETTINGS_MODULE="on_redis")
+
+
 def test_results_in_a_database_cache_are_refused(shop):
     cache = {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "cached"}
     settings = f"CACHES = {dict(default=cache)}\nCELERY_RESULT_BACKEND = 'django-cache'"

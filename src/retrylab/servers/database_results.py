@@ -6,7 +6,7 @@ from typing import Any
 
 from retrylab.record.databases import when_imported
 from retrylab.record.patching import Function, Patch, apply
-from retrylab.servers import django_results, sqlalchemy_results
+from retrylab.servers import django_cache, django_results, sqlalchemy_results
 from retrylab.servers.namespace import Namespace
 from retrylab.servers.sink import namespace_or_none
 
@@ -30,7 +30,7 @@ def redirect(undo: ExitStack) -> None:
 
 def copy_for_handles(backend: Any, namespace: Namespace) -> Any:
     """Return a redirected copy of a database backend that the lab did not make, or else None."""
-    if not (modules := _modules_of(backend) - {django_results.CACHE_MODULE}):
+    if not (modules := _modules_of(backend)):
         return None
     copy = object.__new__(type(backend))
     vars(copy).update(vars(backend))
@@ -43,6 +43,8 @@ def leave_in_the_lab(backend: Any, namespace: Namespace) -> None:
     """Keep a backend redirected after its block. SQLAlchemy's is so already."""
     if django_results.MODULE in _modules_of(backend):
         django_results.leave_in_the_lab(backend, namespace)
+    if django_results.CACHE_MODULE in _modules_of(backend):
+        django_cache.leave_in_the_lab(backend, namespace)
 
 
 def _modules_of(backend: Any) -> set[str]:
