@@ -1,8 +1,4 @@
-"""A task that charges each order once or reports it as failed, with its settings and its alert.
-
-Run it with `celery -A model_task worker`, under a supervisor that restarts it when it exits.
-"Settings for production" explains each line, and what no setting can prevent.
-"""
+"""Charge each order once or report it as failed. "Settings for production" explains each line."""
 
 import logging
 import os
@@ -13,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from celery import Celery
 from celery.exceptions import Reject
-from celery.signals import task_failure, task_internal_error
+from celery.signals import task_failure, task_internal_error, task_revoked, task_unknown
 from kombu import Exchange, Queue
 from redis import Redis, RedisError
 
@@ -21,17 +17,15 @@ from retrylab.crawler import RateLimited, SiteDown, billing, site  # stand-ins f
 
 FIRST_BACKOFF = 30  # seconds
 LONGEST_WAIT = 600  # well inside Redis's visibility timeout and RabbitMQ's consumer timeout
-
 log = logging.getLogger(__name__)
 redis_client = Redis.from_url(os.environ["REDIS_URL"], socket_timeout=2)
 broker, backend = os.environ["CELERY_BROKER_URL"], os.environ["CELERY_RESULT_BACKEND"]
-
-app = Celery("model_task", broker=broker, backend=backend)
+app = Celery("model_task", broker=broker, backend=backend)  # run its workers under a supervisor
 app.conf.task_acks_late = True
 app.conf.task_reject_on_worker_lost = True
 app.conf.task_soft_time_limit = 60
 app.conf.task_time_limit = 90
-app.conf.result_backend_always_retry = True
+app.conf.result_backend_always_retry = True  # set it to False in callers, or .state can block
 app.conf.result_backend_max_retries = float("inf")
 
 if broker.startswith(("amqp", "pyamqp")):
@@ -48,11 +42,10 @@ if broker.startswith(("amqp", "pyamqp")):
 
 @app.task(bind=True, max_retries=5)
 def crawl(self, order, url, timeout=10):
-    # max_retries does not count a redelivery after a kill.
     deliveries = f"deliveries:{self.request.id}:{self.request.retries}"
-    with suppress(RedisError):  # orders keep moving while Redis is down
+    with suppress(RedisError):  # an outage of the counter must not fail the order
         redis_client.set(deliveries, 0, nx=True, ex=86400)
-        if redis_client.incr(deliveries) > 3:
+        if redis_client.incr(deliveries) > 3:  # max_retries does not count a redelivery
             raise RuntimeError("delivered too often")
     try:
         page = site.get(url, timeout=timeout)
@@ -75,7 +68,7 @@ def retry_after(err):
     header = getattr(err, "retry_after", None)
     with suppress(TypeError, ValueError):
         return float(header)
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, OverflowError):
         return mktime_tz(parsedate_tz(header)) - time.time()
     return 0
 
@@ -83,5 +76,16 @@ def retry_after(err):
 @task_failure.connect
 @task_internal_error.connect  # sent instead when the backend cannot store how the task ended
 def alert(sender, task_id, args, kwargs, exception, **details):
-    """Page someone. This needs neither Redis nor the database, and may run twice for one id."""
+    """Page someone. This needs neither Redis nor the database, and may repeat for one id."""
     log.critical("ALERT %s[%s] %r %r: %r", sender.name, task_id, args, kwargs, exception)
+
+
+@task_revoked.connect
+def alert_if_expired(sender, request, expired, **details):
+    if expired:
+        alert(sender, request.id, request.args, request.kwargs, "expired")
+
+
+@task_unknown.connect
+def alert_if_unknown(name, message, **details):
+    log.critical("ALERT unknown task %s: %r", name, message.headers)
