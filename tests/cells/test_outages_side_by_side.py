@@ -8,6 +8,7 @@ from retrylab import outage
 from retrylab.draw.timeline import Timeline
 from retrylab.errors import LabError
 from retrylab.grading.experiments import Experiment, run_experiments
+from retrylab.servers.rabbitmq.admin import RabbitMQ
 from retrylab.testing.lab import current_lab
 
 CODE = "app.conf.broker_url = {!r}\n@app.task\ndef add(x, y):\n    return x + y"
@@ -34,6 +35,19 @@ def test_an_outage_in_one_experiment_touches_no_other(broker, row):
     runs = run_experiments([Experiment(code, "", function=f) for f in (with_outage, beside_it)])
     assert [run.error for run in runs] == [None, None]
     assert [row in repr(Timeline(run.trace)) for run in runs] == [True, False]
+
+
+def test_a_connection_that_rabbitmq_lists_late_is_cut_too(monkeypatch):
+    closings = iter([lambda *_: None])
+    close = RabbitMQ.close_connections
+    monkeypatch.setattr(RabbitMQ, "close_connections", lambda *args: next(closings, close)(*args))
+
+    def with_outage(_):
+        with outage("broker"):
+            assert current_lab().states.workers.stalled
+
+    [run] = run_experiments([Experiment(CODE.format("amqp://"), "", function=with_outage)])
+    assert run.error is None
 
 
 def test_experiments_on_one_worker_cannot_have_an_outage():

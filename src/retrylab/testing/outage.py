@@ -16,7 +16,7 @@ from retrylab.servers.client import connect
 from retrylab.servers.failures import explaining_lost_redis
 from retrylab.servers.rabbitmq.virtual_hosts import VirtualHosts
 from retrylab.servers.redis.databases import RedisAddress
-from retrylab.testing.lab import Lab, current_lab, lab_or_none
+from retrylab.testing.lab import SETTLE_SECONDS, Lab, current_lab, lab_or_none
 from retrylab.trace import events as ev
 from retrylab.trace.message_states import MessageStates
 from retrylab.worker.reconnecting import OUTAGE
@@ -61,12 +61,23 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
         afterwards.callback(lab.recorder.record, back)
         afterwards.callback(server.resume, loses_data)
         server.stop()
+        if is_shared:
+            _cut_off_until_noticed(lab, server)
         lab.wait(
             lambda states: not (states.outage_is_unnoticed or states.a_worker_is_ending), skip=False
         )
         yield
         # Or it would be chance whether a task that is running meets the outage.
         lab.wait(lambda states: states.settled(None, -1), skip=False)
+
+
+def _cut_off_until_noticed(lab: Lab, server: Stoppable) -> None:
+    """Close the connections again each second, since RabbitMQ lists a new one a moment late."""
+    for _ in range(SETTLE_SECONDS):
+        lab.wait(lambda states: not states.outage_is_unnoticed, 1, skip=False, sync=False)
+        if not lab.states.outage_is_unnoticed:
+            return
+        server.stop()
 
 
 def own_redis(role: str) -> redis.Redis:
