@@ -99,7 +99,8 @@ def test_a_teams_edition_is_still_checked_and_passes_again(tmp_path, capsys):
     edition = read_syllabus(unpack("team-0.2.0", tmp_path) / "edition")
     assert [is_checked(lesson) for lesson in edition.own_lessons] == [True]
     assert main(["check", str(edition.folder)]) == 0
-    assert "advice" not in capsys.readouterr().out
+    [advice] = (line for line in capsys.readouterr().out.splitlines() if "advice" in line)
+    assert "has 5 of its 90 minutes to spare" in advice  # since our lessons' minutes have grown
 
 
 @pytest.mark.parametrize("is_edited", [True, False])

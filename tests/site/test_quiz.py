@@ -170,7 +170,7 @@ def test_an_edition_with_none_of_its_lessons_has_no_quiz_and_no_link_to_one(tmp_
     assert "quiz" not in parsed(site / "book/welcome.html").article.text
 
     page = fresh((site / "book/welcome.html").as_uri())
-    expect(page.locator(".facts")).to_contain_text("About 20 minutes for 1 lesson.")
+    expect(page.locator(".facts")).to_contain_text("About 30 minutes for 1 lesson.")
     page.get_by_text("Show what happened").click()
     expect(page.locator(".example a")).to_have_count(0)
     page.get_by_role("link", name="Start the course").click()

@@ -229,7 +229,7 @@ def test_an_agenda_that_overruns_is_a_problem(edition, capsys):
     edit(edition / "course.toml", "minutes = 90", "minutes = 60")
     assert main(["check", str(edition)]) == 1
     [problem] = findings(capsys.readouterr().out, "problem")
-    assert problem.endswith("has 60 minutes, and its items take 90.")
+    assert problem.endswith("has 60 minutes, and its items take 95.")
 
 
 def test_every_name_and_argument_in_the_docs_exists():

@@ -13,7 +13,7 @@ from retrylab.learner.syllabus import read_syllabus
 
 TITLE = 'title = "Celery at our company"'
 BASICS = '["first-result", "swallowed-retry"]'
-BREAK = '{ text = "Break", minutes = 10 }'
+BREAK = '{ text = "Break", minutes = 5 }'
 
 
 @pytest.mark.parametrize(

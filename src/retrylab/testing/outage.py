@@ -73,7 +73,7 @@ def outage(role: str, *, loses_data: bool = False) -> Iterator[None]:
 
 def _cut_off_until_noticed(lab: Lab, server: Stoppable) -> None:
     """Close the connections again each second, since RabbitMQ lists a new one a moment late."""
-    for _ in range(SETTLE_SECONDS):
+    for _ in range(int(SETTLE_SECONDS)):
         lab.wait(lambda states: not states.outage_is_unnoticed, 1, skip=False, sync=False)
         if not lab.states.outage_is_unnoticed:
             return
