@@ -169,6 +169,8 @@ print(state_of(fifth), count())
 
 def test_which_settings_let_a_worker_run_a_task_behind_four_countdowns(on_rabbitmq, tmp_path):
     runs, stalls = FOUR_WAIT.format("") + RUNS, FOUR_WAIT.format("") + STALLS
+    sheet = (ROOT / "book/cheat-sheet.md").read_text()
+    [from_the_cheat_sheet] = re.findall(r"## On RabbitMQ.*\n\n```python\n(.*)", sheet)
     only_the_default_queue = re.sub(".*create_missing.*", "", SETTINGS)
     classic_on_a_topic = re.sub(".*create_missing_queue_type.*", "", SETTINGS)
     cases = [
@@ -176,7 +178,7 @@ def test_which_settings_let_a_worker_run_a_task_behind_four_countdowns(on_rabbit
         (on_rabbitmq(ROUTE + SETTINGS, runs), "done 0"),
         (on_rabbitmq(ROUTE + classic_on_a_topic, runs), "done 0"),
         (on_rabbitmq(ROUTE + only_the_default_queue, stalls), "PENDING 4"),
-        (on_rabbitmq(ROUTE + "app.conf.worker_prefetch_multiplier = 0", runs), "done 4"),
+        (on_rabbitmq(ROUTE + from_the_cheat_sheet, runs), "done 4"),
         (on_rabbitmq(ROUTE, FOUR_WAIT.format("'--prefetch-multiplier=0'") + STALLS), "PENDING 4"),
     ]
     scenes, expected = zip(*cases, strict=True)

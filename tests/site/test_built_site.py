@@ -41,6 +41,11 @@ TOO_WIDE = """() => [...document.querySelectorAll("article *")]
         || (part.matches(".text_html, .rl-time") && part.scrollWidth > part.clientWidth + 1))
     .map(part => part.outerHTML.slice(0, 120))"""
 
+# Font Awesome takes short class names, such as `far`, for its own.
+IN_THE_ICON_FONT = """() => [...document.querySelectorAll(".rl [class]")]
+    .filter(part => getComputedStyle(part).fontFamily.includes("Awesome"))
+    .map(part => part.className)"""
+
 TOLD_BY_COLOUR_ALONE = """() => [...document.querySelectorAll(".rl :is(.good, .bad, .open)")]
     .filter(toned => !toned.closest(".rl-score")) // filled or hollow, beside the same in words
     .map(toned => toned.matches("li") ? toned.querySelector("div") : toned)
@@ -54,6 +59,7 @@ def test_on_a_laptop_in_light_beneath_a_sub_path(site, visit, name, record_prope
     seen = visit(site.address(name), color_scheme="light")
     seen.page.evaluate(UNFOLD)
     assert serious_violations(seen.page) == []
+    assert seen.page.evaluate(IN_THE_ICON_FONT) == []
     assert seen.errors == []
     assert [url for url in seen.requests if not url.startswith(f"{site.url}/")] == []
     record_property("bytes", weight(site, seen))

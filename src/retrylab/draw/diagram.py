@@ -187,7 +187,7 @@ class Diagram:
                 "back": is_arrow and row.source is lanes[1],
                 "wl": lanes[0] is Lane.worker,
                 "wr": is_arrow and lanes[1] is Lane.worker,
-                "far": self._is_leftwards(row),
+                "leftwards": self._is_leftwards(row),
                 row.tone: bool(row.tone),
                 "fault": row.rank is Rank.fault and not row.tone,
                 "stored": row.tone == "bad" and getattr(row.event, "stored", False),
