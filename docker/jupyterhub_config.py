@@ -36,6 +36,8 @@ c.DockerSpawner.remove = True
 c.DockerSpawner.volumes = {"{prefix}-{username}": "/home/learner"}
 c.DockerSpawner.mem_limit = "2G"
 c.DockerSpawner.extra_host_config = {
+    # Docker would remove it in the background, and a quick restart would find its name taken.
+    "auto_remove": False,
     "cap_drop": ["ALL"],
     "security_opt": ["no-new-privileges:true"],
     "pids_limit": 1024,

@@ -170,8 +170,10 @@ def unsafe_check_outside_the_transaction(self):
 
 @task
 def unsafe_two_queries_in_a_line(self):
-    run = engine().connect().exec_driver_sql
-    run("SELECT 1 FROM bills").all() or run("INSERT INTO bills VALUES (7)")  # duplicate
+    # Left open, it would be rolled back by the garbage collector, as a step of some later run.
+    with engine().connect() as db:
+        run = db.exec_driver_sql
+        run("SELECT 1 FROM bills").all() or run("INSERT INTO bills VALUES (7)")  # duplicate
 
 
 @task
