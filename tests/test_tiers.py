@@ -58,9 +58,9 @@ def test_ci_runs_each_target_once(file):
     assert sorted(run) == ["test", *(f"test-{name}" for name in others)]
 
 
-def test_ci_runs_one_container_test_alone_and_then_leaves_none_out():
+def test_ci_runs_some_container_tests_alone_and_then_leaves_none_out():
     script = (ROOT / ".ci/run").read_text()
     chosen = re.findall(r'step make test-docker .*ARGS="-k (.*)"', script)
-    assert chosen == ["'not $LESSONS_IN_A_CONTAINER'", "$LESSONS_IN_A_CONTAINER"]
-    [name] = re.findall(r"^LESSONS_IN_A_CONTAINER=(\w+)$", script, re.M)
+    assert chosen == ["'not $LESSONS_IN_A_CONTAINER'", "'$LESSONS_IN_A_CONTAINER'"]
+    [name] = re.findall(r'^LESSONS_IN_A_CONTAINER="\((\w+) or test_hub\)"$', script, re.M)
     assert f"def {name}(" in (ROOT / "tests/containers/test_containerised_worker.py").read_text()
